@@ -1,0 +1,6 @@
+"""Chips: one TOML file each, holding limits, arithmetic, mesh and costs."""
+
+from neurocomp.chips.loading import ChipLike, builtin_chips, load_chip
+from neurocomp.chips.schema import Chip
+
+__all__ = ["Chip", "ChipLike", "builtin_chips", "load_chip"]

@@ -1,0 +1,110 @@
+"""What a chip file may say. A limit that is left out does not bind; a cost is then unknown."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal, TypeAlias
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Evidence: TypeAlias = Literal[
+    "measured", "fitted", "derived", "pre-silicon", "vendor claim", "unverified", "assumed"
+]
+Feature: TypeAlias = Literal["subtractive_reset", "graded_spikes", "programmable_neurons"]
+Count: TypeAlias = Annotated[int, Field(ge=1, lt=2**40, strict=True)]
+Side: TypeAlias = Annotated[int, Field(ge=1, le=256, strict=True)]
+Amount: TypeAlias = Annotated[float, Field(ge=0, le=1e9, strict=True)]
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+class Arithmetic(Table):
+    """`checked_against` names the reference for bit-accuracy; empty means that there is none."""
+
+    checked_against: str = ""
+    features: tuple[Feature, ...] = ()
+    accumulator_bits: Annotated[int, Field(ge=12, le=32)] = 32
+    weight_bits: Annotated[int, Field(ge=2, le=8)] = 8
+    lowest_weight_exponent: Annotated[int, Field(ge=-31, le=0)] = -8
+    highest_weight_exponent: Annotated[int, Field(ge=0, le=31)] = 7
+    bounded_registers: bool = True
+    refractory_steps: Count | None = None
+
+
+class Core(Table):
+    compartments: Count | None = None
+    input_axons: Count | None = None
+    output_axons: Count | None = None
+    synapse_memory_bits: Count | None = None
+    total_memory_bits: Count | None = None
+    delay_accumulators: Count | None = None
+    longest_delay_steps: Annotated[int, Field(ge=1, le=64)] = 64
+    neuron_profiles: Count | None = None
+    thresholds: Count | None = None
+    synapse_formats: Count | None = None
+    kernel_sharing: Literal["rows", "whole", "none"] = "whole"
+
+
+class Mesh(Table):
+    width_tiles: Side = 1
+    height_tiles: Side = 1
+    cores_per_tile: Side = 1
+
+    @property
+    def cores(self) -> int:
+        return self.width_tiles * self.height_tiles * self.cores_per_tile
+
+
+class Energy(Table):
+    dense_synapse_pj: Amount
+    sparse_synapse_pj: Amount
+    kernel_synapse_pj: Amount
+    idle_neuron_pj: Amount
+    active_neuron_pj: Amount
+    spike_pj: Amount
+    message_pj: Amount
+    east_west_hop_pj: Amount
+    north_south_hop_pj: Amount
+    static_per_core_mw: Amount
+
+
+class Timing(Table):
+    """`barrier_ns` holds (from this many tiles, time) pairs."""
+
+    dense_synapse_ns: Amount = 0
+    sparse_synapse_ns: Amount = 0
+    kernel_synapse_ns: Amount = 0
+    neuron_ns: Amount = 0
+    spike_ns: Amount = 0
+    send_ns: Amount = 0
+    receive_ns: Amount = 0
+    east_west_hop_ns: Amount = 0
+    north_south_hop_ns: Amount = 0
+    barrier_ns: tuple[tuple[Count, Amount], ...] = ()
+
+
+class Provenance(Table):
+    source: str
+    evidence: Evidence
+
+
+class Chip(Table):
+    """`energy` holds named sets of coefficients: the first prices a run, all give the range."""
+
+    name: str
+    description: str = ""
+    caveat: str = ""
+    quoted_synapse_pj: Amount | None = None
+    arithmetic: Arithmetic = Arithmetic()
+    core: Core = Core()
+    mesh: Mesh = Mesh()
+    energy: dict[str, Energy] = {}
+    timing: Timing | None = None
+    sources: dict[str, str] = {}
+    provenance: dict[str, Provenance] = {}
+
+    def evidence(self, prefix: str) -> tuple[str, ...]:
+        """The kinds of evidence behind the numbers whose dotted keys start with `prefix`."""
+        found = (note.evidence for key, note in self.provenance.items() if key.startswith(prefix))
+        return tuple(dict.fromkeys(found)) or ("unstated",)

@@ -1,0 +1,1 @@
+"""The immutable forms that a network takes on its way to a chip."""

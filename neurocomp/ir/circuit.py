@@ -1,0 +1,199 @@
+"""The integer form: what the chip computes, before it is cut into cores."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from neurocomp.arrays import Array
+from neurocomp.errors import Problems, VerificationError
+from neurocomp.ir.neurons import Neurons
+from neurocomp.ir.nodes import Nodes, Role
+from neurocomp.ir.projection import Projection
+from neurocomp.ir.ranges import INT32, Interval, value_ranges
+from neurocomp.ir.weights import row_sums
+from neurocomp.limits import MAX_DELAY_STEPS, MAX_NEURONS, MAX_SPIKE_COUNT
+
+
+@dataclass(frozen=True, eq=False)
+class PoissonTrains:
+    """Each element sums `sources` trains, each of which fires with `probability` in a step."""
+
+    probability: Array
+    sources: Array
+
+    def is_valid(self, size: int) -> bool:
+        return bool(
+            {self.probability.shape, self.sources.shape} <= {(1,), (size,)}
+            and self.sources.dtype.kind == "i"
+            and ((self.probability >= 0) & (self.probability <= 1) & (self.sources >= 0)).all()
+        )
+
+    @property
+    def peak(self) -> int:
+        """A count that a draw exceeds less than once in 10^12 (Bernstein); draws stop there."""
+        mean = float(np.max(self.probability * self.sources))
+        return min(int(self.sources.max()), math.ceil(mean + 7.5 * math.sqrt(mean) + 19))
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """A population of a circuit. On the chip it starts `lag` steps late.
+
+    `peak` is the largest spike or current that the scales allow for. An `echo` is a host
+    population that repeats another one some steps later: (population, steps).
+    """
+
+    name: str
+    model: str
+    size: int
+    role: Role
+    neurons: Neurons | None = None
+    trains: PoissonTrains | None = None
+    peak: float = 1
+    lag: int = 0
+    echo: tuple[int, int] | None = None
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        if self.neurons is None:
+            return () if self.role == "current" else ("spikes",)
+        spikes = () if self.neurons.step.spike is None else ("spikes",)
+        return (*spikes, *self.neurons.views)
+
+    @property
+    def graded(self) -> bool:
+        return self.neurons is not None and self.neurons.step.graded
+
+    @cached_property
+    def largest_spike(self) -> float:
+        if self.neurons is None:
+            return self.peak
+        step = self.neurons.step
+        if step.spike is None or not step.graded:
+            return 1
+        return value_ranges(self.neurons, [INT32] * len(step.ports))[step.spike].magnitude
+
+
+@dataclass(frozen=True, eq=False)
+class Circuit:
+    dt: float
+    populations: tuple[Group, ...]
+    projections: tuple[Projection, ...]
+    nodes: Nodes
+
+    @cached_property
+    def starts(self) -> Array:
+        """Where each population begins in the numbering of all elements; the total comes last."""
+        return np.cumsum([0, *(group.size for group in self.populations)])
+
+    def span(self, population: int) -> slice:
+        return slice(int(self.starts[population]), int(self.starts[population + 1]))
+
+    @cached_property
+    def on_chip(self) -> dict[int, Neurons]:
+        return {at: group.neurons for at, group in enumerate(self.populations) if group.neurons}
+
+    @cached_property
+    def synaptic(self) -> tuple[Projection, ...]:
+        """The projections that the chip holds. The host weights the others: currents."""
+        return tuple(p for p in self.projections if p.format is not None)
+
+    @cached_property
+    def injected(self) -> tuple[Projection, ...]:
+        return tuple(p for p in self.projections if p.format is None)
+
+    @cached_property
+    def lag(self) -> int:
+        return max(group.lag for group in self.populations)
+
+    def chip_delay(self, projection: Projection) -> int | Array:
+        """The travel time in the chip's own steps, after retiming."""
+        source, target = self.populations[projection.source], self.populations[projection.target]
+        return projection.delay + (target.lag - source.lag)
+
+    @cached_property
+    def _gains(self) -> dict[tuple[int, str], list[tuple[Projection, Array, Array]]]:
+        gains: dict[tuple[int, str], list[tuple[Projection, Array, Array]]] = {}
+        for p in self.projections:
+            unit = 2.0**p.format.exponent if p.format else 1.0
+            low, high = row_sums(p.weights)
+            gains.setdefault((p.target, p.port), []).append((p, low * unit, high * unit))
+        return gains
+
+    def port_ranges(self, population: int, peaks: Mapping[int, float] = {}) -> list[Interval]:
+        """Bounds on each port's sum, while no source exceeds its peak (or its entry in `peaks`)."""
+        ranges = []
+        for port in self.on_chip[population].step.ports:
+            lowest, highest = np.zeros(1), np.zeros(1)
+            for projection, low, high in self._gains.get((population, port), []):
+                source = self.populations[projection.source]
+                peak = peaks.get(projection.source, source.largest_spike)
+                if source.role == "current" or source.graded:
+                    low, high = low - high, high - low
+                low, high = np.floor(low * peak), np.ceil(high * peak)
+                if projection.format is None:  # The host carries its rounding over.
+                    low, high = low - 1, high + 1
+                elif projection.format.exponent < 0:  # Each delay floors its own sum.
+                    low = low - (low < 0) * (projection.longest_delay - projection.shortest_delay)
+                lowest, highest = lowest + low, highest + high
+            ranges.append(Interval(int(max(lowest.min(), -1e18)), int(min(highest.max(), 1e18))))
+        return ranges
+
+    def verify(self) -> None:
+        problems = Problems(VerificationError)
+        sizes = [group.size for group in self.populations]
+        if not (sizes and min(sizes) >= 1 and sum(sizes) <= MAX_NEURONS and 0 < self.dt < math.inf):
+            raise VerificationError("the circuit's sizes or time step are out of range")
+        for group in self.populations:
+            with problems.at(f"population {group.name}"):
+                self._verify_group(group)
+        for projection in self.projections:
+            projection.verify(sizes, problems)
+        self.nodes.verify(sizes, problems)
+        problems.raise_any()
+        for p in self.projections:
+            source, target = self.populations[p.source], self.populations[p.target]
+            problems.require(
+                target.neurons is not None
+                and p.port in target.neurons.step.ports
+                and ("spikes" in source.variables if p.format else source.role == "current"),
+                f"projection {p.name} joins populations that cannot be joined",
+            )
+        problems.raise_any()
+
+    def _verify_group(self, group: Group) -> None:
+        if not (
+            (group.neurons is not None) == (group.role == "neurons")
+            and (group.trains is not None) == (group.role == "poisson")
+            and (group.neurons is None or group.neurons.is_valid(group.size))
+            and (group.trains is None or group.trains.is_valid(group.size))
+            and (group.trains is None or group.trains.peak <= MAX_SPIKE_COUNT)
+            and 0 <= group.lag <= (MAX_DELAY_STEPS if group.neurons else 0)
+            and 0 <= group.peak < math.inf
+        ):
+            raise VerificationError("it is malformed")
+        if group.echo is not None:
+            original, steps = group.echo
+            if not (
+                group.role == "spikes"
+                and 0 <= original < self.populations.index(group)
+                and self.populations[original].role in ("spikes", "poisson")
+                and self.populations[original].size == group.size
+                and 0 < steps <= 2 * MAX_DELAY_STEPS
+            ):
+                raise VerificationError("it echoes nothing that the host sends")
+        if group.neurons:
+            value_ranges(group.neurons, [INT32] * len(group.neurons.step.ports))
+
+    def __str__(self) -> str:
+        lines = [f"circuit, dt = {self.dt:g} ms"]
+        for group in self.populations:
+            lines.append(f"{group.name}: {group.size:,} × {group.model}, lag {group.lag}")
+            if group.neurons:
+                lines += [f"    {line}" for line in str(group.neurons.step).splitlines()]
+        return "\n".join(lines + [str(projection) for projection in self.projections])

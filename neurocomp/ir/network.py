@@ -1,0 +1,71 @@
+"""The float form: validated populations and projections, in the user's units."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from neurocomp.errors import Problems, VerificationError
+from neurocomp.ir.circuit import PoissonTrains
+from neurocomp.ir.nodes import Nodes, Role
+from neurocomp.ir.projection import Projection
+from neurocomp.ir.timing import same_step_depths
+
+if TYPE_CHECKING:
+    from neurocomp.models.base import Model
+
+
+@dataclass(frozen=True, eq=False)
+class Population:
+    name: str
+    size: int
+    model: Model
+
+    @property
+    def role(self) -> Role:
+        return self.model.role
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return self.model.recordable
+
+    @property
+    def trains(self) -> PoissonTrains | None:
+        return self.model.trains
+
+    @property
+    def echo(self) -> None:
+        return None
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """`notes` tell what was ignored or assumed while reading the graph.
+
+    `weight_bits` is set on a graph that was trained for fewer than a chip's.
+    """
+
+    dt: float
+    populations: tuple[Population, ...]
+    projections: tuple[Projection, ...]
+    nodes: Nodes
+    notes: tuple[str, ...] = ()
+    weight_bits: int | None = None
+
+    def update_order(self) -> list[int]:
+        edges = ((p.source, p.target, p.shortest_delay == 0) for p in self.projections)
+        depths = same_step_depths(len(self.populations), edges)
+        return sorted(range(len(depths)), key=depths.__getitem__)
+
+    def verify(self) -> None:
+        problems = Problems(VerificationError)
+        sizes = [population.size for population in self.populations]
+        for projection in self.projections:
+            projection.verify(sizes, problems)
+        self.nodes.verify(sizes, problems)
+        problems.raise_any()
+
+    def __str__(self) -> str:
+        lines = [f"network, dt = {self.dt:g} ms"]
+        lines += [f"{p.name}: {p.size:,} × {p.model.name}" for p in self.populations]
+        return "\n".join(lines + [str(projection) for projection in self.projections])

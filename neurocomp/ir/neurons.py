@@ -1,0 +1,113 @@
+"""A population's neurons in integers: the step, its registers, and the way back to user units."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from neurocomp.arrays import Array, collapse, frozen
+from neurocomp.errors import FitError
+from neurocomp.ir.interpreter import evaluate
+from neurocomp.ir.step import Step
+
+_OPERATIONS_OF_A_LIF = 12
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """A variable as the user knows it: `state * unit + origin`, or the bare integer."""
+
+    state: str
+    unit: Array | None = None
+    origin: Array = field(default_factory=lambda: np.zeros(1))
+
+    def read(self, stored: Array, neurons: slice = slice(None)) -> Array:
+        if self.unit is None:
+            return stored.astype(np.int64)
+        unit, origin = (x if x.size == 1 else x[neurons] for x in (self.unit, self.origin))
+        return np.asarray(stored * unit + origin)
+
+
+@dataclass(frozen=True)
+class Clears:
+    """State returns to its initial value before some steps, on the schedule of Lava's LIFReset."""
+
+    interval: int
+    offset: int
+
+    @property
+    def first(self) -> int:
+        return (self.offset - 1) % self.interval
+
+    def due(self, step: Any) -> Any:
+        return step % self.interval == self.first
+
+
+@dataclass(frozen=True, eq=False)
+class Neurons:
+    """Registers and initial values hold one int32 for all neurons, or one for each.
+
+    `profile` and `threshold` name the registers that a core shares between neurons.
+    `side_state` lives in a compartment of its own, which the neuron's spike reaches by a synapse.
+    `needs` lists chip features; `spike_unit` is what a graded payload of 1 stands for.
+    """
+
+    step: Step
+    registers: Mapping[str, Array]
+    initial: Mapping[str, Array]
+    views: Mapping[str, View]
+    tables: Mapping[str, Array] = field(default_factory=dict)
+    clears: Clears | None = None
+    compartments: int = 1
+    side_state: str | None = None
+    profile: tuple[str, ...] = ()
+    threshold: tuple[str, ...] = ()
+    needs: tuple[str, ...] = ()
+    spike_unit: float = 1.0
+
+    @property
+    def passes(self) -> int:
+        """What an update costs, in updates of a plain LIF. For microcode it is an estimate."""
+        if "programmable_neurons" in self.needs:
+            return -(-self.step.arithmetic_ops // _OPERATIONS_OF_A_LIF)
+        return self.compartments
+
+    @property
+    def passes_per_activity(self) -> float:
+        """A side compartment's activity is counted apart from the rest of the neuron's."""
+        return self.passes / (2 if self.side_state else 1)
+
+    def values(self, state: Sequence[Any], ports: Sequence[Any]) -> list[Array]:
+        """Every value of one step, from arrays in the step's order of states and ports."""
+        registers = [self.registers[name] for name in self.step.registers]
+        tables = [self.tables[name] for name in self.step.tables]
+        operands = {"state": state, "port": ports, "register": registers, "lookup": tables}
+        return evaluate(self.step.ops, operands)
+
+    def is_valid(self, size: int) -> bool:
+        integers = [*self.registers.values(), *self.initial.values()]
+        reals = [view.origin for view in self.views.values()]
+        reals += [view.unit for view in self.views.values() if view.unit is not None]
+        return (
+            set(self.registers) == set(self.step.registers) >= {*self.profile, *self.threshold}
+            and set(self.initial) == set(self.step.states) >= {v.state for v in self.views.values()}
+            and set(self.tables) == set(self.step.tables)
+            and all(array.shape in ((1,), (size,)) for array in integers + reals)
+            and all(array.dtype == np.int32 for array in [*integers, *self.tables.values()])
+            and all(array.dtype == np.float64 for array in reals)
+            and all(table.ndim == 1 and table.size for table in self.tables.values())
+            and (self.clears is None or 1 <= self.clears.interval < 2**31)
+            and 1 <= self.compartments <= 64
+            and self.side_state in (None, *self.step.states)
+        )
+
+
+def int32_registers(values: Mapping[str, Any]) -> dict[str, Array]:
+    """Whole numbers as registers, refusing any that 32 bits cannot hold."""
+    for name, value in values.items():
+        if not np.max(np.abs(value)) < 2**31:
+            raise FitError(f"{name} would be {np.max(np.abs(value)):.4g}, which exceeds 32 bits")
+    return {name: frozen(collapse(value), np.int32) for name, value in values.items()}

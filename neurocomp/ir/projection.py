@@ -1,0 +1,130 @@
+"""A set of synapses from one population to a port of another."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from neurocomp.arrays import Array, span
+from neurocomp.errors import Problems
+from neurocomp.ir.weights import Sparse, Weights
+from neurocomp.limits import MAX_DELAY_STEPS
+
+SignMode: TypeAlias = Literal["excitatory", "inhibitory", "mixed"]
+
+
+@dataclass(frozen=True)
+class WeightFormat:
+    """How integer weights are stored: each is a mantissa times 2 ** `exponent`.
+
+    A negative exponent floors the sum of one projection and one delay, as Lava does.
+    """
+
+    sign_mode: SignMode
+    exponent: int = 0
+    bits: int = 8
+
+    @property
+    def grain(self) -> int:
+        """The distance between neighbouring mantissas; a sign costs one bit."""
+        return 1 << (8 - self.bits + (self.sign_mode == "mixed"))
+
+    @property
+    def largest(self) -> int:
+        return 255 // self.grain * self.grain
+
+    def __str__(self) -> str:
+        return f"{self.bits}-bit {self.sign_mode} × 2^{self.exponent}"
+
+    def truncate(self, weights: Array) -> Array:
+        """The mantissas that Lava keeps of these integers."""
+        low = {"excitatory": 0, "inhibitory": -255, "mixed": -256}[self.sign_mode]
+        high = 0 if self.sign_mode == "inhibitory" else 255
+        signed = weights.astype(np.promote_types(weights.dtype, np.int16), copy=False)
+        kept: Array = np.clip(signed, low, high).astype(np.int16, copy=False)
+        if self.sign_mode == "inhibitory":
+            return -(-kept & -self.grain)
+        return kept & -self.grain
+
+
+def sign_mode_of(weights: Array) -> SignMode:
+    if weights.min(initial=0) >= 0:
+        return "excitatory"
+    return "inhibitory" if weights.max(initial=0) <= 0 else "mixed"
+
+
+@dataclass(frozen=True, eq=False)
+class Projection:
+    """`delay` is in the graph's steps: one number, or one for each value of sparse weights.
+
+    `format` is set where the weights are integers. Without it they are real numbers: a
+    network's own, or those with which the host turns a current into accumulator units.
+    """
+
+    name: str
+    source: int
+    target: int
+    port: str
+    weights: Weights
+    delay: int | Array
+    format: WeightFormat | None = None
+
+    @property
+    def shortest_delay(self) -> int:
+        return int(np.min(self.delay))
+
+    @property
+    def longest_delay(self) -> int:
+        return int(np.max(self.delay))
+
+    def select(self, kept: Array) -> Projection:
+        """The synapses marked in `kept`, which has the shape of the weights' values."""
+        if not isinstance(self.weights, Sparse):
+            return replace(self, weights=self.weights.with_values(self.weights.values * kept))
+        delay = self.delay if isinstance(self.delay, int) else compact_delay(self.delay[kept])
+        return replace(self, weights=self.weights.select(kept), delay=delay)
+
+    def by_delay(self) -> Iterator[tuple[int, Weights]]:
+        if isinstance(self.delay, int):
+            yield self.delay, self.weights
+        else:
+            for delay in np.unique(self.delay):
+                yield int(delay), self.select(self.delay == delay).weights
+
+    def verify(self, sizes: Sequence[int], problems: Problems) -> None:
+        def require(condition: object, problem: str) -> bool:
+            problems.require(condition, f"projection {self.name}: {problem}")
+            return bool(condition)
+
+        ends = (self.target, self.source)
+        if not require(all(0 <= end < len(sizes) for end in ends), "an end is missing"):
+            return
+        if not require(self.weights.is_valid(), "its weights are malformed"):
+            return
+        values = self.weights.values
+        require(self.weights.shape == tuple(sizes[end] for end in ends), "wrong shape")
+        if not isinstance(self.delay, int):
+            aligned = isinstance(self.weights, Sparse) and self.delay.shape == values.shape
+            if not require(aligned and values.size and self.delay.dtype.kind == "i", "bad delays"):
+                return
+        require(0 <= self.shortest_delay <= self.longest_delay <= MAX_DELAY_STEPS, "bad delay")
+        if self.format is None:
+            require(values.dtype == np.float64 and np.isfinite(values).all(), "bad weights")
+        elif require(1 <= self.format.bits <= 8 and abs(self.format.exponent) < 32, "bad format"):
+            stored = values.dtype == np.int16 and (self.format.truncate(values) == values).all()
+            require(stored, "its weights do not fit their format")
+
+    def __str__(self) -> str:
+        kind = type(self.weights).__name__.lower()
+        text = f"{self.name}: {self.weights.synapses:,} {kind} synapses, delay {span(self.delay)}"
+        return f"{text}, {self.format}" if self.format else text
+
+
+def compact_delay(steps: Array) -> int | Array:
+    """One number where every synapse has the same delay."""
+    if steps.size == 0:
+        return 1
+    return int(steps.flat[0]) if steps.min() == steps.max() else steps.astype(np.int16)

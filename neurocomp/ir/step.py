@@ -1,0 +1,208 @@
+"""The integer step of a neuron: a small expression language, and its stored form.
+
+Values are exact integers. Width, rounding and overflow are operations of their own, so every
+reader of a `Step` (kernel, Lava model, range analysis, training) gets the same bits.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeAlias
+
+from neurocomp.errors import VerificationError
+
+# code: (number of arguments, lowest and highest immediate)
+OPERATIONS: dict[str, tuple[int, int, int]] = {
+    "const": (0, -(2**31), 2**31 - 1),
+    "state": (0, 0, 63),
+    "register": (0, 0, 1023),
+    "port": (0, 0, 15),
+    "add": (2, 0, 0),
+    "sub": (2, 0, 0),
+    "min": (2, 0, 0),
+    "max": (2, 0, 0),
+    "gt": (2, 0, 0),
+    "ge": (2, 0, 0),
+    "div": (2, 0, 0),  # max(a, 0) // max(b, 1)
+    "select": (3, 0, 0),
+    "shl": (1, 0, 31),
+    "shr": (1, 0, 62),  # rounds down
+    "mul_trunc": (2, 0, 62),  # a * b / 2 ** immediate, towards zero
+    "mul_round": (2, 0, 62),  # the same, to the nearest, halves up
+    "wrap": (1, 2, 32),  # two's complement; counted as an overflow
+    "fold": (1, 2, 31),  # Lava's current: one correction into (-half, half]; an overflow
+    "saturate": (1, 2, 32),  # to ±(half - 1); counted as a saturation
+    "lookup": (1, 0, 255),  # the index is clamped to the table
+}
+MAX_OPERATIONS = 4096
+
+Operand: TypeAlias = "Value | int"
+
+
+class Op(NamedTuple):
+    code: str
+    args: tuple[int, ...]
+    immediate: int
+
+
+@dataclass(frozen=True)
+class Step:
+    """Operations in order, each naming earlier ones by position.
+
+    `updates` holds the next value of each state. `spike` is 0 or 1, or with `graded` a payload
+    that is sent when it is not 0; a read-out has none.
+    """
+
+    states: tuple[str, ...]
+    registers: tuple[str, ...]
+    ports: tuple[str, ...]
+    tables: tuple[str, ...]
+    ops: tuple[Op, ...]
+    updates: tuple[int, ...]
+    spike: int | None
+    graded: bool
+
+    def __post_init__(self) -> None:
+        named = {"state": self.states, "register": self.registers, "port": self.ports}
+        named["lookup"] = self.tables
+        for position, (code, args, immediate) in enumerate(self.ops):
+            arity, low, high = OPERATIONS.get(code, (-1, 0, 0))
+            if code in named:
+                high = min(high, len(named[code]) - 1)
+            if len(args) != arity or not low <= immediate <= high:
+                raise VerificationError(f"operation {position} of a neuron's step is malformed")
+            if not all(0 <= arg < position for arg in args):
+                raise VerificationError(f"operation {position} uses a value before it exists")
+        results = (*self.updates, *(() if self.spike is None else (self.spike,)))
+        if not (
+            0 < len(self.updates) == len(self.states) <= 64
+            and 0 < len(self.ports) <= 16
+            and all(0 <= result < len(self.ops) <= MAX_OPERATIONS for result in results)
+            and all(len(set(names)) == len(names) for names in named.values())
+        ):
+            raise VerificationError("a neuron's step is too long, or its results are malformed")
+
+    @property
+    def arithmetic_ops(self) -> int:
+        return sum(bool(op.args) for op in self.ops)
+
+    def __str__(self) -> str:
+        named = {"state": self.states, "register": self.registers, "port": self.ports}
+        lines = []
+        for position, (code, args, immediate) in enumerate(self.ops):
+            parts = [f"%{arg}" for arg in args]
+            if OPERATIONS[code][2]:
+                parts.append(named[code][immediate] if code in named else str(immediate))
+            lines.append(f"%{position} = {code} {', '.join(parts)}")
+        lines += [f"{name} <- %{at}" for name, at in zip(self.states, self.updates, strict=True)]
+        return "\n".join(lines + ([] if self.spike is None else [f"spike <- %{self.spike}"]))
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """A value of a step under construction. Comparisons give 0 or 1."""
+
+    builder: StepBuilder
+    position: int
+
+    def _apply(self, code: str, *others: Operand, immediate: int = 0) -> Value:
+        return self.builder.emit(code, self, *others, immediate=immediate)
+
+    def __add__(self, other: Operand) -> Value:
+        return self._apply("add", other)
+
+    def __sub__(self, other: Operand) -> Value:
+        return self._apply("sub", other)
+
+    def __neg__(self) -> Value:
+        return self.builder.emit("sub", 0, self)
+
+    def __lshift__(self, bits: int) -> Value:
+        return self._apply("shl", immediate=bits) if bits else self
+
+    def __rshift__(self, bits: int) -> Value:
+        return self._apply("shr", immediate=bits) if bits else self
+
+    def __floordiv__(self, other: Operand) -> Value:
+        return self._apply("div", other)
+
+    def __gt__(self, other: Operand) -> Value:
+        return self._apply("gt", other)
+
+    def __ge__(self, other: Operand) -> Value:
+        return self._apply("ge", other)
+
+    def times(
+        self, factor: Operand, shift: int = 0, rounding: Literal["trunc", "round"] = "trunc"
+    ) -> Value:
+        return self._apply(f"mul_{rounding}", factor, immediate=shift)
+
+    def at_most(self, other: Operand) -> Value:
+        return self._apply("min", other)
+
+    def at_least(self, other: Operand) -> Value:
+        return self._apply("max", other)
+
+    def choose(self, if_set: Operand, if_zero: Operand) -> Value:
+        return self._apply("select", if_set, if_zero)
+
+    def wrap(self, bits: int) -> Value:
+        return self._apply("wrap", immediate=bits)
+
+    def fold(self, bits: int) -> Value:
+        return self._apply("fold", immediate=bits)
+
+    def saturate(self, bits: int) -> Value:
+        return self._apply("saturate", immediate=bits)
+
+    def look_up(self, table: str) -> Value:
+        return self._apply("lookup", immediate=self.builder.slot("lookup", table))
+
+
+class StepBuilder:
+    """Records operations as Python evaluates them; a repeated one is stored once."""
+
+    def __init__(self, accumulator_bits: int) -> None:
+        self.accumulator_bits = accumulator_bits
+        self._ops: dict[Op, int] = {}
+        self._names: dict[str, list[str]] = {"state": [], "register": [], "port": [], "lookup": []}
+
+    def emit(self, code: str, *args: Operand, immediate: int = 0) -> Value:
+        values = [arg if isinstance(arg, Value) else self.constant(arg) for arg in args]
+        op = Op(code, tuple(value.position for value in values), immediate)
+        return Value(self, self._ops.setdefault(op, len(self._ops)))
+
+    def slot(self, kind: str, name: str) -> int:
+        if name not in self._names[kind]:
+            self._names[kind].append(name)
+        return self._names[kind].index(name)
+
+    def constant(self, number: int) -> Value:
+        return self.emit("const", immediate=int(number))
+
+    def state(self, name: str) -> Value:
+        return self.emit("state", immediate=self.slot("state", name))
+
+    def register(self, name: str) -> Value:
+        return self.emit("register", immediate=self.slot("register", name))
+
+    def port(self, name: str) -> Value:
+        """This step's summed input, as the chip's accumulator holds it."""
+        return self.emit("port", immediate=self.slot("port", name)).wrap(self.accumulator_bits)
+
+    def finish(
+        self, updates: Mapping[str, Value], spike: Value | None, graded: bool = False
+    ) -> Step:
+        for name in updates:
+            self.slot("state", name)
+        return Step(
+            states=tuple(self._names["state"]),
+            registers=tuple(self._names["register"]),
+            ports=tuple(self._names["port"]),
+            tables=tuple(self._names["lookup"]),
+            ops=tuple(self._ops),
+            updates=tuple(updates[name].position for name in self._names["state"]),
+            spike=None if spike is None else spike.position,
+            graded=graded,
+        )
