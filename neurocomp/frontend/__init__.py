@@ -1,0 +1,1 @@
+"""From graphs and files to a validated `Network`."""

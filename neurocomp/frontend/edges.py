@@ -1,0 +1,223 @@
+"""Reads one edge: its weights in one of the three forms, its delays in steps, its format."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from neurocomp.arrays import Array, first_fraction, nearest, numbers, whole_number
+from neurocomp.errors import GraphError, choices
+from neurocomp.frontend.conv import Conv2d
+from neurocomp.frontend.nodes import NodeSpec
+from neurocomp.frontend.spelling import EDGE_ATTRIBUTES, FORMAT_ATTRIBUTES, edge_mistake
+from neurocomp.ir.projection import WeightFormat, compact_delay, sign_mode_of
+from neurocomp.ir.weights import Dense, Kernel, Sparse, Weights
+from neurocomp.limits import MAX_DELAY_STEPS, MAX_SYNAPSES
+from neurocomp.models.base import IntegerDynamics
+from neurocomp.models.parameters import LARGEST
+
+_PLAIN_NUMBERS = (int, float, np.int64, np.float64)
+_SIGN_MODES = ("excitatory", "inhibitory", "mixed")
+
+
+class Edge(NamedTuple):
+    """`weights` is a bare number between two single neurons, which keeps large graphs quick."""
+
+    port: str
+    weights: Weights | float
+    delay: int | Array
+    format: WeightFormat | None
+
+
+@dataclass
+class EdgeReader:
+    """Reads edges one by one, keeping totals of what was ignored, rounded and dropped."""
+
+    dt: float
+    ignored: set[str]
+    synapses: int = 0
+    rounded_delays: int = 0
+    truncated: list[str] = field(default_factory=list)
+
+    def read(self, name: str, given: Mapping[Any, Any], source: NodeSpec, target: NodeSpec) -> Edge:
+        integer = issubclass(target.model, IntegerDynamics) and not is_current(source)
+        for key in given:
+            if key not in EDGE_ATTRIBUTES and not (integer and key in FORMAT_ATTRIBUTES):
+                if mistake := edge_mistake(str(key)):
+                    raise GraphError(mistake)
+                self.ignored.add(str(key))
+        port = _port(given.get("port"), target)
+        if target.model.conducts and not is_current(source) and _has_negative(given.get("weight")):
+            raise GraphError("a conductance cannot be negative; inhibit through port='inh'")
+        connect = given.get("connect")
+        if connect is not None and str(connect) not in ("all", "one_to_one"):
+            raise GraphError(f"connect is {connect!r}; {choices(connect, ('all', 'one_to_one'))}")
+        weight, delay = given.get("weight", 1), given.get("delay", self.dt)
+        plain = type(weight) in _PLAIN_NUMBERS and type(delay) in _PLAIN_NUMBERS
+        if plain and source.size == target.size == 1 and abs(weight) < LARGEST:
+            if not integer:
+                return Edge(port, weight, self._plain_steps(delay), None)
+            if weight == int(weight) and abs(weight) <= 255 and given.keys() <= {*EDGE_ATTRIBUTES}:
+                mode = WeightFormat("inhibitory" if weight < 0 else "excitatory")
+                return Edge(port, weight, self._plain_steps(delay), mode)
+
+        weights = self._weights(weight, connect, source, target)
+        if max(-float(weights.values.min(initial=0)), weights.values.max(initial=0)) > LARGEST:
+            raise GraphError(f"a weight exceeds {LARGEST:g}")
+        weight_format = None
+        if integer:
+            weights, weight_format = self._as_lava_keeps(name, weights, given)
+        else:
+            weights = weights.with_values(weights.values.astype(np.float64))
+        if isinstance(weights, Sparse):
+            weights = weights.select(weights.values != 0)
+        weights, steps = self._delays(delay, weights)
+        return Edge(port, weights, steps, weight_format)
+
+    def _reserve(self, synapses: int) -> None:
+        if self.synapses + synapses > MAX_SYNAPSES:
+            raise GraphError(
+                f"its {synapses:,} synapses take the graph past the limit of {MAX_SYNAPSES:,}; "
+                "use a sparse matrix or a convolution"
+            )
+        self.synapses += synapses
+
+    def _weights(self, weight: Any, connect: Any, source: NodeSpec, target: NodeSpec) -> Weights:
+        shape = (target.size, source.size)
+        if isinstance(weight, Conv2d):
+            kernel = weight.on(source.shape)
+            made = kernel.target_shape
+            if target.shape not in (made, (math.prod(made),), (made[0], made[1] * made[2])):
+                raise GraphError(
+                    f"the convolution gives {made}, but the target's size is {target.shape}"
+                )
+            self._reserve(kernel.shape[0] * math.prod(kernel.values.shape[2:]))
+            return kernel
+        if sparse.issparse(weight):
+            _require_shape("weight", weight.shape, shape)
+            self._reserve(weight.nnz)
+            columns = Sparse.of(sparse.csc_array(weight, copy=True))
+            numbers(columns.values, "weight")
+            return columns
+        if isinstance(weight, np.ndarray) and weight.size > MAX_SYNAPSES:
+            self._reserve(weight.size)
+        values = numbers(weight, "weight")
+        if connect == "one_to_one":
+            if source.size != target.size or (values.ndim and values.size != source.size):
+                raise GraphError(
+                    f"connect='one_to_one' needs two populations of one size (they have "
+                    f"{source.size} and {target.size}), and one weight or one per neuron"
+                )
+            index = np.arange(source.size)
+            return Sparse.from_sorted(np.resize(values, source.size), index, index, shape)
+        if values.ndim == 0 and connect is None and source.size == target.size > 1:
+            raise GraphError(
+                f"one weight between two populations of {source.size} is ambiguous; "
+                "add connect='all' or connect='one_to_one'"
+            )
+        if values.ndim == 1 and 1 in shape and values.size == max(shape):
+            values = values.reshape(shape)
+        if values.ndim:
+            _require_shape("weight", values.shape, shape)
+        self._reserve(math.prod(shape))
+        return Dense(np.broadcast_to(values, shape))
+
+    def _as_lava_keeps(
+        self, name: str, weights: Weights, given: Mapping[Any, Any]
+    ) -> tuple[Weights, WeightFormat]:
+        if (fraction := first_fraction(weights.values)) is not None:
+            raise GraphError(
+                f"weight holds {fraction:g}, but edges into loihi_* models take whole numbers; "
+                "use model='lif' to have real weights quantised"
+            )
+        mode: Any = given.get("sign_mode", sign_mode_of(weights.values))
+        mode = str(getattr(mode, "name", mode)).lower()
+        if mode not in _SIGN_MODES:
+            raise GraphError(f"sign_mode is {mode!r}; {choices(mode, _SIGN_MODES)}")
+        weight_format = WeightFormat(
+            mode,
+            whole_number(given.get("weight_exp", 0), "weight_exp", -31, 31),
+            whole_number(given.get("num_weight_bits", 8), "num_weight_bits", 1, 8),
+        )
+        kept = weight_format.truncate(weights.values)
+        if lost := np.count_nonzero(kept != weights.values):
+            self.truncated.append(
+                f"edge {name}: {lost:,} weights are clipped or lose low bits, as in Lava "
+                f"({weight_format.bits}-bit {mode} weights are multiples of {weight_format.grain}, "
+                f"up to {weight_format.largest})"
+            )
+        return weights.with_values(kept), weight_format
+
+    def _plain_steps(self, delay: float) -> int:
+        steps = delay / self.dt
+        if 0.5 <= steps <= MAX_DELAY_STEPS and abs(steps - round(steps)) < 1e-6:
+            return round(steps)
+        return int(self._steps(numbers(delay, "delay")))
+
+    def _steps(self, delay: Array) -> Array:
+        exact = delay / self.dt
+        steps = nearest(exact)
+        if exact.min(initial=0) < 0:
+            raise GraphError(f"delay is {delay.min():g} ms; it cannot be negative")
+        if (vanishing := (steps == 0) & (exact > 0)).any():
+            raise GraphError(
+                f"delay is {delay[vanishing].flat[0]:g} ms, under half of dt = {self.dt:g} ms; "
+                "times are in ms, and delay=0 means the same step"
+            )
+        if steps.max(initial=0) > MAX_DELAY_STEPS:
+            raise GraphError(f"delay is {steps.max():g} steps; the limit is {MAX_DELAY_STEPS:,}")
+        self.rounded_delays += int(np.count_nonzero(np.abs(steps - exact) > 1e-4))
+        return steps
+
+    def _delays(self, delay: Any, weights: Weights) -> tuple[Weights, int | Array]:
+        if not sparse.issparse(delay):
+            delay = numbers(delay, "delay")
+            if delay.ndim == 0:
+                return weights, int(self._steps(delay))
+        if isinstance(weights, Kernel):
+            raise GraphError("a convolution takes one delay for all its synapses")
+        listed = weights.to_sparse()
+        diagonal = listed.shape[0] == listed.shape[1] and (listed.targets == listed.sources).all()
+        if delay.shape == (max(listed.shape),) and (diagonal or 1 in listed.shape):
+            own = delay[np.maximum(listed.targets, listed.sources)]
+        else:
+            _require_shape("delay", delay.shape, weights.shape)
+            if not listed.values.size:
+                return weights, 1
+            table = sparse.csr_matrix(delay) if sparse.issparse(delay) else delay
+            own = numbers(table[listed.targets, listed.sources], "delay").ravel()
+        steps = compact_delay(self._steps(own))
+        return weights if isinstance(steps, int) else listed, steps
+
+
+def is_current(node: NodeSpec) -> bool:
+    return node.model.name == "input" and str(node.given.get("kind")) == "current"
+
+
+def _has_negative(weight: Any) -> bool:
+    values = weight.kernel if isinstance(weight, Conv2d) else weight
+    if sparse.issparse(values):
+        values = sparse.coo_array(values).data
+    return values is not None and bool(numbers(values, "weight").min(initial=0) < 0)
+
+
+def _port(port: Any, target: NodeSpec) -> str:
+    ports = target.model.ports
+    if not ports:
+        raise GraphError(f"a node of model {target.model.name!r} takes no input")
+    if port is not None and str(port) not in ports:
+        raise GraphError(
+            f"model {target.model.name!r} has no port {port!r}; {choices(port, ports)}"
+        )
+    return str(port or ports[0])
+
+
+def _require_shape(what: str, given: tuple[int, ...], wanted: tuple[int, int]) -> None:
+    if tuple(given) != wanted:
+        hint = "; transpose it" if tuple(given) == wanted[::-1] else ""
+        raise GraphError(f"{what} has shape {given}, but (target, source) is {wanted}{hint}")

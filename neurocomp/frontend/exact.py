@@ -1,0 +1,35 @@
+"""Splits integer weights over parallel edges, so that Lava's 8-bit formats lose nothing."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from neurocomp.arrays import Array, first_fraction, numbers
+from neurocomp.errors import GraphError
+from neurocomp.ir.projection import WeightFormat, sign_mode_of
+
+
+def exact_parts(weights: Array) -> list[tuple[Array, int]]:
+    """(mantissas, exponent) pairs that sum to `weights`: by sign, and by high and low bits."""
+    if (
+        first_fraction(numbers(weights, "weight")) is not None
+        or np.abs(weights.astype(float)).max() >= 2**15
+    ):
+        raise GraphError("its weights are not whole numbers of at most 16 bits")
+    whole = weights.astype(np.int32)
+    for exponent in range(8):
+        mantissas = whole >> exponent
+        if (
+            WeightFormat(sign_mode_of(whole)).truncate(mantissas).astype(np.int32) << exponent
+            == whole
+        ).all():
+            return [(mantissas, exponent)]
+    parts = []
+    for sign in (1, -1):
+        size = np.maximum(sign * whole, 0)
+        parts += (
+            [(sign * size, 0)]
+            if size.max() < 256
+            else [(sign * (size & 127), 0), (sign * (size >> 7), 7)]
+        )
+    return [part for part in parts if part[0].any()]

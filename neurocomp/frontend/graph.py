@@ -1,0 +1,147 @@
+"""From a NetworkX graph to a `Network`, reporting every problem at once."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from typing import Any, TypeAlias
+
+import networkx as nx
+import numpy as np
+
+from neurocomp.arrays import positive_number, whole_number
+from neurocomp.errors import GraphError, NeurocompError, Problems, warn
+from neurocomp.frontend.edges import Edge, EdgeReader
+from neurocomp.frontend.merging import PlacedEdge, make_projections
+from neurocomp.frontend.nodes import NodeSpec, make_populations, read_node
+from neurocomp.frontend.spelling import graph_mistake
+from neurocomp.ir.network import Network
+from neurocomp.ir.nodes import Nodes
+from neurocomp.ir.timing import lags, same_step_depths
+from neurocomp.limits import MAX_NEURONS
+
+Graph: TypeAlias = "nx.DiGraph[Any]"
+_ReadEdge: TypeAlias = tuple[str, Hashable, Hashable, Edge]
+
+
+def require_directed(graph: Any) -> None:
+    if not isinstance(graph, nx.Graph):
+        raise GraphError(
+            f"expected a networkx.DiGraph, not {type(graph).__name__}; nc.load reads one from a file"
+        )
+    if not graph.is_directed():
+        raise GraphError("the graph is undirected; graph.to_directed() gives each edge both ways")
+
+
+def to_network(graph: Graph) -> Network:
+    require_directed(graph)
+    problems = Problems(GraphError)
+    dt = _time_step(graph, problems)
+    bits = graph.graph.get("weight_bits")
+    with problems.at("the graph"):
+        bits = None if bits is None else whole_number(bits, "weight_bits", 2, 8)
+    ignored: set[str] = set()
+    specs = _read_nodes(graph, ignored, problems)
+    reader = EdgeReader(dt, ignored)
+    edges = _read_edges(graph, specs, reader, problems)
+    populations, places = make_populations(specs, _stages(specs, edges, problems), dt, problems)
+    silent = {at for at, p in enumerate(populations) if p.variables and "spikes" not in p.variables}
+    for name, source, _, _ in edges:
+        if source in places and places[source].population in silent:
+            problems.add(f"edge {name}: {source!r} is a read-out, which sends no spikes")
+    outputs = _outputs(graph, specs)
+    for name in outputs:
+        if name in places and not populations[places[name].population].variables:
+            problems.add(f"node {name!r}: a current input cannot be an output")
+    problems.raise_any()
+
+    placed = [PlacedEdge(name, places[s], places[t], edge) for name, s, t, edge in edges]
+    notes = [str(graph.graph["note"])] if "note" in graph.graph else []
+    if ignored:
+        notes.append(f"ignored attributes: {', '.join(sorted(ignored))}")
+    if reader.rounded_delays:
+        notes.append(f"{reader.rounded_delays:,} delays were rounded to whole steps")
+    if reader.truncated:
+        warn(str(GraphError(*reader.truncated)))
+    network = Network(
+        dt,
+        tuple(populations),
+        tuple(make_projections(placed, populations)),
+        Nodes(places, outputs),
+        (*notes, *reader.truncated[:20]),
+        bits,
+    )
+    network.verify()
+    return network
+
+
+def _time_step(graph: Graph, problems: Problems) -> float:
+    for key in graph.graph:
+        if key != "dt" and (mistake := graph_mistake(str(key))):
+            problems.add(mistake)
+    problems.require(len(graph), "the graph has no nodes")
+    with problems.at("the graph"):
+        return positive_number(graph.graph.get("dt", 1.0), "dt")
+    return 1.0
+
+
+def _read_nodes(graph: Graph, ignored: set[str], problems: Problems) -> dict[Hashable, NodeSpec]:
+    specs = {}
+    for name, attributes in graph.nodes(data=True):
+        own = Problems(GraphError)
+        try:
+            specs[name] = read_node(attributes, ignored, own)
+        except NeurocompError as error:
+            own.found += error.problems
+        problems.found += [f"node {name!r}: {problem}" for problem in own.found]
+    if (total := sum(spec.size for spec in specs.values())) > MAX_NEURONS:
+        problems.add(f"the graph has {total:,} neurons; the limit is {MAX_NEURONS:,}")
+        problems.raise_any()
+    return specs
+
+
+def _read_edges(
+    graph: Graph, specs: Mapping[Hashable, NodeSpec], reader: EdgeReader, problems: Problems
+) -> list[_ReadEdge]:
+    edges = []
+    for source, target, attributes in graph.edges(data=True):
+        if source in specs and target in specs:
+            name = f"{source} → {target}"
+            try:
+                edge = reader.read(name, attributes, specs[source], specs[target])
+                edges.append((name, source, target, edge))
+            except NeurocompError as error:
+                problems.found += [f"edge {source!r} → {target!r}: {p}" for p in error.problems]
+    return edges
+
+
+def _stages(
+    specs: Mapping[Hashable, NodeSpec], edges: list[_ReadEdge], problems: Problems
+) -> dict[Hashable, tuple[int, int]]:
+    """When each node is updated: its lag on a chip, and its place within a step."""
+    same_step = [e.delay == 0 if type(e.delay) is int else np.min(e.delay) == 0 for *_, e in edges]
+    if not any(same_step):
+        return {}
+    index = {name: at for at, name in enumerate(specs)}
+    links = [
+        (index[e[1]], index[e[2]], bool(same)) for e, same in zip(edges, same_step, strict=True)
+    ]
+    try:
+        depths = same_step_depths(len(specs), links)
+    except nx.NetworkXUnfeasible:
+        instant = nx.DiGraph(e[1:3] for e, same in zip(edges, same_step, strict=True) if same)
+        loop = [repr(edge[0]) for edge in nx.find_cycle(instant)]
+        problems.add(
+            f"the loop {' → '.join([*loop, loop[0]])} has delay=0 all the way round; "
+            "give its edges a delay of at least one step"
+        )
+        return {}
+    return dict(zip(specs, zip(lags(len(specs), links), depths, strict=True), strict=True))
+
+
+def _outputs(graph: Graph, specs: Mapping[Hashable, NodeSpec]) -> tuple[Hashable, ...]:
+    stated = {name: spec.given["output"] for name, spec in specs.items() if "output" in spec.given}
+    marked = [name for name, mark in stated.items() if np.isscalar(mark) and mark]
+    allowed = [name for name in specs if name not in stated and specs[name].model.name != "input"]
+    neurons = [name for name in allowed if specs[name].model.ports] or allowed
+    ends = [name for name in neurons if all(other == name for other in graph.successors(name))]
+    return tuple(marked or ends or neurons)

@@ -1,0 +1,88 @@
+"""Tells attributes that are safely ignored from those that were meant as parameters."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Collection
+from functools import lru_cache
+
+from neurocomp.models import MODELS
+
+NODE_ATTRIBUTES = ("model", "size", "output")
+EDGE_ATTRIBUTES = ("weight", "delay", "port", "connect")
+FORMAT_ATTRIBUTES = ("weight_exp", "num_weight_bits", "sign_mode")
+
+# Another tool's name: ours, and how to convert.
+_NODE_NAMES = {
+    "beta": ("tau_mem", "tau_mem = dt / (1 - beta)"),
+    "alpha": ("tau_syn", "tau_syn = -dt / log(alpha)"),
+    **dict.fromkeys(("decay", "leak"), ("tau_mem", "tau_mem = dt / (the part lost in a step)")),
+    "tau_mem_inv": ("tau_mem", "tau_mem = 1000 / tau_mem_inv"),
+    "tau_syn_inv": ("tau_syn", "tau_syn = 1000 / tau_syn_inv"),
+    **dict.fromkeys(("tau", "tau_m", "tau_rc", "tau_v", "taum"), ("tau_mem", "tau_mem, in ms")),
+    **dict.fromkeys(("tau_s", "tau_i", "tau_syn_e", "tau_syn_ex"), ("tau_syn", "tau_syn, in ms")),
+    **dict.fromkeys(
+        ("threshold", "thresh", "thr", "theta", "vth", "v_thresh", "v_threshold", "v_thr", "vt"),
+        ("v_th", "v_th"),
+    ),
+    **dict.fromkeys(
+        ("t_ref", "tref", "tau_ref", "tau_refrac", "refrac", "refractory_period"),
+        ("refractory", "refractory, in ms"),
+    ),
+    **dict.fromkeys(("v_leak", "e_l", "el"), ("v_rest", "v_rest")),
+    **dict.fromkeys(("v0", "v_0", "v", "v_m"), ("v_init", "v_init")),
+    **dict.fromkeys(
+        ("i_offset", "i_e", "i_ext", "current"), ("bias", "bias = resistance × current")
+    ),
+    **dict.fromkeys(("rate", "rates", "freq"), ("rate_hz", "rate_hz")),
+    **dict.fromkeys(("shape", "n", "n_neurons", "num_neurons", "neurons"), ("size", "size")),
+    **dict.fromkeys(("neuron_model", "neuron"), ("model", "model")),
+    "reset_mechanism": ("reset", "reset='value' or 'subtract_late'"),
+}
+_EDGE_NAMES = {
+    **dict.fromkeys(("w", "weights", "strength", "efficacy"), "use weight"),
+    "sign": "put the sign into weight: an inhibitory weight is negative",
+    **dict.fromkeys(("delays", "delay_ms", "latency"), "use delay, in ms"),
+    "delay_steps": "use delay = delay_steps * dt, in ms",
+    "bias": "a bias belongs to the target node",
+    **dict.fromkeys(("tau_syn", "synapse"), "the synaptic filter is the target node's tau_syn"),
+    **dict.fromkeys(FORMAT_ATTRIBUTES, "it applies only to edges into loihi_* models"),
+}
+
+
+def _near(name: str, known: Collection[str]) -> str | None:
+    close = difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.8)
+    return close[0] if close else None
+
+
+@lru_cache(maxsize=4096)
+def node_mistake(name: str, model: str) -> str | None:
+    """Why an attribute that this model does not know cannot be ignored, if it cannot."""
+    known = (*NODE_ATTRIBUTES, *MODELS[model].parameters)
+    ours, advice = _NODE_NAMES.get(name.lower(), (None, ""))
+    if ours in known:
+        return f"{name!r} is not a parameter; use {advice}"
+    if close := _near(name, known):
+        return f"{name!r} is not a parameter; did you mean {close!r}?"
+    owners = [other.name for other in MODELS.values() if {name, ours} & other.parameters.keys()]
+    if owners:
+        return (
+            f"{name!r} is not a parameter of {model!r}, which takes "
+            f"{', '.join(MODELS[model].parameters)}; did you mean model={owners[0]!r}?"
+        )
+    return None
+
+
+@lru_cache(maxsize=4096)
+def edge_mistake(name: str) -> str | None:
+    if advice := _EDGE_NAMES.get(name.lower()):
+        return f"{name!r} is not an attribute of this edge; {advice}"
+    if name != "height" and (close := _near(name, EDGE_ATTRIBUTES + FORMAT_ATTRIBUTES)):
+        return f"{name!r} is not an attribute of an edge; did you mean {close!r}?"
+    return None
+
+
+def graph_mistake(name: str) -> str | None:
+    if name.lower() in ("dt", "timestep", "time_step", "dt_ms", "step_ms", "resolution"):
+        return f"{name!r} is not an attribute of the graph; use dt, in ms"
+    return None

@@ -1,0 +1,20 @@
+"""The models that a graph can name."""
+
+from __future__ import annotations
+
+from typing import TypeVar
+
+from neurocomp.errors import InputError
+from neurocomp.models.base import Model
+
+MODELS: dict[str, type[Model]] = {}
+ModelClass = TypeVar("ModelClass", bound=type[Model])
+
+
+def register(model: ModelClass) -> ModelClass:
+    """Makes `model=<its name>` valid in graphs. Running the same definition again replaces it."""
+    taken = MODELS.get(model.name, model)
+    if taken.__module__ != model.__module__:
+        raise InputError(f"the model name {model.name!r} is taken by {taken.__module__}")
+    MODELS[model.name] = model
+    return model
