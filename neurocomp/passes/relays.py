@@ -1,0 +1,125 @@
+"""Carries spikes further than a synapse reaches, exactly, through relay neurons."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from neurocomp.arrays import Array
+from neurocomp.chips import Chip
+from neurocomp.errors import FitError
+from neurocomp.ir.circuit import Circuit, Group
+from neurocomp.ir.projection import Projection, WeightFormat
+from neurocomp.ir.weights import Sparse
+from neurocomp.models.loihi import LoihiLif
+
+_FORGETFUL = {"du": 4095, "dv": 4095, "vth": 0}
+
+
+@dataclass
+class _Relays:
+    circuit: Circuit
+    chip: Chip
+    groups: list[Group] = field(default_factory=list)
+    projections: list[Projection] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.groups += self.circuit.populations
+
+    def add(self, source: int, members: Array, steps: int) -> int:
+        """A population that repeats `members` of `source` some steps later."""
+        origin, at = self.groups[source], len(self.groups)
+        name = f"relay {at - len(self.circuit.populations) + 1}"
+        if origin.neurons is None:
+            original, earlier = origin.echo or (source, 0)
+            echo = (original, earlier + steps)
+            self.groups.append(replace(origin, name=name, role="spikes", trains=None, echo=echo))
+            return at
+        neurons = LoihiLif(_FORGETFUL, (len(members),), self.circuit.dt).lower(self.chip.arithmetic)
+        self.groups.append(
+            Group(name, "loihi_lif", len(members), "neurons", neurons, lag=origin.lag)
+        )
+        stored = WeightFormat("excitatory", bits=self.chip.arithmetic.weight_bits)
+        ones = np.full(len(members), stored.grain, np.int16)
+        wires = Sparse.from_sorted(
+            ones, np.arange(len(members)), members, (len(members), origin.size)
+        )
+        self.projections.append(
+            Projection(f"{origin.name} → {name}", source, at, "input", wires, steps, stored)
+        )
+        return at
+
+    def finish(self) -> Circuit:
+        return replace(
+            self.circuit, populations=tuple(self.groups), projections=tuple(self.projections)
+        )
+
+
+def relay_long_delays(circuit: Circuit, chip: Chip) -> Circuit:
+    """Neurons pass a spike down a chain of relays; the host simply sends its own later."""
+    longest = chip.core.longest_delay_steps
+    relays, hop = _Relays(circuit, chip), longest - circuit.lag
+    for projection in circuit.projections:
+        travel = circuit.chip_delay(projection)
+        if projection.format is None or np.max(travel) <= longest:
+            relays.projections.append(projection)
+            continue
+        source = circuit.populations[projection.source]
+        if source.graded or hop < 1:
+            why = "graded spikes cannot be relayed" if source.graded else "retiming leaves no room"
+            raise FitError(
+                f"edge {projection.name} takes {np.max(travel)} steps on the chip, but "
+                f"{chip.name} delays by at most {longest}, and {why}; shorten the delay"
+            )
+        hops = np.maximum(-((longest - np.asarray(travel)) // hop), 0)
+        at, held = projection.source, np.arange(source.size)
+        for count in range(hops.max() + 1):
+            if count:
+                needed = _sources(_where(projection, hops >= count)) if source.neurons else held
+                at, held = relays.add(at, np.searchsorted(held, needed), hop), needed
+            if (hops == count).any():
+                part = _from(_where(projection, hops == count), at, held)
+                relays.projections.append(replace(part, delay=part.delay - count * hop))
+    return relays.finish()
+
+
+def relay_fan_out(circuit: Circuit, chip: Chip, population: int, ways: int) -> Circuit | None:
+    """Shares a population's targets among `ways` relays; None unless that is exact."""
+    outgoing = [p for p in circuit.projections if p.source == population]
+    source = circuit.populations[population]
+    if source.graded or any(projection.shortest_delay < 2 for projection in outgoing):
+        return None
+    relays = _Relays(circuit, chip)
+    relays.projections += [p for p in circuit.projections if p.source != population]
+    for shares in zip(*(_shares(projection, ways) for projection in outgoing), strict=True):
+        at = relays.add(population, np.arange(source.size), steps=1)
+        relays.projections += [replace(p, source=at, delay=p.delay - 1) for p in shares]
+    return relays.finish()
+
+
+def _shares(projection: Projection, ways: int) -> Iterator[Projection]:
+    listed = projection.weights.to_sparse()
+    reached, rank = np.unique(listed.targets, return_inverse=True)
+    for way in range(ways):
+        yield replace(projection, weights=listed).select(rank * ways // max(len(reached), 1) == way)
+
+
+def _where(projection: Projection, kept: Array) -> Projection:
+    return projection.select(kept) if kept.ndim else projection
+
+
+def _sources(projection: Projection) -> Array:
+    weights = projection.weights
+    if isinstance(weights, Sparse) and weights.values.size:
+        return np.flatnonzero(np.diff(weights.starts))
+    return np.arange(weights.shape[1])
+
+
+def _from(projection: Projection, relay: int, held: Array) -> Projection:
+    """The same synapses, leaving from a population that holds only the sources `held`."""
+    weights = projection.weights
+    if isinstance(weights, Sparse):
+        weights = replace(weights, starts=np.append(weights.starts[held], weights.starts[-1]))
+    return replace(projection, source=relay, weights=weights)
