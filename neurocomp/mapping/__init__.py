@@ -1,0 +1,1 @@
+"""From a `Circuit` to cores on a mesh."""

@@ -1,0 +1,220 @@
+"""Checks a mapping against its chip's limits by plain counting.
+
+It shares no code with the mapper, on purpose: each is the other's test.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from neurocomp.arrays import Array
+from neurocomp.errors import Problems, VerificationError
+from neurocomp.ir.projection import Projection
+from neurocomp.ir.weights import Kernel
+from neurocomp.mapping.layout import Mapping
+
+_SYNAPSES_AT_ONCE = 2**22
+
+
+def check_mapping(mapping: Mapping) -> dict[str, Array]:
+    """Each core's use of each resource, by the name of its limit; raises if any is exceeded."""
+    _check_structure(mapping)
+    use = _Census(mapping).count()
+    problems = Problems(VerificationError)
+    for name, used in use.items():
+        if (limit := getattr(mapping.chip.core, name)) and used.max(initial=0) > limit:
+            problems.add(f"core {used.argmax()} uses {used.max():,} {name}; the limit is {limit:,}")
+    problems.raise_any()
+    return use
+
+
+def _check_structure(mapping: Mapping) -> None:
+    circuit, sites, core = mapping.circuit, mapping.sites, mapping.core
+    on_chip = np.repeat(
+        [g.neurons is not None for g in circuit.populations], np.diff(circuit.starts)
+    )
+    if not (
+        core.shape == on_chip.shape
+        and core.dtype == np.int32
+        and sites.ndim == 2
+        and sites.shape[1] == 3
+        and sites.dtype.kind == "i"
+        and (core[~on_chip] == -1).all()
+        and np.array_equal(np.unique(core[on_chip]), np.arange(len(sites)))
+    ):
+        raise VerificationError("each neuron needs a core, and each core a neuron")
+    if len(sites) and not (
+        len(np.unique(sites, axis=0)) == len(sites)
+        and sites.min() >= 0
+        and sites[:, 2].max() < mapping.chip.mesh.cores_per_tile
+        and sites[:, :2].max() < 2**13
+    ):
+        raise VerificationError("each core needs a site of its own on the mesh")
+    held = np.bincount(core[on_chip], minlength=len(sites))
+    if not all(0 <= number < len(held) and held[number] == 1 for number in mapping.sharing):
+        raise VerificationError("a core that shares axons must hold a single neuron")
+    if len(mapping.storage) != len(circuit.synaptic):
+        raise VerificationError("each projection needs a kind of storage")
+    for projection, storage in zip(circuit.synaptic, mapping.storage, strict=True):
+        travel = circuit.chip_delay(projection)
+        if np.min(travel) < 1 or np.max(travel) > mapping.chip.core.longest_delay_steps:
+            raise VerificationError(f"projection {projection.name} has a delay out of reach")
+        if storage == "kernel" and not isinstance(projection.weights, Kernel):
+            raise VerificationError(f"projection {projection.name} has no kernel to share")
+
+
+def _stored_bits(synapses: Any, bits_each: Any) -> Any:
+    def block(n: Any) -> Any:
+        return np.ceil((n * bits_each + 10) / 64) * 64 * (n > 0)
+
+    blocks, rest = np.divmod(synapses, 64)
+    return blocks * block(64) + block(rest)
+
+
+def _index_width(neurons: Any) -> Any:
+    return np.where(neurons > 1, np.maximum(np.ceil(np.log2(np.maximum(neurons, 1))), 6), 0)
+
+
+class _Census:
+    def __init__(self, mapping: Mapping) -> None:
+        self.mapping, self.circuit, self.cores = mapping, mapping.circuit, mapping.n_cores
+        self.totals: dict[str, Array] = defaultdict(lambda: np.zeros(self.cores))
+        self.longest = np.ones(self.cores)
+        self.settings: dict[str, set[tuple[int, Hashable]]] = defaultdict(set)
+        self.axons = [np.zeros(0, np.int64)]  # As source element * cores + target core.
+        self.shared: dict[int, dict[int, list[Hashable]]] = {
+            n: defaultdict(list) for n in mapping.sharing
+        }
+
+    def count(self) -> dict[str, Array]:
+        for population in self.circuit.on_chip:
+            self._neurons(population)
+        for number, projection in enumerate(self.circuit.synaptic):
+            if self.mapping.storage[number] == "kernel":
+                self._kernel(projection)
+            else:
+                self._matrix(number, projection)
+        totals = self.totals
+        sources, targets = np.divmod(np.unique(np.concatenate(self.axons)), max(self.cores, 1))
+        self._add("input_axons", targets)
+        senders = self.mapping.core[sources]
+        self._add("output_axons", senders[senders >= 0])
+        for core, inputs in self.shared.items():
+            distinct = {frozenset(synapses) for synapses in inputs.values()}
+            totals["input_axons"][core] = len(distinct)
+            totals["synapse_memory_bits"][core] = sum(64 * len(synapses) for synapses in distinct)
+        slots = np.array([8, 16, 32, 64, 128])[np.searchsorted([7, 15, 31, 63], self.longest)]
+        totals["delay_accumulators"] = totals["compartments"] * slots
+        totals["total_memory_bits"] += totals["synapse_memory_bits"]
+        for name in ("neuron_profiles", "thresholds", "synapse_formats"):
+            self._add(name, np.array([core for core, _ in self.settings[name]], int))
+        return {name: used.astype(np.int64) for name, used in totals.items()}
+
+    def _add(self, name: str, cores: Array, amounts: Any = 1) -> None:
+        self.totals[name] += np.bincount(cores, np.broadcast_to(amounts, cores.shape), self.cores)
+
+    def _cores_of(self, population: int) -> Array:
+        return self.mapping.core[self.circuit.span(population)]
+
+    def _neurons(self, population: int) -> None:
+        neurons, cores = self.circuit.on_chip[population], self._cores_of(population)
+        self._add("compartments", cores, neurons.compartments)
+        varying = {name for name, values in neurons.registers.items() if values.size > 1}
+        words = len(neurons.initial) + len(varying - set(neurons.profile + neurons.threshold))
+        self._add("total_memory_bits", cores, 24 * words)
+        self._add(
+            "total_memory_bits", np.unique(cores), sum(32 * t.size for t in neurons.tables.values())
+        )
+        for limit, names in (
+            ("neuron_profiles", neurons.profile),
+            ("thresholds", neurons.threshold),
+        ):
+            held = cores if varying & set(names) else np.unique(cores)
+            rows = np.column_stack(
+                np.broadcast_arrays(held, *(neurons.registers[n] for n in names))
+            )
+            distinct = np.unique(rows, axis=0).tolist() if names else []
+            self.settings[limit] |= {(core, (names, *values)) for core, *values in distinct}
+
+    def _entry(self, projection: Projection) -> int:
+        longest = np.max(self.circuit.chip_delay(projection))
+        return (projection.format.bits if projection.format else 0) + int(np.ceil(np.log2(longest)))
+
+    def _matrix(self, number: int, projection: Projection) -> None:
+        listed, cores = projection.weights.to_sparse(), self._cores_of(projection.target)
+        held = np.bincount(cores, minlength=self.cores)
+        travel = np.broadcast_to(self.circuit.chip_delay(projection), listed.values.shape)
+        first_element = self.circuit.starts[projection.source]
+        cuts = np.unique(
+            [
+                0,
+                *np.searchsorted(listed.starts, np.arange(0, len(travel), _SYNAPSES_AT_ONCE)),
+                listed.shape[1],
+            ]
+        )
+        for low, high in zip(cuts[:-1], cuts[1:], strict=True):
+            part = slice(listed.starts[low], listed.starts[high])
+            real = listed.values[part] != 0
+            sources = np.repeat(
+                np.arange(low, high) + first_element, np.diff(listed.starts[low : high + 1])
+            )[real]
+            targets = cores[listed.targets[part]][real]
+            rows, synapses = np.unique(sources * self.cores + targets, return_counts=True)
+            at = rows % self.cores
+            if self.mapping.storage[number] == "dense":
+                bits = _stored_bits(held[at], self._entry(projection))
+            else:
+                bits = _stored_bits(synapses, self._entry(projection) + _index_width(held[at]))
+            self._add("synapse_memory_bits", at, bits)
+            self.axons.append(rows)
+            self.settings["synapse_formats"] |= {
+                (c, projection.format) for c in np.unique(at).tolist()
+            }
+            delays = travel[part][real]
+            np.maximum.at(self.longest, targets[delays > 7], delays[delays > 7])
+            if self.shared:
+                table = np.column_stack([targets, sources, listed.values[part][real], delays])
+                for core, source, *synapse in table[
+                    np.isin(targets, self.mapping.sharing)
+                ].tolist():
+                    self.shared[core][source].append((number, *synapse))
+
+    def _kernel(self, projection: Projection) -> None:
+        """One axon serves all channels of a source position; axons with equal taps share rows."""
+        kernel = projection.weights
+        assert isinstance(kernel, Kernel)
+        cores = self._cores_of(projection.target).reshape(len(kernel.values), -1)
+        senders = self._cores_of(projection.source).reshape(kernel.source_shape[0], -1)
+        taps = list(kernel.taps())
+        for core in np.unique(cores).tolist():
+            here = cores == core
+            channels, positions = here.any(axis=1), here.any(axis=0)
+            if here.sum() != channels.sum() * positions.sum():
+                raise VerificationError(
+                    f"core {core} holds different channels at different positions"
+                )
+            used = np.zeros((senders.shape[1], len(taps)), bool)
+            for tap, (_, _, targets, sources) in enumerate(taps):
+                used[sources[positions[targets]], tap] = True
+            read = np.flatnonzero(used.any(axis=1))
+            per_group = channels.reshape(kernel.groups, -1).sum(axis=1)
+            if self.mapping.chip.core.kernel_sharing == "whole":
+                bits = _stored_bits(per_group * len(taps), self._entry(projection))
+            else:
+                lengths = np.outer(np.unique(used[read], axis=0).sum(axis=1), per_group)
+                bits = _stored_bits(lengths, self._entry(projection) + _index_width(here.sum()))
+            self.totals["synapse_memory_bits"][core] += kernel.values.shape[1] * bits.sum()
+            self.totals["input_axons"][core] += len(read)
+            self.settings["synapse_formats"].add((core, projection.format))
+            if projection.source in self.circuit.on_chip:
+                self._add(
+                    "output_axons", np.unique(senders[:, read] + read * self.cores) % self.cores, 2
+                )
+        fed = kernel.with_values(np.abs(kernel.values)).apply(np.ones((1, kernel.shape[1])))[0] > 0
+        np.maximum.at(
+            self.longest, np.unique(cores.ravel()[fed]), self.circuit.chip_delay(projection)
+        )

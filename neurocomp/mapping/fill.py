@@ -1,0 +1,151 @@
+"""The capacity model: walks neurons in a given order, starting a new core at each limit."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from neurocomp.arrays import Array
+from neurocomp.jit import helper, kernel
+from neurocomp.mapping import resources as r
+
+NEURON = np.dtype(
+    [(name, np.int32) for name in ("population", "delay_slots", "profile", "threshold")]
+    + [(name, np.float64) for name in ("output_axons", "neuron_time", "synapse_time")]
+)
+# Fields from `core` on describe the core being filled, and hold only while `core` is its number.
+POPULATION = np.dtype(
+    [(name, np.int64) for name in ("compartments", "state_bits", "table_bits", "first", "last")]
+    + [(name, np.int64) for name in ("core", "neurons")]
+)
+PROJECTION = np.dtype(
+    [(name, np.int64) for name in ("entry_bits", "dense", "format", "rows", "bits")]
+)
+# A row is the synapses that one source has, in one projection, on one core.
+ROW = np.dtype([(name, np.int32) for name in ("source", "projection", "core", "synapses")])
+
+
+def row_bits(synapses: Any, entry_bits: Any) -> Any:
+    """Blocks of up to 64 synapses, each with 10 bits of header, in whole 64-bit words."""
+    rest = synapses % 64
+    return 64 * (synapses // 64 * (entry_bits + 1) + (rest > 0) * ((rest * entry_bits + 73) // 64))
+
+
+def index_bits(neurons: int) -> int:
+    bits = 6 if neurons > 1 else 0
+    while neurons > 1 << bits:
+        bits += 1
+    return bits
+
+
+_row_bits, _index_bits = helper(row_bits), helper(index_bits)
+
+
+@helper
+def _is_new(seen: Any, item: int, core: int) -> bool:
+    """Marks an item as present on the core. Negative items stand for none."""
+    new: bool = item >= 0 and seen[item] != core
+    if new:
+        seen[item] = core
+    return new
+
+
+@helper
+def _synapse_bits(
+    population: Any, projections: Any, rows: Any, own: Any, touched: Any, marks: Any, use: Any
+) -> None:
+    """Adds one neuron's synapses. `touched[0]` counts the core's rows, which follow it."""
+    core, width = population.core, _index_bits(population.neurons)
+    widened = population.neurons > 1 and width != _index_bits(population.neurons - 1)
+    for at in range(population.first, population.last):
+        projection = projections[at]
+        if population.neurons == 1:
+            projection.rows = projection.bits = 0
+        use[r.SYNAPSE_BITS] -= projection.bits
+        if widened:
+            projection.bits = 0
+    for at in range(1, 1 + touched[0] * widened):
+        row = rows[touched[at]]
+        if population.first <= row.projection < population.last:
+            projection = projections[row.projection]
+            projection.bits += _row_bits(row.synapses, projection.entry_bits + width)
+    axons = 0
+    for at in own:
+        row = rows[at]
+        projection = projections[row.projection]
+        if row.core != core:
+            row.core, row.synapses = core, 0
+            projection.rows += 1
+            touched[0] += 1
+            touched[touched[0]] = at
+            axons += _is_new(marks[0], row.source, core)
+        entry = projection.entry_bits + width
+        projection.bits += _row_bits(row.synapses + 1, entry) - _row_bits(row.synapses, entry)
+        row.synapses += 1
+    use[r.INPUT_AXONS] += axons
+    for at in range(population.first, population.last):
+        projection = projections[at]
+        if projection.dense:
+            projection.bits = projection.rows * _row_bits(population.neurons, projection.entry_bits)
+        use[r.SYNAPSE_BITS] += projection.bits
+        if projection.rows:
+            use[r.FORMATS] += _is_new(marks[3], projection.format, core)
+
+
+@kernel
+def fill_cores(
+    order: Array,
+    breaks: Array,
+    limits: Array,
+    neurons: Array,
+    populations: Array,
+    projections: Array,
+    rows: Array,
+    starts: Array,
+    rows_of: Array,
+    marks: Array,
+    touched: Array,
+    use: Array,
+    assigned: Array,
+    usage: Array,
+) -> int:
+    """Fills `assigned` and `usage`, and returns the number of cores.
+
+    A neuron's rows are `rows_of[starts[n]:starts[n + 1]]`. One that is too large for any core
+    gets one of its own. `marks` says on which core each source, profile, threshold and format
+    was last seen.
+    """
+    core, position, held, slots, state_bits, full = -1, 0, 0, 0, 0, True
+    while position < len(order):
+        if full or (breaks[position] and held):
+            core, held, slots, state_bits, touched[0] = core + 1, 0, 0, 0, 0
+            for resource in range(r.RESOURCES):
+                use[resource] = 0
+        element = order[position]
+        neuron = neurons[element]
+        population = populations[neuron.population]
+        if population.core != core:
+            population.core, population.neurons = core, 0
+            state_bits += population.table_bits
+        population.neurons += 1
+        own = rows_of[starts[element] : starts[element + 1]]
+        _synapse_bits(population, projections, rows, own, touched, marks, use)
+        slots, state_bits = max(slots, neuron.delay_slots), state_bits + population.state_bits
+        use[r.COMPARTMENTS] += population.compartments
+        use[r.ACCUMULATORS] = use[r.COMPARTMENTS] * slots
+        use[r.TOTAL_BITS] = use[r.SYNAPSE_BITS] + state_bits
+        use[r.PROFILES] += _is_new(marks[1], neuron.profile, core)
+        use[r.THRESHOLDS] += _is_new(marks[2], neuron.threshold, core)
+        use[r.OUTPUT_AXONS] += neuron.output_axons
+        use[r.NEURON_TIME] += neuron.neuron_time
+        use[r.SYNAPSE_TIME] += neuron.synapse_time
+        full = False
+        for resource in range(r.RESOURCES):
+            full |= use[resource] > limits[resource]
+        if not (full and held):
+            for resource in range(r.RESOURCES):
+                usage[core, resource] = use[resource]
+            assigned[position] = core
+            position, held = position + 1, held + 1
+    return core + 1

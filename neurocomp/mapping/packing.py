@@ -1,0 +1,193 @@
+"""Turns a proposed order of neurons into cores that respect every limit at once."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from neurocomp.arrays import Array
+from neurocomp.errors import FitError
+from neurocomp.ir.weights import Kernel, Volume
+from neurocomp.mapping import resources as r
+from neurocomp.mapping.boxes import BoxCutter, readers
+from neurocomp.mapping.demand import Demand
+from neurocomp.mapping.traffic import Traffic
+
+_ROUNDS = 60
+_MERGE_CANDIDATES = 4096
+_OUT_OF_PACKING = np.isin(np.arange(r.RESOURCES), (r.OUTPUT_AXONS, r.NEURON_TIME, r.SYNAPSE_TIME))
+
+
+class Proposal(NamedTuple):
+    """The loose neurons in order, with `breaks` where a new core should start."""
+
+    order: Array
+    breaks: Array
+
+    @classmethod
+    def of(cls, order: Array) -> Proposal:
+        return cls(order, np.zeros(len(order), bool))
+
+
+@dataclass(frozen=True, eq=False)
+class Packing:
+    core: Array
+    usage: Array
+    sharing: tuple[int, ...]
+    traffic: Traffic
+
+    @property
+    def n_cores(self) -> int:
+        return len(self.usage)
+
+
+class FanOutError(FitError):
+    """One neuron reaches more cores than a core has output axons."""
+
+    population: int
+    ways: int
+
+
+class Packer:
+    def __init__(self, demand: Demand) -> None:
+        self.demand = demand
+        self.cutters = {at: BoxCutter(demand, at) for at in sorted(demand.volumes, reverse=True)}
+
+    def pack(
+        self,
+        proposal: Proposal,
+        time_cap: float = np.inf,
+        core_price: float = np.inf,
+        in_order: bool = False,
+    ) -> Packing:
+        """A neuron's output axons depend on where its targets go, so this repeats until they fit."""
+        demand, limits = self.demand, r.limits_of(self.demand.chip.core, time_cap)
+        expected = demand.neurons["output_axons"]
+        expected[:] = 0
+        sent = {at: np.zeros(volume[1:]) for at, volume in demand.volumes.items()}
+        for attempt in range(_ROUNDS):
+            core = np.full(len(expected), -1, np.int32)
+            core[proposal.order], usage = demand.fill(*proposal, limits)
+            sharing = self._share_axons(core, usage, limits)
+            boxes: dict[int, Volume] = {}
+            for at, cutter in self.cutters.items():
+                sent[at] = np.maximum(sent[at], self._position_slots(at, boxes))
+                boxes[at], assigned, own = cutter.cut(limits, sent[at], core_price, in_order)
+                core[cutter.span], usage = assigned + len(usage), np.concatenate([usage, own])
+            traffic = Traffic.of(demand.circuit, demand.storage, core)
+            actual = _matrix_destinations(traffic)
+            usage[:, r.OUTPUT_AXONS] = np.bincount(core + 1, actual, len(usage) + 1)[1:]
+            for at, cutter in self.cutters.items():
+                slots = self._position_slots(at, boxes)
+                sent[at] = np.maximum(sent[at], slots)
+                # Each box is counted once at each of its positions, through its first channel.
+                first_channels = core[cutter.span].reshape(cutter.volume)[:: boxes[at][0]]
+                np.add.at(
+                    usage[:, r.OUTPUT_AXONS],
+                    first_channels,
+                    np.broadcast_to(slots, first_channels.shape),
+                )
+            if (usage[:, r.OUTPUT_AXONS] <= limits[r.OUTPUT_AXONS]).all():
+                packing = Packing(core, usage, sharing, traffic)
+                return (
+                    self._merge(packing, limits)
+                    if self.cutters or proposal.breaks.any()
+                    else packing
+                )
+            self._require_fan_out(actual * (core >= 0), limits[r.OUTPUT_AXONS])
+            expected[:] = np.maximum(
+                expected, np.minimum(actual * 1.01**attempt**1.5, limits[r.OUTPUT_AXONS])
+            )
+        raise FitError("no packing was found within the limit on output axons; use less fan-out")
+
+    def _position_slots(self, source: int, boxes: dict[int, Volume]) -> Array:
+        slots = np.zeros(self.demand.volumes[source][1:])
+        for p in self.demand.kernels:
+            if p.source == source and p.target in boxes and isinstance(p.weights, Kernel):
+                slots += r.SLOTS_OF_A_SHARED_AXON * readers(p.weights, boxes[p.target])
+        return slots
+
+    def _require_fan_out(self, destinations: Array, limit: float) -> None:
+        if (most := destinations.max()) > limit:
+            population = self.demand.population_of(int(destinations.argmax()))
+            error = FanOutError(
+                f"node {self.demand.circuit.populations[population].name!r}: a neuron reaches "
+                f"{most:,.0f} cores, but a core has {limit:,.0f} output axons; "
+                "a delay of 2 steps on its outgoing edges leaves time for relays"
+            )
+            error.population, error.ways = population, int(np.ceil(1.25 * most / limit))
+            raise error
+
+    def _share_axons(self, core: Array, usage: Array, limits: Array) -> tuple[int, ...]:
+        """A neuron with too many inputs has a core to itself, where equal ones share an axon."""
+        hard = np.where(_OUT_OF_PACKING, np.inf, limits)
+        crowded = np.flatnonzero((usage > hard).any(axis=1))
+        for element in np.flatnonzero(np.isin(core, crowded)):
+            use = usage[core[element]]
+            axons, bits = self._equal_inputs(int(element))
+            use[r.TOTAL_BITS] += bits - use[r.SYNAPSE_BITS]
+            use[r.INPUT_AXONS], use[r.SYNAPSE_BITS] = axons, bits
+            if why := r.exceeded(use, hard):
+                name = self.demand.circuit.populations[self.demand.population_of(int(element))].name
+                raise FitError(
+                    f"node {name!r}: one neuron alone needs {why}, even with axons shared; "
+                    "give it fewer inputs, weight formats or delays"
+                )
+        return tuple(crowded.tolist())
+
+    def _equal_inputs(self, element: int) -> tuple[int, int]:
+        circuit, population = self.demand.circuit, self.demand.population_of(element)
+        synapses: dict[int, list[tuple[int, int, int]]] = {}
+        for number, (projection, _) in enumerate(self.demand.matrices):
+            if projection.target == population:
+                for delay, weights in projection.by_delay():
+                    row = weights.row(element - circuit.starts[population])
+                    sources = np.flatnonzero(row)
+                    elements = (sources + circuit.starts[projection.source]).tolist()
+                    for source, weight in zip(elements, row[sources].tolist(), strict=True):
+                        synapses.setdefault(source, []).append((number, delay, weight))
+        distinct = {tuple(own) for own in synapses.values()}
+        return len(distinct), 64 * sum(map(len, distinct))
+
+    def _merge(self, packing: Packing, limits: Array) -> Packing:
+        """Lets part-filled cores of different populations share one. Their use at most adds up."""
+        demand, usage, on_chip = self.demand, packing.usage.copy(), packing.core >= 0
+        pairs = np.unique(
+            packing.core[on_chip] * np.int64(2**32) + demand.neurons["population"][on_chip]
+        )
+        held: list[set[int]] = [set() for _ in usage]
+        for pair in pairs.tolist():
+            held[pair >> 32].add(pair & 2**32 - 1)
+        fullness = (usage / limits).max(axis=1)
+        emptiest = np.argsort(fullness, kind="stable")[:_MERGE_CANDIDATES]
+        open_cores = [int(core) for core in emptiest[::-1] if core not in packing.sharing]
+        into, kept = np.arange(len(usage)), list[int]()
+        for core in open_cores:
+            joined = usage[kept] + usage[core]
+            slots = usage[[*kept, core], r.ACCUMULATORS] / usage[[*kept, core], r.COMPARTMENTS]
+            joined[:, r.ACCUMULATORS] = joined[:, r.COMPARTMENTS] * np.maximum(
+                slots[:-1], slots[-1]
+            )
+            fitting = np.flatnonzero((joined <= limits).all(axis=1))
+            at = next((at for at in fitting if held[kept[at]].isdisjoint(held[core])), None)
+            if at is None:
+                kept.append(core)
+            else:
+                into[core], usage[kept[at]] = kept[at], joined[at]
+                held[kept[at]] |= held[core]
+        remaining, renumbered = np.unique(into, return_inverse=True)
+        if len(remaining) == len(usage):
+            return packing
+        cores = np.where(on_chip, renumbered[packing.core], -1).astype(np.int32)
+        sharing = tuple(renumbered[list(packing.sharing)].tolist())
+        return Packing(
+            cores, usage[remaining], sharing, Traffic.of(demand.circuit, demand.storage, cores)
+        )
+
+
+def _matrix_destinations(traffic: Traffic) -> Array:
+    """Per element, the cores that it reaches other than through a shared kernel."""
+    # Kernels sort last among a core's channels, so they carry the message only when alone.
+    return np.asarray(traffic.messages @ (traffic.storage != 2).astype(np.int64), float)

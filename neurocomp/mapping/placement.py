@@ -1,0 +1,174 @@
+"""Places cores on the mesh: fewest rate-weighted hops, then the least load on any one link."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from neurocomp.arrays import Array
+from neurocomp.chips.schema import Mesh
+from neurocomp.jit import helper, kernel
+from neurocomp.mapping.mesh import Routes
+
+_MOVES_PER_CORE = 3000
+_EFFORT = 6e7  # Flows looked at, in all.
+
+
+def compact_sites(cores: int, mesh: Mesh) -> Array:
+    """Sites on as few tiles and chips as hold the cores, in an order that keeps neighbours near.
+
+    Every further tile lengthens the barrier, so placement only exchanges among these.
+    """
+    tiles, per_chip = math.ceil(cores / mesh.cores_per_tile), mesh.width_tiles * mesh.height_tiles
+    chips = math.ceil(tiles / per_chip)
+    if chips <= 1:
+        height = min(
+            mesh.height_tiles, max(math.isqrt(tiles), math.ceil(tiles / mesh.width_tiles), 1)
+        )
+        grid = _snake(tiles, height)
+    else:
+        corners = _snake(chips, math.isqrt(chips)) * (mesh.width_tiles, mesh.height_tiles)
+        grid = (corners[:, None] + _snake(per_chip, mesh.height_tiles)).reshape(-1, 2)[:tiles]
+    places = np.arange(tiles * mesh.cores_per_tile)
+    return np.column_stack([grid[places // mesh.cores_per_tile], places % mesh.cores_per_tile])
+
+
+def _snake(count: int, height: int) -> Array:
+    x, y = np.divmod(np.arange(count), height)
+    return np.column_stack([x, np.where(x % 2, height - 1 - y, y)])
+
+
+def place(
+    cores: int, mesh: Mesh, source: Array, target: Array, rate: Array, link_weight: float, seed: int
+) -> Array:
+    """A site per core. Flows run from `source` to `target` cores at `rate` messages a step."""
+    sites = compact_sites(cores, mesh)
+    between = (source >= 0) & (source != target) & (rate > 0)
+    if cores <= mesh.cores_per_tile or not between.any():
+        return sites[:cores]
+    flows = sparse.coo_array((rate[between], (source[between], target[between])), (cores, cores))
+    flows.sum_duplicates()
+    ends = np.concatenate([flows.row, flows.col]).astype(np.int64)
+    by_core = np.argsort(ends, kind="stable")
+    graph = (
+        np.column_stack([flows.row, flows.col]).astype(np.int64),
+        flows.data / flows.data.mean(),
+        np.searchsorted(ends[by_core], np.arange(len(sites) + 1)),
+        by_core % flows.nnz,
+    )
+    width, degree = sites[:, 0].max() + 1, 2 * flows.nnz / cores
+    first_site = np.full((sites[:, 1].max() + 1, width), -1)
+    first_site[sites[:, 1], sites[:, 0]] = np.arange(len(sites)) - sites[:, 2]
+
+    def link_loads(site_of: Array) -> Array:
+        return np.asarray(graph[1] @ Routes(sites[site_of], flows.row, flows.col).links)
+
+    def score(site_of: Array) -> float:
+        loads = link_loads(site_of)
+        return float(loads.sum() + link_weight * loads.max() * math.sqrt(len(sites)))
+
+    def annealed(start: Array, heat: float, crowding: float, effort: float) -> Array:
+        site_of = start.copy()
+        moves = int(min(_MOVES_PER_CORE * cores * effort, _EFFORT * effort / degree))
+        _anneal(
+            *(
+                *graph,
+                sites.astype(np.int64),
+                first_site,
+                site_of,
+                np.argsort(site_of),
+                link_loads(site_of),
+            ),
+            *(
+                mesh.cores_per_tile,
+                cores,
+                moves,
+                heat * degree,
+                crowding,
+                np.array([seed % 2**62 + 1], np.uint64),
+            ),
+        )
+        return site_of
+
+    start = np.arange(len(sites))
+    tried = [start, annealed(start, 0.03, 0.0, 0.5), annealed(start, 0.5, 0.0, 1.0)]
+    best = min(tried, key=score)
+    if (busiest := link_loads(best).max()) > 0 and flows.nnz < 2**17:
+        tried.append(annealed(best, 0.02, link_weight / busiest**3, 0.1))
+    return np.asarray(sites[min(tried, key=score)[:cores]])
+
+
+@helper
+def _random(state: Any, below: int) -> int:
+    state[0] = state[0] * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+    return int(np.int64(state[0] >> np.uint64(33)) % below)
+
+
+@helper
+def _reroute(a: Any, b: Any, rate: float, loads: Any, width: int, crowding: float) -> float:
+    """Adds a flow's rate along its route; returns the change in cost."""
+    x, y = a[0], a[1]
+    change: float = rate * (abs(b[0] - x) + abs(b[1] - y))
+    while crowding and (x != b[0] or y != b[1]):
+        direction = int(b[0] < x) if x != b[0] else 2 + (b[1] < y)
+        link = (y * width + x) * 4 + direction
+        change += crowding * ((loads[link] + rate) ** 4 - loads[link] ** 4)
+        loads[link] += rate
+        x, y = x + (direction == 0) - (direction == 1), y + (direction == 2) - (direction == 3)
+    return change
+
+
+@kernel
+def _anneal(
+    ends: Array,
+    rates: Array,
+    starts: Array,
+    flows_of: Array,
+    sites: Array,
+    first_site: Array,
+    site_of: Array,
+    core_at: Array,
+    loads: Array,
+    per_tile: int,
+    cores: int,
+    moves: int,
+    heat: float,
+    crowding: float,
+    state: Array,
+) -> None:
+    """Exchanges a core with one beside itself or beside a partner. Spare sites hold idle cores."""
+    height, width = first_site.shape
+    for move in range(moves):
+        a = near = _random(state, cores)
+        if starts[a + 1] > starts[a] and _random(state, 2):
+            flow = flows_of[starts[a] + _random(state, starts[a + 1] - starts[a])]
+            near = ends[flow, 0] + ends[flow, 1] - a
+        x = sites[site_of[near], 0] + _random(state, 3) - 1
+        y = sites[site_of[near], 1] + _random(state, 3) - 1
+        if not (0 <= x < width and 0 <= y < height) or first_site[y, x] < 0:
+            continue
+        b = core_at[first_site[y, x] + _random(state, per_tile)]
+        allowed = -heat * (1 - move / moves) ** 2 * math.log((_random(state, 2**30) + 1) / 2**30)
+        for undoing in range(2):
+            change = 0.0
+            for sign in (-1.0, 1.0):
+                for core in (a, b):
+                    for flow in flows_of[
+                        starts[core] : starts[core + 1] * (crowding > 0 or not undoing)
+                    ]:
+                        if core == a or (ends[flow, 0] != a and ends[flow, 1] != a):
+                            here, there = (
+                                sites[site_of[ends[flow, 0]]],
+                                sites[site_of[ends[flow, 1]]],
+                            )
+                            change += _reroute(
+                                here, there, sign * rates[flow], loads, width, crowding
+                            )
+                if sign < 0:
+                    site_of[a], site_of[b] = site_of[b], site_of[a]
+                    core_at[site_of[a]], core_at[site_of[b]] = a, b
+            if change <= allowed or a == b:
+                break

@@ -1,0 +1,160 @@
+"""Tries several packings, keeps the best for the objective, and places it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeAlias, get_args
+
+import numpy as np
+
+from neurocomp.arrays import Array
+from neurocomp.chips import Chip, load_chip
+from neurocomp.errors import FitError
+from neurocomp.ir.circuit import Circuit
+from neurocomp.mapping import resources as r
+from neurocomp.mapping.demand import Demand
+from neurocomp.mapping.layout import Mapping, chips_for
+from neurocomp.mapping.loads import CoreLoads, barrier_ns
+from neurocomp.mapping.packing import Packer, Packing, Proposal
+from neurocomp.mapping.placement import compact_sites, place
+from neurocomp.mapping.proposals import Structure, by_settings
+
+Objective: TypeAlias = Literal["energy", "latency", "cores", "in_order"]
+OBJECTIVES: tuple[Objective, ...] = get_args(Objective)
+_SPREAD_UP_TO = 20_000_000  # Synapses; each try at spreading the work costs a packing.
+_WORTH_MORE_CORES = 0.97
+
+
+class _Candidate(NamedTuple):
+    proposal: Proposal
+    packing: Packing
+    energy_pj: float
+    latency_ns: float
+
+
+@dataclass
+class _Search:
+    demand: Demand
+    objective: Objective
+    max_cores: float
+    seed: int
+
+    def __post_init__(self) -> None:
+        self.packer, chip = Packer(self.demand), self.demand.chip
+        # A chip without public costs is still mapped for little traffic, by Loihi's.
+        self.energy = next(iter((chip.energy or load_chip("loihi1").energy).values()))
+        self.timing = chip.timing
+
+    def attempt(
+        self, proposal: Proposal, time_cap: float = np.inf, step_ns: float = np.inf
+    ) -> _Candidate:
+        """`step_ns` is the expected length of a step, which sets a core's price in messages."""
+        static_pj = self.energy.static_per_core_mw * step_ns if np.isfinite(step_ns) else np.inf
+        price = static_pj / max(self.energy.message_pj, 1e-9)
+        packing = self.packer.pack(proposal, time_cap, price, self.objective == "in_order")
+        loads = CoreLoads.of(packing.traffic, packing.core, self.demand.rates)
+        latency = 0.0
+        if self.timing:
+            sizes = np.diff(self.demand.circuit.starts)
+            passes = [g.neurons.passes if g.neurons else 0 for g in self.demand.circuit.populations]
+            per_core = np.bincount(packing.core + 1, np.repeat(passes, sizes))[1:]
+            tiles = math.ceil(packing.n_cores / self.demand.chip.mesh.cores_per_tile)
+            latency = loads.busy_ns(self.timing, per_core).max() + barrier_ns(self.timing, tiles)
+        static = self.energy.static_per_core_mw * packing.n_cores * latency
+        return _Candidate(
+            proposal, packing, static + loads.sent.sum() * self.energy.message_pj, latency
+        )
+
+    def rank(self, candidate: _Candidate) -> tuple[float, ...]:
+        cores = candidate.packing.n_cores
+        measure = {"energy": candidate.energy_pj, "latency": candidate.latency_ns}
+        return (
+            max(cores - self.max_cores, 0),
+            measure.get(self.objective, cores),
+            candidate.energy_pj,
+            cores,
+        )
+
+    def best(self) -> _Candidate:
+        plain = self.attempt(Proposal.of(self.demand.loose))
+        if self.objective == "in_order":
+            return plain
+        found = [plain, *self._reordered()] if plain.packing.n_cores > 1 else [plain]
+        best, fewest = min(found, key=self.rank), min(c.packing.n_cores for c in found)
+        if self.objective == "latency" and math.isinf(self.max_cores):
+            self.max_cores = chips_for(fewest, self.demand.chip) * self.demand.chip.mesh.cores
+            best = min(found, key=self.rank)
+        if self.objective == "cores" or not self.timing or self.demand.inputs.nnz > _SPREAD_UP_TO:
+            return best
+        return self._spread(best) if self.objective == "latency" or fewest > 1 else best
+
+    def _reordered(self) -> Iterator[_Candidate]:
+        structure = Structure(self.demand)
+        for proposal in (by_settings(self.demand), structure.by_bandwidth()):
+            if proposal:
+                yield self.attempt(proposal)
+        if not structure.can_partition:
+            return
+        needed = float(structure.shares().sum())
+        blocks = math.ceil(needed * (1 if self.objective == "cores" else 1.03))
+        for _ in range(3):
+            if not 1 < blocks < len(self.demand.loose) / 2:
+                return
+            imbalance = min(max(blocks / needed - 1.001, 0), 0.07)
+            candidate = self.attempt(structure.partition(blocks, imbalance, self.seed))
+            yield candidate
+            split = len(np.unique(candidate.packing.core[self.demand.loose])) - blocks
+            if split <= 0:
+                return
+            blocks += max(1, split // 2) if split > blocks else max(1, split // 3)
+
+    def _spread(self, best: _Candidate) -> _Candidate:
+        """Lowers a cap on each core's work for as long as that pays."""
+        proposal = Proposal.of(best.proposal.order)
+        cap = float(best.packing.usage[:, [r.NEURON_TIME, r.SYNAPSE_TIME]].max())
+        misses, shrink = 0, 0.75
+        if self.demand.kernels:
+            best = min(best, self.attempt(best.proposal, step_ns=best.latency_ns), key=self.rank)
+        for _ in range(16):
+            tried = self.attempt(proposal, cap * shrink, best.latency_ns * shrink)
+            if tried.packing.n_cores > self.max_cores:
+                misses, shrink = misses + 1, math.sqrt(shrink)
+            else:
+                cap *= shrink
+                excess, measure = self.rank(best)[:2]
+                margin = _WORTH_MORE_CORES if tried.packing.n_cores > best.packing.n_cores else 1
+                better = excess or self.rank(tried)[1] < margin * measure
+                best, misses = (tried, 0) if better else (best, misses + 1)
+            if misses == 3:
+                break
+        return best
+
+
+def map_circuit(
+    circuit: Circuit, chip: Chip, rates: Array, objective: Objective, max_cores: float, seed: int
+) -> Mapping:
+    demand = Demand(circuit, chip, rates)
+    if not circuit.on_chip:
+        return Mapping(circuit, chip, np.full(len(rates), -1, np.int32), np.zeros((0, 3), int), ())
+    packing = _Search(demand, objective, max_cores, seed).best().packing
+    if packing.n_cores > max_cores:
+        fullest = (packing.usage / r.limits_of(chip.core))[:, : len(r.LIMITS)].argmax(axis=1)
+        raise FitError(
+            f"the network needs {packing.n_cores:,} cores of {chip.name}, but only {max_cores:,.0f} are "
+            f"allowed; most run out of {r.LIMITS[np.bincount(fullest).argmax()].replace('_', ' ')}. "
+            "Allow more, or use fewer neurons, synapses or weight bits"
+        )
+    traffic = packing.traffic
+    if objective == "in_order":
+        sites = compact_sites(packing.n_cores, chip.mesh)[: packing.n_cores]
+    else:
+        # Silence in the calibration is no reason to put partners far apart.
+        flows = traffic.source, traffic.target, traffic.carried(rates + 1e-3 * rates.mean())[1]
+        sites = place(
+            packing.n_cores, chip.mesh, *flows, 4.0 if objective == "latency" else 0.5, seed
+        )
+    mapping = Mapping(circuit, chip, packing.core, sites, demand.storage, packing.sharing)
+    vars(mapping)["traffic"] = traffic  # Already worked out, and slow for a large network.
+    return mapping
