@@ -1,0 +1,1 @@
+"""From counts to energy and latency. Every figure here is an estimate."""

@@ -1,0 +1,46 @@
+"""The artificial network of the same shape, as a yardstick."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from neurocomp.cost.counts import Ledger
+
+# Arithmetic alone at 45 nm (Horowitz, ISSCC 2014): it leaves out memory, and so flatters the ANN.
+_INT8_MAC_J, _FLOAT_MAC_J = 0.23e-12, 4.6e-12
+
+
+@dataclass(frozen=True)
+class AnnBaseline:
+    """One pass through every synapse. Rates are in spikes per neuron and step, inputs included.
+
+    Below a break-even rate the spiking network is the cheaper; None means that it never is.
+    """
+
+    macs: int
+    int8_j: float
+    float_j: float
+    firing_rate: float
+    break_even_rate_int8: float | None
+    break_even_rate_float: float | None
+
+
+def ann_baseline(ledger: Ledger, breakdown: Mapping[str, float]) -> AnnBaseline:
+    assert ledger.mapping is not None
+    circuit, tally = ledger.mapping.circuit, ledger.tally
+    macs = int(ledger.mapping.traffic.synapses.data.sum()) + sum(
+        p.weights.synapses for p in circuit.injected
+    )
+    senders = sum(group.size for group in circuit.populations if "spikes" in group.variables)
+    rate = float(np.sum(tally.sent) / max(senders * tally.lengths.sum(), 1))
+    per_rate = (breakdown.get("synapses", 0) + breakdown.get("routing", 0)) / (rate or np.inf)
+    fixed = breakdown.get("neurons", 0) + breakdown.get("static", 0)
+
+    def break_even(joules: float) -> float | None:
+        return (joules - fixed) / per_rate if per_rate and joules > fixed else None
+
+    int8, real = macs * _INT8_MAC_J, macs * _FLOAT_MAC_J
+    return AnnBaseline(macs, int8, real, rate, break_even(int8), break_even(real))

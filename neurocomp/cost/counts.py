@@ -1,0 +1,184 @@
+"""The operations of a run, in total and split by sample, node, core or step."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import asdict, dataclass, field, fields
+from functools import cached_property
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from neurocomp.arrays import Array
+from neurocomp.errors import InputError
+from neurocomp.ir.circuit import Circuit
+from neurocomp.ir.weights import events_into
+from neurocomp.mapping.layout import Mapping as CoreMapping
+from neurocomp.mapping.loads import CoreLoads
+from neurocomp.runtime.inputs import Form
+from neurocomp.runtime.tally import PER_SAMPLE, Tally
+
+Number = TypeVar("Number", int, Array)
+
+
+@dataclass(frozen=True)
+class Operations(Generic[Number]):
+    spikes: Number
+    synaptic_ops: Number
+    neuron_updates: Number
+    messages: Number
+    hops: Number
+
+
+@dataclass(frozen=True, eq=False)
+class Split(Operations[Array]):
+    """An array for each count; indexing gives the counts of one entry."""
+
+    def __len__(self) -> int:
+        return len(self.spikes)
+
+    def __getitem__(self, index: int | slice) -> Operations[int]:
+        return Operations(*(int(np.sum(getattr(self, f.name)[index])) for f in fields(self)))
+
+
+class ByName(Mapping[Hashable, Any]):
+    """Sums per node. Relays that the compiler added appear under their own names."""
+
+    def __init__(self, form: Form, read: Any) -> None:
+        starts = np.cumsum([0, *(population.size for population in form.populations)])
+        self._read, self._spans = read, dict[Hashable, slice]()
+        for name, node in form.nodes.places.items():
+            first = starts[node.population] + node.start
+            self._spans[name] = slice(first, first + node.size)
+        named = {node.population for node in form.nodes.places.values()}
+        for at, population in enumerate(form.populations):
+            if at not in named:
+                self._spans["added", population.name] = slice(starts[at], starts[at + 1])
+
+    def __getitem__(self, name: Hashable) -> Any:
+        return self._read(self._spans[name])
+
+    def __iter__(self) -> Iterator[Hashable]:
+        return iter(self._spans)
+
+    def __len__(self) -> int:
+        return len(self._spans)
+
+
+@dataclass(frozen=True)
+class Counts(Operations[int]):
+    """Totals of a run. A core or node is charged the synaptic operations that it receives;
+    messages and hops go to the receiving core, and to the sending node.
+    """
+
+    host_macs: int
+    overflows: int
+    saturations: int
+    _ledger: Ledger = field(repr=False, compare=False)
+
+    @property
+    def per_sample(self) -> Split:
+        return self._ledger.per_sample
+
+    @property
+    def per_population(self) -> Mapping[Hashable, Operations[int]]:
+        return ByName(self._ledger.form, self._ledger.per_element.__getitem__)
+
+    @property
+    def per_core(self) -> Split:
+        return self._ledger.per_core
+
+    @property
+    def per_step(self) -> Split:
+        """Summed over samples, in the graph's own steps."""
+        if self._ledger.per_step is None:
+            raise InputError("counts per step are kept only on request: run with count_steps=True")
+        return self._ledger.per_step
+
+    def to_dict(self) -> dict[str, int]:
+        return {f.name: getattr(self, f.name) for f in fields(self) if f.repr}
+
+
+@dataclass(eq=False)
+class Ledger:
+    """A tally with what is needed to read it. Without a mapping, nothing is routed."""
+
+    form: Form
+    mapping: CoreMapping | None
+    tally: Tally
+    per_step: Split | None = None
+
+    @cached_property
+    def sizes(self) -> list[int]:
+        return [population.size for population in self.form.populations]
+
+    @cached_property
+    def compartments(self) -> Array:
+        """Per population."""
+        if isinstance(self.form, Circuit):
+            return np.array(
+                [g.neurons.compartments if g.neurons else 0 for g in self.form.populations]
+            )
+        return np.array([p.role == "neurons" for p in self.form.populations], np.int64)
+
+    @cached_property
+    def chip_steps(self) -> Array:
+        """Per sample. Retimed layers finish late, and the chip runs until they have."""
+        lag = self.form.lag if isinstance(self.form, Circuit) else 0
+        return np.asarray(self.tally.lengths + lag * (self.tally.lengths > 0))
+
+    @cached_property
+    def counts(self) -> Counts:
+        populations = self.form.populations
+        weighted = (p for p in self.form.projections if populations[p.source].role == "current")
+        troubles = self.tally.troubles.sum(axis=0)
+        return Counts(
+            **asdict(self.per_sample[:]),
+            host_macs=sum(p.weights.synapses for p in weighted) * int(self.tally.lengths.sum()),
+            overflows=int(troubles[0]),
+            saturations=int(troubles[1]),
+            _ledger=self,
+        )
+
+    @cached_property
+    def per_sample(self) -> Split:
+        columns = dict(zip(PER_SAMPLE[:4], self.tally.per_sample.T, strict=False))
+        return Split(
+            **columns, neuron_updates=self.chip_steps * int(self.compartments @ self.sizes)
+        )
+
+    @cached_property
+    def per_element(self) -> Split:
+        sent, starts = self.tally.sent, np.cumsum([0, *self.sizes])
+        received = np.zeros(len(sent))
+        for p in self.form.projections:
+            spikes = sent[starts[p.source] : starts[p.source + 1]]
+            received[starts[p.target] : starts[p.target + 1]] += events_into(p.weights, spikes)
+        compartments = np.repeat(self.compartments, self.sizes)
+        messages = hops = np.zeros_like(sent)
+        if self.mapping:
+            messages = sent * self.mapping.traffic.destinations
+            hops = sent * (self.mapping.traffic.messages @ self.mapping.routes.hops)
+        updates = compartments * self.chip_steps.sum()
+        return Split(sent * (compartments > 0), received.astype(np.int64), updates, messages, hops)
+
+    @cached_property
+    def loads(self) -> CoreLoads:
+        if self.mapping is None:
+            raise InputError("the float reference has no cores; compile the graph and run that")
+        return CoreLoads.of(self.mapping.traffic, self.mapping.core, self.tally.sent)
+
+    @cached_property
+    def per_core(self) -> Split:
+        loads, mapping = self.loads, self.mapping
+        assert mapping is not None
+        columns = (
+            loads.spikes,
+            loads.synapses.sum(axis=1),
+            mapping.per_core(np.repeat(self.compartments, self.sizes)) * self.chip_steps.sum(),
+            loads.received,
+            np.bincount(
+                mapping.traffic.target, loads.carried * mapping.routes.hops, mapping.n_cores
+            ),
+        )
+        return Split(*(column.astype(np.int64) for column in columns))

@@ -1,0 +1,261 @@
+"""Energy and latency as a pure function of counts, mapping and chip; docs/energy.md explains."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from neurocomp.arrays import Array
+from neurocomp.chips import Chip
+from neurocomp.chips.schema import Energy
+from neurocomp.cost.ann import AnnBaseline, ann_baseline
+from neurocomp.cost.counts import ByName, Ledger
+from neurocomp.errors import InputError, choices
+from neurocomp.ir.weights import events_into
+from neurocomp.mapping.loads import barrier_ns, unit_times_ps
+from neurocomp.mapping.traffic import STORAGES
+from neurocomp.units import si
+
+StaticShare: TypeAlias = Literal["cores", "chips"]
+PICO = 1e-12
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Estimated means per inference (one sample). None stands for not publicly known."""
+
+    chip: str
+    samples: int
+    steps: int
+    energy_j: float | None
+    dynamic_j: float | None
+    static_j: float | None
+    latency_s: float | None
+    energy_delay_js: float | None
+    per_spike_model_j: float | None
+    energy_range_j: tuple[float, float] | None
+    breakdown_j: dict[str, float]
+    latency_breakdown_s: dict[str, float]
+    bottleneck: str | None
+    evidence: dict[str, str]
+    excluded: tuple[str, ...]
+    caveats: tuple[str, ...]
+    ann: AnnBaseline
+    _pricing: Pricing = field(repr=False, compare=False)
+
+    @property
+    def per_core_j(self) -> dict[str, Array]:
+        """Each term of `breakdown_j`, per core."""
+        return self._pricing.per_core(self._pricing.default)
+
+    @property
+    def per_population_j(self) -> Mapping[Hashable, dict[str, float]]:
+        """Each term of `breakdown_j`, per node."""
+        terms = self._pricing.per_element(self._pricing.default)
+        form = self._pricing.ledger.form
+        return ByName(form, lambda span: {name: float(j[span].sum()) for name, j in terms.items()})
+
+    def to_dict(self) -> dict[str, Any]:
+        return {f.name: getattr(self, f.name) for f in fields(self) if f.repr} | {
+            "ann": vars(self.ann)
+        }
+
+    def __str__(self) -> str:
+        low, high = self.energy_range_j or (None, None)
+        spread = f" ({si(low, 'J')} to {si(high, 'J')})" if self.energy_range_j else ""
+        return (
+            f"energy {si(self.energy_j, 'J')}{spread} and latency {si(self.latency_s, 's')} per inference, "
+            f"estimated for {self.chip} from {self.samples:,} samples × {self.steps:,} steps\n"
+            f"not included: {'; '.join(self.excluded)}"
+        )
+
+
+class Pricing:
+    def __init__(self, ledger: Ledger, chip: Chip, realtime: bool, static: StaticShare) -> None:
+        if static not in ("cores", "chips"):
+            raise InputError(f"static is {static!r}; {choices(static, ('cores', 'chips'))}")
+        assert ledger.mapping is not None
+        self.ledger, self.mapping, self.chip, self.realtime = ledger, ledger.mapping, chip, realtime
+        self.samples, self.steps = len(ledger.chip_steps), int(ledger.chip_steps.sum())
+        chips = -(-self.mapping.n_cores // chip.mesh.cores)
+        self.powered = chips * chip.mesh.cores if static == "chips" else self.mapping.n_cores
+
+    @property
+    def default(self) -> Energy:
+        if not self.chip.energy:
+            raise InputError(f"the energy of {self.chip.name} is not publicly known")
+        return next(iter(self.chip.energy.values()))
+
+    @cached_property
+    def times(self) -> dict[str, float]:
+        """Seconds per inference, by what the chip was waiting for."""
+        times = {}
+        if timing := self.chip.timing:
+            spent = self.ledger.tally.critical * unit_times_ps(timing).astype(float) * PICO
+            times = {
+                "neurons": spent[:3].sum(),
+                "synapses": spent[3:7].sum(),
+                "links": spent[7:].sum(),
+            }
+            times["barrier"] = self.steps * barrier_ns(timing, self.mapping.n_tiles) * 1e-9
+        if self.realtime:
+            times["real time"] = max(
+                self.steps * self.mapping.circuit.dt / 1000 - sum(times.values()), 0
+            )
+        return {name: float(total / self.samples) for name, total in times.items()}
+
+    @cached_property
+    def _activity(self) -> tuple[Array, Array]:
+        """Per core: its active updates, and the events into its side compartments."""
+        circuit, cores, tally = self.mapping.circuit, self.mapping.core, self.ledger.tally
+        active, side_events = np.zeros((2, self.mapping.n_cores))
+        for at, neurons in circuit.on_chip.items():
+            span = circuit.span(at)
+            active += neurons.passes_per_activity * np.bincount(
+                cores[span], tally.active[span], len(active)
+            )
+            if neurons.side_state:
+                side_events += np.bincount(cores[span], tally.sent[span], len(active))
+        return active, side_events
+
+    def _static_j(self, energy: Energy) -> float:
+        """Per used core and inference."""
+        share = self.powered / max(self.mapping.n_cores, 1)
+        return energy.static_per_core_mw / 1000 * sum(self.times.values()) * share
+
+    def _routing_pj(self, energy: Energy) -> Array:
+        """Per channel and message. The cost is the sending core's, so the host's have none."""
+        hop = energy.east_west_hop_pj, energy.north_south_hop_pj
+        sending = energy.message_pj * (self.mapping.traffic.source >= 0)
+        return np.asarray(sending + np.abs(self.mapping.routes.offsets) @ hop)
+
+    def _per_inference(self, neurons: Array, synapses: Array, routing: Array) -> dict[str, Array]:
+        terms = {"neurons": neurons, "synapses": synapses, "routing": routing}
+        return {name: pj * PICO / self.samples for name, pj in terms.items()}
+
+    def _neurons_pj(self, energy: Energy, passes: Array, active: Array, spikes: Array) -> Array:
+        idle = passes * self.steps - active
+        return np.asarray(
+            idle * energy.idle_neuron_pj
+            + active * energy.active_neuron_pj
+            + spikes * energy.spike_pj
+        )
+
+    def per_core(self, energy: Energy) -> dict[str, Array]:
+        loads, mapping = self.ledger.loads, self.mapping
+        routing, (active, side_events) = loads.carried * self._routing_pj(energy), self._activity
+        synapses = loads.synapses @ [getattr(energy, f"{kind}_synapse_pj") for kind in STORAGES]
+        return self._per_inference(
+            self._neurons_pj(energy, mapping.passes, active, loads.spikes),
+            synapses + side_events * energy.sparse_synapse_pj,
+            np.bincount(mapping.traffic.target, routing, mapping.n_cores),
+        ) | {"static": np.full(mapping.n_cores, self._static_j(energy))}
+
+    def per_element(self, energy: Energy) -> dict[str, Array]:
+        """A core's static energy is shared among its neurons by their cost of update."""
+        mapping, circuit, tally = self.mapping, self.mapping.circuit, self.ledger.tally
+        passes, active, synapses, static = np.zeros((4, len(mapping.core)))
+        for at, neurons in circuit.on_chip.items():
+            span = circuit.span(at)
+            passes[span], active[span] = (
+                neurons.passes,
+                neurons.passes_per_activity * tally.active[span],
+            )
+            static[span] = (
+                self._static_j(energy) * neurons.passes / mapping.passes[mapping.core[span]]
+            )
+            synapses[span] = bool(neurons.side_state) * tally.sent[span] * energy.sparse_synapse_pj
+        for p, kind in zip(circuit.synaptic, mapping.storage, strict=True):
+            events = events_into(p.weights, tally.sent[circuit.span(p.source)])
+            synapses[circuit.span(p.target)] += events * getattr(energy, f"{kind}_synapse_pj")
+        return self._per_inference(
+            self._neurons_pj(energy, passes, active, tally.sent * (passes > 0)),
+            synapses,
+            tally.sent * (mapping.traffic.messages @ self._routing_pj(energy)),
+        ) | {"static": static}
+
+    def _bottleneck(self) -> str | None:
+        if not self.times or not self.mapping.n_cores:
+            return None
+        slowest = max(self.times, key=self.times.__getitem__)
+        if slowest not in ("neurons", "synapses") or self.chip.timing is None:
+            return slowest
+        times, work = (
+            unit_times_ps(self.chip.timing),
+            self.ledger.loads.work(self.mapping.passes * self.steps),
+        )
+        busy = work[0] @ times[:3] if slowest == "neurons" else work[1] @ times[3:7]
+        return f"{slowest} of core {busy.argmax()}"
+
+    def _caveats(self) -> tuple[str, ...]:
+        on_chip = self.mapping.circuit.on_chip.values()
+        caveats = {
+            self.chip.caveat: True,
+            "Programmable neurons are priced by their count of operations, which is an estimate.": any(
+                "programmable_neurons" in neurons.needs for neurons in on_chip
+            ),
+            "The chip cannot keep up with real time.": self.realtime
+            and not self.times["real time"],
+            f"The mapping, and the busiest core of each step, are those of {self.mapping.chip.name}.": (
+                self.chip != self.mapping.chip
+            ),
+        }
+        return tuple(caveat for caveat, applies in caveats.items() if caveat and applies)
+
+    def cost(self) -> Cost:
+        chip, counts = self.chip, self.ledger.counts
+        latency = sum(self.times.values()) if self.times else None
+        breakdowns = [
+            {name: float(joules.sum()) for name, joules in self.per_core(energy).items()}
+            for energy in (chip.energy.values() if self.times else ())
+        ]
+        breakdown = next(iter(breakdowns), {})
+        totals = [sum(terms.values()) for terms in breakdowns]
+        total, quoted = next(iter(totals), None), chip.quoted_synapse_pj
+        excluded = ["the host, and its sending of input spikes", "reading out results"]
+        if counts.host_macs:
+            excluded.append(
+                f"{counts.host_macs // self.samples:,} host multiply-adds for currents, and their injection"
+            )
+        if self.mapping.n_chips > 1:
+            excluded.append("what a hop between chips costs beyond any other hop")
+        return Cost(
+            chip=chip.name,
+            samples=self.samples,
+            steps=int(self.ledger.tally.lengths.max()),
+            energy_j=total,
+            dynamic_j=None if total is None else total - breakdown["static"],
+            static_j=breakdown.get("static"),
+            latency_s=latency,
+            energy_delay_js=None if total is None or latency is None else total * latency,
+            per_spike_model_j=None
+            if quoted is None
+            else counts.synaptic_ops * quoted * PICO / self.samples,
+            energy_range_j=(min(totals), max(totals)) if totals else None,
+            breakdown_j=breakdown,
+            latency_breakdown_s=self.times,
+            bottleneck=self._bottleneck(),
+            evidence=self._evidence(),
+            excluded=tuple(excluded),
+            caveats=self._caveats(),
+            ann=ann_baseline(self.ledger, breakdown),
+            _pricing=self,
+        )
+
+    def _evidence(self) -> dict[str, str]:
+        chip = self.chip
+        keys = {"latency": "timing." if chip.timing else None}
+        keys["per_spike_model"] = None if chip.quoted_synapse_pj is None else "quoted_synapse"
+        for name in list(chip.energy)[:1]:
+            terms = {
+                "neurons": "active",
+                "synapses": "sparse",
+                "routing": "message",
+                "static": "static",
+            }
+            keys |= {term: f"energy.{name}.{key}" for term, key in terms.items()}
+        return {figure: ", ".join(chip.evidence(key)) for figure, key in keys.items() if key}

@@ -1,0 +1,1 @@
+"""What surrounds a backend: inputs going in, recordings and counts coming out."""

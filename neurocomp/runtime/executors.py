@@ -1,0 +1,59 @@
+"""Spreads a run's samples over the workers of an executor or a Dask cluster."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import pickle
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from neurocomp.errors import InputError
+from neurocomp.mapping.layout import Mapping
+from neurocomp.runtime.backend import Job, find_backend
+from neurocomp.runtime.recording import Recording
+from neurocomp.runtime.tally import Tally
+
+# A worker keeps the last program that it ran, and with it the backend's tables.
+_LAST: dict[str, Mapping] = {}
+
+
+def run_on(executor: Any, backend: str, job: Job) -> tuple[Recording, Tally]:
+    """One task for each worker, so that none is sent the program twice."""
+    if not hasattr(executor, "submit"):
+        raise InputError(f"executor must be a concurrent.futures executor, not {executor!r}")
+    payload: Any = pickle.dumps(replace(job.mapping, circuit=replace(job.mapping.circuit)))
+    digest, client = hashlib.sha256(payload).hexdigest(), getattr(executor, "_client", executor)
+    if hasattr(client, "scatter"):
+        workers = sum(client.nthreads().values()) or 1
+        executor, payload = client.get_executor(pure=False), client.scatter(payload, hash=False)
+    else:
+        workers = getattr(executor, "_max_workers", None) or os.cpu_count() or 1
+    options = {"threads": 1, **job.options} if backend == "emulator" else job.options
+    cuts = np.unique(np.linspace(0, job.batch.samples, workers + 1).astype(int)).tolist()
+    futures = [
+        executor.submit(
+            _run_part, digest, payload, backend, (job.batch.part(*span), job.plan, options)
+        )
+        for span in zip(cuts, cuts[1:], strict=False)
+    ]
+    parts = []
+    try:
+        for future in futures:
+            parts.append(future.result())
+            job.progress(len(parts) / len(futures))
+    finally:
+        for future in futures:
+            future.cancel()
+    recordings = zip(cuts, (recording for recording, _ in parts), strict=False)
+    whole = Recording.joined(recordings, job.mapping.circuit, job.batch.steps)
+    return whole, Tally.joined([tally for _, tally in parts])
+
+
+def _run_part(digest: str, payload: bytes, backend: str, work: Any) -> tuple[Recording, Tally]:
+    mapping = _LAST.get(digest) or pickle.loads(payload)
+    _LAST.clear()
+    _LAST[digest] = mapping
+    return find_backend(backend).run(Job(mapping, *work))

@@ -1,0 +1,123 @@
+"""The host's part of a run: drawing Poisson trains, and weighting and injecting currents."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Iterable, Mapping
+from typing import TypeAlias
+
+import numpy as np
+
+from neurocomp.arrays import Array, nearest
+from neurocomp.errors import InputError
+from neurocomp.ir.projection import Projection
+from neurocomp.ir.weights import Weights
+from neurocomp.runtime.inputs import Form
+
+Port: TypeAlias = tuple[int, str]
+_CARRY_BITS = 16
+
+
+class DelayLine:
+    """Delays windows of (samples, steps, elements) by some steps."""
+
+    def __init__(self, steps: int) -> None:
+        self.steps = steps
+        self.pending: Array | None = None
+
+    def pass_through(self, window: Array) -> Array:
+        if not self.steps:
+            return window
+        if self.pending is None:
+            self.pending = np.zeros((len(window), self.steps, window.shape[2]), window.dtype)
+        joined = np.concatenate([self.pending, window], axis=1)
+        self.pending = joined[:, window.shape[1] :].copy()
+        return joined[:, : window.shape[1]]
+
+
+class Sources:
+    """What each host population sends, window after window, for a range of samples.
+
+    A draw depends on the seed, the node and the sample's number: not on windows or backends.
+    """
+
+    def __init__(self, form: Form, samples: range, seed: int) -> None:
+        self.form, self.samples = form, samples
+        self.generators = {
+            at: [
+                np.random.default_rng([seed, zlib.crc32(repr(p.name).encode()), at, s])
+                for s in samples
+            ]
+            for at, p in enumerate(form.populations)
+            if p.trains
+        }
+        self.echoes = {at: DelayLine(p.echo[1]) for at, p in enumerate(form.populations) if p.echo}
+
+    def window(self, given: Mapping[int, Array], steps: int) -> dict[int, Array]:
+        sent = dict(given)
+        for at, population in enumerate(self.form.populations):
+            shape = (steps, population.size)
+            if trains := population.trains:
+                draws = [
+                    g.binomial(trains.sources, trains.probability, shape)
+                    for g in self.generators[at]
+                ]
+                kind = np.uint8 if trains.peak < 256 else np.int32
+                sent[at] = np.minimum(draws, trains.peak).astype(kind)
+            elif population.echo:
+                sent[at] = self.echoes[at].pass_through(sent[population.echo[0]])
+            elif population.role != "neurons" and at not in sent:
+                sent[at] = np.zeros((len(self.samples), *shape), np.uint8)
+        return sent
+
+
+class Injector:
+    """Turns currents into whole accumulator units.
+
+    What rounding leaves over is carried to the next step, so that the mean is right however
+    coarse the units are.
+    """
+
+    def __init__(self, projections: Iterable[Projection], accumulator_bits: int = 32) -> None:
+        self.largest = 2 ** (accumulator_bits - 1) - 2
+        self.lines = [
+            (projection, weights, DelayLine(delay))
+            for projection in projections
+            for delay, weights in projection.by_delay()
+        ]
+        self.carried: dict[Port, Array] = {}
+
+    def _weighted(self, projection: Projection, weights: Weights, currents: Array) -> Array:
+        weighted = weights.apply(currents.reshape(-1, currents.shape[2]).astype(np.float64))
+        if (excess := np.abs(weighted).max() / self.largest) > 1:
+            raise InputError(
+                f"edge {projection.name}: its current (inputs up to {np.abs(currents).max():g}) "
+                f"is {excess:.3g} times what the accumulator holds at this scale; "
+                "compile with calibration= set to inputs of this size"
+            )
+        return weighted
+
+    def check(self, sent: Mapping[int, Array]) -> None:
+        """Raises what `window` would, without changing any state."""
+        for projection, weights, _ in self.lines:
+            if projection.source in sent:
+                self._weighted(projection, weights, sent[projection.source])
+
+    def window(self, sent: Mapping[int, Array]) -> dict[Port, Array]:
+        fine: dict[Port, Array] = {}
+        for projection, weights, line in self.lines:
+            currents = sent[projection.source]
+            weighted = self._weighted(projection, weights, currents)
+            units = nearest(weighted * 2**_CARRY_BITS).astype(np.int64)
+            delayed = line.pass_through(units.reshape(*currents.shape[:2], -1))
+            port = (projection.target, projection.port)
+            fine[port] = fine[port] + delayed if port in fine else delayed
+        return {port: self._whole(port, values) for port, values in fine.items()}
+
+    def _whole(self, port: Port, fine: Array) -> Array:
+        mask = (1 << _CARRY_BITS) - 1
+        before = self.carried.get(port, 1 << (_CARRY_BITS - 1))
+        rest = np.cumsum(fine & mask, axis=1) + before
+        self.carried[port] = rest[:, -1:] & mask
+        carries = np.diff(rest >> _CARRY_BITS, axis=1, prepend=0)
+        return np.ascontiguousarray((fine >> _CARRY_BITS) + carries, np.int32)

@@ -1,0 +1,144 @@
+"""The tally of a run whose every spike and state was recorded, for backends that do not count."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from neurocomp.arrays import Array
+from neurocomp.ir.circuit import Circuit
+from neurocomp.ir.interpreter import MEANINGS
+from neurocomp.mapping.layout import Mapping as CoreMapping
+from neurocomp.mapping.loads import unit_times_ps
+from neurocomp.runtime.host import Port
+from neurocomp.runtime.tally import CRITICAL, Tally
+
+
+class History(NamedTuple):
+    """One sample in the graph's time: (steps, elements), and (steps, states, elements)."""
+
+    spikes: Mapping[int, Array]
+    states: Mapping[int, Array]
+    injected: Mapping[Port, Array]
+
+
+class Departure(NamedTuple):
+    """Where a recorded state first differs from what the chip's arithmetic gives."""
+
+    step: int
+    population: int
+    overflowed: bool
+
+
+def replay(mapping: CoreMapping, history: History, tally: Tally, sample: int) -> Departure | None:
+    """Adds one sample to `tally`."""
+    circuit, steps = mapping.circuit, int(tally.lengths[sample])
+    if not steps:
+        return None
+    departures = [_replay_neurons(circuit, at, history, tally, sample) for at in circuit.on_chip]
+    columns = []
+    for at, group in enumerate(circuit.populations):
+        sent = np.zeros((steps + circuit.lag, group.size), np.int64)
+        if at in history.spikes:
+            own = history.spikes[at][:steps]
+            sent[group.lag : group.lag + steps] = own != 0 if group.neurons else own
+        columns.append(sparse.csr_array(sent))
+    raster, traffic = sparse.hstack(columns, format="csr"), mapping.traffic
+    sent = np.asarray(raster.sum(axis=0)).ravel()
+    events, messages = traffic.carried(sent)
+    tally.sent += sent
+    totals = (
+        sent[mapping.core >= 0].sum(),
+        events.sum(),
+        messages.sum(),
+        messages @ mapping.routes.hops,
+    )
+    tally.per_sample[sample, :4] = totals
+    if mapping.chip.timing and mapping.n_cores:
+        tally.critical += _critical_work(mapping, raster, unit_times_ps(mapping.chip.timing))
+    return min(filter(None, departures), default=None)
+
+
+def _port_sums(circuit: Circuit, at: int, history: History, steps: int) -> list[Array]:
+    sums = []
+    for port in circuit.on_chip[at].step.ports:
+        total = np.zeros((steps, circuit.populations[at].size), np.int64)
+        if (at, port) in history.injected:
+            total += history.injected[at, port][:steps]
+        for p in circuit.synaptic:
+            for delay, weights in p.by_delay() if (p.target, p.port) == (at, port) else ():
+                if p.format and delay < steps:
+                    weighted = weights.apply(
+                        history.spikes[p.source][: steps - delay].astype(np.float64)
+                    )
+                    total[delay:] += np.floor(weighted * 2.0**p.format.exponent).astype(np.int64)
+        sums.append(MEANINGS["wrap"](32, total))
+    return sums
+
+
+def _replay_neurons(
+    circuit: Circuit, at: int, history: History, tally: Tally, sample: int
+) -> Departure | None:
+    neurons, steps = circuit.on_chip[at], int(tally.lengths[sample])
+    step, after = neurons.step, history.states[at][:steps].swapaxes(0, 1)
+    before = np.roll(after, 1, axis=1)
+    fresh = np.arange(steps) == 0
+    if neurons.clears:
+        fresh |= neurons.clears.due(np.arange(steps))
+    for state, name in zip(before, step.states, strict=True):
+        state[fresh] = neurons.initial[name]
+    values = neurons.values(list(before), _port_sums(circuit, at, history, steps))
+    values = [np.broadcast_to(value, after.shape[1:]) for value in values]
+    troubles = np.zeros(2, np.int64)
+    for op, value in zip(step.ops, values, strict=True):
+        if op.code in ("wrap", "fold", "saturate"):
+            troubles[int(op.code == "saturate")] += np.count_nonzero(value != values[op.args[0]])
+    tally.troubles[at] += troubles
+    tally.per_sample[sample, 4:] += troubles
+
+    active = after.any(axis=0) | (
+        history.spikes[at][:steps] != 0 if at in history.spikes else False
+    )
+    tally.active[circuit.span(at)] += active.sum(axis=0)
+    if neurons.side_state:
+        tally.active[circuit.span(at)] += np.count_nonzero(
+            after[step.states.index(neurons.side_state)], axis=0
+        )
+    differing = np.flatnonzero(
+        (np.array([values[u] for u in step.updates]) != after).any(axis=(0, 2))
+    )
+    return Departure(int(differing[0]), at, bool(troubles[0])) if differing.size else None
+
+
+def _critical_work(mapping: CoreMapping, raster: Array, times: Array) -> Array:
+    traffic, steps = mapping.traffic, np.arange(raster.shape[0])
+
+    def per_core(amounts: Array, cores: Array, counted: Array) -> Array:
+        rows = np.flatnonzero(counted)
+        shape = (len(cores), mapping.n_cores)
+        return np.asarray(
+            (amounts @ sparse.csr_array((np.ones_like(rows), (rows, cores[rows])), shape)).toarray()
+        )
+
+    events, messages = raster @ traffic.synapses, raster @ traffic.messages
+    spikes = per_core(raster, mapping.core, mapping.core >= 0)
+    sent = per_core(messages, traffic.source, traffic.source >= 0)
+    received = per_core(messages, traffic.target, traffic.target >= 0)
+    by_kind = [per_core(events, traffic.target, traffic.storage == kind) for kind in range(3)]
+    links = (
+        (messages @ mapping.routes.links).toarray().reshape(len(steps), -1, 2, 2).max(axis=(1, 3))
+    )
+    rivals = [
+        (0, np.stack(np.broadcast_arrays(mapping.passes, spikes, sent), axis=2)),
+        (3, np.stack([*by_kind, received], axis=2)),
+        (7, links[:, None, :1]),
+        (8, links[:, None, 1:]),
+    ]
+    slowest = np.zeros((len(steps), len(rivals), len(CRITICAL)), np.int64)
+    for rival, (first, work) in enumerate(rivals):
+        kinds = slice(first, first + work.shape[2])
+        slowest[:, rival, kinds] = work[steps, (work @ times[kinds]).argmax(axis=1)]
+    return np.asarray(slowest[steps, (slowest @ times).argmax(axis=1)].sum(axis=0))

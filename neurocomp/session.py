@@ -1,0 +1,93 @@
+"""A run that is stepped, read, fed and reset by its caller."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from neurocomp.arrays import Array, whole_number
+from neurocomp.cost.counts import Counts, Ledger
+from neurocomp.cost.pricing import Cost, Pricing
+from neurocomp.errors import InputError, choices
+from neurocomp.limits import MAX_STEPS
+from neurocomp.result import Result
+from neurocomp.runtime.backend import find_backend
+from neurocomp.runtime.inputs import read_batch
+from neurocomp.runtime.recording import plan_recording
+from neurocomp.runtime.tally import Tally
+
+if TYPE_CHECKING:
+    from neurocomp.program import Program
+
+
+class Session:
+    """One sample on the emulator, whose state lasts from call to call.
+
+    Stepping in pieces gives exactly what one `run` gives.
+    """
+
+    def __init__(self, program: Program, record: Any, seed: int, threads: int | None) -> None:
+        self.program, self._seed = program, whole_number(seed, "seed", 0)
+        self._plan = plan_recording(program.circuit, record)
+        emulator: Any = find_backend("emulator")
+        self._stepper = emulator.Stepper(program.mapping, self._plan, threads)
+        self.reset()
+
+    def reset(self) -> None:
+        """Returns to the initial state, with no spikes in flight and nothing counted."""
+        self.steps = 0
+        self._stepper.reset(self._seed)
+        self._warned = False
+
+    def run(self, inputs: Any = None, steps: int | None = None) -> Result:
+        """Runs on from where it stands. The result holds these steps' recordings, and the
+        counts and cost of everything since the last reset.
+        """
+        batch = read_batch(self.program.circuit, inputs, steps)
+        if batch.batched:
+            raise InputError("a session runs one sample: pass inputs of shape (steps, *shape)")
+        if self.steps + batch.steps > MAX_STEPS:
+            raise InputError(f"a session runs at most {MAX_STEPS:,} steps between resets")
+        self._plan.require_room(self.program.circuit, 1, batch.steps)
+        recording = self._stepper.advance(batch)
+        self.steps += batch.steps
+        return Result(
+            self.program, replace(batch, seed=self._seed), self._plan, recording, self._ledger()
+        )
+
+    def step(self, inputs: Any = None) -> Array:
+        """Runs one step, on inputs without a time axis, and returns that step's output."""
+        if isinstance(inputs, dict):
+            inputs = {name: np.asarray(value)[None] for name, value in inputs.items()}
+        elif inputs is not None:
+            inputs = np.asarray(inputs)[None]
+        if inputs is not None and read_batch(self.program.circuit, inputs, None).batched:
+            raise InputError("step() takes one step's inputs; pass several steps to run()")
+        return np.asarray(self.run(inputs, 1).output[0])
+
+    def read(self, name: Hashable, variable: str) -> Array:
+        """A variable's present value, whether or not it is recorded."""
+        circuit, node = self.program.circuit, self.program.circuit.nodes[name]
+        views = circuit.on_chip[node.population].views if node.population in circuit.on_chip else {}
+        if variable not in views:
+            raise InputError(f"node {name!r} has no state {variable!r}; {choices(variable, views)}")
+        stored = self._stepper.read(node.population, views[variable].state)
+        return views[variable].read(stored[node.span], node.span).reshape(node.shape)
+
+    @property
+    def counts(self) -> Counts:
+        return self._ledger().counts
+
+    @property
+    def cost(self) -> Cost:
+        return Pricing(self._ledger(), self.program.chip, False, "cores").cost()
+
+    def _ledger(self) -> Ledger:
+        tally: Tally = self._stepper.tally()
+        if not self._warned and tally.troubles.any():
+            self._warned = True
+            self.program.warn_of_troubles(tally)
+        return Ledger(self.program.circuit, self.program.mapping, tally)

@@ -1,0 +1,164 @@
+"""Saves and loads compiled programs. A loaded one is verified before any kernel sees it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import asdict, astuple
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from neurocomp.arrays import Array, frozen
+from neurocomp.errors import FileError
+from neurocomp.files import reading
+from neurocomp.ir.circuit import Circuit, Group, PoissonTrains
+from neurocomp.ir.neurons import Clears, Neurons, View
+from neurocomp.ir.nodes import Node, Nodes
+from neurocomp.ir.projection import Projection, WeightFormat
+from neurocomp.ir.step import Op, Step
+from neurocomp.ir.weights import Dense, Kernel, Sparse, Weights
+from neurocomp.mapping.check import check_mapping
+from neurocomp.mapping.layout import Mapping
+from neurocomp.passes.findings import Findings
+from neurocomp.storage import program_schema as schema
+from neurocomp.storage.archive import (
+    ArchiveWriter,
+    decode_name,
+    encode_name,
+    open_zip,
+    read_manifest,
+    read_member,
+)
+
+Put, Get = Callable[[Array], str], Callable[[str], Array]
+_ARRAY_FIELDS = ("registers", "initial", "tables")
+
+
+def write_program(path: Path, mapping: Mapping, findings: Findings) -> None:
+    archive, circuit = ArchiveWriter(), mapping.circuit
+    put = archive.add
+    content = {
+        "chip": mapping.chip,
+        "dt": circuit.dt,
+        "populations": [_store_group(group, put) for group in circuit.populations],
+        "projections": [_store_projection(projection, put) for projection in circuit.projections],
+        "nodes": [(encode_name(name), *node) for name, node in circuit.nodes.places.items()],
+        "outputs": [encode_name(name) for name in circuit.nodes.outputs],
+        "core": put(mapping.core),
+        "sites": put(mapping.sites),
+        "storage": mapping.storage,
+        "sharing": mapping.sharing,
+        "findings": findings,
+    }
+    stored = schema.StoredProgram.model_validate(content)
+    archive.write(path, "program", schema.VERSION, stored.model_dump(mode="json"))
+
+
+def _store_group(group: Group, put: Put) -> dict[str, Any]:
+    stored = {name: getattr(group, name) for name in schema.StoredGroup.model_fields}
+    if group.trains:
+        stored["trains"] = put(group.trains.probability), put(group.trains.sources)
+    if neurons := group.neurons:
+        own = stored["neurons"] = {
+            name: getattr(neurons, name) for name in schema.StoredNeurons.model_fields
+        }
+        own |= {
+            field: {name: put(array) for name, array in own[field].items()}
+            for field in _ARRAY_FIELDS
+        }
+        own |= {"step": vars(neurons.step), "clears": neurons.clears and astuple(neurons.clears)}
+        own["views"] = {
+            name: (view.state, None if view.unit is None else put(view.unit), put(view.origin))
+            for name, view in neurons.views.items()
+        }
+    return stored
+
+
+def _store_projection(projection: Projection, put: Put) -> dict[str, Any]:
+    weights, layout = projection.weights, None
+    if isinstance(weights, Sparse):
+        layout = {
+            "targets": put(weights.targets),
+            "starts": put(weights.starts),
+            "n_targets": weights.n_targets,
+        }
+    elif isinstance(weights, Kernel):
+        layout = {name: getattr(weights, name) for name in schema.StoredKernel.model_fields}
+    return {name: getattr(projection, name) for name in ("name", "source", "target", "port")} | {
+        "values": put(weights.values),
+        "layout": layout,
+        "delay": projection.delay if isinstance(projection.delay, int) else put(projection.delay),
+        "format": projection.format and astuple(projection.format),
+    }
+
+
+def read_program(path: Path) -> tuple[Mapping, Findings, dict[str, Array]]:
+    with reading(path), open_zip(path) as file:
+        try:
+            stored = schema.StoredProgram.model_validate(
+                read_manifest(file, "program", schema.VERSION)
+            )
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise FileError(
+                f"it is damaged at {'.'.join(map(str, first['loc']))}: {first['msg']}"
+            ) from None
+
+        def get(name: str) -> Array:
+            return frozen(read_member(file, name))
+
+        places = {decode_name(name): Node(*place) for name, *place in stored.nodes}
+        circuit = Circuit(
+            stored.dt,
+            tuple(_load_group(group, get) for group in stored.populations),
+            tuple(_load_projection(projection, get) for projection in stored.projections),
+            Nodes(places, tuple(map(decode_name, stored.outputs))),
+        )
+        circuit.verify()
+        mapping = Mapping(
+            circuit,
+            stored.chip,
+            get(stored.core),
+            get(stored.sites),
+            stored.storage,
+            stored.sharing,
+        )
+        return mapping, stored.findings, check_mapping(mapping)
+
+
+def _load_group(stored: schema.StoredGroup, get: Get) -> Group:
+    fields = dict(stored)
+    if stored.trains:
+        fields["trains"] = PoissonTrains(*map(get, stored.trains))
+    if neurons := stored.neurons:
+        own = dict(neurons)
+        own |= {
+            field: {name: get(member) for name, member in own[field].items()}
+            for field in _ARRAY_FIELDS
+        }
+        own["step"] = Step(
+            **{**dict(neurons.step), "ops": tuple(Op(*op) for op in neurons.step.ops)}
+        )
+        own["clears"] = neurons.clears and Clears(*neurons.clears)
+        own["views"] = {
+            name: View(state, None if unit is None else get(unit), get(origin))
+            for name, (state, unit, origin) in neurons.views.items()
+        }
+        fields["neurons"] = Neurons(**own)
+    return Group(**fields)
+
+
+def _load_projection(stored: schema.StoredProjection, get: Get) -> Projection:
+    layout, values = stored.layout, get(stored.values)
+    weights: Weights = Dense(values)
+    if isinstance(layout, schema.StoredSparse):
+        weights = Sparse(values, get(layout.targets), get(layout.starts), layout.n_targets)
+    elif layout:
+        weights = Kernel(values, **dict(layout))
+    delay = stored.delay if isinstance(stored.delay, int) else get(stored.delay)
+    weight_format = WeightFormat(*stored.format) if stored.format else None
+    return Projection(
+        stored.name, stored.source, stored.target, stored.port, weights, delay, weight_format
+    )

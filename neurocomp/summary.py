@@ -1,0 +1,95 @@
+"""The compile summary, as plain data."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from typing import Any
+
+from neurocomp.arrays import Array
+from neurocomp.ir.circuit import Circuit
+from neurocomp.ir.ranges import can_overflow
+from neurocomp.mapping.layout import Mapping
+from neurocomp.models.compartment import is_stock
+from neurocomp.passes.findings import Findings
+
+
+def summarise(mapping: Mapping, findings: Findings, usage: dict[str, Array]) -> dict[str, Any]:
+    circuit, chip = mapping.circuit, mapping.chip
+    limits = {name: getattr(chip.core, name) for name in usage}
+    return {
+        "chip": chip.name,
+        "checked_against": chip.arithmetic.checked_against or None,
+        "cores": mapping.n_cores,
+        "chips": mapping.n_chips,
+        "neurons": sum(circuit.populations[at].size for at in circuit.on_chip),
+        "synapses": int(mapping.traffic.synapses.data.sum()),
+        "dt_ms": circuit.dt,
+        "extra_steps": circuit.lag,
+        "calibrated": findings.calibrated,
+        "populations": _populations(mapping, findings),
+        "projections": _projections(circuit, findings),
+        "fullest_core": {
+            name: {
+                "used": int(usage[name].max(initial=0)),
+                "limit": limit,
+                "evidence": chip.evidence(f"core.{name}")[0],
+            }
+            for name, limit in limits.items()
+            if limit
+        },
+        "notes": [*findings.notes, *_input_notes(circuit), *([chip.caveat] if chip.caveat else [])],
+    }
+
+
+def _populations(mapping: Mapping, findings: Findings) -> list[dict[str, Any]]:
+    circuit, rows = mapping.circuit, []
+    facts = {fact.name: fact for fact in findings.populations}
+    for at, group in enumerate(circuit.populations):
+        row: dict[str, Any] = {"name": group.name, "model": group.model, "size": group.size}
+        if group.neurons:
+            fact = facts.get(group.name)
+            row |= {
+                "cores": len(set(mapping.core[circuit.span(at)].tolist())),
+                "overflow_impossible": not can_overflow(group.neurons, circuit.port_ranges(at)),
+                "lava": "stock" if is_stock(group.neurons) else "CPU-only",
+                "resolution": fact.resolution if fact else None,
+                "realised_ms": fact.realised if fact else {},
+            }
+        rows.append(row)
+    return rows
+
+
+def _projections(circuit: Circuit, findings: Findings) -> list[dict[str, Any]]:
+    delays: dict[str, list[float]] = {}
+    for p in circuit.projections:
+        delays.setdefault(p.name, []).extend(
+            (p.shortest_delay * circuit.dt, p.longest_delay * circuit.dt)
+        )
+    rows = [asdict(error) for error in findings.weights]
+    rounded = {error.edge for error in findings.weights}
+    for p in circuit.projections:
+        if p.name not in rounded or p.format is None:
+            exact = {"rms_error": 0.0, "max_error": 0.0, "zeroed": 0}
+            formats = str(p.format or "weighted by the host")
+            rows.append(
+                {"edge": p.name, "synapses": p.weights.synapses, "formats": formats, **exact}
+            )
+    relayed = {
+        p.name: p
+        for p in circuit.projections
+        if circuit.populations[p.source].name.startswith("relay ")
+    }
+    for row in rows:
+        own = delays.get(row["edge"], [0])
+        row["delay_ms"] = None if row["edge"] in relayed else (min(own), max(own))
+    return rows
+
+
+def _input_notes(circuit: Circuit) -> list[str]:
+    peaks = {
+        role: [g.peak for g in circuit.populations if g.role == role]
+        for role in ("spikes", "current")
+    }
+    bounds = [f"spike counts up to {min(peaks['spikes']):g}"] if peaks["spikes"] else []
+    bounds += [f"currents within ±{min(peaks['current']):.4g}"] if peaks["current"] else []
+    return [f"proofs against overflow hold for input {' and '.join(bounds)}"] if bounds else []
