@@ -1,0 +1,139 @@
+"""Adds the weights of a tile's spikes to a target tile's accumulators.
+
+Each function returns a mask of the target's blocks that it may have changed.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from neurocomp.jit import helper
+from neurocomp_emulator import records as r
+from neurocomp_emulator.intrinsics import (
+    accumulate,
+    int16s,
+    int32s,
+    load_8_weights,
+    load_16_weights,
+    load_64_weights,
+    plus,
+    prefetch,
+    uint16s,
+)
+
+_AHEAD = 4
+
+
+@helper
+def _blocks(first: int, last: int) -> int:
+    return (2 << (last >> r.BLOCK_BITS)) - (1 << (first >> r.BLOCK_BITS))
+
+
+@helper
+def _scatter(words: int, start: int, stop: int, gain: int, into: int) -> int:
+    targets, weights, sums = uint16s(words), int16s(words), int32s(into)
+    at = start
+    if gain == 1:
+        while at + 4 <= stop:
+            for lane in range(4):
+                sums[targets[2 * (at + lane)]] += weights[2 * (at + lane) + 1]
+            at += 4
+    for rest in range(at, stop):
+        sums[targets[2 * rest]] += weights[2 * rest + 1] * gain
+    return _blocks(targets[2 * start], targets[2 * stop - 2])
+
+
+@helper
+def _sparse(link: Any, ids: Any, values: Any, count: int, weighted: int, into: int) -> int:
+    starts, words, first, last, gain = (
+        int32s(link.starts),
+        link.words,
+        link.first,
+        link.last,
+        link.gain,
+    )
+    low, high, touched = 0, count, 0
+    while low < high and ids[low] < first:
+        low += 1
+    while low < high and ids[high - 1] >= last:
+        high -= 1
+    for spike in range(low, high):
+        if spike + 2 * _AHEAD < high:
+            prefetch(link.starts + 4 * (ids[spike + 2 * _AHEAD] - first))
+        if spike + _AHEAD < high:
+            row = ids[spike + _AHEAD] - first
+            for line in range(words + 4 * starts[row] & -64, words + 4 * starts[row + 1], 64):
+                prefetch(line)
+        start, stop = starts[ids[spike] - first], starts[ids[spike] - first + 1]
+        if stop > start:
+            touched |= _scatter(
+                words, start, stop, gain * values[spike] if weighted else gain, into
+            )
+    return touched
+
+
+@helper
+def _listed(link: Any, ids: Any, values: Any, count: int, weighted: int, into: int) -> int:
+    """For links in which few sources have a synapse: bisects the list of those that do."""
+    starts, sources, row, touched = int32s(link.starts), int32s(link.sources), 0, 0
+    for spike in range(count):
+        high = link.last
+        while row < high:
+            middle = (row + high) >> 1
+            row, high = (middle + 1, high) if sources[middle] < ids[spike] else (row, middle)
+        if row < link.last and sources[row] == ids[spike]:
+            gain = link.gain * values[spike] if weighted else link.gain
+            touched |= _scatter(link.words, starts[row], starts[row + 1], gain, into)
+    return touched
+
+
+@helper
+def _dense(link: Any, ids: Any, values: Any, count: int, weighted: int, into: int) -> int:
+    """Sums rows in 16-bit registers, as many at a time as cannot overflow them."""
+    row_bytes, batch = 2 * link.width, 1 if weighted else link.batch
+    for first in range(0, count, batch):
+        gain = link.gain * values[first] if weighted else link.gain
+        for column in range(0, link.width, r.DENSE_LANES):
+            words = link.words + 2 * column
+            total = load_64_weights(words + ids[first] * row_bytes)
+            for spike in range(first + 1, min(first + batch, count)):
+                total = plus(total, load_64_weights(words + ids[spike] * row_bytes))
+            if gain == 1:
+                accumulate(into + 4 * column, total, 1)
+            else:
+                accumulate(into + 4 * column, total, gain)
+    return -1
+
+
+@helper
+def _kernel(link: Any, ids: Any, values: Any, count: int, weighted: int, into: int) -> int:
+    runs, taps, width, touched = int32s(link.starts), int32s(link.taps), link.width, 0
+    for spike in range(count):
+        start, stop = runs[3 * ids[spike]], runs[3 * ids[spike] + 1]
+        if stop == start:
+            continue
+        words = link.words + runs[3 * ids[spike] + 2]
+        gain = link.gain * values[spike] if weighted else link.gain
+        if width == 16:
+            for tap in range(start, stop):
+                accumulate(into + taps[2 * tap], load_16_weights(words + taps[2 * tap + 1]), gain)
+        else:
+            for tap in range(start, stop):
+                sums, weights = into + taps[2 * tap], words + taps[2 * tap + 1]
+                for channel in range(0, width, 8):
+                    accumulate(sums + 4 * channel, load_8_weights(weights + 2 * channel), gain)
+        touched |= _blocks(taps[2 * start] >> 2, (taps[2 * stop - 2] >> 2) + link.batch - 1)
+    return touched
+
+
+@helper
+def deliver(link: Any, slot: int, values_at: int, into: int) -> int:
+    header = int32s(slot)
+    spikes = int32s(slot + 4 * r.IDS), int32s(values_at), header[r.COUNT], header[r.WEIGHTED]
+    if link.kind == r.SPARSE:
+        return _sparse(link, *spikes, into)
+    if link.kind == r.DENSE:
+        return _dense(link, *spikes, into)
+    if link.kind == r.KERNEL:
+        return _kernel(link, *spikes, into)
+    return _listed(link, *spikes, into)

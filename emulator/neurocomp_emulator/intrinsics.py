@@ -1,0 +1,154 @@
+"""What Numba lacks: raw pointers, explicit vectors, prefetching and atomics.
+
+Each function returns the type of its result and the LLVM code for it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic as numba_intrinsic
+from numba.extending import models, register_model
+
+I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
+intrinsic: Callable[[Callable[..., Any]], Any] = numba_intrinsic
+
+
+class Lanes(types.Type):  # type: ignore[misc]
+    """A vector of integers, which LLVM spreads over as many registers as it takes."""
+
+    def __init__(self, count: int, bits: int) -> None:
+        self.count, self.llvm = count, ir.VectorType(ir.IntType(bits), count)
+        super().__init__(f"Lanes({count}, {bits})")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        super().__init__(manager, lanes, lanes.llvm)
+
+
+def splat(builder: Any, value: Any, count: int) -> Any:
+    empty = ir.Constant(ir.VectorType(value.type, count), ir.Undefined)
+    zeros = ir.Constant(ir.VectorType(I32, count), None)
+    return builder.shuffle_vector(builder.insert_element(empty, value, I32(0)), empty, zeros)
+
+
+def _at(builder: Any, address: Any, pointee: Any) -> Any:
+    return builder.inttoptr(address, pointee.as_pointer())
+
+
+def _pointer_to(element: Any) -> Any:
+    def cast(_: Any, address: Any) -> Any:
+        def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return builder.inttoptr(args[0], context.get_value_type(signature.return_type))
+
+        return types.CPointer(element)(types.int64), code
+
+    return intrinsic(cast)
+
+
+uint8s, int16s, uint16s, int32s, uint32s, int64s = map(
+    _pointer_to, (types.uint8, types.int16, types.uint16, types.int32, types.uint32, types.int64)
+)
+
+
+def _loader(count: int, bits: int) -> Any:
+    def load(_: Any, address: Any) -> Any:
+        def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return builder.load(_at(builder, args[0], signature.return_type.llvm), align=1)
+
+        return Lanes(count, bits)(types.int64), code
+
+    return intrinsic(load)
+
+
+load_8_weights, load_16_weights, load_64_weights = (_loader(count, 16) for count in (8, 16, 64))
+
+
+@intrinsic
+def plus(_: Any, a: Any, b: Any) -> Any:
+    return a(a, b), lambda context, builder, signature, args: builder.add(*args)
+
+
+@intrinsic
+def accumulate(_: Any, address: Any, weights: Any, gain: Any) -> Any:
+    """Adds 16-bit weights, times a gain, to the 32-bit accumulators at an address."""
+
+    def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        wide = ir.VectorType(I32, weights.count)
+        sums = _at(builder, args[0], wide)
+        gains = splat(builder, builder.trunc(args[2], I32), weights.count)
+        added = builder.mul(builder.sext(args[1], wide), gains)
+        builder.store(builder.add(builder.load(sums, align=4), added), sums, align=4)
+
+    return types.void(types.int64, weights, types.int64), code
+
+
+@intrinsic
+def nonzero_bytes(_: Any, address: Any) -> Any:
+    """A bit for each of 64 bytes."""
+
+    def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        row = builder.load(_at(builder, args[0], ir.VectorType(I8, 64)), align=1)
+        return builder.bitcast(builder.icmp_unsigned("!=", row, ir.Constant(row.type, None)), I64)
+
+    return types.int64(types.int64), code
+
+
+@intrinsic
+def lowest_bit(_: Any, word: Any) -> Any:
+    def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], ir.IntType(1)(0))
+
+    return types.int64(types.int64), code
+
+
+@intrinsic
+def count_bits(_: Any, word: Any) -> Any:
+    return types.int64(types.int64), lambda context, builder, signature, args: builder.ctpop(
+        args[0]
+    )
+
+
+@intrinsic
+def prefetch(_: Any, address: Any) -> Any:
+    def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(ir.VoidType(), [I8.as_pointer(), I32, I32, I32])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(hint, [_at(builder, args[0], I8), I32(0), I32(3), I32(1)])
+
+    return types.void(types.int64), code
+
+
+@intrinsic
+def load_acquire(_: Any, address: Any) -> Any:
+    def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load_atomic(_at(builder, args[0], I64), "acquire", 8)
+
+    return types.int64(types.int64), code
+
+
+@intrinsic
+def store_release(_: Any, address: Any, value: Any) -> Any:
+    def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        builder.store_atomic(args[1], _at(builder, args[0], I64), "release", 8)
+
+    return types.void(types.int64, types.int64), code
+
+
+@intrinsic
+def call(_: Any, function: Any, arguments: Any) -> Any:
+    """Calls the machine code at an address, with a tuple of 64-bit arguments."""
+
+    def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        values = cgutils.unpack_tuple(builder, args[1], len(arguments))
+        return builder.call(
+            _at(builder, args[0], ir.FunctionType(I64, [I64] * len(values))), values
+        )
+
+    return types.int64(types.int64, arguments), code

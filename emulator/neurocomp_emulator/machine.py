@@ -1,0 +1,234 @@
+"""The mutable state of one sample at a time, and the calls into the engine that advance it."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+import sys
+from collections.abc import Mapping
+from concurrent.futures import Executor, wait
+from typing import Any
+
+import numpy as np
+
+from neurocomp.arrays import Array
+from neurocomp.runtime.host import Port
+from neurocomp.runtime.recording import Events, Recording, RecordPlan
+from neurocomp.runtime.tally import CRITICAL, PER_SAMPLE, Tally
+from neurocomp_emulator import records as r
+from neurocomp_emulator.engine import advance
+from neurocomp_emulator.records import address, aligned
+from neurocomp_emulator.tables import Tables
+
+if sys.platform == "win32":
+    _YIELD = ctypes.windll.kernel32.SwitchToThread
+else:
+    _YIELD = ctypes.CDLL(None).sched_yield
+
+
+class Machine:
+    """`halt` is a flag that stops the engine within a step, leaving the state unusable."""
+
+    def __init__(self, tables: Tables, plan: RecordPlan, team: int, halt: Array) -> None:
+        self.tables, self.plan, self.team, self.halt = tables, plan, team, halt
+        self.circuit, self.tiles = tables.circuit, tables.tiles.copy()
+        self._arrays: list[Array] = []
+        self._peaks = {
+            at: 1.0 for at, group in enumerate(self.circuit.populations) if not group.neurons
+        }
+        self._event_rows = 0
+        self._allocate_state()
+        self._assign_workers()
+        self.probes, self._probed = self._make_probes()
+        self.runs = self._make_runs()
+
+    def _keep(self, count: int, dtype: Any = np.int64) -> Array:
+        self._arrays.append(aligned(count, dtype))
+        return self._arrays[-1]
+
+    def _allocate_state(self) -> None:
+        tiles = self.tiles
+        rows = (r.PORTS + tiles["ports"] + tiles["states"]) * (1 - tiles["on_host"])
+        words = r.HEADER + rows * tiles["stride"] // 2
+        self._headers = np.cumsum(words) - words
+        self.memory = self._keep(int(words.sum()))
+        tiles["memory"] = address(self.memory) + 8 * self._headers
+        # A slot must outlive its last delivery and its accounting, while others run a step ahead.
+        needed = max(self.tables.links["delay"].max(initial=0), self.circuit.lag + self.team) + 2
+        self.depth = 2 ** math.ceil(math.log2(needed))
+        sizes = tiles["slot_bytes"] * self.depth
+        tiles["history"] = address(self._keep(int(sizes.sum()) // 8)) + np.cumsum(sizes) - sizes
+
+    def _assign_workers(self) -> None:
+        """Neighbouring tiles stay together; each population's lightest share goes to the busiest."""
+        loads: dict[int, Array] = {}
+        for tiling in self.tables.tilings.values():
+            own, load = (
+                self.tiles[tiling.tiles],
+                loads.setdefault(tiling.stage, np.zeros(self.team)),
+            )
+            own["worker"] = np.argsort(load, kind="stable")[
+                np.arange(len(own)) * self.team // len(own)
+            ]
+            load += np.bincount(own["worker"], own["size"] / (1 + 7 * own["on_host"]), self.team)
+
+    def _make_probes(self) -> tuple[Array, list[tuple[int, str]]]:
+        found = []
+        for (population, variable), kept in self.plan.traces.items():
+            neurons, tiling = self.circuit.on_chip[population], self.tables.tilings[population]
+            row = (
+                r.PORTS
+                + len(neurons.step.ports)
+                + neurons.step.states.index(neurons.views[variable].state)
+            )
+            tiles, places = np.divmod(tiling.place[kept], tiling.tile_size)
+            for tile in np.unique(tiles):
+                columns = np.flatnonzero(tiles == tile).astype(np.int32)
+                self._arrays += [own := places[columns].astype(np.int32), columns]
+                probe = (row, len(own), address(own), address(columns), 0, len(kept))
+                found.append((tiling.first_tile + tile, probe, (population, variable)))
+        found.sort(key=lambda entry: entry[0])
+        owners, numbers = [tile for tile, _, _ in found], np.arange(len(self.tiles))
+        self.tiles["first_probe"] = np.searchsorted(owners, numbers, "left")
+        self.tiles["last_probe"] = np.searchsorted(owners, numbers, "right")
+        return np.array([probe for _, probe, _ in found], r.PROBE), [key for _, _, key in found]
+
+    def _make_runs(self) -> Array:
+        runs, elements = np.repeat(self.tables.run, self.team), int(self.circuit.starts[-1])
+        self.sent, self.active = self._keep(elements), self._keep(elements)
+        runs["worker"], runs["team"], runs["depth"] = np.arange(self.team), self.team, self.depth
+        runs["sent"], runs["active"], runs["halt"] = (
+            address(self.sent),
+            address(self.active),
+            address(self.halt),
+        )
+        runs["arrivals"] = address(self._keep(16 * self.team))
+        runs["pause"] = ctypes.cast(_YIELD, ctypes.c_void_p).value
+        self.troubles = [self._keep(2 * len(self.circuit.populations)) for _ in runs]
+        self.critical = [self._keep(2 * len(CRITICAL)) for _ in runs]
+        runs["troubles"], runs["critical"] = (
+            [*map(address, self.troubles)],
+            [*map(address, self.critical)],
+        )
+        channels, cores, links = (
+            len(self.tables.channels) + 1,
+            runs["cores"][0] + 1,
+            runs["mesh_links"][0],
+        )
+        scratch = {"booked": 8, "loads": channels, "touched": channels, "core_loads": 8 * cores}
+        for name, size in {**scratch, "busy": cores, "link_loads": links + 2}.items():
+            runs[name] = [address(self._keep(size)) for _ in runs]
+        return runs
+
+    def advance(
+        self,
+        sent: Mapping[int, Array],
+        injected: Mapping[Port, Array],
+        lengths: Array,
+        steps: range,
+        into: tuple[Recording, int, int],
+        pool: Executor | None,
+    ) -> Array:
+        """Runs `steps` of each sample, and returns the counts of those that end here.
+
+        `into` holds the recording, the row in it of the first sample's step 0, and the rows per sample.
+        """
+        fed = self._feed(sent, injected)
+        recording, first_row, rows = into
+        self._make_room_for_events(len(lengths) * len(steps))
+        self.probes["out"] = [address(recording.traces[key]) for key in self._probed]
+        lengths, runs = np.ascontiguousarray(lengths, np.int64), self.runs
+        per_sample = np.zeros((self.team, len(lengths), len(PER_SAMPLE)), np.int64)
+        runs["samples"], runs["lengths"], runs["finish"] = (
+            len(lengths),
+            address(lengths),
+            steps.stop >= lengths.max(),
+        )
+        runs["start"], runs["stop"], runs["window"] = steps.start, steps.stop, len(steps)
+        runs["first_row"], runs["steps"] = first_row, rows
+        runs["per_sample"] = [address(own) for own in per_sample]
+        shared = self.tiles, self.tables.links, self.tables.channels, self.probes
+        others = [
+            pool.submit(advance, runs[at : at + 1], *shared) for at in range(1, self.team) if pool
+        ]
+        try:
+            advance(runs[:1], *shared)
+        except BaseException:
+            self.halt[0] = 1
+            raise
+        finally:
+            wait(others)  # They read `fed`, which must outlive them.
+        del fed
+        self._collect_events(recording)
+        return np.asarray(per_sample.sum(axis=0))
+
+    def _feed(self, sent: Mapping[int, Array], injected: Mapping[Port, Array]) -> list[Array]:
+        fed, tilings = [], self.tables.tilings
+        for at, values in sent.items():
+            peak = max(
+                float(values.max()),
+                -float(values.min()) if at not in tilings else 0,
+                self._peaks[at],
+            )
+            self._peaks[at] = 2.0 ** math.ceil(math.log2(peak))
+            if at in tilings:
+                fed.append(np.ascontiguousarray(values))
+                own = self.tiles[tilings[at].tiles]
+                own["feed"], own["feed_bytes"] = address(fed[-1]), values.itemsize
+        for at in {target for target, _ in injected}:
+            names, tiling = self.circuit.on_chip[at].step.ports, tilings[at]
+            ports = [number for number, name in enumerate(names) if (at, name) in injected]
+            stacked = np.stack([injected[at, names[port]] for port in ports], axis=2)
+            fed.append(stacked.take(tiling.order, axis=3) if tiling.channels > 1 else stacked)
+            own = self.tiles[tiling.tiles]
+            own["feed"], own["fed_ports"] = address(fed[-1]), sum(1 << port for port in ports)
+        for at, kernel in self.tables.kernels(self._peaks).items():
+            self.tiles["kernel"][tilings[at].tiles] = kernel
+        return fed
+
+    def _make_room_for_events(self, rows: int) -> None:
+        """Room for every neuron to fire in every step. Only what is written takes memory."""
+        if rows <= self._event_rows:
+            return
+        tiles, self._event_rows = self.tiles, rows
+        sizes = np.isin(tiles["population"], list(self.plan.spikes)) * tiles["size"] * rows
+        self._valued = (tiles["on_host"] | tiles["graded"]) * (sizes > 0)
+        self._event_starts = np.cumsum(sizes) - sizes
+        self._cells = np.empty(sizes.sum(), np.int64)
+        self._values = np.empty(sizes.sum() * self._valued.any(), np.int32)
+        tiles["events"] = (address(self._cells) + 8 * self._event_starts) * (sizes > 0)
+        tiles["event_values"] = (address(self._values) + 4 * self._event_starts) * self._valued
+
+    def _collect_events(self, recording: Recording) -> None:
+        counts = self.memory[self._headers + r.EVENTS]
+        self.memory[self._headers + r.EVENTS] = 0
+        for tile in np.flatnonzero(counts).tolist():
+            own = slice(self._event_starts[tile], self._event_starts[tile] + counts[tile])
+            values = self._values[own].copy() if self._valued[tile] else None
+            recording.add(
+                int(self.tiles["population"][tile]), Events(self._cells[own].copy(), values)
+            )
+
+    def read(self, population: int, state: str) -> Array:
+        step, tiling = self.circuit.on_chip[population].step, self.tables.tilings[population]
+        row, words = (
+            r.PORTS + len(step.ports) + step.states.index(state),
+            self.memory.view(np.int32),
+        )
+        own = self.tiles[tiling.tiles]
+        starts = 2 * (self._headers[tiling.tiles] + r.HEADER) + row * own["stride"]
+        parts = [
+            words[start : start + size] for start, size in zip(starts, own["size"], strict=True)
+        ]
+        return np.asarray(np.concatenate(parts)[tiling.place])
+
+    def reopen(self) -> None:
+        """Takes back the time booked for a sample's last steps, as the sample is to go on."""
+        for critical in self.critical:
+            critical[len(CRITICAL) :] = 0
+
+    def tally(self, lengths: Array, per_sample: Array) -> Tally:
+        """Views of the running totals."""
+        critical = np.sum(self.critical, axis=0).reshape(2, -1).sum(axis=0)
+        troubles = np.sum(self.troubles, axis=0).reshape(-1, 2)
+        return Tally(lengths, per_sample, self.sent, self.active, troubles, critical)

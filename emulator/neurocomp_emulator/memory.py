@@ -1,0 +1,33 @@
+"""Addresses within a tile's memory and its history of spikes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from neurocomp.jit import helper
+from neurocomp_emulator import records as r
+
+
+@helper
+def row_at(tile: Any, row: int) -> int:
+    return int(tile.memory + 8 * r.HEADER + 4 * row * tile.stride)
+
+
+@helper
+def state_at(tile: Any, state: int) -> int:
+    return row_at(tile, r.PORTS + tile.ports + state)
+
+
+@helper
+def slot_at(run: Any, tile: Any, step: int) -> int:
+    return int(tile.history + (step & (run.depth - 1)) * tile.slot_bytes)
+
+
+@helper
+def values_at(tile: Any, slot: int) -> int:
+    return int(slot + (tile.slot_bytes >> 1))
+
+
+@helper
+def all_blocks(tile: Any) -> int:
+    return int((2 << ((tile.size - 1) >> r.BLOCK_BITS)) - 1)

@@ -1,0 +1,68 @@
+"""The records that Python and the engine share. Arrays appear in them as raw addresses."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from neurocomp.arrays import Array
+
+BLOCK = 256  # Neurons that sleep and wake together.
+BLOCK_BITS = 8
+LARGEST_TILE = 64 * BLOCK  # One bit per block fits a word; the accumulators fit the cache.
+
+# A tile's memory is a header of int64, then rows of int32: these, its ports, and its states.
+ACTIVE, PAYLOAD, SCRATCH, PORTS = range(4)
+AWAKE, OVERFLOWS, SATURATIONS, EVENTS, FIRED = range(5)
+UPDATED_AT = (
+    FIRED + 4
+)  # FIRED is a block's bitmap; then, per block, the step after its last update.
+HEADER = UPDATED_AT + 64
+
+# A slot of the spike history is int32: count, whether any value is not 1, ids, then values.
+COUNT, WEIGHTED, IDS = range(3)
+
+SPARSE, LISTED, DENSE, KERNEL = range(4)
+DENSE_LANES = 64
+MESSAGE_SHIFT = 36  # A channel's load packs messages above synaptic events.
+FIRING = 3  # The kind of the channel that counts a core's own spikes.
+
+
+def _record(*fields: str) -> np.dtype[Any]:
+    return np.dtype([(name, np.int64) for group in fields for name in group.split()])
+
+
+TILE = _record(
+    "size stride stage lag worker on_host graded ports states side_state population",
+    "elements first_element population_size offset",  # Its neurons in the circuit's numbering.
+    "memory history slot_bytes registers uniform initial clear_interval clear_first",
+    "first_link last_link first_probe last_probe kernel",
+    "feed feed_bytes fed_ports events event_values",  # Input spikes or injected currents.
+)
+LINK = _record(
+    "kind source delay row gain floor_into floor_shift",
+    "starts first last sources words width batch taps",
+)
+PROBE = _record("row count neurons columns out width")
+CHANNEL = _record("source target kind first_link step_x hops_x step_y hops_y")
+RUN = _record(
+    "worker team arrivals halt pause depth",
+    "samples lengths start stop window finish first_row steps",
+    "sent active per_sample troubles critical per_spike booked",
+    "timed lag entry_starts entries loads touched core_loads link_loads busy",
+    "cores mesh_links passes busiest_when_idle times",
+)
+
+
+def address(array: Array) -> int:
+    """The caller must keep the array alive for as long as the engine may run."""
+    return int(array.ctypes.data)
+
+
+def aligned(count: int, dtype: Any) -> Array:
+    """Zeros that start on a cache line, and share none with anything else."""
+    size = np.dtype(dtype).itemsize
+    spare = np.zeros(count + 192 // size, dtype)
+    start = -address(spare) % 64 // size
+    return spare[start : start + count]

@@ -1,0 +1,198 @@
+"""Shares a run among threads, and feeds it to them in windows of bounded size."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_EXCEPTION, Executor, ThreadPoolExecutor, wait
+from dataclasses import replace
+
+import numpy as np
+
+from neurocomp.arrays import Array, whole_number
+from neurocomp.errors import InputError
+from neurocomp.mapping.layout import Mapping
+from neurocomp.runtime.backend import Job
+from neurocomp.runtime.host import Injector, Sources
+from neurocomp.runtime.inputs import Batch
+from neurocomp.runtime.recording import Recording, RecordPlan
+from neurocomp.runtime.tally import PER_SAMPLE, Tally
+from neurocomp_emulator.machine import Machine
+from neurocomp_emulator.records import aligned
+from neurocomp_emulator.tables import Tables, tables_for
+
+_INPUT_BYTES = 2**23
+_RECORDED_CELLS = 2**25
+_NEURONS_PER_TEAMMATE = 1500
+_TOO_SHORT_FOR_THREADS = 2**23  # Neurons and synapses, times steps.
+
+
+def _threads(asked: object) -> int:
+    if asked is not None:
+        return whole_number(asked, "threads", 1, 1024)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _team(mapping: Mapping, threads: int) -> int:
+    neurons = sum(mapping.circuit.populations[at].size for at in mapping.circuit.on_chip)
+    return max(1, min(threads, neurons // _NEURONS_PER_TEAMMATE))
+
+
+def _rows_at_once(tables: Tables, plan: RecordPlan) -> int:
+    """How many sample-steps one call of the engine may cover."""
+    circuit = tables.circuit
+    sizes = {"spikes": 1, "poisson": 8, "current": 8, "neurons": 0}
+    fed = sum(group.size * sizes[group.role] for group in circuit.populations)
+    fed += sum(8 * projection.weights.shape[0] for projection in circuit.injected)
+    recorded = sum(circuit.populations[at].size for at in plan.spikes)
+    return max(
+        1,
+        min(
+            _INPUT_BYTES // (fed + 1),
+            _RECORDED_CELLS // (recorded + 1),
+            2**36 // (tables.synapses + 2**18),
+        ),
+    )
+
+
+class _Host:
+    """The host's state for some samples: random generators, delay lines and carried remainders."""
+
+    def __init__(self, mapping: Mapping, samples: range, seed: int) -> None:
+        self.circuit = mapping.circuit
+        self.sources = Sources(self.circuit, samples, seed)
+        self.injector = Injector(self.circuit.injected, mapping.chip.arithmetic.accumulator_bits)
+
+    def windows(
+        self, batch: Batch, steps: int, width: int
+    ) -> Iterator[tuple[dict[int, Array], dict[tuple[int, str], Array], range]]:
+        for start in range(0, steps, width):
+            stop = min(start + width, steps)
+            sent = self.sources.window(batch.window(self.circuit, start, stop), stop - start)
+            yield sent, self.injector.window(sent), range(start, stop)
+
+
+def _supervise(
+    tasks: Sequence[Callable[[Executor | None], None]],
+    team: int,
+    halt: Array,
+    tick: Callable[[], None],
+) -> None:
+    """Keeps the calling thread free for progress and for Ctrl-C."""
+    with ThreadPoolExecutor(len(tasks) * team) as pool:
+        try:
+            pending = {pool.submit(task, pool) for task in tasks}
+            while pending:
+                done, pending = wait(pending, 0.1, FIRST_EXCEPTION)
+                for future in done:
+                    future.result()
+                tick()
+        except BaseException:
+            halt[0] = 1
+            raise
+
+
+def run(job: Job) -> tuple[Recording, Tally]:
+    job.require_options("threads")
+    mapping, batch, threads = job.mapping, job.batch, _threads(job.options.get("threads"))
+    team = _team(mapping, threads) if batch.samples < max(2, threads // 2) else 1
+    tables, halt = tables_for(mapping, team), aligned(1, np.int64)
+    total = int(batch.lengths.sum())
+    brief = (
+        team == 1 and total * (tables.synapses + mapping.core.size + 2**8) < _TOO_SHORT_FOR_THREADS
+    )
+    workers = 1 if brief or team > 1 else min(threads, batch.samples)
+    rows = _rows_at_once(tables, job.plan)
+    group = (
+        1
+        if team > 1
+        else max(1, min(rows // batch.steps, math.ceil(batch.samples / (4 * workers - 3))))
+    )
+    recording = Recording.empty(job.plan, batch.samples, batch.steps, np.int32)
+    per_sample = np.zeros((batch.samples, len(PER_SAMPLE)), np.int64)
+    firsts, tallies, done = iter(range(0, batch.samples, group)), list[Tally](), [0]
+
+    def work(pool: Executor | None) -> None:
+        machine = Machine(tables, job.plan, team, halt)
+        for first in firsts:
+            part, into = (
+                batch.part(first, first + group),
+                (recording, first * batch.steps, batch.steps),
+            )
+            host = _Host(
+                mapping, range(part.first_sample, part.first_sample + part.samples), part.seed
+            )
+            for sent, injected, steps in host.windows(part, int(part.lengths.max()), rows):
+                if halt[0]:
+                    return
+                per_sample[first : first + group] += machine.advance(
+                    sent, injected, part.lengths, steps, into, pool
+                )
+                done[0] += len(steps) * part.samples
+        tallies.append(machine.tally(batch.lengths, per_sample))
+
+    if brief:
+        work(None)
+    else:
+        _supervise(
+            [work] * workers, team, halt, lambda: job.progress(min(done[0] / max(total, 1), 1))
+        )
+    tally = tallies[0] if len(tallies) == 1 else Tally.joined(tallies)
+    return recording, replace(tally, lengths=batch.lengths, per_sample=per_sample)
+
+
+class Stepper:
+    """One sample whose state lasts between calls; `neurocomp.session` is its public face."""
+
+    def __init__(self, mapping: Mapping, plan: RecordPlan, threads: int | None) -> None:
+        self.mapping, self.plan = mapping, plan
+        # Waking a team costs more than a step of a small network.
+        self.team = _team(mapping, _threads(threads)) if threads or mapping.core.size > 2**16 else 1
+        self.tables = tables_for(mapping, self.team)
+
+    def reset(self, seed: int) -> None:
+        self.machine = Machine(self.tables, self.plan, self.team, aligned(1, np.int64))
+        self.host, self.steps = _Host(self.mapping, range(1), seed), 0
+        self.per_sample = np.zeros((1, len(PER_SAMPLE)), np.int64)
+
+    def advance(self, batch: Batch) -> Recording:
+        machine, first = self.machine, self.steps
+        if machine.halt[0]:
+            raise InputError("the session was interrupted in the middle of a run; reset() it")
+        recording = Recording.empty(self.plan, 1, batch.steps, np.int32)
+        length, into = np.array([first + batch.steps]), (recording, -first, batch.steps)
+        rows = _rows_at_once(self.tables, self.plan)
+        for start in range(0, batch.steps, rows):  # Bad input must leave the state as it was.
+            self.host.injector.check(
+                batch.window(self.mapping.circuit, start, min(start + rows, batch.steps))
+            )
+
+        def work(pool: Executor | None) -> None:
+            for sent, injected, steps in self.host.windows(batch, batch.steps, rows):
+                if not machine.halt[0]:
+                    shifted = range(first + steps.start, first + steps.stop)
+                    self.per_sample += machine.advance(sent, injected, length, shifted, into, pool)
+
+        machine.reopen()
+        if (
+            self.team == 1
+            and batch.steps * (self.tables.synapses + self.mapping.core.size)
+            < _TOO_SHORT_FOR_THREADS
+        ):
+            work(None)
+        else:
+            _supervise([work], self.team, machine.halt, lambda: None)
+        self.steps += batch.steps
+        return recording
+
+    def read(self, population: int, state: str) -> Array:
+        if self.steps:
+            return self.machine.read(population, state)
+        circuit = self.mapping.circuit
+        return np.resize(
+            circuit.on_chip[population].initial[state], circuit.populations[population].size
+        )
+
+    def tally(self) -> Tally:
+        return Tally.joined([self.machine.tally(np.array([self.steps]), self.per_sample)])

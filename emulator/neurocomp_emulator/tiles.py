@@ -1,0 +1,78 @@
+"""Cuts populations into tiles: the units of cache use and of work for a thread.
+
+Tiles have nothing to do with the chip's cores, so results cannot depend on the mapping.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from neurocomp.arrays import Array
+from neurocomp.ir.circuit import Circuit
+from neurocomp.ir.timing import same_step_depths
+from neurocomp.ir.weights import Kernel
+from neurocomp_emulator.records import BLOCK, LARGEST_TILE
+
+
+@dataclass(frozen=True, eq=False)
+class Tiling:
+    """One population's tiles, numbered from `first_tile`.
+
+    The targets of a convolution are stored with their `channels` innermost, so that one tap
+    adds a vector.
+    """
+
+    size: int
+    tile_size: int
+    channels: int
+    stage: int
+    first_tile: int
+
+    @property
+    def count(self) -> int:
+        return math.ceil(self.size / self.tile_size)
+
+    @property
+    def tiles(self) -> slice:
+        return slice(self.first_tile, self.first_tile + self.count)
+
+    def span(self, tile: int) -> slice:
+        return slice(tile * self.tile_size, min((tile + 1) * self.tile_size, self.size))
+
+    @cached_property
+    def order(self) -> Array:
+        """The user's index of each stored neuron."""
+        return np.arange(self.size, dtype=np.int32).reshape(self.channels, -1).T.ravel()
+
+    @cached_property
+    def place(self) -> Array:
+        """Where each of the user's neurons is stored."""
+        return np.arange(self.size, dtype=np.int32).reshape(-1, self.channels).T.ravel()
+
+
+def cut_tiles(circuit: Circuit, team: int) -> dict[int, Tiling]:
+    """Tilings in order of update. A large population gets a multiple of `team` tiles."""
+    edges = ((p.source, p.target, p.shortest_delay == 0) for p in circuit.synaptic)
+    stages = same_step_depths(len(circuit.populations), edges)
+    kernels = {
+        p.target: p.weights for p in reversed(circuit.synaptic) if isinstance(p.weights, Kernel)
+    }
+    tilings, first = {}, 0
+    for at in sorted(range(len(stages)), key=stages.__getitem__):
+        group = circuit.populations[at]
+        if group.role == "current":
+            continue
+        channels = len(kernels[at].values) if at in kernels else 1
+        channels = channels if channels <= LARGEST_TILE else 1
+        grain = channels if channels > 1 else 64
+        parts = math.ceil(group.size / (LARGEST_TILE // grain * grain))
+        if group.neurons and group.size >= 2 * BLOCK * team:
+            parts = math.ceil(parts / team) * team
+        tile_size = math.ceil(group.size / parts / grain) * grain
+        tilings[at] = Tiling(group.size, tile_size, channels, stages[at], first)
+        first += tilings[at].count
+    return tilings
