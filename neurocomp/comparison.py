@@ -1,0 +1,140 @@
+"""`nc.compare`: the float reference against the chip, on the same inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+import numpy as np
+
+from neurocomp.arrays import Array
+from neurocomp.blame import Difference, first_difference
+from neurocomp.chips import ChipLike
+from neurocomp.compiler import compile
+from neurocomp.frontend.graph import Graph
+from neurocomp.ir.network import Network
+from neurocomp.program import Program
+from neurocomp.result import Result
+from neurocomp.runtime.inputs import Batch, read_batch
+from neurocomp.simulation import simulate_network
+
+_CELLS_AT_ONCE = 2**24
+
+
+@dataclass(frozen=True)
+class PopulationError:
+    """Rates are in Hz, and None for a read-out. `spike_mismatch` is the number of steps and
+    neurons that differ, over those where either fires. `rms_error` is that of `v`.
+    """
+
+    float_rate_hz: float | None
+    chip_rate_hz: float | None
+    spike_mismatch: float | None
+    rms_error: float
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    """`agreement` is the share of samples whose answer is the same."""
+
+    samples: int
+    steps: int
+    agreement: float
+    populations: dict[str, PopulationError]
+    first_difference: Difference | None
+    float_answers: Array
+    chip_answers: Array
+    program: Program = field(compare=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        plain = {f.name: getattr(self, f.name) for f in fields(self)[:3]}
+        populations = {name: vars(error) for name, error in self.populations.items()}
+        return plain | {
+            "populations": populations,
+            "first_difference": self.first_difference and vars(self.first_difference),
+        }
+
+    def __repr__(self) -> str:
+        from neurocomp.report.text import as_text, comparison_tables
+
+        return as_text(comparison_tables(self))
+
+
+def compare(
+    graph: Graph,
+    inputs: Any = None,
+    chip: ChipLike = "loihi1",
+    *,
+    steps: int | None = None,
+    time_major: bool = False,
+    lengths: Any = None,
+    seed: int = 0,
+    **compile_options: Any,
+) -> Comparison:
+    """Compiles the graph, passing on options such as `calibration`, and runs it both ways."""
+    program = compile(graph, chip, **compile_options)
+    assert program.origin is not None
+    network = program.origin.network
+    batch = read_batch(network, inputs, steps, time_major, lengths, seed)
+    totals = {at: np.zeros(5) for at, p in enumerate(network.populations) if p.role == "neurons"}
+    answers, first = [], None
+    for real, fixed in _runs(program, network, replace(batch, batched=True, time_major=False)):
+        answers.append([real.answers, fixed.answers])
+        first = first or first_difference(program.origin, real, fixed)
+        for at, total in totals.items():
+            total += _sums(network, at, real, fixed)
+    float_answers, chip_answers = np.concatenate(answers, axis=1)
+    populations = {}
+    for at, (float_spikes, chip_spikes, differing, either, squares) in totals.items():
+        population = network.populations[at]
+        cells = max(population.size * batch.lengths.sum(), 1)
+        hertz, rms = 1000 / (network.dt * cells), float(np.sqrt(squares / cells))
+        rates = (
+            float(float_spikes * hertz),
+            float(chip_spikes * hertz),
+            float(differing / max(either, 1)),
+        )
+        populations[population.name] = PopulationError(
+            *(rates if "spikes" in population.variables else [None] * 3), rms
+        )
+    agreement = float(np.mean(float_answers == chip_answers))
+    return Comparison(
+        batch.samples,
+        batch.steps,
+        agreement,
+        populations,
+        first,
+        float_answers,
+        chip_answers,
+        program,
+    )
+
+
+def _main_state(variables: tuple[str, ...]) -> str:
+    return "v" if "v" in variables else variables[-1]
+
+
+def _runs(program: Program, network: Network, batch: Batch) -> Iterator[tuple[Result, Result]]:
+    record: dict[Hashable, set[str]] = {}
+    for name, node in network.nodes.places.items():
+        if (
+            population := network.populations[node.population]
+        ).role == "neurons" or name in network.nodes.outputs:
+            record[name] = {population.variables[0], _main_state(population.variables)}
+    at_once = max(1, _CELLS_AT_ONCE // (batch.steps * sum(p.size for p in network.populations)))
+    for start in range(0, batch.samples, at_once):
+        part = batch.part(start, start + at_once)
+        yield simulate_network(network, part, record), program.run_batch(part, record)
+
+
+def _sums(network: Network, at: int, real: Result, fixed: Result) -> list[float]:
+    variables = network.populations[at].variables
+    errors = real.of_population(at, _main_state(variables)) - fixed.of_population(
+        at, _main_state(variables)
+    )
+    squares = float(np.vdot(errors, errors.astype(float)))
+    if "spikes" not in variables:
+        return [0, 0, 0, 0, squares]
+    a, b = (result.of_population(at, "spikes") != 0 for result in (real, fixed))
+    return [*map(np.count_nonzero, (a, b, a != b, a | b)), squares]

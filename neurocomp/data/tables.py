@@ -1,0 +1,83 @@
+"""Inputs from CSV: a list of spikes, of camera events, or a table with a row for each step."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from neurocomp.arrays import Array, nearest
+from neurocomp.data.events import EVENT
+from neurocomp.errors import FileError
+from neurocomp.formats.spreadsheet import Table
+from neurocomp.limits import MAX_ARRAY_BYTES, MAX_SPIKE_COUNT
+
+_STEP, _TIME_MS = ("step", "timestep", "time_step"), ("time_ms", "t_ms", "time (ms)")
+_BARE_TIME = ("time", "t", "timestamp", "times")
+_NEURON = ("neuron", "neuron_id", "index", "id", "channel", "unit", "i", "sender")
+
+
+def _whole(table: Table, column: int, below: float = 2**53) -> Array:
+    values = np.array(table.numbers(column))
+    if (
+        wrong := np.flatnonzero((values != np.rint(values)) | (values < 0) | (values >= below))
+    ).size:
+        raise FileError(
+            f"line {table.lines[wrong[0]]} has {values[wrong[0]]:g} under {table.header[column]!r}, "
+            f"which must be a whole number from 0 to {below - 1:,.0f}"
+        )
+    return values.astype(np.int64)
+
+
+def table_as_events(table: Table) -> Array | None:
+    columns = [
+        table.find(names) for names in (["x"], ["y"], ["t", "timestamp"], ["p", "polarity", "on"])
+    ]
+    if not all(columns):
+        return None
+    events = np.empty(len(table.rows), EVENT)
+    events["x"], events["y"] = (_whole(table, found[0], 2**16) for found in columns[:2])
+    events["t"], events["p"] = (
+        _whole(table, columns[2][0]),
+        np.array(table.numbers(columns[3][0])) > 0,
+    )
+    return events
+
+
+def table_as_array(table: Table, shape: tuple[int, ...], dt: float, steps: int | None) -> Array:
+    if table.find(_NEURON) and table.find((*_STEP, *_TIME_MS, *_BARE_TIME)):
+        return _spike_list(table, shape, dt, steps)
+    clocks = table.find((*_STEP, *_TIME_MS, *_BARE_TIME, "time_s", "date", "datetime"))
+    columns = [at for at in range(len(table.rows[0])) if at not in clocks]
+    if len(columns) != math.prod(shape):
+        raise FileError(
+            f"it has {len(columns)} columns of values for an input of {math.prod(shape)}; "
+            "a list of spikes needs the columns neuron, and step or time_ms"
+        )
+    return np.array([table.numbers(at) for at in columns]).T.reshape(-1, *shape)
+
+
+def _spike_list(table: Table, shape: tuple[int, ...], dt: float, steps: int | None) -> Array:
+    clocks, neurons = table.find((*_STEP, *_TIME_MS, *_BARE_TIME)), table.find(_NEURON)
+    samples, counts = table.find(["sample", "trial"]), table.find(["count"])
+    if len(clocks + neurons + samples + counts) != len(table.header) or len(clocks + neurons) != 2:
+        raise FileError(
+            "a list of spikes has the columns neuron, step or time_ms, and maybe sample and count"
+        )
+    if table.find(_STEP):
+        step = _whole(table, clocks[0])
+    else:  # As everywhere, a bare time is in ms.
+        step = nearest(np.array(table.numbers(clocks[0])) / dt)
+        if step.min() < 0:
+            raise FileError(f"line {table.lines[step.argmin()]} has a negative time")
+    sample = _whole(table, samples[0]) if samples else np.zeros(len(step), int)
+    full = (int(sample.max()) + 1, steps or int(step.max()) + 1, math.prod(shape))
+    if 4 * math.prod(full) > MAX_ARRAY_BYTES:
+        raise FileError(
+            f"it spans {full[0]:,} samples of {full[1]:,} steps, which is too many to hold"
+        )
+    neuron, kept = _whole(table, neurons[0], full[2]), step < full[1]
+    count = _whole(table, counts[0], MAX_SPIKE_COUNT + 1) if counts else np.ones(len(step), int)
+    raster = np.zeros(full, np.int32)
+    np.add.at(raster, (sample[kept], step[kept].astype(np.int64), neuron[kept]), count[kept])
+    return raster.reshape(*full[0 if samples else 1 : 2], *shape)

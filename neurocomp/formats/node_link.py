@@ -1,0 +1,130 @@
+"""NetworkX's node-link layout: as JSON, or in an archive that keeps arrays in binary."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import networkx as nx
+
+from neurocomp.errors import FileError, Problems, choices
+from neurocomp.files import read_text, writing
+from neurocomp.formats.values import VERSION, VERSION_KEY, decode, encode
+from neurocomp.frontend.graph import Graph
+from neurocomp.storage.archive import (
+    ArchiveWriter,
+    decode_name,
+    encode_name,
+    open_zip,
+    read_manifest,
+    read_member,
+    require_version,
+)
+
+
+def _layout(graph: Graph, encoded: Callable[[Any], Any]) -> dict[str, Any]:
+    problems = Problems(FileError)
+
+    def entry(place: str, attributes: Mapping[Any, Any], **ends: Any) -> dict[str, Any]:
+        for key in attributes:
+            problems.require(
+                isinstance(key, str) and key not in ends, f"{place}: rename its attribute {key!r}"
+            )
+        with problems.at(place):
+            return {k: encode_name(v) for k, v in ends.items()} | {
+                k: encoded(v) for k, v in attributes.items()
+            }
+        return {}
+
+    edges: Any = (
+        graph.edges(keys=True, data=True)
+        if isinstance(graph, nx.MultiDiGraph)
+        else graph.edges(data=True)
+    )
+    layout = {
+        "directed": True,
+        "multigraph": graph.is_multigraph(),
+        "graph": entry("the graph", graph.graph),
+        "nodes": [entry(f"node {name!r}", own, id=name) for name, own in graph.nodes(data=True)],
+        "edges": [
+            entry(
+                f"edge {ends[0]!r} → {ends[1]!r}",
+                own,
+                **dict(zip(("source", "target", "key"), ends, strict=False)),
+            )
+            for *ends, own in edges
+        ],
+    }
+    problems.raise_any()
+    return layout
+
+
+def _graph(layout: Any, decoded: Callable[[Any], Any]) -> Graph:
+    if (
+        not isinstance(layout, dict)
+        or "nodes" not in layout
+        or len(layout.keys() & {"edges", "links"}) != 1
+    ):
+        raise FileError(
+            'it is not a node-link graph, which has "nodes" and either "edges" or "links"'
+        )
+    if "dt" in layout:
+        raise FileError('dt belongs among the graph\'s attributes: "graph": {"dt": ...}')
+    if layout.get("directed", True) is not True:
+        raise FileError("its graph is undirected; save graph.to_directed() instead")
+    graph: nx.MultiDiGraph[Any] = nx.MultiDiGraph()
+    graph.graph.update(
+        {key: decoded(value) for key, value in dict(layout.get("graph", {})).items()}
+    )
+    for node in layout["nodes"]:
+        if "id" not in node or (name := decode_name(node.pop("id"))) in graph:
+            raise FileError(f'node {len(graph) + 1} needs an "id" of its own')
+        graph.add_node(name)
+        graph.nodes[name].update({key: decoded(value) for key, value in node.items()})
+    for edge in layout.get("edges", layout.get("links")):
+        ends = [decode_name(edge.pop(end, None)) for end in ("source", "target")]
+        for name in ends:
+            if name not in graph:
+                raise FileError(
+                    f"an edge names {name!r}, which is not a node; {choices(name, graph)}"
+                )
+        key = decode_name(edge.pop("key")) if layout.get("multigraph") and "key" in edge else None
+        key = graph.add_edge(*ends, key=None if graph.has_edge(*ends, key) else key)
+        graph.edges[ends[0], ends[1], key].update(
+            {name: decoded(value) for name, value in edge.items()}
+        )
+    return graph if layout.get("multigraph") else plainest(graph)
+
+
+def plainest(graph: nx.MultiDiGraph[Any]) -> Graph:
+    """A DiGraph, unless there are parallel edges."""
+    parallel = any(len(keys) > 1 for targets in graph.adj.values() for keys in targets.values())
+    return graph if parallel else nx.DiGraph(graph)
+
+
+def write_json(graph: Graph, path: Path) -> None:
+    text = json.dumps({VERSION_KEY: VERSION, **_layout(graph, encode)})
+    with writing(path) as draft:
+        draft.write_text(text, "utf-8")
+
+
+def read_json(path: Path) -> Graph:
+    layout = json.loads(read_text(path))
+    if isinstance(layout, dict):
+        require_version(layout.get(VERSION_KEY, VERSION), VERSION)
+    return _graph(layout, decode)
+
+
+def write_npz(graph: Graph, path: Path) -> None:
+    archive = ArchiveWriter()
+    archive.write(path, "graph", VERSION, _layout(graph, partial(encode, put=archive.add)))
+
+
+def read_npz(path: Path) -> Graph:
+    with open_zip(path) as file:
+        return _graph(
+            read_manifest(file, "graph", VERSION), partial(decode, get=partial(read_member, file))
+        )

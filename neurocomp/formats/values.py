@@ -1,0 +1,80 @@
+"""Attribute values as JSON. What JSON lacks becomes an object with a "$" key that says what it is."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from neurocomp.arrays import Array
+from neurocomp.errors import FileError
+from neurocomp.frontend.conv import Conv2d
+from neurocomp.limits import MAX_NEURONS
+
+VERSION = 1
+VERSION_KEY = "neurocomp_version"
+
+
+def encode(value: Any, put: Callable[[Array], Any] = np.ndarray.tolist) -> Any:
+    """`put` stores an array's contents and returns what stands for them."""
+    if hasattr(value, "detach"):
+        value = value.detach().cpu().numpy()
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"$": "float", "text": repr(value)}
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, list):
+        return [encode(item, put) for item in value]
+    if isinstance(value, tuple):
+        return {"$": "tuple", "items": encode(list(value), put)}
+    if isinstance(value, Mapping):
+        return {"$": "dict", "items": encode([[key, item] for key, item in value.items()], put)}
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+        return {
+            "$": "array",
+            "dtype": value.dtype.name,
+            "shape": value.shape,
+            "data": put(np.asarray(value)),
+        }
+    if sparse.issparse(value):
+        listed = sparse.coo_array(value)
+        return {
+            "$": "sparse",
+            "shape": value.shape,
+            "items": encode([listed.data, listed.row, listed.col], put),
+        }
+    if isinstance(value, Conv2d):
+        return {
+            "$": "conv2d",
+            "fields": {name: encode(item, put) for name, item in vars(value).items()},
+        }
+    raise FileError(
+        f"a {type(value).__name__} cannot be saved; use numbers, text, lists and arrays"
+    )
+
+
+def decode(value: Any, get: Callable[[Any], Any] = lambda data: data) -> Any:
+    if isinstance(value, list):
+        return [decode(item, get) for item in value]
+    if not isinstance(value, dict) or "$" not in value:
+        return value
+    match value["$"]:
+        case "float":
+            return float(value["text"])
+        case "tuple":
+            return tuple(decode(value["items"], get))
+        case "dict":
+            return dict(decode(value["items"], get))
+        case "array" if np.dtype(value["dtype"]).kind in "biuf":
+            return np.asarray(get(value["data"]), value["dtype"]).reshape(value["shape"])
+        case "sparse" if max(value["shape"]) <= MAX_NEURONS:
+            data, rows, columns = decode(value["items"], get)
+            return sparse.csr_array((data, (rows, columns)), tuple(value["shape"]))
+        case "conv2d":
+            return Conv2d(**{name: decode(item, get) for name, item in value["fields"].items()})
+    raise FileError(f"it holds a value of an unknown kind or size: {str(value)[:80]}")
