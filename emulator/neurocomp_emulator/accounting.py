@@ -1,4 +1,4 @@
-"""Finds what is slowest in each of the chip's steps: a core's neurons, its synapses, or a link."""
+"""Counts each of the chip's steps, and finds its slowest part: neurons, synapses or a link."""
 
 from __future__ import annotations
 
@@ -6,42 +6,49 @@ from typing import Any
 
 from neurocomp.jit import helper
 from neurocomp_emulator import records as r
-from neurocomp_emulator.intrinsics import int32s, int64s, prefetch, uint32s
+from neurocomp_emulator.intrinsics import add_load, int32s, int64s, no_load, prefetch, with_spike
 from neurocomp_emulator.memory import slot_at, values_at
 
 # A core's loads, in the order of `tally.CRITICAL`. The first marks it as listed in `busy`.
 _LISTED, _SPIKES, _SENT, _SYNAPSES, _RECEIVED, _FIELDS = 0, 1, 2, 3, 6, 8
 _LINKS = 7
+_LOAD_BYTES, _AMOUNT_BYTES = 16 * r.BUNDLE, 2 * r.BUNDLE
 
 
 @helper
-def _load_channels(run: Any, tiles: Any, chip_step: int, steps: int) -> int:
-    starts, entries = int64s(run.entry_starts), uint32s(run.entries)
-    loads, touched, count = int64s(run.loads), int32s(run.touched), 0
-    for tile in tiles:
-        if not 0 <= chip_step - tile.lag < steps:
-            continue
-        slot = slot_at(run, tile, chip_step - tile.lag)
-        ids, values, elements = (
-            int32s(slot + 4 * r.IDS),
-            int32s(values_at(tile, slot)),
-            int32s(tile.elements),
-        )
-        spikes, weighted = int32s(slot)[r.COUNT], tile.on_host and int32s(slot)[r.WEIGHTED]
-        for spike in range(spikes):
-            if spike + 16 < spikes:
-                prefetch(run.entry_starts + 8 * elements[ids[spike + 16]])
-                prefetch(run.entries + 8 * starts[elements[ids[spike + 8]]])
-            element, times = elements[ids[spike]], values[spike] if weighted else 1
-            for entry in range(starts[element], starts[element + 1]):
-                channel, amounts = entries[2 * entry], entries[2 * entry + 1]
-                before = loads[channel]
-                touched[count] = channel
-                count += before == 0
-                loads[channel] = before + times * (
-                    (amounts >> 1) + ((amounts & 1) << r.MESSAGE_SHIFT)
-                )
+def _flush(run: Any, bundle: int, load: Any, times: int, count: int) -> int:
+    add_load(run.loads + _LOAD_BYTES * bundle, load, times)
+    int32s(run.touched)[count] = bundle
+    count += int(1 - int32s(run.listed)[bundle])
+    int32s(run.listed)[bundle] = 1
     return count
+
+
+@helper
+def _load_bundles(run: Any, tile: Any, slot: int, count: int) -> int:
+    """Sums in registers for as long as spikes use the same bundle, as neighbours mostly do."""
+    ids, spikes = int32s(slot + 4 * r.IDS), int32s(slot)[r.COUNT]
+    starts, bundles = int32s(run.entry_starts + 4 * tile.first), int32s(run.entry_bundles)
+    amounts, bundle, load = run.entry_amounts, -1, no_load()
+    if tile.on_host and int32s(slot)[r.WEIGHTED]:
+        for spike in range(spikes):
+            for entry in range(starts[ids[spike]], starts[ids[spike] + 1]):
+                one = with_spike(load, amounts + _AMOUNT_BYTES * entry)
+                count = _flush(
+                    run, bundles[entry], one, int32s(values_at(tile, slot))[spike], count
+                )
+        return count
+    for spike in range(spikes if tile.size > 4096 else 0):
+        prefetch(amounts + _AMOUNT_BYTES * starts[ids[spike]])
+        prefetch(run.entry_bundles + 4 * starts[ids[spike]])
+    for spike in range(spikes):
+        entry, last = starts[ids[spike]], starts[ids[spike] + 1]
+        while entry < last:
+            if bundles[entry] != bundle:
+                count = _flush(run, bundle, load, 1, count) if bundle >= 0 else count
+                bundle, load = bundles[entry], no_load()
+            load, entry = with_spike(load, amounts + _AMOUNT_BYTES * entry), entry + 1
+    return _flush(run, bundle, load, 1, count) if bundle >= 0 else count
 
 
 @helper
@@ -52,20 +59,32 @@ def _load_link(loads: Any, link: int, messages: int, busiest: Any) -> None:
 
 
 @helper
-def _load_cores(run: Any, channels: Any, count: int) -> int:
+def _load_cores(run: Any, channels: Any, count: int, totals: Any) -> int:
     """Moves the channels' loads to cores and links; returns how many cores have any."""
-    loads, touched, cores = int64s(run.loads), int32s(run.touched), int64s(run.core_loads)
-    links, busy, listed = int64s(run.link_loads + 16), int32s(run.busy), 0
-    for at in range(count):
-        channel, load = channels[touched[at]], loads[touched[at]]
-        loads[touched[at]] = 0
-        messages, events = load >> r.MESSAGE_SHIFT, load & ((1 << r.MESSAGE_SHIFT) - 1)
+    cores, links = int64s(run.core_loads), int64s(run.link_loads + 16)
+    busy, listed = int32s(run.busy), 0
+    for at in range(count * r.BUNDLE):
+        bundle, lane = int32s(run.touched)[at >> 3], at & 7
+        loads = int64s(run.loads + _LOAD_BYTES * bundle + 8 * lane)
+        events, messages = loads[0], loads[r.BUNDLE]
+        int32s(run.listed)[bundle] = 0
+        if not events:
+            continue
+        loads[0] = loads[r.BUNDLE] = 0
+        channel = channels[bundle * r.BUNDLE + lane]
         core = _FIELDS * channel.target
         busy[listed] = channel.target
         listed += 1 - cores[core + _LISTED]
         cores[core + _LISTED] = 1
-        cores[core + (_SPIKES if channel.kind == r.FIRING else _SYNAPSES + channel.kind)] += events
+        if channel.kind == r.FIRING:
+            cores[core + _SPIKES] += events
+            totals[0] += events
+            continue
+        cores[core + _SYNAPSES + channel.kind] += events
         cores[core + _RECEIVED] += messages
+        totals[1] += events
+        totals[2] += messages
+        totals[3] += messages * (channel.hops_x + channel.hops_y)
         if channel.source >= 0:
             cores[_FIELDS * channel.source + _SENT] += messages
         link = channel.first_link
@@ -79,28 +98,18 @@ def _load_cores(run: Any, channels: Any, count: int) -> int:
 
 
 @helper
-def _clear_links(run: Any, channels: Any, count: int) -> None:
-    links, touched = int64s(run.link_loads + 16), int32s(run.touched)
-    if run.mesh_links < 8 * count:
-        for link in range(run.mesh_links):
-            links[link] = 0
-        return
-    for at in range(count):
-        channel = channels[touched[at]]
-        link = channel.first_link
-        for _ in range(channel.hops_x):
-            links[link + (channel.step_x < 0)] = 0
-            link += channel.step_x
-        for _ in range(channel.hops_y):
-            links[link + 2 + (channel.step_y < 0)] = 0
-            link += channel.step_y
+def account(
+    run: Any, tiles: Any, channels: Any, chip_step: int, steps: int, totals: int, total: int
+) -> None:
+    """Adds the step's counts to `totals`, and the work of its slowest part to `total`.
 
-
-@helper
-def account(run: Any, tiles: Any, channels: Any, chip_step: int, steps: int, total: int) -> None:
-    """Adds the slowest part's work to `total`. Ties go to neurons, then to the lowest core."""
-    count = _load_channels(run, tiles, chip_step, steps)
-    listed = _load_cores(run, channels, count)
+    Ties go to neurons, then to the lowest core.
+    """
+    count = 0
+    for tile in tiles:
+        if 0 <= chip_step - tile.lag < steps:
+            count = _load_bundles(run, tile, slot_at(run, tile, chip_step - tile.lag), count)
+    listed = _load_cores(run, channels, count, int64s(totals))
     cores, busy, passes, times = (
         int64s(run.core_loads),
         int32s(run.busy),
@@ -137,4 +146,5 @@ def account(run: Any, tiles: Any, channels: Any, chip_step: int, steps: int, tot
             cores[_FIELDS * busy[at] + kind] = 0
     if busiest[0] or busiest[1]:
         busiest[0] = busiest[1] = 0
-        _clear_links(run, channels, count)
+        for link in range(run.mesh_links):
+            int64s(run.link_loads + 16)[link] = 0

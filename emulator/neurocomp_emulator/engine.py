@@ -16,7 +16,7 @@ from neurocomp_emulator.memory import row_at, slot_at, values_at
 from neurocomp_emulator.neurons import catch_up, read_input, restore, update
 
 _SPINS_BEFORE_YIELDING = 4000
-_PER_SPIKE, _PER_SAMPLE, _CRITICAL = 4, 6, 9
+_TROUBLES, _PER_SAMPLE, _CRITICAL = 4, 6, 9  # As in `neurocomp.runtime.tally`.
 
 
 @helper
@@ -37,28 +37,21 @@ def _meet(run: Any) -> None:
 @helper
 def _note_spikes(run: Any, tile: Any, slot: int, row: int) -> None:
     count, weighted = int32s(slot)[r.COUNT], int32s(slot)[r.WEIGHTED]
-    ids, values, elements = (
-        int32s(slot + 4 * r.IDS),
-        int32s(values_at(tile, slot)),
-        int32s(tile.elements),
-    )
-    sent = int64s(run.sent)
+    ids, values = int32s(slot + 4 * r.IDS), int32s(values_at(tile, slot))
+    sent = int64s(run.sent + 8 * tile.first)
     if tile.on_host and weighted:
         for spike in range(count):
-            sent[elements[ids[spike]]] += values[spike]
+            sent[ids[spike]] += values[spike]
     else:
         for spike in range(count):
-            sent[elements[ids[spike]]] += 1
+            sent[ids[spike]] += 1
     if tile.events and count:
         held = int64s(tile.memory)[r.EVENTS]
-        cells, first = (
-            int64s(tile.events + 8 * held),
-            row * tile.population_size - tile.first_element,
-        )
+        cells, neurons = int64s(tile.events + 8 * held), int32s(tile.neurons)
         for spike in range(count):
-            cells[spike] = first + elements[ids[spike]]
+            cells[spike] = row * tile.population_size + neurons[ids[spike]]
         for spike in range(count if tile.event_values else 0):
-            int32s(tile.event_values)[held + spike] = values[spike]
+            int32s(tile.event_values)[held + spike] = values[spike] if weighted else 1
         int64s(tile.memory)[r.EVENTS] = held + count
 
 
@@ -78,47 +71,13 @@ def _begin(tile: Any) -> None:
 
 
 @helper
-def _book(run: Any, tile: Any, steps: int, sample: int) -> None:
-    """Moves a tile's counters into the totals. Doing so twice changes nothing."""
-    header, elements = int64s(tile.memory), int32s(tile.elements)
-    sent, per_spike, booked = int64s(run.sent), int32s(run.per_spike), int64s(run.booked)
-    spikes = events = messages = hops = 0
-    for neuron in range(tile.size):
-        element = elements[neuron]
-        fired, each = sent[element], _PER_SPIKE * element
-        spikes, events = spikes + fired * per_spike[each], events + fired * per_spike[each + 1]
-        messages, hops = messages + fired * per_spike[each + 2], hops + fired * per_spike[each + 3]
-    booked[0], booked[1], booked[2], booked[3] = (
-        booked[0] + spikes,
-        booked[1] + events,
-        booked[2] + messages,
-        booked[3] + hops,
-    )
-    if tile.on_host:
-        return
+def _finish(run: Any, tile: Any, steps: int, totals: int) -> None:
+    header = int64s(tile.memory)
     catch_up(tile, steps)
-    active, total = int32s(row_at(tile, r.ACTIVE)), int64s(run.active)
-    for neuron in range(tile.size):
-        total[elements[neuron]] += active[neuron]
-        active[neuron] = 0
     for kind in range(2):
-        int64s(run.per_sample)[_PER_SAMPLE * sample + _PER_SPIKE + kind] += header[
-            r.OVERFLOWS + kind
-        ]
+        int64s(totals)[_TROUBLES + kind] += header[r.OVERFLOWS + kind]
         int64s(run.troubles)[2 * tile.population + kind] += header[r.OVERFLOWS + kind]
         header[r.OVERFLOWS + kind] = 0
-
-
-@helper
-def _finish(run: Any, tiles: Any, steps: int, sample: int) -> None:
-    """`booked` gets this worker's totals so far, and keeps after them those booked before."""
-    booked, own = int64s(run.booked), int64s(run.per_sample + 8 * _PER_SAMPLE * sample)
-    for tile in tiles:
-        if tile.worker == run.worker:
-            _book(run, tile, steps, sample)
-    for kind in range(_PER_SPIKE):
-        own[kind] += booked[kind] - booked[_PER_SPIKE + kind]
-        booked[kind], booked[_PER_SPIKE + kind] = 0, booked[kind]
 
 
 @kernel
@@ -127,6 +86,7 @@ def advance(runs: Array, tiles: Array, links: Array, channels: Array, probes: Ar
     run = runs[0]
     for sample in range(run.samples):
         steps = min(run.stop, int64s(run.lengths)[sample])
+        totals = run.per_sample + 16 * _PER_SAMPLE * sample
         for tile in tiles:
             if run.start == 0 and tile.worker == run.worker and not tile.on_host:
                 _begin(tile)
@@ -153,15 +113,14 @@ def advance(runs: Array, tiles: Array, links: Array, channels: Array, probes: Ar
                     _trace(tile, probes[probe], recorded)
             _meet(run)
             # Workers take turns over whole steps, so their loads need no merging.
-            if (
-                run.timed
-                and (run.team == 1 or (step + 1) % run.team == 0)
-                and not load_acquire(run.halt)
-            ):
-                account(run, tiles, channels, step + 1 - run.team + run.worker, steps, run.critical)
-        if run.finish:
-            # These steps are not over if the run goes on, so their time is kept apart.
-            unaccounted = steps - steps % run.team + run.worker
-            for step in range(unaccounted, (steps + run.lag) * run.timed * (steps > 0), run.team):
-                account(run, tiles, channels, step, steps, run.critical + 8 * _CRITICAL)
-            _finish(run, tiles, steps, sample)
+            if (run.team == 1 or (step + 1) % run.team == 0) and not load_acquire(run.halt):
+                own = step + 1 - run.team + run.worker
+                account(run, tiles, channels, own, steps, totals, run.critical)
+        if run.finish and steps:
+            # These steps are not over if the run goes on, so their counts are kept apart.
+            apart = totals + 8 * _PER_SAMPLE, run.critical + 8 * _CRITICAL
+            for step in range(steps - steps % run.team + run.worker, steps + run.lag, run.team):
+                account(run, tiles, channels, step, steps, *apart)
+            for tile in tiles:
+                if tile.worker == run.worker and not tile.on_host:
+                    _finish(run, tile, steps, totals)

@@ -52,9 +52,8 @@ def _pointer_to(element: Any) -> Any:
     return intrinsic(cast)
 
 
-uint8s, int16s, uint16s, int32s, uint32s, int64s = map(
-    _pointer_to, (types.uint8, types.int16, types.uint16, types.int32, types.uint32, types.int64)
-)
+uint8s, int16s, uint16s = map(_pointer_to, (types.uint8, types.int16, types.uint16))
+int32s, int64s = map(_pointer_to, (types.int32, types.int64))
 
 
 def _loader(count: int, bits: int) -> Any:
@@ -87,6 +86,38 @@ def accumulate(_: Any, address: Any, weights: Any, gain: Any) -> Any:
         builder.store(builder.add(builder.load(sums, align=4), added), sums, align=4)
 
     return types.void(types.int64, weights, types.int64), code
+
+
+@intrinsic
+def no_load(_: Any) -> Any:
+    """Sixteen lanes: a bundle's synaptic events, then its messages."""
+    return Lanes(16, 32)(), lambda context, builder, signature, args: signature.return_type.llvm(0)
+
+
+@intrinsic
+def with_spike(_: Any, load: Any, address: Any) -> Any:
+    """Adds a spike's eight amounts, each twice its events plus its message."""
+
+    def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        half = ir.VectorType(I32, 8)
+        amounts = builder.zext(
+            builder.load(_at(builder, args[1], ir.VectorType(I16, 8)), align=2), half
+        )
+        parts = builder.lshr(amounts, half(1)), builder.and_(amounts, half(1))
+        return builder.add(args[0], builder.shuffle_vector(*parts, load.llvm(list(range(16)))))
+
+    return load(load, types.int64), code
+
+
+@intrinsic
+def add_load(_: Any, address: Any, load: Any, times: Any) -> Any:
+    def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        wide = ir.VectorType(I64, 16)
+        totals, times = _at(builder, args[0], wide), builder.and_(args[2], I64(2**32 - 1))
+        added = builder.mul(builder.zext(args[1], wide), splat(builder, times, 16))
+        builder.store(builder.add(builder.load(totals, align=8), added), totals, align=8)
+
+    return types.void(types.int64, load, types.int64), code
 
 
 @intrinsic

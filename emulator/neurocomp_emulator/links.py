@@ -1,4 +1,4 @@
-"""Lays out synapses for delivery. A *link* joins one source tile to one target tile at one delay."""
+"""Lays out synapses for delivery. A *link* joins a source tile to a target tile at one delay."""
 
 from __future__ import annotations
 

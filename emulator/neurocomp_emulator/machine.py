@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from neurocomp.arrays import Array
+from neurocomp.limits import MAX_STEPS
 from neurocomp.runtime.host import Port
 from neurocomp.runtime.recording import Events, Recording, RecordPlan
 from neurocomp.runtime.tally import CRITICAL, PER_SAMPLE, Tally
@@ -36,7 +37,7 @@ class Machine:
         self._peaks = {
             at: 1.0 for at, group in enumerate(self.circuit.populations) if not group.neurons
         }
-        self._event_rows = 0
+        self._event_rows = self._steps_counted = 0
         self._allocate_state()
         self._assign_workers()
         self.probes, self._probed = self._make_probes()
@@ -60,7 +61,7 @@ class Machine:
         tiles["history"] = address(self._keep(int(sizes.sum()) // 8)) + np.cumsum(sizes) - sizes
 
     def _assign_workers(self) -> None:
-        """Neighbouring tiles stay together; each population's lightest share goes to the busiest."""
+        """Neighbouring tiles stay together, and a lone tile goes to the idlest worker."""
         loads: dict[int, Array] = {}
         for tiling in self.tables.tilings.values():
             own, load = (
@@ -94,29 +95,25 @@ class Machine:
         return np.array([probe for _, probe, _ in found], r.PROBE), [key for _, _, key in found]
 
     def _make_runs(self) -> Array:
-        runs, elements = np.repeat(self.tables.run, self.team), int(self.circuit.starts[-1])
-        self.sent, self.active = self._keep(elements), self._keep(elements)
-        runs["worker"], runs["team"], runs["depth"] = np.arange(self.team), self.team, self.depth
-        runs["sent"], runs["active"], runs["halt"] = (
-            address(self.sent),
-            address(self.active),
-            address(self.halt),
+        runs = np.repeat(self.tables.run, self.team)
+        self._sent, self._active = (
+            self._keep(len(self.tables.order)),
+            self._keep(len(self.tables.order)),
         )
+        runs["worker"], runs["team"], runs["depth"] = np.arange(self.team), self.team, self.depth
+        runs["sent"], runs["halt"] = address(self._sent), address(self.halt)
         runs["arrivals"] = address(self._keep(16 * self.team))
         runs["pause"] = ctypes.cast(_YIELD, ctypes.c_void_p).value
-        self.troubles = [self._keep(2 * len(self.circuit.populations)) for _ in runs]
-        self.critical = [self._keep(2 * len(CRITICAL)) for _ in runs]
+        self._troubles = [self._keep(2 * len(self.circuit.populations)) for _ in runs]
+        self._critical = [self._keep(2 * len(CRITICAL)) for _ in runs]
         runs["troubles"], runs["critical"] = (
-            [*map(address, self.troubles)],
-            [*map(address, self.critical)],
+            [*map(address, self._troubles)],
+            [*map(address, self._critical)],
         )
-        channels, cores, links = (
-            len(self.tables.channels) + 1,
-            runs["cores"][0] + 1,
-            runs["mesh_links"][0],
-        )
-        scratch = {"booked": 8, "loads": channels, "touched": channels, "core_loads": 8 * cores}
-        for name, size in {**scratch, "busy": cores, "link_loads": links + 2}.items():
+        bundles, cores = len(self.tables.channels) // r.BUNDLE + 1, runs["cores"][0] + 1
+        scratch = {"loads": 2 * r.BUNDLE * bundles, "listed": bundles, "touched": bundles}
+        scratch |= {"core_loads": 8 * cores, "busy": cores, "link_loads": runs["mesh_links"][0] + 2}
+        for name, size in scratch.items():
             runs[name] = [address(self._keep(size)) for _ in runs]
         return runs
 
@@ -129,16 +126,21 @@ class Machine:
         into: tuple[Recording, int, int],
         pool: Executor | None,
     ) -> Array:
-        """Runs `steps` of each sample, and returns the counts of those that end here.
+        """Runs `steps` of each sample, and returns (samples, 2, counts): those of
+        the steps that are over, and those of the last steps of a sample that ends here.
 
-        `into` holds the recording, the row in it of the first sample's step 0, and the rows per sample.
+        `into` holds the recording, its row for the first sample's step 0, and its rows per sample.
         """
+        if steps.start == 0:
+            if self._steps_counted + lengths.sum() > MAX_STEPS:
+                self._empty_activity()
+            self._steps_counted += lengths.sum()
         fed = self._feed(sent, injected)
         recording, first_row, rows = into
         self._make_room_for_events(len(lengths) * len(steps))
         self.probes["out"] = [address(recording.traces[key]) for key in self._probed]
         lengths, runs = np.ascontiguousarray(lengths, np.int64), self.runs
-        per_sample = np.zeros((self.team, len(lengths), len(PER_SAMPLE)), np.int64)
+        per_sample = np.zeros((self.team, len(lengths), 2, len(PER_SAMPLE)), np.int64)
         runs["samples"], runs["lengths"], runs["finish"] = (
             len(lengths),
             address(lengths),
@@ -175,6 +177,7 @@ class Machine:
                 fed.append(np.ascontiguousarray(values))
                 own = self.tiles[tilings[at].tiles]
                 own["feed"], own["feed_bytes"] = address(fed[-1]), values.itemsize
+                own["feed_peak"] = self._peaks[at]
         for at in {target for target, _ in injected}:
             names, tiling = self.circuit.on_chip[at].step.ports, tilings[at]
             ports = [number for number, name in enumerate(names) if (at, name) in injected]
@@ -209,26 +212,41 @@ class Machine:
                 int(self.tiles["population"][tile]), Events(self._cells[own].copy(), values)
             )
 
+    def _row(self, tile: int, row: int) -> Array:
+        start = 2 * (self._headers[tile] + r.HEADER) + row * self.tiles["stride"][tile]
+        return self.memory.view(np.int32)[start : start + self.tiles["size"][tile]]
+
     def read(self, population: int, state: str) -> Array:
         step, tiling = self.circuit.on_chip[population].step, self.tables.tilings[population]
-        row, words = (
-            r.PORTS + len(step.ports) + step.states.index(state),
-            self.memory.view(np.int32),
+        row, tiles = r.PORTS + len(step.ports) + step.states.index(state), range(len(self.tiles))
+        return np.asarray(
+            np.concatenate([self._row(tile, row) for tile in tiles[tiling.tiles]])[tiling.place]
         )
-        own = self.tiles[tiling.tiles]
-        starts = 2 * (self._headers[tiling.tiles] + r.HEADER) + row * own["stride"]
-        parts = [
-            words[start : start + size] for start, size in zip(starts, own["size"], strict=True)
-        ]
-        return np.asarray(np.concatenate(parts)[tiling.place])
+
+    def _empty_activity(self) -> None:
+        """Moves the engine's 32-bit counters into wider ones."""
+        for tile in np.flatnonzero(self.tiles["on_host"] == 0).tolist():
+            counted, first = self._row(tile, r.ACTIVE), self.tiles["first"][tile]
+            self._active[first : first + len(counted)] += counted
+            counted[:] = 0
+        self._steps_counted = 0
 
     def reopen(self) -> None:
         """Takes back the time booked for a sample's last steps, as the sample is to go on."""
-        for critical in self.critical:
+        for critical in self._critical:
             critical[len(CRITICAL) :] = 0
 
     def tally(self, lengths: Array, per_sample: Array) -> Tally:
-        """Views of the running totals."""
-        critical = np.sum(self.critical, axis=0).reshape(2, -1).sum(axis=0)
-        troubles = np.sum(self.troubles, axis=0).reshape(-1, 2)
-        return Tally(lengths, per_sample, self.sent, self.active, troubles, critical)
+        """It may share its arrays with the machine."""
+        self._empty_activity()
+        sent, active = self._sent, self._active
+        if any(tiling.channels > 1 for tiling in self.tables.tilings.values()):
+            sent, active = sent.copy(), active.copy()
+        for population, tiling in self.tables.tilings.items():
+            for counts in (sent, active) if tiling.channels > 1 else ():
+                counts[self.circuit.span(population)] = counts[self.circuit.span(population)][
+                    tiling.place
+                ]
+        critical = np.sum(self._critical, axis=0).reshape(2, -1).sum(axis=0)
+        troubles = np.sum(self._troubles, axis=0).reshape(-1, 2)
+        return Tally(lengths, per_sample, sent, active, troubles, critical)

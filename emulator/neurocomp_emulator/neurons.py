@@ -47,7 +47,7 @@ def read_input(tile: Any, slot: int, row: int) -> None:
         for neuron in range(0 if whole else tile.size):
             ids[count] = neuron
             count += counts[neuron] != 0
-        for spike in range(count):
+        for spike in range(count if tile.feed_peak > 1 else 0):
             values[spike] = counts[ids[spike]]
             seen |= counts[ids[spike]]
     else:

@@ -25,7 +25,7 @@ COUNT, WEIGHTED, IDS = range(3)
 
 SPARSE, LISTED, DENSE, KERNEL = range(4)
 DENSE_LANES = 64
-MESSAGE_SHIFT = 36  # A channel's load packs messages above synaptic events.
+BUNDLE = 8  # Channels of one source core whose loads are added as one vector.
 FIRING = 3  # The kind of the channel that counts a core's own spikes.
 
 
@@ -35,10 +35,10 @@ def _record(*fields: str) -> np.dtype[Any]:
 
 TILE = _record(
     "size stride stage lag worker on_host graded ports states side_state population",
-    "elements first_element population_size offset",  # Its neurons in the circuit's numbering.
+    "neurons population_size offset first",  # Its neurons as the user and as the engine count them.
     "memory history slot_bytes registers uniform initial clear_interval clear_first",
     "first_link last_link first_probe last_probe kernel",
-    "feed feed_bytes fed_ports events event_values",  # Input spikes or injected currents.
+    "feed feed_bytes feed_peak fed_ports events event_values",  # Input spikes or injected currents.
 )
 LINK = _record(
     "kind source delay row gain floor_into floor_shift",
@@ -49,8 +49,8 @@ CHANNEL = _record("source target kind first_link step_x hops_x step_y hops_y")
 RUN = _record(
     "worker team arrivals halt pause depth",
     "samples lengths start stop window finish first_row steps",
-    "sent active per_sample troubles critical per_spike booked",
-    "timed lag entry_starts entries loads touched core_loads link_loads busy",
+    "sent per_sample troubles critical",
+    "lag entry_starts entry_bundles entry_amounts loads listed touched core_loads link_loads busy",
     "cores mesh_links passes busiest_when_idle times",
 )
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -126,9 +127,8 @@ def run(job: Job) -> tuple[Recording, Tally]:
             for sent, injected, steps in host.windows(part, int(part.lengths.max()), rows):
                 if halt[0]:
                     return
-                per_sample[first : first + group] += machine.advance(
-                    sent, injected, part.lengths, steps, into, pool
-                )
+                counts = machine.advance(sent, injected, part.lengths, steps, into, pool)
+                per_sample[first : first + group] += counts.sum(axis=1)
                 done[0] += len(steps) * part.samples
         tallies.append(machine.tally(batch.lengths, per_sample))
 
@@ -154,7 +154,7 @@ class Stepper:
     def reset(self, seed: int) -> None:
         self.machine = Machine(self.tables, self.plan, self.team, aligned(1, np.int64))
         self.host, self.steps = _Host(self.mapping, range(1), seed), 0
-        self.per_sample = np.zeros((1, len(PER_SAMPLE)), np.int64)
+        self.counts = np.zeros((1, 2, len(PER_SAMPLE)), np.int64)
 
     def advance(self, batch: Batch) -> Recording:
         machine, first = self.machine, self.steps
@@ -172,9 +172,10 @@ class Stepper:
             for sent, injected, steps in self.host.windows(batch, batch.steps, rows):
                 if not machine.halt[0]:
                     shifted = range(first + steps.start, first + steps.stop)
-                    self.per_sample += machine.advance(sent, injected, length, shifted, into, pool)
+                    self.counts += machine.advance(sent, injected, length, shifted, into, pool)
 
         machine.reopen()
+        self.counts[:, 1] = 0
         if (
             self.team == 1
             and batch.steps * (self.tables.synapses + self.mapping.core.size)
@@ -195,4 +196,4 @@ class Stepper:
         )
 
     def tally(self) -> Tally:
-        return Tally.joined([self.machine.tally(np.array([self.steps]), self.per_sample)])
+        return copy.deepcopy(self.machine.tally(np.array([self.steps]), self.counts.sum(axis=1)))

@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from neurocomp.arrays import Array
+from neurocomp.chips.schema import Timing
 from neurocomp.ir.neurons import Neurons
 from neurocomp.mapping.layout import Mapping as CoreMapping
 from neurocomp.mapping.loads import unit_times_ps
@@ -17,6 +18,7 @@ from neurocomp_emulator import records
 from neurocomp_emulator.links import Links
 from neurocomp_emulator.neuron_kernel import kernel_address, uniform_layout
 from neurocomp_emulator.records import address, aligned
+from neurocomp_emulator.spike_costs import spike_costs
 from neurocomp_emulator.tiles import Tiling, cut_tiles
 
 _KEPT: WeakKeyDictionary[CoreMapping, dict[Any, Tables]] = WeakKeyDictionary()
@@ -48,7 +50,14 @@ class Tables:
         self.links = np.array(
             [tuple(link.get(name, 0) for name in names) for link in listed], records.LINK
         )
-        self.synapses = int(mapping.traffic.fan_out.sum())
+        self.synapses = mapping.traffic.n_synapses
+        self.order = np.arange(
+            self.circuit.starts[-1]
+        )  # The element at each of the engine's places.
+        for population, tiling in tilings.items():
+            self.order[self.circuit.span(population)] = (
+                self.circuit.starts[population] + tiling.order
+            )
         self.run = np.zeros(1, records.RUN)
         self.channels = self._accounting(mapping)
 
@@ -83,8 +92,8 @@ class Tables:
             tiling.span(number).start,
         )
         tile["population"], tile["population_size"] = population, group.size
-        tile["first_element"] = self.circuit.starts[population]
-        tile["elements"] = self._keep(neurons + self.circuit.starts[population], np.int32)
+        tile["first"] = self.circuit.starts[population] + tile["offset"]
+        tile["neurons"] = self._keep(neurons, np.int32)
         tile["on_host"], tile["graded"] = group.neurons is None, group.graded
         tile["slot_bytes"] = 8 * tile["stride"]
         if group.neurons:
@@ -113,49 +122,19 @@ class Tables:
             )
 
     def _accounting(self, mapping: CoreMapping) -> Array:
-        """What each element's spike costs: in total, and entry by entry for the step's time."""
-        run, traffic, routes = self.run[0], mapping.traffic, mapping.routes
-        on_chip, timing = mapping.core >= 0, mapping.chip.timing
-        totals = on_chip, traffic.fan_out, traffic.destinations, traffic.messages @ routes.hops
-        run["per_spike"] = self._keep(np.column_stack(totals), np.int32)
+        run = self.run[0]
+        channels, starts, bundles, amounts = spike_costs(mapping, self.order)
+        run["entry_starts"], run["entry_bundles"] = (
+            self._keep(starts, np.int32),
+            self._keep(bundles, np.int32),
+        )
+        run["entry_amounts"] = self._keep(amounts, np.uint16)
         run["lag"], run["cores"], run["mesh_links"] = (
             self.circuit.lag,
             mapping.n_cores,
-            routes.n_links,
+            mapping.routes.n_links,
         )
-        if timing is None or not mapping.n_cores:
-            return np.zeros(0, records.CHANNEL)
-        run["timed"], run["times"] = 1, self._keep(unit_times_ps(timing), np.int64)
-        run["passes"], run["busiest_when_idle"] = (
-            self._keep(mapping.passes, np.int64),
-            mapping.passes.argmax(),
-        )
-
-        # Each neuron's entries end with one for the firing itself.
-        ends = traffic.synapses.indptr[1:][on_chip]
-        channel = np.insert(
-            traffic.synapses.indices, ends, len(traffic.source) + mapping.core[on_chip]
-        )
-        amounts = np.insert(2 * traffic.synapses.data + traffic.messages.data, ends, 2)
-        run["entries"] = self._keep(np.column_stack([channel, amounts]), np.uint32)
-        run["entry_starts"] = self._keep(
-            traffic.synapses.indptr + np.cumsum([0, *on_chip.tolist()]), np.int64
-        )
-
-        channels = np.zeros(len(traffic.source) + mapping.n_cores, records.CHANNEL)
-        routed, firing = channels[: len(traffic.source)], channels[len(traffic.source) :]
-        firing["source"], firing["target"], firing["kind"] = (
-            -1,
-            np.arange(mapping.n_cores),
-            records.FIRING,
-        )
-        routed["source"], routed["target"], routed["kind"] = (
-            traffic.source,
-            traffic.target,
-            traffic.storage,
-        )
-        (x, y), (dx, dy) = mapping.sites[traffic.source, :2].T, routes.offsets.T
-        routed["first_link"] = 4 * (y * routes.width + x)
-        routed["step_x"], routed["hops_x"] = 4 * np.sign(dx), np.abs(dx)
-        routed["step_y"], routed["hops_y"] = 4 * routes.width * np.sign(dy), np.abs(dy)
+        passes = np.append(mapping.passes, 0)
+        run["passes"], run["busiest_when_idle"] = self._keep(passes, np.int64), passes.argmax()
+        run["times"] = self._keep(unit_times_ps(mapping.chip.timing or Timing()), np.int64)
         return channels

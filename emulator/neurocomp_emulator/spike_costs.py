@@ -1,0 +1,75 @@
+"""Lays out what each spike costs, so that accounting for one takes a vector add or two."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from neurocomp.arrays import Array
+from neurocomp.mapping.layout import Mapping
+from neurocomp_emulator.records import BUNDLE, CHANNEL, FIRING
+
+_MOST_EVENTS = 2**15 - 1
+
+
+class SpikeCosts(NamedTuple):
+    """An element's entries are `starts[e]:starts[e + 1]`. Each names a bundle of channels, and
+    has an amount for each of them: twice the synaptic events, plus the message.
+    """
+
+    channels: Array
+    starts: Array
+    bundles: Array
+    amounts: Array
+
+
+def spike_costs(mapping: Mapping, order: Array) -> SpikeCosts:
+    traffic, on_chip = mapping.traffic, np.flatnonzero(mapping.core >= 0)
+    channels, places = _channels(mapping)
+    shape = (len(mapping.core), mapping.n_cores)
+    firing = sparse.csr_array((np.full(len(on_chip), 2), (on_chip, mapping.core[on_chip])), shape)
+    listed = sparse.hstack([2 * traffic.synapses + traffic.messages, firing], format="csr")[
+        order
+    ].tocoo()
+    # Events beyond what an amount can hold go into further entries.
+    repeats = -(-(listed.data >> 1) // _MOST_EVENTS)
+    which = np.repeat(np.arange(len(repeats)), repeats)
+    layer = np.arange(len(which)) - (np.cumsum(repeats) - repeats)[which]
+    events = np.minimum((listed.data[which] >> 1) - layer * _MOST_EVENTS, _MOST_EVENTS)
+    bundle, lane = np.divmod(places[listed.col[which]], BUNDLE)
+    layers, bundles = int(repeats.max(initial=1)), len(channels) // BUNDLE + 1
+    keys = (listed.row[which].astype(np.int64) * layers + layer) * bundles + bundle
+    keys, entry = np.unique(keys, return_inverse=True)
+    amounts = np.zeros((len(keys), BUNDLE), np.uint16)
+    amounts[entry, lane] = 2 * events + (listed.data[which] & 1) * (layer == 0)
+    starts = np.searchsorted(keys // (layers * bundles), np.arange(len(order) + 1))
+    return SpikeCosts(channels, starts, keys % bundles, amounts)
+
+
+def _channels(mapping: Mapping) -> tuple[Array, Array]:
+    """The traffic's channels and one for each core's own spikes, in bundles by source core; and
+    where each lies among them.
+    """
+    traffic, routes, cores = mapping.traffic, mapping.routes, np.arange(mapping.n_cores)
+    listed = np.zeros(len(traffic.source) + len(cores), CHANNEL)
+    routed, firing = listed[: len(traffic.source)], listed[len(traffic.source) :]
+    firing["source"], firing["target"], firing["kind"] = cores, cores, FIRING
+    routed["source"], routed["target"], routed["kind"] = (
+        traffic.source,
+        traffic.target,
+        traffic.storage,
+    )
+    (x, y), (dx, dy) = mapping.sites[traffic.source, :2].T, routes.offsets.T
+    routed["first_link"] = 4 * (y * routes.width + x)
+    routed["step_x"], routed["hops_x"] = 4 * np.sign(dx), np.abs(dx)
+    routed["step_y"], routed["hops_y"] = 4 * routes.width * np.sign(dy), np.abs(dy)
+
+    counts = np.bincount(listed["source"] + 1)
+    padding = -counts % BUNDLE
+    order, places = np.argsort(listed["source"], kind="stable"), np.empty(len(listed), np.int64)
+    places[order] = np.arange(len(listed)) + np.repeat(np.cumsum(padding) - padding, counts)
+    channels = np.zeros(len(listed) + padding.sum(), CHANNEL)
+    channels[places] = listed
+    return channels, places
