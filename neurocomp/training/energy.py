@@ -1,0 +1,67 @@
+"""Energy as something to differentiate, priced by the chip's coefficients and its mapping."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from neurocomp.arrays import Array
+from neurocomp.chips import Chip
+from neurocomp.compiler import compile
+from neurocomp.cost.pricing import PICO
+from neurocomp.errors import InputError
+from neurocomp.frontend.graph import Graph
+from neurocomp.training.surrogates import straight_through
+from neurocomp.training.synapses import Synapses
+
+
+@dataclass(frozen=True)
+class Prices:
+    """Joules for a spike of each neuron, its messages included, and for an event on each edge."""
+
+    spike_j: Mapping[int, Array]
+    event_j: Sequence[float]
+
+    @classmethod
+    def of(cls, graph: Graph, chip: Chip) -> Prices:
+        if not chip.energy:
+            raise InputError(f"the energy of {chip.name} is not known, so it cannot be trained for")
+        program, energy = compile(graph, chip), next(iter(chip.energy.values()))
+        mapping, circuit = program.mapping, program.circuit
+        assert program.origin is not None
+        sending = (energy.spike_pj + mapping.traffic.destinations * energy.message_pj) * PICO
+        storage = {
+            (p.source, p.target): kind
+            for p, kind in zip(circuit.synaptic, mapping.storage, strict=True)
+        }
+        network = program.origin.network
+        event_j = [
+            (network.populations[p.source].role != "current")
+            * getattr(energy, f"{storage.get((p.source, p.target), 'dense')}_synapse_pj")
+            * PICO
+            for p in network.projections
+        ]
+        return cls({at: sending[circuit.span(at)] for at in circuit.on_chip}, event_j)
+
+    def energy(
+        self, spikes: Mapping[int, Tensor], edges: Sequence[Synapses], integers: Sequence[Tensor]
+    ) -> Tensor:
+        """A synapse costs nothing only at zero, so its gradient is steepest on small weights."""
+        counts = {at: sent.sum(dim=0).mean(dim=0) for at, sent in spikes.items()}
+        terms = [
+            counts[at] @ counts[at].new_tensor(joules)
+            for at, joules in self.spike_j.items()
+            if at in counts
+        ]
+        for synapses, stored, joules in zip(edges, integers, self.event_j, strict=True):
+            size = synapses.weight.abs()
+            knee = 2 * synapses.dead_zone or float(size.detach().mean()) or 1.0
+            present = straight_through(size / (size + knee), (stored != 0).to(size.dtype))
+            terms += [
+                joules * weigh(counts[synapses.projection.source]).sum()
+                for _, weigh in synapses.by_delay(present)
+            ]
+        return torch.stack(terms).sum()

@@ -1,0 +1,299 @@
+"""A graph as a `torch.nn.Module` whose forward pass is the chip's, bit for bit."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Collection, Hashable, Iterator
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from neurocomp.arrays import Array, whole_number
+from neurocomp.chips import ChipLike, load_chip
+from neurocomp.errors import GraphError, InputError, Problems, choices
+from neurocomp.frontend.graph import Graph, to_network
+from neurocomp.ir.circuit import Circuit
+from neurocomp.ir.network import Network
+from neurocomp.ir.ranges import value_ranges
+from neurocomp.ir.weights import Dense, Kernel
+from neurocomp.models.compartment import DECAY_UNITY, INPUT_UNIT
+from neurocomp.models.lif import Lif
+from neurocomp.passes.quantise import Quantiser
+from neurocomp.runtime.host import Injector
+from neurocomp.runtime.inputs import Batch, read_batch
+from neurocomp.training.energy import Prices
+from neurocomp.training.neurons import SmoothLif, TorchStep
+from neurocomp.training.surrogates import Surrogate, straight_through
+from neurocomp.training.synapses import Synapses
+from neurocomp.training.unrolling import Activity, Layer, Path, Unrolling
+
+_TRAINABLE = ("weights", "biases", "time_constants")
+
+
+class Neurons(nn.Module):
+    """A bias for each neuron, and one factor on each time constant: cores hold few profiles."""
+
+    def __init__(self, model: Lif, size: int) -> None:
+        super().__init__()
+        self.model, self.size = model, size
+        self.bias = nn.Parameter(torch.tensor(np.resize(model.p.bias, size)))
+        self.timed = ["tau_mem"] * model.leaks + ["tau_syn"] * bool(model.filtered.any())
+        self.log_stretch = nn.Parameter(self.bias.new_zeros(len(self.timed)))
+
+    def values(self) -> dict[str, Tensor]:
+        values, dt = {"bias": self.bias + 0}, self.model.dt
+        for name, log_stretch in zip(self.timed, self.log_stretch, strict=True):
+            tau = self.bias.new_tensor(getattr(self.model.p, name))
+            values[name] = (tau * log_stretch.exp()).clamp(
+                tau.clamp(max=dt), tau.clamp(min=DECAY_UNITY * dt)
+            )
+        return values
+
+    def attributes(self) -> dict[str, Array]:
+        return {name: value.detach().cpu().numpy() for name, value in self.values().items()}
+
+
+class SpikingModule(nn.Module):
+    """Each call quantises the present parameters exactly as `nc.compile` would, and runs that.
+
+    `mode="float"` runs them unrounded instead. It takes inputs as `run` does, and returns
+    `Result.output`; `spikes(name)` and `energy()` are about the last call.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        chip: ChipLike = "loihi1",
+        *,
+        surrogate: Surrogate | str = "arctan",
+        train: Collection[str] = ("weights", "biases"),
+        mode: Literal["chip", "float"] = "chip",
+        weight_bits: int | None = None,
+    ) -> None:
+        super().__init__()
+        self.network, self.chip, self.mode = to_network(graph), load_chip(chip), mode
+        self.graph = copy.deepcopy(graph)
+        self.surrogate = Surrogate(surrogate) if isinstance(surrogate, str) else surrogate
+        if weight_bits is not None:
+            self.graph.graph["weight_bits"] = whole_number(weight_bits, "weight_bits", 2, 8)
+        for name in set(train) - set(_TRAINABLE):
+            raise InputError(f"train holds {name!r}; {choices(name, _TRAINABLE)}")
+        _require_trainable(self.network)
+        self.synapse_list = [Synapses(projection) for projection in self.network.projections]
+        self.neuron_map = {
+            at: Neurons(p.model, p.size)
+            for at, p in enumerate(self.network.populations)
+            if isinstance(p.model, Lif)
+        }
+        self.synapses, self.neurons = (
+            nn.ModuleList(self.synapse_list),
+            nn.ModuleList(self.neuron_map.values()),
+        )
+        self.synapses.requires_grad_("weights" in train)
+        for neurons in self.neuron_map.values():
+            neurons.bias.requires_grad_("biases" in train)
+            neurons.log_stretch.requires_grad_("time_constants" in train)
+        self._prices: Prices | None = None
+        self._last: tuple[Batch, Activity, list[Tensor]] | None = None
+
+    def to_graph(self) -> Graph:
+        """The graph with the present parameters. It compiles to the integers that this runs."""
+        graph, network = copy.deepcopy(self.graph), self.network
+        for name, node in network.nodes.places.items():
+            if node.population in self.neuron_map:
+                graph.nodes[name].update(self.neuron_map[node.population].attributes())
+        for (*_, edge), synapses in zip(graph.edges(data=True), self.synapse_list, strict=True):
+            weights = synapses.current().weights
+            edge.pop("connect", None)
+            if isinstance(weights, Kernel):
+                edge["weight"] = replace(edge["weight"], kernel=weights.values.copy())
+            else:
+                edge["weight"] = (
+                    weights.values if isinstance(weights, Dense) else weights.matrix()
+                ).copy()
+        return graph
+
+    def forward(
+        self,
+        inputs: Any = None,
+        steps: int | None = None,
+        *,
+        time_major: bool = False,
+        seed: int = 0,
+    ) -> Tensor:
+        batch = read_batch(self.network, inputs, steps, time_major, seed=seed)
+        return self._shaped(next(self.windows(batch, batch.steps)))
+
+    def windows(self, batch: Batch, length: int) -> Iterator[Tensor]:
+        """The output, (steps, samples, *shape), in windows that each have their own gradient."""
+        if self.mode not in ("chip", "float"):
+            raise InputError(f"mode is {self.mode!r}; {choices(self.mode, ('chip', 'float'))}")
+        like, exact = next(self.neurons.parameters()), self.mode == "chip"
+        if any(parameter.dtype != torch.float64 for parameter in self.parameters()):
+            raise InputError(
+                "the module must stay in float64, which alone holds the chip's products"
+            )
+        network = self._present_network()
+        quantiser = Quantiser(
+            network,
+            self.chip if exact else load_chip("lava"),
+            weight_bits=self.graph.graph.get("weight_bits"),
+        )
+        circuit = quantiser.run()[0]
+        injector = (
+            Injector(circuit.injected, self.chip.arithmetic.accumulator_bits) if exact else None
+        )
+        unrolling, nodes = (
+            Unrolling(network, batch, injector, like),
+            [network.nodes[name] for name in network.nodes.outputs],
+        )
+        read_outs = [
+            node.population
+            for node in nodes
+            if "spikes" not in network.populations[node.population].variables
+        ]
+        peaks = {
+            network.nodes[name].population: max(float(np.abs(array).max()), 1.0)
+            for name, array in batch.arrays.items()
+        }
+        for start in range(0, batch.steps, length):
+            integers = [
+                synapses.in_pattern(quantiser.lowered[edge])
+                for edge, synapses in enumerate(self.synapse_list)
+            ]
+            layers = {
+                at: self._layer(at, quantiser, circuit, integers, peaks) for at in self.neuron_map
+            }
+            activity = unrolling.advance(
+                layers, range(start, min(start + length, batch.steps)), read_outs
+            )
+            self._last = batch, activity, integers
+            parts = [(activity.spikes | activity.voltages)[node.population] for node in nodes]
+            yield (
+                torch.unflatten(parts[0], 2, nodes[0].shape)
+                if len(parts) == 1
+                else torch.cat(parts, dim=2)
+            )
+
+    def spikes(self, name: Hashable) -> Tensor:
+        node, activity = self.network.nodes[name], self._latest()[1]
+        if node.population not in activity.spikes:
+            raise InputError(f"node {name!r} is a read-out, which sends no spikes")
+        return self._shaped(torch.unflatten(activity.spikes[node.population], 2, node.shape))
+
+    def energy(self) -> Tensor:
+        """The estimated joules per sample that depend on spikes and synapses, with a gradient."""
+        self._prices = self._prices or Prices.of(self.to_graph(), self.chip)
+        _, activity, integers = self._latest()
+        return self._prices.energy(activity.spikes, self.synapse_list, integers)
+
+    def _latest(self) -> tuple[Batch, Activity, list[Tensor]]:
+        if self._last is None:
+            raise InputError("call the module on some inputs first")
+        return self._last
+
+    def _shaped(self, values: Tensor) -> Tensor:
+        batch = self._latest()[0]
+        return (
+            values[:, 0]
+            if not batch.batched
+            else values
+            if batch.time_major
+            else values.swapaxes(0, 1)
+        )
+
+    def _present_network(self) -> Network:
+        populations = list(self.network.populations)
+        for at, neurons in self.neuron_map.items():
+            model = type(neurons.model)(
+                vars(neurons.model.p) | neurons.attributes(), (neurons.size,), self.network.dt
+            )
+            populations[at] = replace(populations[at], model=model)
+        if not all(synapses.weight.isfinite().all() for synapses in self.synapse_list):
+            raise InputError("a weight has become NaN or infinite; lower the learning rate")
+        projections = tuple(synapses.current() for synapses in self.synapse_list)
+        return replace(self.network, populations=tuple(populations), projections=projections)
+
+    def _layer(
+        self,
+        at: int,
+        quantiser: Quantiser,
+        circuit: Circuit,
+        integers: list[Tensor],
+        peaks: dict[int, float],
+    ) -> Layer:
+        own, neurons, exact = self.neuron_map[at], circuit.on_chip[at], self.mode == "chip"
+        tensor = own.bias.new_tensor
+        smooth = SmoothLif(own.model, own.values(), tensor(quantiser.scales[at]))
+
+        def stored(name: str, values: Array) -> Tensor:
+            return (
+                straight_through(smooth.register(name), tensor(values))
+                if exact
+                else smooth.register(name)
+            )
+
+        paths = []
+        for edge, synapses in enumerate(self.synapse_list):
+            if (projection := synapses.projection).target != at:
+                continue
+            current = self.network.populations[projection.source].role == "current"
+            values, parts = (
+                synapses.scaled(smooth.gain(projection.port, current)),
+                quantiser.lowered[edge],
+            )
+            floors = exact and any(part.format and part.format.exponent < 0 for part in parts)
+            floored = [
+                dict(synapses.by_delay(synapses.in_pattern([part]))) for part in parts if floors
+            ]
+            port = neurons.step.ports.index(own.model.gain(projection.port, current)[0])
+            for delay, weigh in synapses.by_delay(
+                straight_through(values, integers[edge]) if exact else values
+            ):
+                paths.append(
+                    Path(projection.source, port, delay, weigh, [part[delay] for part in floored])
+                )
+        registers = {name: stored(name, values) for name, values in neurons.registers.items()}
+        ranges = value_ranges(neurons, circuit.port_ranges(at, peaks)) if exact else None
+        step = TorchStep(neurons.step, registers, ranges, smooth.scale * INPUT_UNIT, self.surrogate)
+        initial = [stored(name, neurons.initial[name]) for name in neurons.step.states]
+        return Layer(
+            step,
+            initial,
+            paths,
+            (tensor(neurons.views["v"].unit), tensor(neurons.views["v"].origin)),
+        )
+
+
+def _require_trainable(network: Network) -> None:
+    problems = Problems(GraphError)
+    problems.require(
+        len(network.populations) == len(network.nodes.places),
+        "training needs populations, not one node per neuron",
+    )
+    problems.require(
+        any(p.role == "neurons" for p in network.populations), "the graph has no neurons to train"
+    )
+    for population in network.populations:
+        trainable = population.role != "neurons" or isinstance(population.model, Lif)
+        problems.require(
+            trainable,
+            f"node {population.name!r}: {population.model.name!r} cannot be trained; if, lif, "
+            "li and alif can",
+        )
+    problems.raise_any()
+    for projection in network.projections:
+        model, weights = network.populations[projection.target].model, projection.weights
+        if isinstance(weights, Kernel) and isinstance(model, Lif):
+            shared = all(
+                weights.shares(values) for values in (model.unit, model.p.tau_mem, model.p.tau_syn)
+            )
+            problems.require(
+                shared,
+                f"edge {projection.name}: neurons that share a kernel need one threshold and "
+                "time constant",
+            )
+    problems.raise_any()
