@@ -95,8 +95,9 @@ def compare(
             float(chip_spikes * hertz),
             float(differing / max(either, 1)),
         )
-        populations[population.name] = PopulationError(
-            *(rates if "spikes" in population.variables else [None] * 3), rms
+        fires = "spikes" in population.variables
+        populations[population.name] = (
+            PopulationError(*rates, rms) if fires else PopulationError(None, None, None, rms)
         )
     agreement = float(np.mean(float_answers == chip_answers))
     return Comparison(
@@ -137,4 +138,4 @@ def _sums(network: Network, at: int, real: Result, fixed: Result) -> list[float]
     if "spikes" not in variables:
         return [0, 0, 0, 0, squares]
     a, b = (result.of_population(at, "spikes") != 0 for result in (real, fixed))
-    return [*map(np.count_nonzero, (a, b, a != b, a | b)), squares]
+    return [*(float(np.count_nonzero(x)) for x in (a, b, a != b, a | b)), squares]

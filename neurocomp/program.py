@@ -133,11 +133,13 @@ class Program:
             advice = "; compile with calibration= set to inputs like these" * scaled
             if overflows:
                 warn(
-                    f"node {group.name!r}: an accumulator or current wrapped {overflows:,} times{advice}"
+                    f"node {group.name!r}: an accumulator or current wrapped {overflows:,} "
+                    f"times{advice}"
                 )
             if saturations and scaled:
                 warn(
-                    f"node {group.name!r}: its state met the end of its range {saturations:,} times{advice}"
+                    f"node {group.name!r}: its state met the end of its range {saturations:,} "
+                    f"times{advice}"
                 )
 
     def __repr__(self) -> str:

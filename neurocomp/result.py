@@ -176,7 +176,8 @@ class Result:
             raise InputError(f"node {name!r} has no {variable!r}; {choices(variable, known)}")
         if not self.is_recorded(name, variable):
             raise InputError(
-                f"{variable!r} of {name!r} was not recorded; run with record={{{name!r}: [{variable!r}]}}"
+                f"{variable!r} of {name!r} was not recorded; run with "
+                f"record={{{name!r}: [{variable!r}]}}"
             )
         return node
 

@@ -22,7 +22,7 @@ def summarise(mapping: Mapping, findings: Findings, usage: dict[str, Array]) -> 
         "cores": mapping.n_cores,
         "chips": mapping.n_chips,
         "neurons": sum(circuit.populations[at].size for at in circuit.on_chip),
-        "synapses": int(mapping.traffic.synapses.data.sum()),
+        "synapses": mapping.traffic.n_synapses,
         "dt_ms": circuit.dt,
         "extra_steps": circuit.lag,
         "calibrated": findings.calibrated,
@@ -74,11 +74,8 @@ def _projections(circuit: Circuit, findings: Findings) -> list[dict[str, Any]]:
             rows.append(
                 {"edge": p.name, "synapses": p.weights.synapses, "formats": formats, **exact}
             )
-    relayed = {
-        p.name: p
-        for p in circuit.projections
-        if circuit.populations[p.source].name.startswith("relay ")
-    }
+    named = {node.population for node in circuit.nodes.places.values()}
+    relayed = {p.name for p in circuit.projections if p.source not in named}
     for row in rows:
         own = delays.get(row["edge"], [0])
         row["delay_ms"] = None if row["edge"] in relayed else (min(own), max(own))
@@ -87,7 +84,7 @@ def _projections(circuit: Circuit, findings: Findings) -> list[dict[str, Any]]:
 
 def _input_notes(circuit: Circuit) -> list[str]:
     peaks = {
-        role: [g.peak for g in circuit.populations if g.role == role]
+        role: [g.peak for g in circuit.populations if g.role == role and not g.echo]
         for role in ("spikes", "current")
     }
     bounds = [f"spike counts up to {min(peaks['spikes']):g}"] if peaks["spikes"] else []

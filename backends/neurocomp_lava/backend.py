@@ -109,5 +109,6 @@ def _tell(job: Job, sample: int, departure: Departure) -> None:
             f"{where}: Lava departs from the arithmetic of {chip}; check the run with the emulator"
         )
     warn(
-        f"{where}: this result differs from {chip}'s, whose input accumulator wraps where Lava's does not"
+        f"{where}: this result differs from {chip}'s, whose input accumulator wraps where "
+        "Lava's does not"
     )

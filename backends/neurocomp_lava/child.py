@@ -47,7 +47,8 @@ def run_child(script: Path, progress: Callable[[], int], timeout: float | None) 
         trace = failure.read_text("utf-8").strip()
         if "No module named 'lava'" in trace:
             raise BackendError(
-                f"{python} cannot import Lava; unset NEUROCOMP_LAVA_PYTHON and run: neurocomp setup-lava"
+                f"{python} cannot import Lava; unset NEUROCOMP_LAVA_PYTHON and run: "
+                "neurocomp setup-lava"
             )
         raise BackendError(f"Lava failed with {trace.splitlines()[-1]}\n\n{trace[-2000:]}")
     if child.returncode:

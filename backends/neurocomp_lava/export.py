@@ -43,7 +43,7 @@ def export_lava(
     seed: int = 0,
     overwrite: bool = False,
 ) -> Path:
-    """`inputs` and `steps` become what the script runs by default; without them, 100 silent steps."""
+    """By default the script runs `inputs` for `steps`; without them, 100 silent steps."""
     folder, circuit = Path(folder), program.circuit
     if inputs is None:
         nodes = input_nodes(circuit)

@@ -68,7 +68,8 @@ def lava_python() -> tuple[str, dict[str, str]]:
     if own := os.environ.get("NEUROCOMP_LAVA_PYTHON"):
         if shutil.which(own) is None:
             raise BackendError(
-                f"NEUROCOMP_LAVA_PYTHON is {own!r}, which is no program; unset it and run: neurocomp setup-lava"
+                f"NEUROCOMP_LAVA_PYTHON is {own!r}, which is no program; unset it and run: "
+                "neurocomp setup-lava"
             )
         return own, environment
     if (private_folder() / "lava").is_dir():
@@ -80,7 +81,7 @@ def lava_python() -> tuple[str, dict[str, str]]:
 
 
 def enable() -> None:
-    """Makes `import lava` work in this interpreter, for building a network to pass to `from_lava`."""
+    """Makes `import lava` work in this interpreter, to build a network for `from_lava`."""
     if importlib.util.find_spec("lava") is None:
         if not (private_folder() / "lava").is_dir():
             raise BackendError(_MISSING)

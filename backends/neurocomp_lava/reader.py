@@ -159,7 +159,8 @@ class _Reader:
             self.graph.nodes[name]["kind"] != kind or (inputs[name] != data).any()
         ):
             raise GraphError(
-                f"{name} is read in two ways (binary, graded or as a current); use one source for each"
+                f"{name} is read in two ways (binary, graded or as a current); use one "
+                "source for each"
             )
         inputs[name] = data
         self.graph.add_node(name, model="input", kind=kind, size=data.shape[1:])
@@ -230,7 +231,7 @@ class _Reader:
                 )
             edge["delay"] = (
                 delays + 1
-                if np.isscalar(delays)
+                if isinstance(delays, int)
                 else _one_step_more(placed(delays), placed(synapses.weights.init))
             )
         self.graph.add_edge(source, target, weight=placed(synapses.weights.init), **edge)

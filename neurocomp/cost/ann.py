@@ -28,16 +28,22 @@ class AnnBaseline:
     break_even_rate_float: float | None
 
 
-def ann_baseline(ledger: Ledger, breakdown: Mapping[str, float]) -> AnnBaseline:
+def ann_baseline(
+    ledger: Ledger, breakdown: Mapping[str, float], times: Mapping[str, float]
+) -> AnnBaseline:
     assert ledger.mapping is not None
     circuit, tally = ledger.mapping.circuit, ledger.tally
-    macs = int(ledger.mapping.traffic.synapses.data.sum()) + sum(
-        p.weights.synapses for p in circuit.injected
-    )
+    macs = ledger.mapping.traffic.n_synapses + sum(p.weights.synapses for p in circuit.injected)
     senders = sum(group.size for group in circuit.populations if "spikes" in group.variables)
     rate = float(np.sum(tally.sent) / max(senders * tally.lengths.sum(), 1))
-    per_rate = (breakdown.get("synapses", 0) + breakdown.get("routing", 0)) / (rate or np.inf)
-    fixed = breakdown.get("neurons", 0) + breakdown.get("static", 0)
+    # Synapses and routing grow with the rate, as does static energy while the chip waits for them.
+    waiting = (times.get("synapses", 0) + times.get("links", 0)) / (sum(times.values()) or 1)
+    growing = (
+        breakdown.get("synapses", 0)
+        + breakdown.get("routing", 0)
+        + waiting * breakdown.get("static", 0)
+    )
+    per_rate, fixed = growing / (rate or np.inf), sum(breakdown.values()) - growing
 
     def break_even(joules: float) -> float | None:
         return (joules - fixed) / per_rate if per_rate and joules > fixed else None

@@ -51,9 +51,9 @@ class ByName(Mapping[Hashable, Any]):
             first = starts[node.population] + node.start
             self._spans[name] = slice(first, first + node.size)
         named = {node.population for node in form.nodes.places.values()}
-        for at, population in enumerate(form.populations):
+        for at in range(len(form.populations)):
             if at not in named:
-                self._spans["added", population.name] = slice(starts[at], starts[at + 1])
+                self._spans["added", form.populations[at].name] = slice(starts[at], starts[at + 1])
 
     def __getitem__(self, name: Hashable) -> Any:
         return self._read(self._spans[name])

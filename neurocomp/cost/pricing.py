@@ -59,6 +59,20 @@ class Cost:
         form = self._pricing.ledger.form
         return ByName(form, lambda span: {name: float(j[span].sum()) for name, j in terms.items()})
 
+    def by_group_j(self) -> list[tuple[str, dict[str, float]]]:
+        """The same, with single neurons taken together as the compiler fused them."""
+        terms, circuit = (
+            self._pricing.per_element(self._pricing.default),
+            self._pricing.mapping.circuit,
+        )
+        return [
+            (
+                group.name,
+                {name: float(joules[circuit.span(at)].sum()) for name, joules in terms.items()},
+            )
+            for at, group in enumerate(circuit.populations)
+        ]
+
     def to_dict(self) -> dict[str, Any]:
         return {f.name: getattr(self, f.name) for f in fields(self) if f.repr} | {
             "ann": vars(self.ann)
@@ -68,7 +82,8 @@ class Cost:
         low, high = self.energy_range_j or (None, None)
         spread = f" ({si(low, 'J')} to {si(high, 'J')})" if self.energy_range_j else ""
         return (
-            f"energy {si(self.energy_j, 'J')}{spread} and latency {si(self.latency_s, 's')} per inference, "
+            f"energy {si(self.energy_j, 'J')}{spread} and latency {si(self.latency_s, 's')} "
+            "per inference, "
             f"estimated for {self.chip} from {self.samples:,} samples × {self.steps:,} steps\n"
             f"not included: {'; '.join(self.excluded)}"
         )
@@ -114,12 +129,11 @@ class Pricing:
         circuit, cores, tally = self.mapping.circuit, self.mapping.core, self.ledger.tally
         active, side_events = np.zeros((2, self.mapping.n_cores))
         for at, neurons in circuit.on_chip.items():
-            span = circuit.span(at)
-            active += neurons.passes_per_activity * np.bincount(
-                cores[span], tally.active[span], len(active)
-            )
+            own = circuit.starts[at] + np.flatnonzero(tally.active[circuit.span(at)] != 0)
+            updates = np.bincount(cores[own], tally.active[own], len(active))
+            active += neurons.passes_per_activity * updates
             if neurons.side_state:
-                side_events += np.bincount(cores[span], tally.sent[span], len(active))
+                side_events += np.bincount(cores[own], tally.sent[own], len(active))
         return active, side_events
 
     def _static_j(self, energy: Energy) -> float:
@@ -193,16 +207,13 @@ class Pricing:
 
     def _caveats(self) -> tuple[str, ...]:
         on_chip = self.mapping.circuit.on_chip.values()
+        microcode = any("programmable_neurons" in neurons.needs for neurons in on_chip)
+        mapped = self.mapping.chip
         caveats = {
             self.chip.caveat: True,
-            "Programmable neurons are priced by their count of operations, which is an estimate.": any(
-                "programmable_neurons" in neurons.needs for neurons in on_chip
-            ),
-            "The chip cannot keep up with real time.": self.realtime
-            and not self.times["real time"],
-            f"The mapping, and the busiest core of each step, are those of {self.mapping.chip.name}.": (
-                self.chip != self.mapping.chip
-            ),
+            "Programmable neurons are priced by an estimate from their operations.": microcode,
+            "The chip cannot keep up with real time.": self.times.get("real time") == 0,
+            f"The mapping and each step's busiest core are {mapped.name}'s.": self.chip != mapped,
         }
         return tuple(caveat for caveat, applies in caveats.items() if caveat and applies)
 
@@ -219,7 +230,8 @@ class Pricing:
         excluded = ["the host, and its sending of input spikes", "reading out results"]
         if counts.host_macs:
             excluded.append(
-                f"{counts.host_macs // self.samples:,} host multiply-adds for currents, and their injection"
+                f"{counts.host_macs // self.samples:,} host multiply-adds for currents, and "
+                "their injection"
             )
         if self.mapping.n_chips > 1:
             excluded.append("what a hop between chips costs beyond any other hop")
@@ -242,7 +254,7 @@ class Pricing:
             evidence=self._evidence(),
             excluded=tuple(excluded),
             caveats=self._caveats(),
-            ann=ann_baseline(self.ledger, breakdown),
+            ann=ann_baseline(self.ledger, breakdown, self.times),
             _pricing=self,
         )
 

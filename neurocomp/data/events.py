@@ -85,7 +85,8 @@ def bin_events(
     steps = whole_number(step.max() + 1 if steps is None else steps, "steps", 1)
     if steps * math.prod(shape) > MAX_ARRAY_BYTES // 2:
         raise InputError(
-            f"{steps:,} steps of {shape} are too many to hold; use fewer steps, longer ones or a crop"
+            f"{steps:,} steps of {shape} are too many to hold; use fewer steps, longer "
+            "ones or a crop"
         )
     kept, x, y = (step >= 0) & (step < steps), x.astype(np.int64), y.astype(np.int64)
     if crop is not None:

@@ -15,6 +15,8 @@ from neurocomp.errors import FileError, choices
 from neurocomp.files import PathLike, reading
 from neurocomp.formats.spreadsheet import read_table
 from neurocomp.frontend.graph import to_network
+from neurocomp.ir.circuit import Circuit
+from neurocomp.ir.network import Network
 from neurocomp.runtime.inputs import Form, input_nodes
 from neurocomp.storage.archive import open_zip, read_member
 
@@ -22,13 +24,19 @@ _TABLES = (".csv", ".tsv", ".txt")
 
 
 def load_inputs(
-    path: PathLike, model: Any, steps: int | None = None, key: str | None = None, **binning: Any
+    path: PathLike,
+    model: Any,
+    steps: int | None = None,
+    key: str | None = None,
+    any_width: bool = False,
+    **binning: Any,
 ) -> Array | dict[Hashable, Array]:
     """What `run` takes, for `model`: a graph or a program. A `.npy` file is mapped, not read.
 
     `key` picks an array of an `.npz`. `binning` goes to `bin_events`; a step lasts the model's dt.
+    With `any_width`, a table need not have a column for each input, as it is yet to be encoded.
     """
-    path, form = Path(path), _form_of(model)
+    path, form = Path(path), form_of(model)
     nodes, suffix = input_nodes(form), path.suffix.lower()
     shape = next(iter(nodes.values())).shape if len(nodes) == 1 else (len(nodes),)
     loaded: Any = read_events(path) if suffix in CAMERA_SUFFIXES else None
@@ -47,7 +55,11 @@ def load_inputs(
                 )
         elif suffix in _TABLES:
             events = table_as_events(table := read_table(path))
-            loaded = table_as_array(table, shape, form.dt, steps) if events is None else events
+            loaded = (
+                table_as_array(table, shape, form.dt, steps, any_width)
+                if events is None
+                else events
+            )
         elif loaded is None:
             raise FileError(
                 f"inputs are read from .npy, .npz, {', '.join(_TABLES + CAMERA_SUFFIXES)}"
@@ -78,7 +90,9 @@ def load_labels(path: PathLike) -> Array:
         return np.array(table.numbers(found[0]))
 
 
-def _form_of(model: Any) -> Form:
+def form_of(model: Any) -> Form:
+    if isinstance(model, Circuit | Network):
+        return model
     form: Form = model.circuit if hasattr(model, "circuit") else to_network(model)
     return form
 

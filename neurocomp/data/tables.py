@@ -23,7 +23,8 @@ def _whole(table: Table, column: int, below: float = 2**53) -> Array:
         wrong := np.flatnonzero((values != np.rint(values)) | (values < 0) | (values >= below))
     ).size:
         raise FileError(
-            f"line {table.lines[wrong[0]]} has {values[wrong[0]]:g} under {table.header[column]!r}, "
+            f"line {table.lines[wrong[0]]} has {values[wrong[0]]:g} under "
+            f"{table.header[column]!r}, "
             f"which must be a whole number from 0 to {below - 1:,.0f}"
         )
     return values.astype(np.int64)
@@ -44,11 +45,14 @@ def table_as_events(table: Table) -> Array | None:
     return events
 
 
-def table_as_array(table: Table, shape: tuple[int, ...], dt: float, steps: int | None) -> Array:
+def table_as_array(
+    table: Table, shape: tuple[int, ...], dt: float, steps: int | None, any_width: bool
+) -> Array:
     if table.find(_NEURON) and table.find((*_STEP, *_TIME_MS, *_BARE_TIME)):
         return _spike_list(table, shape, dt, steps)
     clocks = table.find((*_STEP, *_TIME_MS, *_BARE_TIME, "time_s", "date", "datetime"))
     columns = [at for at in range(len(table.rows[0])) if at not in clocks]
+    shape = (len(columns),) if any_width and columns else shape
     if len(columns) != math.prod(shape):
         raise FileError(
             f"it has {len(columns)} columns of values for an input of {math.prod(shape)}; "
@@ -69,7 +73,7 @@ def _spike_list(table: Table, shape: tuple[int, ...], dt: float, steps: int | No
     else:  # As everywhere, a bare time is in ms.
         step = nearest(np.array(table.numbers(clocks[0])) / dt)
         if step.min() < 0:
-            raise FileError(f"line {table.lines[step.argmin()]} has a negative time")
+            raise FileError(f"line {table.lines[int(step.argmin())]} has a negative time")
     sample = _whole(table, samples[0]) if samples else np.zeros(len(step), int)
     full = (int(sample.max()) + 1, steps or int(step.max()) + 1, math.prod(shape))
     if 4 * math.prod(full) > MAX_ARRAY_BYTES:

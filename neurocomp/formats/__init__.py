@@ -25,6 +25,7 @@ _READERS: dict[str, Callable[..., Graph]] = {
     ".net": read_slayer,
     **dict.fromkeys((".csv", ".tsv", ".txt"), read_edge_list),
 }
+GRAPH_SUFFIXES = tuple(_READERS)
 _WRITERS: dict[str, Callable[[Graph, Path], None]] = {
     ".graphml": write_graphml,
     ".json": write_json,

@@ -83,7 +83,8 @@ def read_edge_list(
     if columns["sign"] is not None:
         weights = _signed(table, columns["sign"], weights, signs or {})
     attributes: dict[str, Sequence[Any]] = {"weight": [value * factor for value in weights]}
-    attributes |= {"delay": table.numbers(at) for at in delays}
+    if delays:
+        attributes["delay"] = table.numbers(table.column("delay"))
     for at in others:
         if at != columns["sign"] and (title := table.header[at]) not in EDGE_ATTRIBUTES:
             if "delay" in title.lower():
@@ -104,7 +105,8 @@ def _column(table: Table, role: str, name: str | bool | None) -> int | None:
     found = [] if name is False else table.find(_USUAL_NAMES[role])
     if len(found) > 1:
         raise FileError(
-            f"say which column is the {role}: {' or '.join(f'{role}={table.header[at]!r}' for at in found)}"
+            f"say which column is the {role}: "
+            f"{' or '.join(f'{role}={table.header[at]!r}' for at in found)}"
         )
     return found[0] if found else None
 
@@ -121,7 +123,8 @@ def _signed(
         sign = known.get(cell.lower().replace("\N{MINUS SIGN}", "-").replace(",", "."))
         if sign is None:
             raise FileError(
-                f"line {line} has the sign {cell!r}; say what it means, as in signs={{{cell!r}: -1}}, "
+                f"line {line} has the sign {cell!r}; say what it means, as in "
+                f"signs={{{cell!r}: -1}}, "
                 "or pass sign=False"
             )
         if weight < 0 < sign:

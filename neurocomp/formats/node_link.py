@@ -84,7 +84,7 @@ def _graph(layout: Any, decoded: Callable[[Any], Any]) -> Graph:
             raise FileError(f'node {len(graph) + 1} needs an "id" of its own')
         graph.add_node(name)
         graph.nodes[name].update({key: decoded(value) for key, value in node.items()})
-    for edge in layout.get("edges", layout.get("links")):
+    for edge in layout["edges" if "edges" in layout else "links"]:
         ends = [decode_name(edge.pop(end, None)) for end in ("source", "target")]
         for name in ends:
             if name not in graph:

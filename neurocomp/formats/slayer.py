@@ -117,7 +117,10 @@ class _Builder:
                 if np.any(neuron.get("sigma_output"))
                 else "both"
             )
-            own = {"stage": stage, "activation": text_of(neuron.get("activation", "relu"))}
+            own: dict[str, Any] = {
+                "stage": stage,
+                "activation": text_of(neuron.get("activation", "relu")),
+            }
             return {
                 "model": "loihi_sigma_delta",
                 "vth": neuron["vThMant"],

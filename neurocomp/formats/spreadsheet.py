@@ -66,7 +66,8 @@ class Table:
                 raise FileError(f"{where}, which is not a plain number")
             if any(mark in cell and decimal != {mark} for mark in ".,"):
                 raise FileError(
-                    f"{where}, where the mark may be decimal or group thousands; save it without grouping, and with decimal points"
+                    f"{where}, where the mark may be decimal or group thousands; save it "
+                    "without grouping, and with decimal points"
                 )
         return [float(cell.replace(",", ".")) for cell in cells]
 
@@ -128,5 +129,6 @@ def read_table(path: Path) -> Table:
 def _is_title(row: Sequence[str], width: int) -> bool:
     filled = [cell for cell in row if cell]
     # An unnamed first column is a row index, as pandas and R write it.
-    short = len(filled) < width - (not row[0] and width > 2) and not all(map(is_number, filled))
+    indexed = not row[0] and len(filled) == width - 1
+    short = 2 * len(filled) <= width and not indexed and not all(map(is_number, filled))
     return short or filled[0].startswith(("#", "sep="))

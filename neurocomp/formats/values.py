@@ -1,4 +1,4 @@
-"""Attribute values as JSON. What JSON lacks becomes an object with a "$" key that says what it is."""
+"""Attribute values as JSON. What JSON lacks becomes an object whose "$" key names its kind."""
 
 from __future__ import annotations
 

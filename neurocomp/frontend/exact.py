@@ -24,7 +24,7 @@ def exact_parts(weights: Array) -> list[tuple[Array, int]]:
             == whole
         ).all():
             return [(mantissas, exponent)]
-    parts = []
+    parts: list[tuple[Array, int]] = []
     for sign in (1, -1):
         size = np.maximum(sign * whole, 0)
         parts += (

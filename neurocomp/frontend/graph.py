@@ -26,7 +26,8 @@ _ReadEdge: TypeAlias = tuple[str, Hashable, Hashable, Edge]
 def require_directed(graph: Any) -> None:
     if not isinstance(graph, nx.Graph):
         raise GraphError(
-            f"expected a networkx.DiGraph, not {type(graph).__name__}; nc.load reads one from a file"
+            f"expected a networkx.DiGraph, not {type(graph).__name__}; nc.load reads "
+            "one from a file"
         )
     if not graph.is_directed():
         raise GraphError("the graph is undirected; graph.to_directed() gives each edge both ways")
@@ -49,9 +50,9 @@ def to_network(graph: Graph) -> Network:
         if source in places and places[source].population in silent:
             problems.add(f"edge {name}: {source!r} is a read-out, which sends no spikes")
     outputs = _outputs(graph, specs)
-    for name in outputs:
-        if name in places and not populations[places[name].population].variables:
-            problems.add(f"node {name!r}: a current input cannot be an output")
+    for output in outputs:
+        if output in places and not populations[places[output].population].variables:
+            problems.add(f"node {output!r}: a current input cannot be an output")
     problems.raise_any()
 
     placed = [PlacedEdge(name, places[s], places[t], edge) for name, s, t, edge in edges]

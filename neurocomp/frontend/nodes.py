@@ -100,7 +100,7 @@ def _fusible_groups(
         model: [(key, p.default) for key, p in model.parameters.items() if isinstance(p, Option)]
         for model in {spec.model for spec in specs.values()}
     }
-    groups: dict[Hashable, list[Hashable]] = defaultdict(list)
+    groups: dict[Any, list[Hashable]] = defaultdict(list)
     for name, spec in specs.items():
         chosen = tuple(str(spec.given.get(key, default)) for key, default in options[spec.model])
         groups[(spec.model, chosen, stages.get(name)) if spec.size == 1 else (name,)].append(name)

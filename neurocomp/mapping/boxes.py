@@ -42,13 +42,13 @@ def _axis(kernel: Kernel, axis: int, length: int) -> _Axis:
     for counts, segment in zip(patterns, taps, strict=True):
         for pattern in {row.tobytes() for row in segment[segment.any(axis=1)]}:
             counts[sum(pattern)] += 1
-    return _Axis(taps.any(axis=2), patterns)
+    return _Axis(np.asarray(taps.any(axis=2)), patterns)
 
 
 def readers(kernel: Kernel, box: Volume) -> Array:
     """Per source position, how many boxes of the target it reaches."""
     rows, columns = (_axis(kernel, axis, box[1 + axis]).reads.sum(axis=0) for axis in (0, 1))
-    return np.outer(rows, columns) * math.ceil(kernel.target_shape[0] / box[0])
+    return np.outer(rows * math.ceil(kernel.target_shape[0] / box[0]), columns)
 
 
 class Cut(NamedTuple):

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -156,7 +157,7 @@ class _Census:
                 listed.shape[1],
             ]
         )
-        for low, high in zip(cuts[:-1], cuts[1:], strict=True):
+        for low, high in pairwise(cuts):
             part = slice(listed.starts[low], listed.starts[high])
             real = listed.values[part] != 0
             sources = np.repeat(

@@ -19,9 +19,8 @@ def unit_times_ps(timing: Timing) -> Array:
     neurons = timing.neuron_ns, timing.spike_ns, timing.send_ns
     synapses = timing.dense_synapse_ns, timing.sparse_synapse_ns, timing.kernel_synapse_ns
     links = timing.east_west_hop_ns, timing.north_south_hop_ns
-    return np.rint(1000 * np.array([*neurons, *synapses, timing.receive_ns, *links])).astype(
-        np.int64
-    )
+    times = [*neurons, *synapses, timing.receive_ns, *links]
+    return np.array([round(1000 * time) for time in times], np.int64)
 
 
 def barrier_ns(timing: Timing, tiles: int) -> float:
@@ -42,7 +41,7 @@ class CoreLoads(NamedTuple):
         cores, kinds = int(core.max()) + 1, len(STORAGES)
         events, messages = traffic.carried(spikes)
         by_kind = np.bincount(traffic.target * kinds + traffic.storage, events, cores * kinds)
-        firing = np.flatnonzero(spikes)
+        firing = np.flatnonzero(spikes != 0)
         return cls(
             spikes=np.bincount(core[firing] + 1, spikes[firing], cores + 1)[1:],
             sent=np.bincount(traffic.source + 1, messages, cores + 1)[1:],

@@ -62,7 +62,7 @@ class Packer:
         core_price: float = np.inf,
         in_order: bool = False,
     ) -> Packing:
-        """A neuron's output axons depend on where its targets go, so this repeats until they fit."""
+        """Output axons depend on where the targets go, so this repeats until they fit."""
         demand, limits = self.demand, r.limits_of(self.demand.chip.core, time_cap)
         expected = demand.neurons["output_axons"]
         expected[:] = 0

@@ -7,7 +7,7 @@ import importlib.util
 import math
 import os
 import threading
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ from neurocomp.mapping.packing import Proposal
 # Bounds on effort, in synapses: past each, the proposal is not made.
 _PARTITIONED_UP_TO = 600_000
 _REORDERED_UP_TO = 5_000_000
+_ALWAYS_WORTH_A_TRY = 20_000
 _DENSEST_STRUCTURE = 0.2
 _WEIGHT_UNIT = 2**14
 _PARTITIONER_LOCK = threading.Lock()  # Its seed is global.
@@ -66,10 +67,24 @@ class Structure:
         order = reverse_cuthill_mckee(graph)
         return Proposal.of(order[np.isin(order, loose)])
 
-    @property
+    @cached_property
     def can_partition(self) -> bool:
         small = self.pins is not None and self.pins.nnz <= _PARTITIONED_UP_TO
-        return small and importlib.util.find_spec("mtkahypar") is not None
+        return small and importlib.util.find_spec("mtkahypar") is not None and self._has_clusters()
+
+    def _has_clusters(self) -> bool:
+        """Whether targets of one axon share more other axons than in a random network, where
+        no partition is better than another and the partitioner is at its slowest.
+        """
+        if self.pins.nnz < _ALWAYS_WORTH_A_TRY:
+            return True
+        sample = self.pins[:: max(1, self.pins.shape[0] // 500)]
+        sizes, sampled = np.diff(self.pins.indptr), np.diff(sample.indptr)
+        pattern = self.pins.astype(bool).astype(float)
+        shared = (sample.astype(bool).astype(float) @ pattern.T).data
+        pairs, own = np.sum(shared * (shared - 1)), np.sum(sampled * (sampled - 1.0))
+        by_chance = own * np.sum(sizes * (sizes - 1.0)) / self.pins.shape[1] ** 2
+        return bool(pairs - own > 1.5 * by_chance)
 
     def shares(self) -> Array:
         """The least part of a core that each loose neuron takes."""

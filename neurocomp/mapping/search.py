@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
@@ -47,6 +49,10 @@ class _Search:
         self.energy = next(iter((chip.energy or load_chip("loihi1").energy).values()))
         self.timing = chip.timing
 
+    @cached_property
+    def structure(self) -> Structure:
+        return Structure(self.demand)
+
     def attempt(
         self, proposal: Proposal, time_cap: float = np.inf, step_ns: float = np.inf
     ) -> _Candidate:
@@ -85,16 +91,18 @@ class _Search:
         best, fewest = min(found, key=self.rank), min(c.packing.n_cores for c in found)
         if self.objective == "latency" and math.isinf(self.max_cores):
             self.max_cores = chips_for(fewest, self.demand.chip) * self.demand.chip.mesh.cores
-            best = min(found, key=self.rank)
+        if self.objective == "latency":
+            best = min(*found, *self._finely_partitioned(fewest), plain, key=self.rank)
         if self.objective == "cores" or not self.timing or self.demand.inputs.nnz > _SPREAD_UP_TO:
             return best
         return self._spread(best) if self.objective == "latency" or fewest > 1 else best
 
     def _reordered(self) -> Iterator[_Candidate]:
-        structure = Structure(self.demand)
+        structure = self.structure
         for proposal in (by_settings(self.demand), structure.by_bandwidth()):
             if proposal:
-                yield self.attempt(proposal)
+                with suppress(FitError):
+                    yield self.attempt(proposal)
         if not structure.can_partition:
             return
         needed = float(structure.shares().sum())
@@ -103,12 +111,21 @@ class _Search:
             if not 1 < blocks < len(self.demand.loose) / 2:
                 return
             imbalance = min(max(blocks / needed - 1.001, 0), 0.07)
-            candidate = self.attempt(structure.partition(blocks, imbalance, self.seed))
+            try:
+                candidate = self.attempt(structure.partition(blocks, imbalance, self.seed))
+            except FitError:
+                return
             yield candidate
             split = len(np.unique(candidate.packing.core[self.demand.loose])) - blocks
             if split <= 0:
                 return
             blocks += max(1, split // 2) if split > blocks else max(1, split // 3)
+
+    def _finely_partitioned(self, fewest: int) -> Iterator[_Candidate]:
+        for blocks in (int(self.max_cores) // 3, int(self.max_cores)):
+            if fewest < blocks < len(self.demand.loose) / 2 and self.structure.can_partition:
+                with suppress(FitError):
+                    yield self.attempt(self.structure.partition(blocks, 0.03, self.seed))
 
     def _spread(self, best: _Candidate) -> _Candidate:
         """Lowers a cap on each core's work for as long as that pays."""
@@ -118,7 +135,10 @@ class _Search:
         if self.demand.kernels:
             best = min(best, self.attempt(best.proposal, step_ns=best.latency_ns), key=self.rank)
         for _ in range(16):
-            tried = self.attempt(proposal, cap * shrink, best.latency_ns * shrink)
+            try:
+                tried = self.attempt(proposal, cap * shrink, best.latency_ns * shrink)
+            except FitError:  # More cores mean more output axons, which have run out.
+                break
             if tried.packing.n_cores > self.max_cores:
                 misses, shrink = misses + 1, math.sqrt(shrink)
             else:
@@ -142,8 +162,10 @@ def map_circuit(
     if packing.n_cores > max_cores:
         fullest = (packing.usage / r.limits_of(chip.core))[:, : len(r.LIMITS)].argmax(axis=1)
         raise FitError(
-            f"the network needs {packing.n_cores:,} cores of {chip.name}, but only {max_cores:,.0f} are "
-            f"allowed; most run out of {r.LIMITS[np.bincount(fullest).argmax()].replace('_', ' ')}. "
+            f"the network needs {packing.n_cores:,} cores of {chip.name}, but only "
+            f"{max_cores:,.0f} are "
+            "allowed; most run out of "
+            f"{r.LIMITS[np.bincount(fullest).argmax()].replace('_', ' ')}. "
             "Allow more, or use fewer neurons, synapses or weight bits"
         )
     traffic = packing.traffic

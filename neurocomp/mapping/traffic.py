@@ -85,10 +85,14 @@ class Traffic:
 
     def carried(self, sent: Array) -> tuple[Array, Array]:
         """Per channel, the synaptic events and the messages of these spikes per element."""
-        rows = np.flatnonzero(sent)
+        rows = np.flatnonzero(sent != 0)
         if 2 * len(rows) > len(sent):
             return sent @ self.synapses, sent @ self.messages
         return sent[rows] @ self.synapses[rows], sent[rows] @ self.messages[rows]
+
+    @cached_property
+    def n_synapses(self) -> int:
+        return int(self.synapses.data.sum())
 
     @cached_property
     def fan_out(self) -> Array:

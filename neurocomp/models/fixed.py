@@ -113,7 +113,7 @@ class Fixed:
     def __truediv__(self, other: Any) -> Fixed:
         if isinstance(other, Fixed):
             raise GraphError("the chip cannot divide by a variable; multiply by a table() of it")
-        return self * (1 / other)
+        return self.__mul__(1 / other)
 
     def __pow__(self, power: int) -> Fixed:
         if not isinstance(power, int) or power < 1:
@@ -195,6 +195,8 @@ def table(function: Callable[[Array], Array], x: Any) -> Any:
     left, right = (knot - first).look_up(name), (knot - (first - 1)).look_up(name)
     beyond = (x.value - (knot << shift)).at_least(0).at_most(1 << min(shift, 30))
     value = left + (right - left).times(beyond, shift, "round")
+    # It never leaves the table's range, but the range analysis needs to be shown that.
+    value = value.at_least(int(trace.tables[name].min())).at_most(int(trace.tables[name].max()))
     return Fixed(trace, value, fraction, float(heights.min()), float(heights.max()))
 
 

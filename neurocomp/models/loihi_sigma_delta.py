@@ -31,7 +31,7 @@ class LoihiSigmaDelta(IntegerDynamics):
 
     @property
     def spike_peak(self) -> int:
-        return 2 ** (32 - _STATE_SHIFT)
+        return 1 << (32 - _STATE_SHIFT)
 
     def lower(self, arithmetic: Arithmetic) -> Neurons:
         b = StepBuilder(arithmetic.accumulator_bits)

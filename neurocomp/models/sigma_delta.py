@@ -35,7 +35,7 @@ class SigmaDelta(Equations):
 
     @property
     def spike_peak(self) -> int:
-        return 2**_PAYLOAD_BITS
+        return 1 << _PAYLOAD_BITS
 
     def state(self, p: Any) -> dict[str, State]:
         return {name: State(0, p.v_max) for name in ("v", "sigma", "sent")}

@@ -49,4 +49,6 @@ class Poisson(Model):
                 f"({1000 / self.dt:g} Hz); share the rate among several with sources="
             )
         elif self.trains.peak > MAX_SPIKE_COUNT:
-            yield f"it can send {self.trains.peak:,} spikes a step; the limit is {MAX_SPIKE_COUNT:,}"
+            yield (
+                f"it can send {self.trains.peak:,} spikes a step; the limit is {MAX_SPIKE_COUNT:,}"
+            )

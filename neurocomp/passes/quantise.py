@@ -30,6 +30,7 @@ from neurocomp.passes.scales import Calibrated, ceiling, choose_scale, shared_ch
 
 # Without calibration, there is room for all currents at this size, or for one at that.
 _USUAL_CURRENT, _LARGE_CURRENT = 4.0, 128.0
+_BURST = 64
 _SCALE_LEVELS = 4
 _SMALL_POPULATION = 256
 
@@ -99,7 +100,8 @@ class Quantiser:
         if missing := [need for need in neurons.needs if need not in self.chip.arithmetic.features]:
             able = (c for c in builtin_chips() if {*neurons.needs} <= {*c.arithmetic.features})
             raise FitError(
-                f"model {model.name!r} as set here needs {' and '.join(missing).replace('_', ' ')}, "
+                f"model {model.name!r} as set here needs "
+                f"{' and '.join(missing).replace('_', ' ')}, "
                 f"which {self.chip.name} lacks; use chip={next(able).name!r}"
             )
         return neurons
@@ -151,7 +153,14 @@ class Quantiser:
         parts = split([(e, p) for e, p in drives.items() if not self._is_current(p)], self._rules)
         seen = _calibrated(model, self.observed[at]) if self.observed else None
         worst = self._worst_drive(model, drives.values())
-        ceilings = ceiling(model, parts, worst, seen, self.chip.arithmetic.accumulator_bits)
+        counted = (
+            p for p in drives.values() if self.network.populations[p.source].role == "spikes"
+        )
+        bursts = {
+            port: Extent(low * _BURST, high * _BURST)
+            for port, (low, high) in self._worst_drive(model, counted).items()
+        }
+        ceilings = ceiling(model, parts, worst, bursts, seen, self.chip.arithmetic.accumulator_bits)
         channels = shared_channels([projection.weights for projection in drives.values()])
         self.scales[at] = scale = choose_scale(parts, ceilings, self._levels(at, model), channels)
 

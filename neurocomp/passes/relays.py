@@ -35,7 +35,9 @@ class _Relays:
         if origin.neurons is None:
             original, earlier = origin.echo or (source, 0)
             echo = (original, earlier + steps)
-            self.groups.append(replace(origin, name=name, role="spikes", trains=None, echo=echo))
+            self.groups.append(
+                replace(origin, name=name, model="input", role="spikes", trains=None, echo=echo)
+            )
             return at
         neurons = LoihiLif(_FORGETFUL, (len(members),), self.circuit.dt).lower(self.chip.arithmetic)
         self.groups.append(

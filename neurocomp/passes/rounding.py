@@ -53,7 +53,7 @@ class Part:
 
     @cached_property
     def fan_in(self) -> float:
-        return self.projection.weights.synapses / max(np.count_nonzero(self.row_peaks), 1)
+        return self.projection.weights.synapses / max(int(np.count_nonzero(self.row_peaks)), 1)
 
     @cached_property
     def sample(self) -> tuple[Array, Array]:

@@ -15,7 +15,7 @@ from neurocomp.passes.rounding import Part
 _MANTISSAS = np.arange(128, 256)
 _FEW_VALUES = 256
 _CALIBRATION_HEADROOM = 2
-_FINE_THRESHOLD = 2048
+_ENOUGH_THRESHOLD, _FINE_THRESHOLD = 512, 2048
 _TYPICAL_WEIGHT = 8  # In accumulator units. Below this, flooring a sum costs too much.
 
 
@@ -28,10 +28,14 @@ def ceiling(
     model: RealDynamics,
     parts: Sequence[Part],
     worst: Mapping[str, Extent],
+    bursts: Mapping[str, Extent],
     seen: Calibrated | None,
     accumulator_bits: int,
 ) -> Array:
-    """The largest scale per neuron: one that cannot overflow, unless that is too coarse."""
+    """The largest scale per neuron: one that cannot overflow, unless that is too coarse.
+
+    Precision beyond need is given up for `bursts`: the drive if inputs bring many spikes a step.
+    """
 
     def room(drive: Mapping[str, Extent], state: Mapping[str, Extent] | None) -> Array:
         largest = model.safe_scale(drive, state)
@@ -54,6 +58,13 @@ def ceiling(
         # A voltage cannot overflow, but it saturates if it goes deeper than was allowed for.
         deep_enough = model.safe_scale(seen.drive, seen.state) / _CALIBRATION_HEADROOM
         chosen = np.minimum(chosen, np.maximum(deep_enough, least))
+    if bursts:
+        enough = np.array([max(least, _ENOUGH_THRESHOLD)])
+        for part in parts:
+            enough = np.maximum(
+                enough, part.format.largest / np.where(part.row_peaks, part.row_peaks, np.inf)
+            )
+        chosen = np.minimum(chosen, np.maximum(room(bursts, None), enough))
     for part in parts:
         largest_weight = part.format.largest * 2.0**part.rules.highest_exponent
         most = np.minimum(most, largest_weight / np.maximum(part.row_peaks, 1e-30))

@@ -6,6 +6,7 @@ import hashlib
 import os
 import pickle
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,7 @@ def run_on(executor: Any, backend: str, job: Job) -> tuple[Recording, Tally]:
         executor.submit(
             _run_part, digest, payload, backend, (job.batch.part(*span), job.plan, options)
         )
-        for span in zip(cuts, cuts[1:], strict=False)
+        for span in pairwise(cuts)
     ]
     parts = []
     try:

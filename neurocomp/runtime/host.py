@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
 
 from neurocomp.arrays import Array, nearest
 from neurocomp.errors import InputError
+from neurocomp.ir.circuit import Group
+from neurocomp.ir.network import Population
 from neurocomp.ir.projection import Projection
 from neurocomp.ir.weights import Weights
 from neurocomp.runtime.inputs import Form
@@ -42,20 +44,21 @@ class Sources:
     """
 
     def __init__(self, form: Form, samples: range, seed: int) -> None:
-        self.form, self.samples = form, samples
+        self.populations: Sequence[Population | Group] = form.populations
+        self.samples = samples
         self.generators = {
             at: [
                 np.random.default_rng([seed, zlib.crc32(repr(p.name).encode()), at, s])
                 for s in samples
             ]
-            for at, p in enumerate(form.populations)
+            for at, p in enumerate(self.populations)
             if p.trains
         }
-        self.echoes = {at: DelayLine(p.echo[1]) for at, p in enumerate(form.populations) if p.echo}
+        self.echoes = {at: DelayLine(p.echo[1]) for at, p in enumerate(self.populations) if p.echo}
 
     def window(self, given: Mapping[int, Array], steps: int) -> dict[int, Array]:
         sent = dict(given)
-        for at, population in enumerate(self.form.populations):
+        for at, population in enumerate(self.populations):
             shape = (steps, population.size)
             if trains := population.trains:
                 draws = [
@@ -117,7 +120,7 @@ class Injector:
     def _whole(self, port: Port, fine: Array) -> Array:
         mask = (1 << _CARRY_BITS) - 1
         before = self.carried.get(port, 1 << (_CARRY_BITS - 1))
-        rest = np.cumsum(fine & mask, axis=1) + before
+        rest: Array = np.cumsum(fine & mask, axis=1) + before
         self.carried[port] = rest[:, -1:] & mask
         carries = np.diff(rest >> _CARRY_BITS, axis=1, prepend=0)
         return np.ascontiguousarray((fine >> _CARRY_BITS) + carries, np.int32)

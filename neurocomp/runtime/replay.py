@@ -41,7 +41,7 @@ def replay(mapping: CoreMapping, history: History, tally: Tally, sample: int) ->
     departures = [_replay_neurons(circuit, at, history, tally, sample) for at in circuit.on_chip]
     columns = []
     for at, group in enumerate(circuit.populations):
-        sent = np.zeros((steps + circuit.lag, group.size), np.int64)
+        sent: Array = np.zeros((steps + circuit.lag, group.size), np.int64)
         if at in history.spikes:
             own = history.spikes[at][:steps]
             sent[group.lag : group.lag + steps] = own != 0 if group.neurons else own

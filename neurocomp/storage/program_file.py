@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import asdict, astuple
-from functools import partial
+from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +31,8 @@ from neurocomp.storage.archive import (
     read_member,
 )
 
-Put, Get = Callable[[Array], str], Callable[[str], Array]
+Put = Callable[[Array], str]
+Get = Callable[[str], Array]
 _ARRAY_FIELDS = ("registers", "initial", "tables")
 
 
@@ -109,7 +109,7 @@ def read_program(path: Path) -> tuple[Mapping, Findings, dict[str, Array]]:
         def get(name: str) -> Array:
             return frozen(read_member(file, name))
 
-        places = {decode_name(name): Node(*place) for name, *place in stored.nodes}
+        places = {decode_name(node[0]): Node(*node[1:]) for node in stored.nodes}
         circuit = Circuit(
             stored.dt,
             tuple(_load_group(group, get) for group in stored.populations),

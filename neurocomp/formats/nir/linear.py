@@ -54,7 +54,7 @@ def diagonal(factors: Array) -> Sparse:
 def linear_node(kind: str, fields: Mapping[str, Any], shape: Shape) -> Linear:
     size = math.prod(shape)
     if kind in ("Linear", "Affine"):
-        weight = real(fields, "weight")
+        weight: Any = real(fields, "weight")
         weight = weight.reshape(weight.shape[-2:])
         bias = per_element(real(fields, "bias", 0), weight.shape[:1], "bias")
         if weight.shape[1] == size:

@@ -78,7 +78,8 @@ class Stepping:
             or self.rule.keep(self.dt / tau).min() < -1e-5
         ):
             raise FileError(
-                f"its time constant is {tau.flat[0] / self.dt:.3g} steps of {self.dt:g}, which cannot "
+                f"its time constant is {tau.flat[0] / self.dt:.3g} steps of {self.dt:g}, "
+                "which cannot "
                 "be; check dt= (in the file's unit, usually seconds) and exporter="
             )
         rate = self.dt / tau

@@ -46,7 +46,7 @@ def read_nir(
     reset_delay: bool = True,
     input_kind: str = "spikes",
 ) -> Graph:
-    """`readout` makes the last layer never fire. `reset_delay` is snnTorch's option of that name."""
+    """`readout` makes the last layer never fire. `reset_delay` is as in snnTorch."""
     if exporter is not None and str(exporter).lower() not in EXPORTERS:
         raise FileError(f"exporter is {exporter!r}; {choices(exporter, EXPORTERS)}")
     rule = PLAIN if exporter is None else EXPORTERS[exporter.lower()]
@@ -64,7 +64,8 @@ def read_nir(
     stepping = Stepping(rule, rule.file_step(step), step_ms, reset, reset_delay)
     graph = _Importer(structure.flatten(stored), stepping, readout, input_kind).graph()
     graph.graph["note"] = (
-        f"read from NIR by the {exporter or 'plain'} rule, with dt = {step:g} and reset = {reset!r}; "
+        f"read from NIR by the {exporter or 'plain'} rule, with dt = {step:g} and reset "
+        f"= {reset!r}; "
         f"a step stands for {step_ms:g} ms"
     )
     return plainest(graph)
@@ -167,7 +168,8 @@ class _Importer:
         steps = nearest(delay / self.stepping.dt)
         if steps.min() < 0 or steps.max() > MAX_DELAY_STEPS:
             raise FileError(
-                f"{name!r} delays by {steps.min():g} to {steps.max():g} steps; the limit is {MAX_DELAY_STEPS}"
+                f"{name!r} delays by {steps.min():g} to {steps.max():g} steps; the limit is "
+                f"{MAX_DELAY_STEPS}"
             )
         for value in np.unique(steps):
             chosen = None if (steps == value).all() else diagonal(steps == value)

@@ -96,7 +96,7 @@ def _require_whole(graph: nx.DiGraph[str], problems: Problems) -> None:
 
 
 def closing_edges(graph: nx.DiGraph[Any], inputs: Iterable[Hashable]) -> set[tuple[Any, Any]]:
-    """The edges that close a loop, on a depth-first walk from the inputs in the order of the file."""
+    """The edges that close a loop, on a depth-first walk from the inputs in the file's order."""
     closing, done = set(), set[Hashable]()
     for start in sorted(inputs, key=str):
         path = {start: iter(graph.successors(start))}

@@ -179,7 +179,8 @@ class _Exporter:
         else:
             if np.prod(weights.shape, dtype=float) > _LARGEST_MATRIX or len(ends[1]) > 1:
                 raise GraphError(
-                    "NIR needs it as one dense matrix onto a flat node, which it is too large or shaped for"
+                    "NIR needs it as one dense matrix onto a flat node, which it is too large "
+                    "or shaped for"
                 )
             if len(ends[0]) > 1:
                 last = self._add(
@@ -199,6 +200,7 @@ class _Exporter:
             whole = size == self.network.populations[at].size
             self.problems.require(
                 whole,
-                f"only some of the single neurons {self.names[at]} are outputs; NIR needs all or none",
+                f"only some of the single neurons {self.names[at]} are outputs; NIR "
+                "needs all or none",
             )
             self._add("output", self.nir.Output(np.array(self.shapes[at])), self.names[at])

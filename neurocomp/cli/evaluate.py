@@ -1,0 +1,193 @@
+"""Commands that run a network: run, compare and sweep."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import neurocomp as nc
+from neurocomp.cli.inspect import require_apart
+from neurocomp.cli.options import (
+    COMPILING,
+    FEEDING,
+    INPUT,
+    READING,
+    Json,
+    Labels,
+    Model,
+    Shared,
+    Steps,
+    Workers,
+    sharing,
+)
+from neurocomp.errors import InputError
+from neurocomp.files import writing
+
+
+def result_data(result: nc.Result, accuracy: float | None) -> dict[str, Any]:
+    assert result.program is not None
+    data = {
+        "chip": result.program.chip.name,
+        "cores": result.program.mapping.n_cores,
+        "samples": result.samples,
+        "steps": result.steps,
+    }
+    return data | {
+        "accuracy": accuracy,
+        "counts": result.counts.to_dict(),
+        "cost": result.cost.to_dict(),
+    }
+
+
+@sharing(INPUT, COMPILING, READING, FEEDING)
+def run(
+    model: Model,
+    steps: Steps = None,
+    labels: Labels = None,
+    backend: Annotated[str, typer.Option(help="emulator or lava.")] = "emulator",
+    report: Annotated[Path | None, typer.Option(help="Write an HTML report here.")] = None,
+    out: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Save the output as .npy.")
+    ] = None,
+    workers: Workers = None,
+    as_json: Json = False,
+    *,
+    shared: Shared,
+) -> None:
+    """Run a network, and print its counts and estimated cost."""
+    import numpy as np
+
+    from neurocomp.cli import loading, output
+    from neurocomp.report.text import program_tables, result_tables
+
+    for written in (report, out):
+        require_apart(written, model, labels, *shared.values())
+    program = loading.load_program(model, shared, steps)
+    inputs, classes = (
+        loading.load_inputs(program, shared, steps),
+        labels and nc.data.load_labels(labels),
+    )
+    with (
+        loading.executor_of(workers) as executor,
+        output.progress("running") as update,
+        loading.blaming(shared.get("input"), InputError),
+    ):
+        record: Any = None if labels or out else {}
+        result = program.run(
+            inputs,
+            steps,
+            record,
+            backend,
+            seed=shared.get("seed"),
+            executor=executor,
+            progress=update,
+        )
+    with loading.blaming(labels, InputError):
+        accuracy = result.accuracy(classes) if labels else None
+    if out:
+        with writing(out) as draft, draft.open("wb") as file:
+            np.save(file, result.output)
+    if report:
+        result.report(report, labels=classes, title=model.name)
+    output.show(
+        as_json,
+        result_data(result, accuracy),
+        [program_tables(program)[0], *result_tables(result, accuracy)],
+    )
+
+
+@sharing(INPUT, COMPILING, READING, FEEDING)
+def compare(
+    model: Model,
+    steps: Steps = None,
+    min_agreement: Annotated[
+        float, typer.Option(min=0, max=1, help="Exit with 1 below this share of equal answers.")
+    ] = 0.95,
+    as_json: Json = False,
+    *,
+    shared: Shared,
+) -> None:
+    """Compare a network in float with the same on a chip."""
+    from neurocomp.cli import loading, output
+    from neurocomp.report.text import comparison_tables
+
+    graph = loading.load_graph(model, shared)
+    with loading.blaming(model), output.progress("comparing"):
+        comparison = nc.compare(
+            graph,
+            loading.load_inputs(graph, shared, steps),
+            steps=steps,
+            **loading.compile_options(graph, shared, steps),
+        )
+    output.show(as_json, comparison.to_dict(), comparison_tables(comparison))
+    if comparison.agreement < min_agreement:
+        typer.echo(
+            f"the answers agree in {comparison.agreement:.1%} of samples, under "
+            f"{min_agreement:.1%}",
+            err=True,
+        )
+        raise typer.Exit(1)
+
+
+@sharing(INPUT, READING, FEEDING)
+def sweep(
+    model: Model,
+    labels: Labels = None,
+    chips: Annotated[
+        str, typer.Option("--chips", "--chip", help="With commas between, as for the next three.")
+    ] = "loihi1",
+    objectives: Annotated[str, typer.Option("--objectives", "--objective")] = "energy",
+    weight_bits: str | None = None,
+    steps: str | None = None,
+    plot: Annotated[
+        Path | None, typer.Option(help="Draw accuracy against energy and latency here.")
+    ] = None,
+    workers: Workers = None,
+    as_json: Json = False,
+    *,
+    shared: Shared,
+) -> None:
+    """Try chips, objectives, weight bits and steps per inference."""
+    from neurocomp.cli import loading, output
+    from neurocomp.report.text import sweep_tables
+
+    require_apart(plot, model, labels, *shared.values())
+    if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise InputError(f"--plot is {plot}; it must end in .png, .svg or .pdf")
+    axes: dict[str, Any] = {"chips": chips.split(","), "objectives": objectives.split(",")}
+    axes |= {
+        name: loading.numbers_in(text, name, int)
+        for name, text in (("weight_bits", weight_bits), ("steps", steps))
+        if text
+    }
+    graph, longest = loading.load_graph(model, shared), max(axes.get("steps", [None]))
+    with (
+        loading.blaming(model),
+        loading.executor_of(workers) as executor,
+        output.progress("sweeping") as update,
+    ):
+        inputs, calibration = (
+            loading.load_inputs(graph, shared, longest, name) for name in ("input", "calibration")
+        )
+        classes = labels and nc.data.load_labels(labels)
+        points = nc.sweep(
+            graph,
+            inputs,
+            classes,
+            **axes,
+            calibration=calibration,
+            executor=executor,
+            progress=update,
+        )
+    output.show(as_json, [vars(point) for point in points], sweep_tables(points))
+    if plot:
+        from matplotlib.figure import Figure
+
+        figure = Figure((10, 4), layout="constrained")
+        nc.plot.sweep(points, figure.subplots(1, 2, sharey=True))
+        with writing(plot) as draft:
+            figure.savefig(draft)
+    if all(point.refused for point in points):
+        raise typer.Exit(1)

@@ -1,0 +1,120 @@
+"""Commands that run nothing: check, compile and chips."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import neurocomp as nc
+from neurocomp.cli.options import COMPILING, FEEDING, READING, Json, Model, Shared, sharing
+from neurocomp.errors import FitError, InputError
+
+
+@sharing(COMPILING, READING, FEEDING)
+def check(model: Model, as_json: Json = False, *, shared: Shared) -> None:
+    """Say whether a network fits a chip, and what rounding does to it."""
+    from neurocomp.cli import loading, output
+    from neurocomp.report.text import program_tables
+
+    try:
+        program = loading.load_program(model, shared)
+    except FitError as error:
+        if as_json:
+            print(json.dumps({"fits": False, "problems": error.problems}, indent=2))
+        raise
+    output.show(as_json, {"fits": True, **program.summary()}, program_tables(program))
+
+
+@sharing(COMPILING, READING, FEEDING)
+def compile(
+    model: Model,
+    out: Annotated[Path | None, typer.Option("--output", "-o", help="[default: MODEL.ncp]")] = None,
+    as_json: Json = False,
+    *,
+    shared: Shared,
+) -> None:
+    """Compile a network and save the program."""
+    from neurocomp.cli import loading, output
+    from neurocomp.report.text import Table, program_tables
+
+    program, path = loading.load_program(model, shared), out or model.with_suffix(".ncp")
+    require_apart(path, model, *shared.values())
+    program.save(path)
+    output.show(
+        as_json,
+        {"saved": str(path), **program.summary()},
+        [*program_tables(program), Table("Saved", (), [[str(path)]])],
+    )
+
+
+def require_apart(written: Path | None, *read: Any) -> None:
+    for path in read:
+        if (
+            written
+            and isinstance(path, Path)
+            and path.exists()
+            and written.exists()
+            and path.samefile(written)
+        ):
+            raise InputError(
+                f"{written} is also read by this command, and would be overwritten; choose "
+                "another name"
+            )
+
+
+def chips(
+    name: Annotated[
+        str | None, typer.Argument(help="A chip or TOML file, to list its numbers.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """List the chips, or every number of one with its source."""
+    from neurocomp.chips import builtin_chips
+    from neurocomp.cli import output
+    from neurocomp.report.text import Table
+
+    if name is None:
+        listed = builtin_chips()
+        rows = [
+            (chip.name, chip.description, "yes" if chip.energy else "unknown") for chip in listed
+        ]
+        output.show(
+            as_json,
+            [chip.model_dump() for chip in listed],
+            [Table("Chips", ("name", "what it is", "energy"), rows)],
+        )
+        return
+    chip = nc.load_chip(name)
+    numbers = []
+    for key, value in _flat(
+        chip.model_dump(exclude={"name", "description", "caveat", "sources", "provenance"})
+    ):
+        note = chip.provenance.get(key)
+        numbers.append(
+            (
+                key,
+                "none" if value is None else str(value),
+                note.evidence if note else "",
+                note.source if note else "",
+            )
+        )
+    tables = [
+        Table(chip.name, ("key", "value", "evidence", "source"), numbers),
+        Table("Sources", (), list(chip.sources.items())),
+    ]
+    output.show(
+        as_json,
+        chip.model_dump(),
+        [*tables, Table("Note", (), [[chip.caveat]] * bool(chip.caveat))],
+    )
+
+
+def _flat(fields: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in fields.items():
+        yield from (
+            _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
+        )

@@ -1,0 +1,161 @@
+"""From the shared options to graphs, programs and inputs."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import math
+import multiprocessing
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import neurocomp as nc
+from neurocomp.cli.options import COMPILING, READING, Shared
+from neurocomp.cli.output import progress
+from neurocomp.data.files import form_of
+from neurocomp.errors import FileError, GraphError, InputError, NeurocompError, choices
+from neurocomp.formats import GRAPH_SUFFIXES
+from neurocomp.frontend.graph import Graph
+from neurocomp.runtime.inputs import input_nodes, read_batch
+
+_DEFAULT_CODE_STEPS = 32
+
+
+def is_program(path: Path) -> bool:
+    """A program is saved under any name, so anything that is no kind of graph may be one."""
+    return path.suffix.lower() not in GRAPH_SUFFIXES
+
+
+def load_graph(path: Path, shared: Shared) -> Graph:
+    if path.suffix.lower() == ".ncp":
+        raise FileError(
+            f"{path}: a saved program holds only integers; this needs the graph that it came from"
+        )
+    options = {name: shared[name] for name in READING if name in shared}
+    for entry in options.pop("load_option", []):
+        name, equals, value = entry.partition("=")
+        if not equals:
+            raise InputError(f"--load-option is {entry!r}; write it as NAME=VALUE")
+        options[name] = value
+        with contextlib.suppress(ValueError):
+            options[name] = json.loads(value.lower() if value in ("True", "False") else value)
+    return nc.load(path, **options)
+
+
+@contextlib.contextmanager
+def blaming(path: Path | None, kind: type[NeurocompError] = GraphError) -> Iterator[None]:
+    """Puts a file's name before the problems of what was read from it."""
+    try:
+        yield
+    except kind as error:
+        raise kind(
+            *(f"{path}: {problem}" if path else problem for problem in error.problems)
+        ) from error
+
+
+def compile_options(graph: Graph, shared: Shared, steps: int | None = None) -> dict[str, Any]:
+    options = {name: shared[name] for name in (*COMPILING, "seed") if name in shared}
+    return options | {"calibration": load_inputs(graph, shared, steps, "calibration")}
+
+
+def load_program(path: Path, shared: Shared, steps: int | None = None) -> nc.Program:
+    if is_program(path):
+        program = nc.Program.load(path)
+        same_chip = "chip" in shared and nc.load_chip(shared["chip"]).name == program.chip.name
+        for name in shared.keys() & {*READING, *COMPILING, "calibration"} - (
+            {"chip"} if same_chip else set()
+        ):
+            raise InputError(
+                f"{path} is compiled already, so --{name.replace('_', '-')} cannot apply; "
+                "give its graph"
+            )
+        return program
+    graph = load_graph(path, shared)
+    with blaming(path), progress("compiling") as update:
+        return nc.compile(graph, **compile_options(graph, shared, steps), on_stage=update)
+
+
+def numbers_in(text: str, option: str, kind: Any, count: int | None = None) -> list[Any]:
+    with contextlib.suppress(ValueError):
+        if len(values := [kind(part) for part in text.split(",")]) == (count or len(values)):
+            return values
+    raise InputError(
+        f"{option} is {text!r}; it must be {count or 'some'} numbers with commas between"
+    )
+
+
+def load_inputs(model: Any, shared: Shared, steps: int | None, option: str = "input") -> Any:
+    if (path := shared.get(option)) is None:
+        return None
+    form, binning = (
+        form_of(model),
+        {name: shared[name] for name in ("crop", "downsample") if name in shared},
+    )
+    if "crop" in binning:
+        binning["crop"] = numbers_in(binning["crop"], "--crop", int, 4)
+    encoding = "encode" in shared
+    inputs = nc.data.load_inputs(
+        path, form, steps, shared.get("key"), any_width=encoding, **binning
+    )
+    with blaming(path, InputError):
+        if encoding:
+            inputs = _encoded(inputs, form, shared, steps or _DEFAULT_CODE_STEPS)
+        read_batch(form, inputs, steps)
+    return inputs
+
+
+def _encoded(values: Any, form: Any, shared: Shared, steps: int) -> Any:
+    """One row of values for each sample; for a delta code, one for each step."""
+    nodes = input_nodes(form)
+    if len(nodes) != 1:
+        raise InputError("--encode needs a network with one input node")
+    ((name, node),) = nodes.items()
+    values = values[name] if isinstance(values, dict) else values
+    low, high = numbers_in(
+        shared.get("value_range", "0,255" if values.dtype == np.uint8 else "0,1"),
+        "--value-range",
+        float,
+        2,
+    )
+    *tuned, kind = shared["encode"].split("+")
+    codes = {
+        "rate": nc.coding.Rate,
+        "poisson": nc.coding.Poisson,
+        "latency": nc.coding.Latency,
+        "phase": nc.coding.Phase,
+    }
+    if kind == "delta" and not tuned:
+        if "threshold" not in shared or node.size % 2 or values.size % (node.size // 2):
+            raise InputError(
+                "--encode delta needs --threshold, and two input neurons (up, down) for each column"
+            )
+        batched = values.ndim > 2
+        spikes = nc.coding.Delta(shared["threshold"]).encode(values, batched)
+        return spikes.reshape(*values.shape[: 1 + batched], -1)
+    if kind not in codes or tuned not in ([], ["population"]):
+        raise InputError(
+            f"--encode is {shared['encode']!r}; "
+            f"{choices(kind, [*codes, 'delta', 'population+rate'])}"
+        )
+    single = values.ndim < 2 or (not tuned and values.size == node.size)
+    rows = values.reshape(1 if single else len(values), math.prod(values.shape[not single :]))
+    if not rows.size or (node.size % rows.shape[1] if tuned else node.size != rows.shape[1]):
+        raise InputError(
+            f"each sample has {rows.shape[1]:,} values, which do not suit an input of {node.size:,}"
+        )
+    code = (
+        nc.coding.Population(node.size // rows.shape[1], low, high).then(codes[kind](steps))
+        if tuned
+        else codes[kind](steps, low, high)
+    )
+    return code.encode(rows, True, shared.get("seed", 0)).reshape(len(rows), steps, *node.shape)
+
+
+def executor_of(workers: int | None) -> Any:
+    if workers is None:
+        return contextlib.nullcontext()
+    return ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"))

@@ -1,0 +1,1 @@
+"""Programs and results as tables, figures and pages. Users' names are always text."""

@@ -1,0 +1,170 @@
+"""One self-contained page about a run. It holds no script and asks nothing of the network."""
+
+from __future__ import annotations
+
+import base64
+import io
+import warnings
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jinja2
+import numpy as np
+from matplotlib.figure import Figure
+
+from neurocomp import plot
+from neurocomp.errors import InputError, NeurocompWarning
+from neurocomp.files import PathLike, writing
+from neurocomp.program import Program
+from neurocomp.report.activity_plots import one_sample
+from neurocomp.report.text import (
+    Table,
+    energy_text,
+    printable,
+    program_tables,
+    result_tables,
+    run_size,
+)
+from neurocomp.result import Result
+from neurocomp.simulation import simulate_network
+from neurocomp.units import counted, si
+
+_SHOWN_NODES, _SHOWN_STEPS, _SHOWN_CELLS = 4, 1000, 2**24
+
+
+class Picture(NamedTuple):
+    caption: str
+    png: str
+
+
+class Section(NamedTuple):
+    title: str
+    pictures: list[Picture]
+    tables: list[Table]
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    return jinja2.Environment(loader=jinja2.PackageLoader("neurocomp.report"), autoescape=True)
+
+
+def as_html(tables: Iterable[Table]) -> str:
+    return _templates().get_template("tables.html").render(tables=tables)
+
+
+def _picture(caption: str, draw: Callable[..., Any], height: float = 3.0) -> Picture:
+    figure = Figure((9.5, height), dpi=130, layout="constrained")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # The tables show the names that the font lacks.
+        draw(ax=figure.add_subplot())
+        figure.savefig(png := io.BytesIO(), format="png")
+    return Picture(caption, base64.b64encode(png.getvalue()).decode())
+
+
+def write_report(
+    result: Result, path: PathLike, labels: Any = None, title: str = "neurocomp report"
+) -> Path:
+    """With `labels`, the verdict includes the accuracy."""
+    if (program := result.program) is None:
+        raise InputError("a report is about a chip; compile the graph and run that")
+    cost, accuracy = result.cost, None if labels is None else result.accuracy(labels)
+    verdict = [
+        (
+            "Fits",
+            counted(program.mapping.n_cores, "core"),
+            f"on {program.mapping.n_chips} × {program.chip.name}",
+        ),
+        *(
+            []
+            if accuracy is None
+            else [("Accuracy", f"{accuracy:.1%}", f"of {counted(result.samples, 'sample')}")]
+        ),
+        ("Energy", si(cost.energy_j, "J"), energy_text(cost).partition("(")[2].rstrip(")")),
+        ("Latency", si(cost.latency_s, "s"), f"bottleneck: {cost.bottleneck or 'unknown'}"),
+        ("Overflows", f"{result.counts.overflows:,}", f"{result.counts.saturations:,} saturations"),
+    ]
+    facts, populations, projections, limits, notes = program_tables(program)
+    counts, estimate, terms = result_tables(result, accuracy)
+    bars = 1.2 + 0.3 * min(len(program.circuit.populations), 24)
+    energy = (
+        [_picture("Energy by population and term", partial(plot.energy, result), bars)]
+        if cost.energy_j
+        else []
+    )
+    errors = (
+        [_picture("Error of each edge's weights", partial(plot.quantisation_error, program), bars)]
+        if program.findings.weights
+        else []
+    )
+    sections = [
+        Section(
+            "The network",
+            [_picture("Populations and projections", partial(plot.network, program), 2.4)],
+            [facts, populations],
+        ),
+        Section(
+            "The mesh",
+            [_picture("Core use and link traffic", partial(plot.mesh, result), 3.6)],
+            [limits],
+        ),
+        Section("Energy", energy, [terms, counts]),
+        Section("Activity", list(_activity(program, result)), []),
+        Section("Quantisation", errors, [projections]),
+        Section(
+            "Assumptions",
+            [],
+            [estimate, notes, Table("Sources", (), list(program.chip.sources.items()))],
+        ),
+    ]
+    subtitle = (
+        f"Estimates per inference, from {run_size(result.samples, result.steps)}. Nothing here "
+        "was measured on a chip."
+    )
+    page = (
+        _templates()
+        .get_template("report.html")
+        .render(title=printable(title), subtitle=subtitle, verdict=verdict, sections=sections)
+    )
+    with writing(Path(path)) as draft:
+        draft.write_text(page, "utf-8")
+    return Path(path)
+
+
+def _activity(program: Program, result: Result) -> Iterator[Picture]:
+    """The first sample, run again with recording on, and in float where there is a float form."""
+    circuit = program.circuit
+    on_chip = [
+        name for name, node in circuit.nodes.places.items() if node.population in circuit.on_chip
+    ]
+    names: list[Hashable] = list(dict.fromkeys(on_chip[: _SHOWN_NODES - 1] + on_chip[-1:]))
+    variables = {
+        name: circuit.populations[circuit.nodes[name].population].variables for name in names
+    }
+    record = {
+        name: [x for x in ("spikes", "v") if x in own] or own[:1] for name, own in variables.items()
+    }
+    steps = max(1, min(result.batch.lengths[0], _SHOWN_STEPS, _SHOWN_CELLS // circuit.starts[-1]))
+    batch = replace(result.batch.part(0, 1), steps=int(steps), lengths=np.array([steps]))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", NeurocompWarning)  # The run itself gave them.
+        fixed = program.run_batch(batch, record)
+    real = (
+        simulate_network(program.origin.network, batch, record)
+        if program.origin and program.findings.populations
+        else None
+    )
+    for name in names:
+        busiest = 0
+        if "spikes" in record[name]:
+            busiest = int(np.abs(one_sample(fixed, name, "spikes")).sum(axis=0).argmax())
+            yield _picture(
+                f"Spikes of {name}, first sample",
+                partial(plot.raster, fixed, name, real, neurons=300),
+                2.6,
+            )
+        for variable in set(record[name]) - {"spikes"}:
+            draw = partial(plot.voltage, fixed, name, real, neuron=busiest, variable=variable)
+            yield _picture(f"{variable} of one neuron of {name}, first sample", draw, 2.0)

@@ -1,0 +1,26 @@
+"""What all figures share."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from neurocomp.report.text import printable
+
+CHIP, FLOAT, MUTED = "#1f6fb2", "#e8710a", "#8a94a0"
+_LONGEST_LABEL = 32
+
+
+def axes(ax: Any = None) -> Any:
+    if ax is None:
+        from matplotlib import pyplot  # Only here, so that a report needs no display.
+
+        ax = pyplot.figure(figsize=(7, 3.5), layout="constrained").add_subplot()
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def label(name: object) -> str:
+    """A user's name as plain text: Matplotlib would read $...$ as mathematics."""
+    text = printable(name).replace("\n", " ")
+    text = text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…"
+    return text.replace("$", r"\$")

@@ -1,0 +1,281 @@
+"""The tables that the terminal, the notebook and the report all show."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from rich import box
+from rich.console import Console
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from neurocomp.units import counted, si
+
+if TYPE_CHECKING:
+    from neurocomp.comparison import Comparison
+    from neurocomp.cost.pricing import Cost
+    from neurocomp.program import Program
+    from neurocomp.result import Result
+    from neurocomp.sweeping import Point
+
+_MOST_ROWS = 30
+
+
+class Table(NamedTuple):
+    """Without a header, the rows are (label, value) pairs or single notes."""
+
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+def printable(text: object) -> str:
+    """Control characters in a name must not reach a terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(text))
+
+
+def _table(
+    title: str,
+    header: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    most: int | None = _MOST_ROWS,
+) -> Table:
+    listed = [[printable(cell) for cell in row] for row in rows]
+    if most and len(listed) > most + 1:
+        listed[most:] = [[f"and {len(listed) - most:,} more", *[""] * (len(listed[0]) - 1)]]
+    return Table(title, header, listed)
+
+
+def _percent(share: float | None, decimals: int = 1) -> str:
+    return "-" if share is None else f"{share:.{decimals}%}"
+
+
+def _range(ends: Sequence[float]) -> str:
+    return f"{ends[0]:.4g}" if ends[0] == ends[1] else f"{ends[0]:.4g} to {ends[1]:.4g}"
+
+
+def program_tables(program: Program) -> list[Table]:
+    summary = program.summary()
+    reference = summary["checked_against"]
+    facts = [
+        ("fits", f"{counted(summary['cores'], 'core')} on {counted(summary['chips'], 'chip')}"),
+        (
+            "size",
+            f"{counted(summary['neurons'], 'neuron')}, {counted(summary['synapses'], 'synapse')}",
+        ),
+        (
+            "step",
+            f"{summary['dt_ms']:g} ms"
+            + f"; retiming adds {summary['extra_steps']} to each sample"
+            * bool(summary["extra_steps"]),
+        ),
+        ("arithmetic", f"checked against {reference}" if reference else "not bit-accurate"),
+    ]
+    # The least accurate edges are the ones that must not be cut off.
+    edges = summary["projections"]
+    edges = sorted(edges, key=lambda row: -row["rms_error"]) if len(edges) > _MOST_ROWS else edges
+    limits = (
+        (
+            name.replace("_", " "),
+            f"{use['used']:,} of {use['limit']:,}",
+            _percent(use["used"] / use["limit"], 0),
+            use["evidence"],
+        )
+        for name, use in summary["fullest_core"].items()
+    )
+    return [
+        _table(f"Program for {summary['chip']}", (), facts),
+        _table(
+            "Populations",
+            ("node", "model", "size", "cores", "overflow", "in Lava", "real times (ms)"),
+            map(_population_row, summary["populations"]),
+        ),
+        _table(
+            "Projections",
+            ("edge", "synapses", "delay (ms)", "weights", "rms error", "made zero"),
+            map(_projection_row, edges),
+        ),
+        _table("The fullest core, limit by limit", ("limit", "used", "share", "evidence"), limits),
+        _table("Notes", (), [[note] for note in summary["notes"]]),
+    ]
+
+
+def _population_row(row: dict[str, Any]) -> list[str]:
+    named = [row["name"], row["model"], f"{row['size']:,}"]
+    if "cores" not in row:
+        return [*named, "host", "", "", ""]
+    times = "\n".join(f"{name} {_range(ends)}" for name, ends in row["realised_ms"].items())
+    return [
+        *named,
+        f"{row['cores']:,}",
+        "impossible" if row["overflow_impossible"] else "not ruled out",
+        row["lava"],
+        times,
+    ]
+
+
+def _projection_row(row: dict[str, Any]) -> list[str]:
+    delay = _range(row["delay_ms"]) if row["delay_ms"] else "relayed"
+    formats = row["formats"].replace(", ", "\n")
+    return [
+        row["edge"],
+        f"{row['synapses']:,}",
+        delay,
+        formats,
+        _percent(row["rms_error"], 2),
+        f"{row['zeroed']:,}",
+    ]
+
+
+def run_size(samples: int, steps: int) -> str:
+    return f"{samples:,} samples × {steps:,} steps"
+
+
+def energy_text(cost: Cost) -> str:
+    low, high = cost.energy_range_j or (None, None)
+    return si(cost.energy_j, "J") + (f" ({si(low, 'J')} to {si(high, 'J')})" if low != high else "")
+
+
+def result_tables(result: Result, accuracy: float | None = None) -> list[Table]:
+    counts = result.counts.to_dict()
+    shown = (name for name, total in counts.items() if total or name in ("spikes", "overflows"))
+    rows = (
+        (name.replace("_", " "), f"{counts[name]:,}", f"{counts[name] / result.samples:,.1f}")
+        for name in shown
+    )
+    size = run_size(result.samples, result.steps)
+    table = _table(f"Counts, {size}", ("count", "total", "per inference"), rows)
+    if result.program is None:
+        return [table._replace(title=f"Float reference, {size}")]
+    return [table, *cost_tables(result.cost, accuracy)]
+
+
+def cost_tables(cost: Cost, accuracy: float | None = None) -> list[Table]:
+    ann, rates = cost.ann, (cost.ann.break_even_rate_int8, cost.ann.break_even_rate_float)
+    facts = [
+        *([] if accuracy is None else [("accuracy", _percent(accuracy))]),
+        ("energy", energy_text(cost)),
+        ("latency", si(cost.latency_s, "s")),
+        ("bottleneck", cost.bottleneck or "unknown"),
+        (
+            "per-spike model",
+            f"{si(cost.per_spike_model_j, 'J')} (synaptic operations alone, as papers quote)",
+        ),
+        (
+            "same-sized ANN",
+            f"{ann.macs:,} MACs: {si(ann.int8_j, 'J')} in 8 bits, {si(ann.float_j, 'J')} in "
+            "float (arithmetic alone)",
+        ),
+    ]
+    if cost.energy_j:
+        int8, real = ("at no rate" if rate is None else f"below {rate:.2g}" for rate in rates)
+        fired = f"this run: {ann.firing_rate:.2g} spikes a neuron and step"
+        facts.append(("beats the ANN", f"{int8} (8 bits), {real} (float); {fired}"))
+    facts += [
+        ("not included", "; ".join(cost.excluded)),
+        *(("note", caveat) for caveat in cost.caveats),
+    ]
+    terms = (
+        (
+            term,
+            si(joules, "J"),
+            _percent(joules / (cost.energy_j or 1), 0),
+            cost.evidence.get(term, ""),
+        )
+        for term, joules in cost.breakdown_j.items()
+    )
+    return [
+        _table(
+            f"Estimate per inference on {cost.chip}, from {run_size(cost.samples, cost.steps)}",
+            (),
+            facts,
+        ),
+        _table("Where the energy goes", ("term", "energy", "share", "evidence"), terms),
+    ]
+
+
+def comparison_tables(comparison: Comparison) -> list[Table]:
+    facts = [("same answer", _percent(comparison.agreement))]
+    if first := comparison.first_difference:
+        facts.append(
+            (
+                "first difference",
+                f"sample {first.sample}, step {first.step}, neuron {first.neuron} of "
+                f"{first.node!r}",
+            )
+        )
+        facts.append(("likeliest cause", first.blame))
+    else:
+        facts.append(("first difference", "none: every spike is the same"))
+    rows = (
+        (
+            name,
+            *("-" if hz is None else f"{hz:.4g}" for hz in (e.float_rate_hz, e.chip_rate_hz)),
+            _percent(e.spike_mismatch),
+            f"{e.rms_error:.3g}",
+        )
+        for name, e in comparison.populations.items()
+    )
+    return [
+        _table(
+            f"Float against {comparison.program.chip.name}, "
+            f"{run_size(comparison.samples, comparison.steps)}",
+            (),
+            facts,
+        ),
+        _table(
+            "Populations",
+            ("node", "float (Hz)", "chip (Hz)", "spikes that differ", "rms error of v"),
+            rows,
+        ),
+    ]
+
+
+def sweep_tables(points: Sequence[Point]) -> list[Table]:
+    rows = (
+        (
+            p.chip,
+            p.objective,
+            p.weight_bits,
+            run_size(p.samples or 0, p.steps or 0),
+            p.cores,
+            _percent(p.accuracy),
+            si(p.energy_j, "J"),
+            si(p.latency_s, "s"),
+        )
+        for p in points
+        if not p.refused
+    )
+    refused = (
+        (f"{p.chip}, {p.objective}, {p.weight_bits} bits", p.refused) for p in points if p.refused
+    )
+    header = ("chip", "objective", "bits", "run", "cores", "accuracy", "energy", "latency")
+    return [
+        _table("Estimates per inference", header, rows, most=None),
+        _table("Does not fit", (), refused),
+    ]
+
+
+def print_tables(tables: Iterable[Table], console: Console) -> None:
+    for number, table in enumerate(table for table in tables if table.rows):
+        drawn = RichTable(
+            box=box.SIMPLE_HEAD if table.header else None,
+            show_header=bool(table.header),
+            show_edge=False,
+        )
+        for title in table.header or table.rows[0]:
+            drawn.add_column(Text(title), overflow="fold")
+        for row in table.rows:
+            drawn.add_row(*map(Text, row))
+        console.print(Text("\n" * bool(number) + printable(table.title), "bold"))
+        console.print(drawn)
+
+
+def as_text(tables: Iterable[Table]) -> str:
+    print_tables(
+        tables,
+        Console(file=(text := io.StringIO()), width=100, color_system=None, force_jupyter=False),
+    )
+    return "\n".join(line.rstrip() for line in text.getvalue().splitlines())

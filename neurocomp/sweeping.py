@@ -1,0 +1,76 @@
+"""`nc.sweep`: accuracy, energy and latency across chips, objectives, weight bits and steps."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from neurocomp.chips import ChipLike, load_chip
+from neurocomp.compiler import compile
+from neurocomp.errors import FitError
+from neurocomp.frontend.graph import Graph
+from neurocomp.mapping.search import Objective
+
+
+@dataclass(frozen=True)
+class Point:
+    """`refused` says why a design does not fit; its figures are then None."""
+
+    chip: str
+    objective: str
+    weight_bits: int | None
+    steps: int | None
+    samples: int | None = None
+    cores: int | None = None
+    accuracy: float | None = None
+    energy_j: float | None = None
+    latency_s: float | None = None
+    refused: str | None = None
+
+
+def sweep(
+    graph: Graph,
+    inputs: Any = None,
+    labels: Any = None,
+    *,
+    chips: Sequence[ChipLike] = ("loihi1",),
+    objectives: Sequence[Objective] = ("energy",),
+    weight_bits: Sequence[int | None] = (None,),
+    steps: Sequence[int | None] = (None,),
+    calibration: Any = None,
+    executor: Any = None,
+    progress: Callable[[float], None] = lambda done: None,
+) -> list[Point]:
+    """Runs every combination. Fewer steps than the inputs have cut each sample short."""
+    designs = list(itertools.product(map(load_chip, chips), objectives, weight_bits))
+    points = []
+    for done, (chip, objective, bits) in enumerate(designs):
+        progress(done / len(designs))
+        design = (
+            chip.name,
+            objective,
+            min(bits or graph.graph.get("weight_bits") or 8, chip.arithmetic.weight_bits),
+        )
+        try:
+            program = compile(graph, chip, calibration, objective=objective, weight_bits=bits)
+        except FitError as error:
+            points.append(Point(*design, None, refused=error.problems[0]))
+            continue
+        for length in steps:
+            result = program.run(inputs, length, {} if labels is None else None, executor=executor)
+            accuracy = None if labels is None else result.accuracy(labels)
+            cost, cores = result.cost, program.mapping.n_cores
+            points.append(
+                Point(
+                    *design,
+                    cost.steps,
+                    cost.samples,
+                    cores,
+                    accuracy,
+                    cost.energy_j,
+                    cost.latency_s,
+                )
+            )
+    return points

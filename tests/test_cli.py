@@ -1,0 +1,193 @@
+"""The command line, the report and the explorer."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import networkx as nx
+import numpy as np
+import pytest
+from matplotlib import pyplot
+
+import neurocomp as nc
+from neurocomp.cli import main
+from neurocomp.explorer import Explorer
+
+HOSTILE = "<script>[red]$\\frac{$\x1b[2J"
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    """Runs a command in a folder with a small network, its inputs and their labels."""
+    monkeypatch.chdir(tmp_path)
+    graph = nx.DiGraph()
+    graph.add_node("in", model="input", size=4)
+    graph.add_node(HOSTILE, size=2)
+    graph.add_edge("in", HOSTILE, weight=np.array([[0.7, 0.33, 0, -0.1], [0, -0.1, 0.33, 0.7]]))
+    nc.save(graph, "net.json")
+    np.save("x.npy", np.repeat([[[1, 1, 0, 0]], [[0, 0, 1, 1]]], 20, axis=1))
+    Path("y.csv").write_text("label\n0\n1\n")
+
+    def run(command, status=0):
+        with pytest.raises(SystemExit) as ended:
+            main(command.split())
+        printed = capsys.readouterr()
+        assert ended.value.code == status, printed.err
+        assert "\x1b" not in printed.out + printed.err
+        return json.loads(printed.out) if "--json" in command else printed.out + printed.err
+
+    return run
+
+
+def test_demo(cli):
+    data = cli("demo --json")
+    assert data["accuracy"] > 0.95
+    assert data["cost"]["energy_j"] == pytest.approx(
+        sum(data["cost"]["breakdown_j"].values()), rel=1e-9, abs=0
+    )
+    assert "360 samples × 24 steps" in cli("demo")
+
+
+def test_compile_then_run(cli):
+    assert "<script>[red]" in cli("compile net.json")
+    direct, saved = (
+        cli(f"run {model} --input x.npy --labels y.csv --json -o out.npy")
+        for model in ("net.json", "net.ncp")
+    )
+    assert direct == saved
+    assert direct["accuracy"] == 1
+    assert direct["counts"]["spikes"] == np.load("out.npy").sum() == 38
+    assert "compiled already" in cli("run net.ncp --input x.npy --chip loihi2", status=2)
+    assert "overwritten" in cli("run net.json --input x.npy -o x.npy", status=2)
+
+
+def test_exit_statuses(cli):
+    Path("one.toml").write_text('extends = "loihi1"\n[core]\ncompartments = 1')
+    assert cli("check net.json --json")["fits"]
+    assert not cli("check net.json --chip one.toml --max-cores 1 --json", status=1)["fits"]
+    assert "missing.json: no such file" in cli("check missing.json", status=2)
+    assert "did you mean 'loihi2'" in cli("check net.json --chip loihi22", status=2)
+    assert "y.csv" in cli("run net.json --input y.csv", status=2)
+
+
+def test_compare_fails_when_answers_change(cli):
+    assert cli("compare net.json --input x.npy --json")["agreement"] == 1
+    graph = nc.load("net.json")
+    graph.edges["in", HOSTILE]["weight"] = np.array([[0.26, 0.26, 0, 0], [0.5, 0.1, 0, 0]]) * 0.4
+    nc.save(graph, "close.json")
+    assert "likeliest cause" in cli("compare close.json --input x.npy --weight-bits 2", status=1)
+
+
+def test_sweep(cli):
+    points = cli(
+        "sweep net.json --input x.npy --labels y.csv --chips loihi1,akida --weight-bits 8,3 "
+        "--steps 5,20 --plot s.png --json"
+    )
+    assert len(points) == 8
+    assert points[0]["energy_j"] < points[1]["energy_j"]
+    assert points[-1]["energy_j"] is None
+    assert Path("s.png").stat().st_size
+
+
+@pytest.mark.parametrize("code", ["rate", "poisson", "latency", "phase"])
+def test_images_are_encoded(cli, code):
+    np.save("images.npy", np.uint8([[[255, 255], [0, 0]], [[0, 0], [255, 255]]]))
+    data = cli(f"run net.json --input images.npy --encode {code} --steps 16 --labels y.csv --json")
+    assert (data["samples"], data["steps"], data["accuracy"]) == (2, 16, 1)
+
+
+def test_a_sensor_table_is_encoded(cli):
+    Path("sensor.csv").write_text("time;a;b\n0;0,25;0\n1;0,25;-0,35\n")
+    assert (
+        cli("run net.json --input sensor.csv --encode delta --threshold 0.1 --json")["counts"][
+            "messages"
+        ]
+        == 5
+    )
+
+
+def test_chips_and_exports(cli):
+    assert "fitted" in cli("chips loihi1")
+    assert [chip["name"] for chip in cli("chips --json")][:3] == ["loihi1", "loihi2", "lava"]
+    cli("export net.json --to nir -o net.nir")
+    assert "exporter=" in cli("check net.nir", status=2)
+    assert cli("run net.nir --dt 0.001 --input x.npy --json")["counts"]["spikes"] == 38
+    cli("export net.json --to lava -o project")
+    assert not any("<script>" in file.read_text() for file in Path("project").rglob("*.py"))
+
+
+def test_the_report_is_self_contained_and_keeps_names_as_text(cli):
+    cli("run net.json --input x.npy --labels y.csv --report report.html")
+    page = Path("report.html").read_text("utf-8")
+    assert "&lt;script&gt;" in page
+    assert "<script" not in page
+    assert "://" not in page
+    assert page.index("100.0%") < page.index("<img")
+    assert page.count('src="data:image/png') == page.count("src=") == 6
+    program = nc.compile(nc.load("net.json"))
+    assert "&lt;script&gt;" in program._repr_html_()
+    assert "1 samples × 20 steps" in program.run(np.load("x.npy")[0])._repr_html_()
+
+
+def test_each_analysis_has_a_plot():
+    graph = nx.DiGraph()
+    graph.add_node("n", size=5, bias=np.linspace(1.5, 3, 5))
+    result = nc.compile(graph).run(steps=200)
+    assert sum(bar.get_height() for bar in nc.plot.rates(result, "n").patches) == 5
+    assert (
+        sum(bar.get_height() for bar in nc.plot.intervals(result, "n").patches)
+        == result.counts.spikes - 5
+    )
+    chip, real = (line.get_ydata() for line in nc.plot.f_i_curve([0.5, 2], duration_ms=200).lines)
+    assert chip == pytest.approx(real, rel=0.05)
+    pyplot.close("all")
+
+
+def test_the_explorer_follows_its_sliders():
+    explorer = Explorer()
+    for name, value in {
+        "tau_mem": 5,
+        "v_th": 0.5,
+        "refractory": 15,
+        "rate_hz": 120,
+        "weight_bits": 2,
+    }.items():
+        before = explorer.trace.lines[0].get_ydata()
+        explorer.sliders[name].set_val(value)
+        assert (explorer.trace.lines[0].get_ydata() != before).any()
+    assert "J" in explorer.figure.get_suptitle()
+    pyplot.close("all")
+
+
+def test_importing_and_help_load_nothing_heavy():
+    code = (
+        "import sys, neurocomp.cli; print(sorted({'numpy', 'numba', 'torch', 'lava'} & "
+        "set(sys.modules)))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
+
+
+def test_the_kernel_cache_survives_races_damage_and_an_unwritable_folder(tmp_path):
+    code = (
+        "import neurocomp as nc, networkx as nx; print(nc.compile(nx.path_graph(3, "
+        "nx.DiGraph)).mapping.n_cores)"
+    )
+
+    def start(folder):
+        return subprocess.Popen(
+            [sys.executable, "-c", code],
+            env=os.environ | {"NEUROCOMP_CACHE": str(folder)},
+            stdout=subprocess.PIPE,
+        )
+
+    assert [child.communicate()[0] for child in [start(tmp_path) for _ in range(3)]] == [b"1\n"] * 3
+    (archive,) = tmp_path.rglob("*.zip")
+    damaged = bytearray(archive.read_bytes())
+    damaged[len(damaged) // 2] ^= 0xFF
+    archive.write_bytes(damaged)
+    assert [
+        child.communicate()[0] for child in (start(tmp_path), start(archive / "beneath a file"))
+    ] == [b"1\n"] * 2
+    assert archive.read_bytes() != damaged
