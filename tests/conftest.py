@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+# One thread each, as pytest-xdist already uses every core.
+os.environ |= {"MPLBACKEND": "Agg", "OMP_NUM_THREADS": "1"}
 settings.register_profile(
     "seeded",
     derandomize=True,

@@ -8,7 +8,6 @@ from multiprocessing import get_context
 import networkx as nx
 import numpy as np
 import pytest
-import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
@@ -127,6 +126,7 @@ def test_a_sleeping_neuron_that_holds_charge_is_priced_as_active():
 @given(seeds)
 @settings(max_examples=25)
 def test_convolutions_equal_pytorch(seed):
+    torch = pytest.importorskip("torch")
     rng = np.random.default_rng(seed)
     groups = int(rng.choice([1, 1, 2]))
     kernel = 2 * rng.integers(-60, 60, (groups * rng.choice([1, 3, 8, 16]), *rng.integers(1, 4, 3)))
@@ -207,9 +207,9 @@ def noisy():
 
 
 def dask_executor():
-    from distributed import Client
-
-    return Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+    return pytest.importorskip("distributed").Client(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    )
 
 
 @pytest.mark.parametrize(

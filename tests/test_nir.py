@@ -4,7 +4,6 @@ import networkx as nx
 import nir
 import numpy as np
 import pytest
-import torch
 
 import neurocomp as nc
 
@@ -102,6 +101,7 @@ def test_the_step_is_never_guessed(tmp_path):
 
 @pytest.mark.parametrize(("side", "stays_a_kernel"), [(8, True), (9, False)])
 def test_linear_chains_fold_into_one_edge(tmp_path, side, stays_a_kernel):
+    torch = pytest.importorskip("torch")
     rng, two = np.random.default_rng(0), np.array([2, 2])
     kernel, bias, scale = (
         rng.normal(size=(3, 2, 3, 3)),
@@ -126,6 +126,7 @@ def test_linear_chains_fold_into_one_edge(tmp_path, side, stays_a_kernel):
 
 
 def test_conv1d_and_a_delayed_bias(tmp_path):
+    torch = pytest.importorskip("torch")
     rng = np.random.default_rng(1)
     kernel, bias, delays = (
         rng.normal(size=(2, 1, 3)),

@@ -29,7 +29,8 @@ def test_sequential_mnist_makes_the_chips_mistakes(data):
     np.testing.assert_array_equal(voltages.argmax(axis=1)[wrong], chip["chip_error_predictions"])
     assert result.counts.neuron_updates == 430 * 200 * 840
     print(
-        f"dynamic energy per step: {result.cost.dynamic_j / 840:.4g} J, chip {MEASURED_SMNIST_J_PER_STEP} J"
+        f"dynamic energy per step: {result.cost.dynamic_j / 840:.4g} J, chip "
+        f"{MEASURED_SMNIST_J_PER_STEP} J"
     )
     assert 1 < result.cost.dynamic_j / 840 / MEASURED_SMNIST_J_PER_STEP < 2.14
 

@@ -1,0 +1,39 @@
+PYTHON ?= python3
+# One tested release. Where a CPU-only build is on offer, pip then takes that.
+TORCH ?= torch==2.13.0
+BIN := .venv/bin
+
+.PHONY: demo test lint bench
+
+demo: .venv/core
+	$(BIN)/neurocomp demo
+
+test: lint
+	$(BIN)/neurocomp setup-lava
+	$(BIN)/pytest -n auto --maxprocesses 4
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+bench: .venv-peers/peers
+	.venv-peers/bin/neurocomp setup-lava
+	for part in speed scale mapping crosschecks accuracy training; do \
+		.venv-peers/bin/python -m benchmarks.$$part || exit 1; \
+	done
+
+.venv/core: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/dev: .venv/core
+	$(BIN)/pip install --quiet "$(TORCH)" --editable ".[dev,torch,events,dask]"
+	touch $@
+
+.venv-peers/peers: pyproject.toml
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install --quiet "$(TORCH)" --editable ".[peers,torch]"
+	touch $@

@@ -1,0 +1,235 @@
+"""Graphs, programs and chips in files: round trips, files as people save them, and refusals."""
+
+import json
+import zipfile
+from pathlib import Path
+
+import h5py
+import networkx as nx
+import numpy as np
+import pytest
+from scipy import sparse
+
+import neurocomp as nc
+from tests.circuits import assert_same_run
+from tests.stored import everything
+
+FIXTURES = Path(__file__).parent / "fixtures"
+GRAPH_SUFFIXES = [".npz", ".json", ".graphml"]
+
+
+def assert_same_value(ours, theirs):
+    if isinstance(ours, nc.Conv2d):
+        ours, theirs = vars(ours), vars(theirs)
+    if isinstance(ours, dict):
+        assert ours.keys() == theirs.keys()
+        for key in ours:
+            assert_same_value(ours[key], theirs[key])
+    elif sparse.issparse(ours):
+        assert_same_value(ours.toarray(), theirs.toarray())
+    elif isinstance(ours, np.ndarray):
+        np.testing.assert_array_equal(ours, theirs, strict=True)
+    else:
+        assert (type(ours), ours) == (type(theirs), theirs)
+
+
+def assert_same_graph(ours, theirs):
+    assert (type(ours), list(ours)) == (type(theirs), list(theirs))
+    for part in (lambda g: g.graph, lambda g: dict(g.nodes), lambda g: dict(g.edges)):
+        assert_same_value(part(ours), part(theirs))
+
+
+@pytest.mark.parametrize("suffix", GRAPH_SUFFIXES)
+def test_graphs_round_trip(tmp_path, suffix):
+    for graph in (
+        everything()[0],
+        nx.DiGraph([("a", "b", {"weight": 2}), ("b", "c", {"weight": 0.1})]),
+    ):
+        nc.save(graph, tmp_path / f"graph{suffix}")
+        assert_same_graph(graph, nc.load(tmp_path / f"graph{suffix}"))
+
+
+@pytest.mark.parametrize("suffix", GRAPH_SUFFIXES)
+def test_version_1_graphs_still_open(suffix):
+    assert_same_graph(everything()[0], nc.load(FIXTURES / f"graph_v1{suffix}"))
+
+
+def test_version_1_programs_still_run():
+    expected = np.load(FIXTURES / "program_v1_run.npz")
+    result = nc.Program.load(FIXTURES / "program_v1.ncp").run(everything()[1])
+    np.testing.assert_array_equal(result.output, expected["output"])
+    assert result.counts.synaptic_ops == expected["synaptic_ops"]
+
+
+def test_programs_round_trip_at_exactly_their_path(tmp_path):
+    graph, inputs = everything()
+    program = nc.compile(graph, "loihi2")
+    program.save(tmp_path / "plain")
+    assert [path.name for path in tmp_path.iterdir()] == ["plain"]
+    loaded = nc.Program.load(tmp_path / "plain")
+    assert loaded.summary() == program.summary()
+    assert_same_run(program.run(inputs, record="all"), loaded.run(inputs, record="all"))
+
+
+def rewritten(tmp_path, name, change):
+    with zipfile.ZipFile(FIXTURES / name) as old, zipfile.ZipFile(tmp_path / name, "w") as new:
+        for member in old.namelist():
+            if member == "manifest.json":
+                change(manifest := json.loads(old.read(member)))
+            new.writestr(
+                member, json.dumps(manifest) if member == "manifest.json" else old.read(member)
+            )
+    return tmp_path / name
+
+
+def test_a_newer_version_is_refused(tmp_path):
+    for name, load in (("program_v1.ncp", nc.Program.load), ("graph_v1.npz", nc.load)):
+        with pytest.raises(nc.FileError, match="version is 2, newer than 1; upgrade"):
+            load(rewritten(tmp_path, name, lambda manifest: manifest.update(version=2)))
+
+
+def test_a_program_that_points_out_of_bounds_is_refused(tmp_path):
+    def shrink(manifest):
+        manifest["program"]["populations"][-1]["size"] -= 1
+
+    with pytest.raises(nc.FileError, match=r"program_v1\.ncp"):
+        nc.Program.load(rewritten(tmp_path, "program_v1.ncp", shrink))
+
+
+def test_a_failed_save_loses_nothing(tmp_path):
+    (path := tmp_path / "graph.json").write_text("precious")
+    graph = nx.DiGraph()
+    graph.add_node("a", callback=print)
+    with pytest.raises(nc.FileError, match="node 'a'"):
+        nc.save(graph, path)
+    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [
+        ("graph.json", "precious")
+    ]
+
+
+def test_pickles_are_never_loaded(tmp_path):
+    np.savez(tmp_path / "inputs.npz", input=np.array([{}]))
+    with pytest.raises(nc.FileError, match="never loaded"):
+        nc.data.load_inputs(tmp_path / "inputs.npz", everything()[0])
+
+
+def test_hdf5_links_and_huge_datasets_are_refused(tmp_path):
+    with h5py.File(tmp_path / "linked.net", "w") as file:
+        file["layer"] = h5py.ExternalLink(str(tmp_path / "other.h5"), "/")
+    with h5py.File(tmp_path / "huge.net", "w") as file:
+        file.create_dataset("layer/0/weight", (10**6, 10**6), "f4", chunks=(100, 100))
+    for name, cause in (("linked", "links are not followed"), ("huge", "more than the limit")):
+        with pytest.raises(nc.FileError, match=cause):
+            nc.load(tmp_path / f"{name}.net")
+
+
+def test_files_that_networkx_wrote(tmp_path):
+    graph = nx.DiGraph([("a", "b", {"delay": 3.0}), ("b", "a", {"weight": 0.5})], dt=0.5)
+    (tmp_path / "plain.json").write_text(
+        json.dumps(nx.readwrite.node_link_data(graph)), "utf-8-sig"
+    )
+    assert_same_graph(graph, nc.load(tmp_path / "plain.json"))
+    nx.write_graphml(nx.DiGraph(graph, edge_default={"weight": 4.0}), tmp_path / "plain.graphml")
+    assert dict(nc.load(tmp_path / "plain.graphml").edges) == {
+        ("a", "b"): {"delay": 3, "weight": 4},
+        ("b", "a"): {"weight": 0.5},
+    }
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "pre,post,weight,sign\nA,B,1.5,+\nB,007,2,-\n",
+        "\ufeffPre;Post;Weight;Sign\r\nA;B;1,5;exc\r\n\r\nB;007;2;inh\r\n;;;\r\n",
+        'Wiring of a worm,,,,\n,,,,\n"source","target","synapses","type",\n'
+        "A, B ,1.5,excitatory,\nB,007,2,inhibitory,\n",
+        "sep=;\nfrom;to;w\nA;B;1.5\nB;007;\N{MINUS SIGN}2",
+        "\tpre\tpost\tweight\n0\tA\tB\t1,5\n1\tB\t007\t-2,0\n",
+    ],
+)
+def test_edge_lists_as_spreadsheets_save_them(tmp_path, text):
+    (tmp_path / "edges.csv").write_bytes(text.encode())
+    assert list(nc.load(tmp_path / "edges.csv", scale=2).edges(data="weight")) == [
+        ("A", "B", 3),
+        ("B", "007", -4),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (b'pre,post,weight\nA,B,"1,234"\n', "line 2.*decimal or group"),
+        (b"pre;post;weight\nA;B;1.234\n", "line 2.*decimal or group"),
+        (b"pre,post,weight\nA,B,1,5\n", "line 2 has more cells"),
+        (b"pre,post,weight\nA,B,2\nB,A,\nA,C,1\n", "line 3 has nothing under 'weight'"),
+        (b"pre,post,weight,synapses\nA,B,1,2\n", "weight='weight' or weight='synapses'"),
+        (b"pre,post,area\nA,B,1\n", "weight='area'"),
+        (b"a,b\nA,B\n", "source= and target="),
+        (b"pre,post,nt_type\nA,B,GLUT\n", "signs="),
+        ("pre,post\nA,é\n".encode("cp1252"), "UTF-8"),
+        ("pre,post\nA,B\n".encode("utf-16"), "UTF-8"),
+    ],
+)
+def test_doubtful_edge_lists_are_refused(tmp_path, text, cause):
+    (tmp_path / "edges.csv").write_bytes(text)
+    with pytest.raises(nc.FileError, match=cause):
+        nc.load(tmp_path / "edges.csv")
+
+
+def test_a_chip_of_ones_own(tmp_path):
+    (path := tmp_path / "mine.toml").write_text(
+        'extends = "loihi1"\r\n[core]\r\ncompartments = 5\r\n', "utf-8-sig"
+    )
+    chip = nc.load_chip(path)
+    assert (chip.name, chip.core.compartments, chip.core.input_axons) == ("mine", 5, 4096)
+    assert chip.evidence("core.compartments") == ("unstated",)
+    path.write_text('extends = "loihi1"\n[core]\ncompartmens = 5\ninput_axons = -1')
+    with pytest.raises(nc.FileError, match=r"(?s)core\.input_axons.*core\.compartmens"):
+        nc.load_chip(path)
+
+
+def inputs_for(size):
+    graph = nx.DiGraph(dt=0.5)
+    graph.add_node("in", model="input", size=size)
+    return graph
+
+
+def test_spike_lists_and_sensor_tables(tmp_path):
+    expected = [[0, 0], [0, 2], [0, 0], [1, 0]]
+    for text in (
+        "step,neuron\n3,0\n1,1\n1,1\n",
+        "Neuron;time_ms;count\n1;0,5;2\n0;1,5;1",
+        "time,a,b\n0,0,0\n1,0,2\n2,0,0\n3,1,0",
+    ):
+        (tmp_path / "in.csv").write_text(text)
+        np.testing.assert_array_equal(
+            nc.data.load_inputs(tmp_path / "in.csv", inputs_for(2)), expected
+        )
+
+
+def test_binning_with_crop_and_downsampling():
+    events = np.rec.fromarrays(
+        [[10, 13, 13, 50], [20, 21, 21, 0], [500, 1499, 1500, 600], [0, 1, 1, 1]], names="x,y,t,p"
+    )
+    frames = nc.data.bin_events(events, (2, 1, 2), crop=(10, 20, 4, 2), downsample=2)
+    assert np.argwhere(frames).tolist() == [[0, 0, 0, 0], [0, 1, 0, 1], [1, 1, 0, 1]]
+    with pytest.raises(nc.InputError, match="crop= or downsample="):
+        nc.data.bin_events(events, (2, 34, 34))
+
+
+def test_real_recordings(data):
+    folder = data / "nir-paper" / "cnn"
+    events = nc.data.read_events(folder / "nmnist_test_bin" / "00002_label2.bin")
+    np.testing.assert_array_equal(
+        nc.data.bin_events(events, (2, 34, 34), steps=300),
+        np.load(folder / "nmnist_test.npz")["input"][1],
+    )
+    pytest.importorskip("faery")
+    for name, total, on in (
+        ("sparklers_evt2.raw", 521_252, 185_861),
+        ("sparklers_100k.aedat4", 100_000, 31_927),
+    ):
+        frames = nc.data.load_inputs(
+            data / "events" / name, inputs_for((2, 120, 160)), downsample=4
+        )
+        assert (frames.sum(), frames[:, 1].sum()) == (total, on)

@@ -1,0 +1,155 @@
+"""Damaged files of every kind either work or end in a clear error that names them."""
+
+import contextlib
+import io
+import json
+import os
+import re
+import zipfile
+from pathlib import Path
+
+import h5py
+import networkx as nx
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import neurocomp as nc
+from neurocomp.cli import main
+from tests.test_nir import exportable
+
+FIXTURES = Path(__file__).parent / "fixtures"
+ODD_VALUES = [None, -1, 0, 1, 2.5, 70, 10**9, 10**30, 1e308, "", "x", [], [1], {}, True]
+COMMANDS = {
+    **dict.fromkeys(
+        ["graph_v1.npz", "graph_v1.json", "graph_v1.graphml"], "run {} --steps 3 --chip loihi2"
+    ),
+    **dict.fromkeys(["program_v1.ncp", "edges.csv", "model.net"], "run {} --steps 3"),
+    "model.nir": "run {} --steps 3 --dt 0.0005",
+    "chip.toml": "run camera.json --steps 3 --chip {}",
+    **dict.fromkeys(
+        ["x.npy", "x.npz", "spikes.csv", "events.bin", "events.aedat4"],
+        "run camera.json --steps 5 --input {}",
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def samples(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("samples")
+    for file in FIXTURES.iterdir():
+        (folder / file.name).write_bytes(file.read_bytes())
+    (folder / "chip.toml").write_bytes(
+        (Path(nc.__file__).parent / "chips" / "loihi1.toml").read_bytes()
+    )
+    (folder / "edges.csv").write_text(
+        "pre,post,weight,sign,delay\na,b,1.5,+,2\nb,c,2,-,1\nc,a,1,+,3\n"
+    )
+    (folder / "spikes.csv").write_text("sample,step,neuron,count\n0,0,1,1\n1,3,7,2\n")
+    (folder / "events.bin").write_bytes(bytes([1, 0, 128, 0, 5, 0, 1, 0, 9, 0]))
+    np.save(folder / "x.npy", np.ones((5, 2, 2, 2)))
+    np.savez(folder / "x.npz", input=np.ones((5, 2, 2, 2)))
+    nc.save(exportable()[0], folder / "model.nir")
+    camera = nx.DiGraph([("in", "out", {"weight": 0.3})])
+    camera.add_node("in", model="input", size=(2, 2, 2))
+    nc.save(camera, folder / "camera.json")
+    with h5py.File(folder / "model.net", "w") as file:
+        layer = {
+            "type": "dense",
+            "shape": [2],
+            "weight": [[2, 4], [6, 8]],
+            "delay": [0, 1],
+            "bias": [1, 2],
+        }
+        neuron = {"type": "CUBA", "iDecay": 99, "vDecay": 99, "vThMant": 9}
+        for name, value in (
+            layer | {f"neuron/{key}": value for key, value in neuron.items()}
+        ).items():
+            file[f"layer/0/{name}"] = value
+    with contextlib.suppress(ImportError):
+        import faery
+
+        events = np.array([(t, t % 2, 1, True) for t in range(40)], faery.EVENTS_DTYPE)
+        faery.events_stream_from_array(events, (2, 2)).to_file(folder / "events.aedat4")
+    return folder
+
+
+def damaged_bytes(content, rng):
+    content, at = bytearray(content), int(rng.integers(len(content)))
+    numbers = list(re.finditer(rb"\d+", content))
+    match rng.integers(4):
+        case 0:
+            del content[at:]
+        case 1:
+            del content[at : at + rng.integers(1, 20)]
+        case 2 if numbers:
+            span = numbers[rng.integers(len(numbers))].span()
+            content[slice(*span)] = rng.choice(
+                ["0", "-1", "7", "99999", "9" * 12, "1e400", "nan"]
+            ).encode()
+        case _:
+            for at in rng.integers(len(content), size=rng.integers(1, 6)):
+                content[at] = rng.integers(256)
+    return bytes(content)
+
+
+def damaged_json(content, rng):
+    """One value anywhere in the tree is replaced or removed."""
+    parent = tree = json.loads(content)
+    while True:
+        keys = list(parent if isinstance(parent, dict) else range(len(parent)))
+        sizes = np.sqrt([len(str(parent[key])) + 1 for key in keys])
+        key = keys[rng.choice(len(keys), p=sizes / sizes.sum())]
+        if not (isinstance(parent[key], dict | list) and parent[key]) or rng.random() < 0.1:
+            break
+        parent = parent[key]
+    parent[key] = ODD_VALUES[rng.integers(len(ODD_VALUES))]
+    if rng.random() < 0.15:
+        del parent[key]
+    return json.dumps(tree).encode()
+
+
+def damage(original, path, rng):
+    """Mostly inside the container, where checksums do not catch it."""
+    content = original.read_bytes()
+    if rng.random() < 0.3 or original.suffix not in (".npz", ".ncp", ".json", ".nir", ".net"):
+        path.write_bytes(damaged_bytes(content, rng))
+    elif original.suffix == ".json":
+        path.write_bytes(damaged_json(content, rng))
+    elif original.suffix in (".nir", ".net"):
+        path.write_bytes(content)
+        with h5py.File(path, "r+") as file:
+            file.visit((names := []).append)
+            del file[name := rng.choice(names)]
+            if (value := ODD_VALUES[rng.integers(len(ODD_VALUES))]) not in (None, {}, 10**30):
+                file[name] = value
+    else:
+        with zipfile.ZipFile(io.BytesIO(content)) as old, zipfile.ZipFile(path, "w") as new:
+            chosen = rng.choice([old.namelist()[0], rng.choice(old.namelist())])
+            for name in old.namelist():
+                harm = damaged_json if name.endswith(".json") else damaged_bytes
+                new.writestr(name, harm(old.read(name), rng) if name == chosen else old.read(name))
+
+
+@pytest.mark.filterwarnings("ignore::neurocomp.NeurocompWarning")
+@pytest.mark.parametrize("name", COMMANDS)
+@given(seed=st.integers(0, 2**32))
+@settings(max_examples=int(os.environ.get("NEUROCOMP_FUZZ_EXAMPLES", 12)))
+def test_damaged_files(samples, name, seed):
+    if not (samples / name).exists():
+        pytest.skip("needs the extra events")
+    path = samples / f"damaged-{name}"
+    damage(samples / name, path, np.random.default_rng(seed))
+    arguments = [
+        str(samples / word) if word == "camera.json" else word.format(path)
+        for word in COMMANDS[name].split()
+    ]
+    with (
+        contextlib.redirect_stderr(errors := io.StringIO()),
+        contextlib.redirect_stdout(io.StringIO()),
+        pytest.raises(SystemExit) as ended,
+    ):
+        main(arguments)
+    assert ended.value.code in (0, 1, 2)
+    assert ended.value.code != 2 or path.name in errors.getvalue(), errors.getvalue()

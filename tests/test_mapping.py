@@ -1,0 +1,204 @@
+"""The mapper under every limit, judged by the independent checker and by hand-worked cases."""
+
+from dataclasses import replace
+
+import networkx as nx
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+
+import neurocomp as nc
+from neurocomp.errors import VerificationError
+from neurocomp.mapping.check import check_mapping
+from neurocomp.mapping.mesh import Routes
+from tests.circuits import random_circuit, small_chip
+
+pytestmark = pytest.mark.filterwarnings("ignore::neurocomp.NeurocompWarning")
+NEURON = {"model": "loihi_lif", "du": 2000, "dv": 300, "vth": 50}
+
+
+def with_convolutions(graph, rng):
+    channels, side = int(rng.choice([2, 4])), int(rng.integers(4, 9))
+    graph.add_node(
+        "image", size=(2, side, side), bias_mant=rng.integers(0, 2000, (2, side, side)), **NEURON
+    )
+    graph.add_node("maps", size=(channels, side, side), **NEURON)
+    kernel = 2 * rng.integers(-20, 30, (channels, int(rng.integers(1, 3)), 3, 3))
+    graph.add_edge(
+        "image",
+        "maps",
+        weight=nc.Conv2d(kernel, padding=1, groups=2 // kernel.shape[1]),
+        delay=int(rng.choice([1, 9])),
+    )
+    for source, target in (("a", "maps"), ("maps", "a")):
+        shape = [np.prod(graph.nodes[name]["size"]) for name in (target, source)]
+        graph.add_edge(
+            source, target, weight=sparse.csr_array(20 * (rng.random(shape) < 0.02)), delay=5
+        )
+    return graph
+
+
+@given(st.integers(0, 2**32), st.sampled_from(["energy", "latency", "cores", "in_order"]))
+def test_any_network_on_any_small_chip_is_legal_and_fires_the_same(seed, objective):
+    rng = np.random.default_rng(seed)
+    graph, inputs = random_circuit(seed, largest=40, samples=1)
+    graph = with_convolutions(graph, rng) if seed % 2 else graph
+    chip = small_chip(
+        mesh={"width_tiles": 3, "height_tiles": 2, "cores_per_tile": int(rng.integers(1, 4))},
+        compartments=int(rng.integers(3, 70)),
+        input_axons=int(rng.integers(130, 200)),
+        output_axons=int(rng.integers(130, 400)),
+        synapse_memory_bits=int(rng.integers(16_000, 30_000)),
+        delay_accumulators=int(rng.integers(64, 600)),
+        longest_delay_steps=int(rng.choice([7, 63])),
+        neuron_profiles=int(rng.integers(2, 12)),
+        thresholds=int(rng.integers(1, 5)),
+        kernel_sharing=str(rng.choice(["rows", "whole", "none"])),
+    )
+    program = nc.compile(graph, chip, objective=objective)
+    check_mapping(program.mapping)
+    ours, expected = program.run(inputs, record="all"), nc.compile(graph).run(inputs, record="all")
+    for name in list(graph)[1:]:
+        np.testing.assert_array_equal(ours.trace(name, "v"), expected.trace(name, "v"))
+
+
+def fed(size, weight, delay=1, **neuron):
+    graph = nx.DiGraph()
+    graph.add_node("in", model="input", size=weight.shape[1])
+    graph.add_node("out", size=size, **NEURON | neuron)
+    graph.add_edge("in", "out", weight=weight, delay=delay)
+    return graph
+
+
+@pytest.mark.parametrize(
+    ("graph", "cores"),
+    [
+        (fed(2049, np.ones((2049, 1))), 3),
+        (fed(1024, np.ones((1024, 1)), delay=7), 1),
+        (fed(1024, np.ones((1024, 1)), delay=8), 2),
+        (fed(1024, np.ones((1024, 1)), delay=63), 8),
+        (fed(64, np.ones((64, 1820))), 1),  # 1,820 blocks of 576 bits are the most that fit.
+        (fed(64, np.ones((64, 1821))), 2),
+        (fed(20, sparse.kron(sparse.identity(20), np.ones((1, 2048)))), 10),
+        (fed(90, np.ones((90, 1)), vth=np.arange(90) % 9), 2),
+        (fed(66, np.ones((66, 1)), dv=np.arange(66)), 3),
+    ],
+)
+def test_each_limit_of_loihi1_binds_where_it_should(graph, cores):
+    assert nc.compile(graph, objective="cores").mapping.n_cores == cores
+
+
+def test_the_checker_notices_an_overfull_core_and_a_shared_site():
+    mapping = nc.compile(fed(1100, np.ones((1100, 1)))).mapping
+    with pytest.raises(VerificationError, match="1,100 compartments"):
+        check_mapping(replace(mapping, core=np.minimum(mapping.core, 0), sites=mapping.sites[:1]))
+    with pytest.raises(VerificationError, match="site of its own"):
+        check_mapping(replace(mapping, sites=mapping.sites * 0))
+
+
+def test_small_populations_share_a_core():
+    graph = nx.DiGraph()
+    graph.add_nodes_from(range(6), size=20)
+    graph.add_edges_from(
+        ((k, k + 1) for k in range(5)), weight=np.random.default_rng(0).normal(size=(20, 20))
+    )
+    assert nc.compile(graph).mapping.n_cores == 1
+
+
+def test_it_takes_as_many_chips_as_it_needs_unless_capped():
+    graph = nx.DiGraph()
+    graph.add_node("many", size=140_000)
+    assert nc.compile(graph).mapping.n_chips == 2
+    with pytest.raises(nc.FitError, match=r"137 cores.*only 128.*compartments"):
+        nc.compile(graph, max_chips=1)
+
+
+def test_fan_in_beyond_the_axons_shares_them():
+    weight = np.random.default_rng(0).integers(1, 4, (2, 10_000))
+    program, inputs = nc.compile(fed(2, weight, du=4095)), np.ones((2, 10_000))
+    assert program.usage["input_axons"].tolist() == [3, 3]
+    np.testing.assert_array_equal(
+        program.run(inputs, record="all").trace("out", "u")[1], 64 * weight.sum(axis=1)
+    )
+    with pytest.raises(nc.FitError, match=r"'out': one neuron alone needs 3 input axons"):
+        nc.compile(fed(2, weight), small_chip(input_axons=2))
+
+
+def test_fan_out_beyond_the_axons_is_relayed_where_there_is_time():
+    graph = nx.DiGraph()
+    graph.add_node("hub", bias=3.0)
+    graph.add_node("crowd", size=60)
+    graph.add_edge("hub", "crowd", delay=2)
+    chip = small_chip(compartments=2, output_axons=8)
+    np.testing.assert_array_equal(
+        nc.compile(graph, chip).run(steps=30).output, nc.simulate(graph, steps=30).output
+    )
+    graph.edges["hub", "crowd"]["delay"] = 1
+    with pytest.raises(nc.FitError, match=r"'hub'.*8 output axons"):
+        nc.compile(graph, chip)
+
+
+def test_a_long_delay_from_the_host_is_exact():
+    graph = fed(2, np.full((2, 1), 200), delay=np.array([[3], [200]]), du=4095)
+    assert np.argwhere(nc.compile(graph).run([[1]], steps=300).output).tolist() == [
+        [3, 0],
+        [200, 1],
+    ]
+
+
+def shuffled_sheet(side):
+    order = np.random.default_rng(0).permutation(side * side)
+    graph = nx.DiGraph()
+    graph.add_node("sheet", size=side * side, bias_mant=3000, **NEURON)
+    graph.add_edge(
+        "sheet",
+        "sheet",
+        weight=nc.connect.neighbourhood((side, side), 2.9, 2, periodic=True)[order][:, order],
+    )
+    return graph
+
+
+def test_partitioning_finds_hidden_geometry_and_repeats_for_a_seed():
+    pytest.importorskip("mtkahypar")
+    graph = shuffled_sheet(128)
+    program = nc.compile(graph, seed=4)
+    counts = program.run(steps=10, record={}).counts
+    assert program.mapping.n_cores <= 18
+    assert counts.messages / counts.spikes <= 1.40
+    np.testing.assert_array_equal(nc.compile(graph, seed=4).mapping.core, program.mapping.core)
+
+
+def test_placement_beats_chance_on_the_same_sites():
+    mapping = nc.compile(shuffled_sheet(40), small_chip(compartments=30), objective="cores").mapping
+    traffic, rng = mapping.traffic, np.random.default_rng(0)
+    flows = traffic.carried(np.ones(len(mapping.core)))[1]
+    chance = np.mean(
+        [
+            flows @ Routes(rng.permutation(mapping.sites), traffic.source, traffic.target).hops
+            for _ in range(20)
+        ]
+    )
+    assert flows @ mapping.routes.hops < 0.5 * chance
+
+
+def test_routes_go_along_x_first():
+    routes = Routes(np.array([[0, 0, 0], [2, 1, 0]]), np.array([0, 1]), np.array([1, 0]))
+    east, west, north, south = range(4)
+    walked = [
+        [(link // 4 % 3, link // 12, link % 4) for link in routes.links[[row]].indices]
+        for row in (0, 1)
+    ]
+    assert sorted(walked[0]) == [(0, 0, east), (1, 0, east), (2, 0, north)]
+    assert sorted(walked[1]) == [(0, 1, south), (1, 1, west), (2, 1, west)]
+
+
+def test_objectives_trade_cores_for_time():
+    graph, inputs = fed(500, np.full((500, 100), 2)), np.ones((20, 100))
+    few, fast = (
+        nc.compile(graph, calibration=inputs, objective=o, max_cores=10).run(inputs)
+        for o in ("cores", "latency")
+    )
+    assert few.program.mapping.n_cores == 1 < fast.program.mapping.n_cores <= 10
+    assert fast.cost.latency_s < 0.2 * few.cost.latency_s
