@@ -44,7 +44,7 @@ class Sources:
     """
 
     def __init__(self, form: Form, samples: range, seed: int) -> None:
-        self.populations: Sequence[Population | Group] = form.populations
+        self.populations: Sequence[Population | Group] = [*form.populations]
         self.samples = samples
         self.generators = {
             at: [

@@ -1,0 +1,126 @@
+"""The speed workloads in other tools, each at the best of the settings that it offers."""
+
+import json
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import networkx as nx
+import numpy as np
+
+import neurocomp as nc
+from benchmarks.common import fastest
+from neurocomp_lava.installation import lava_python
+
+
+def brian2_ring(graph: nx.DiGraph, steps: int) -> tuple[float, float]:
+    """Seconds per step of the C++ loop alone, without building or compiling; spikes per step."""
+    import brian2 as b2
+
+    node, weights = graph.nodes["ring"], graph.edges["ring", "ring"]["weight"].tocoo()
+    best = (np.inf, 0.0)
+    for threads in (0, 2):
+        with tempfile.TemporaryDirectory() as folder:
+            b2.set_device("cpp_standalone", directory=folder)
+            b2.device.reinit()
+            b2.device.activate(directory=folder)
+            b2.prefs.devices.cpp_standalone.openmp_threads = threads
+            b2.prefs.core.default_float_dtype = np.float32
+            b2.defaultclock.dt = b2.ms
+            keep_u, keep_v = 1 - (node["du"] + 1) / 4096, 1 - node["dv"] / 4096
+            cells = b2.NeuronGroup(
+                node["size"],
+                "u : 1\nv : 1\nbias : 1 (constant)",
+                threshold=f"v > {64 * node['vth']}",
+                reset="v = 0",
+            )
+            cells.bias = node["bias_mant"]
+            cells.run_regularly(f"v = v * {keep_v} + u + bias\nu = u * {keep_u}")
+            synapses = b2.Synapses(cells, cells, "w : 1 (constant)", on_pre="u += w")
+            synapses.connect(i=weights.col, j=weights.row)
+            synapses.w = 64.0 * weights.data
+            monitor = b2.SpikeMonitor(cells, record=False)
+            b2.Network(cells, synapses, monitor).run(steps * b2.ms)
+            for _ in range(3):
+                b2.device.run()
+                best = min(best, (b2.device._last_run_time / steps, monitor.count[:].sum() / steps))
+    return best
+
+
+def lava_ring(program: nc.Program, steps: int) -> tuple[float, Any]:
+    """Seconds per step of stock Processes, without start-up or probes; and the last voltages."""
+    python, environment = lava_python()
+    with tempfile.TemporaryDirectory() as folder:
+        nc.export_lava(program, folder, layout="population")
+        script = Path(folder, "loop.py")
+        script.write_text(Path(__file__).with_name("lava_loop.py").read_text())
+        runs = (
+            subprocess.check_output(
+                [python, script, str(steps), bits], env=environment, timeout=900
+            )
+            for bits in "08"
+        )
+        seconds, voltages = min(map(json.loads, runs))
+    return seconds, voltages
+
+
+def snntorch_mnist(graph: nx.DiGraph, spikes: Any) -> tuple[float, Any]:
+    import snntorch
+    import torch
+
+    layers = []
+    for _, name, edge in graph.edges(data=True):
+        node = graph.nodes[name]
+        decays = 1 - float(node["du"] + 1) / 4096, 1 - float(node["dv"]) / 4096
+        neurons = snntorch.Synaptic(
+            *decays, float(node["vth"]), reset_delay=False, reset_mechanism="zero"
+        )
+        layers.append((torch.tensor(edge["weight"].T * 2.0 ** edge["weight_exp"]).float(), neurons))
+    # Its layers take no step to reach one another, so it has that many fewer to run.
+    frames = torch.tensor(spikes).float().swapaxes(0, 1)[: -len(layers)].contiguous()
+
+    @torch.inference_mode()
+    def run() -> Any:
+        activity = frames
+        for weight, neurons in layers:
+            neurons.reset_mem()
+            activity = torch.stack([neurons(current)[0] for current in activity @ weight])
+        return activity.sum(0).argmax(1).numpy()
+
+    return fastest(run)
+
+
+def snntorch_cnn(path: Path, frames: Any) -> tuple[float, Any]:
+    import nir
+    import snntorch
+    import torch
+    from torch.nn import functional
+
+    weights = [
+        torch.tensor(nir.read(path).nodes[name].weight).float()
+        for name in ("0", "2", "5", "9", "11")
+    ]
+    neurons = [snntorch.Leaky(1.0, reset_mechanism="zero") for _ in weights]
+    steps = [
+        frame.float().contiguous(memory_format=torch.channels_last)
+        for frame in torch.tensor(frames).unbind(1)
+    ]
+
+    def pooled(x: Any) -> Any:
+        return functional.avg_pool2d(x, 2, divisor_override=1)
+
+    @torch.inference_mode()
+    def run() -> Any:
+        counts = torch.zeros(len(frames), 10)
+        for layer in neurons:
+            layer.reset_mem()
+        for x in steps:
+            x = neurons[0](functional.conv2d(x, weights[0], stride=2, padding=1))[0]
+            x = neurons[1](functional.conv2d(x, weights[1], padding=1))[0]
+            x = neurons[2](functional.conv2d(pooled(x), weights[2], padding=1))[0]
+            x = neurons[3](functional.linear(pooled(x).flatten(1), weights[3]))[0]
+            counts += neurons[4](functional.linear(x, weights[4]))[0]
+        return counts.argmax(1).numpy()
+
+    return fastest(run, repeats=3)

@@ -1,0 +1,84 @@
+"""Our time beside each peer's, on the same network in the same run."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+import neurocomp as nc
+from benchmarks import peers
+from benchmarks.common import DATA, fastest, machine, publish, workloads
+from neurocomp.units import si
+
+
+def ours(program: nc.Program, *inputs: Any, **options: Any) -> tuple[float, nc.Result]:
+    """With the outputs recorded, and counts and cost worked out."""
+
+    def run() -> nc.Result:
+        result = program.run(*inputs, **options)
+        assert result.cost.energy_j
+        return result
+
+    return fastest(run)
+
+
+def row(workload: str, seconds: float, peer: str, theirs: float, check: str) -> list[str]:
+    return [
+        workload,
+        si(seconds, "s"),
+        f"{peer}, {si(theirs, 's')}",
+        f"**{theirs / seconds:.1f}×**",
+        check,
+    ]
+
+
+def rings() -> Iterator[list[str]]:
+    for name, steps in (("ring_4k", 10_000), ("ring_131k", 1000)):
+        graph = getattr(workloads(), name)()
+        program = nc.compile(graph)
+        seconds, result = ours(program, steps=steps)
+        theirs, rate = peers.brian2_ring(graph, steps)
+        assert (gap := abs(rate * steps / result.counts.spikes - 1)) < 0.02
+        yield row(
+            f"`{name}`, a step", seconds / steps, "Brian2 C++", theirs, f"rates within {gap:.1%}"
+        )
+        theirs, voltages = peers.lava_ring(program, steps // 10)
+        session = program.start(record={})
+        session.run(steps=steps // 5)
+        assert (session.read("ring", "v") == voltages).all()
+        yield row(f"`{name}`, a step", seconds / steps, "Lava", theirs, "voltages equal")
+
+
+def mnist_spikes() -> Any:
+    images = np.load(DATA / "netx" / "mnist_test.npz")["images"].reshape(1000, -1) / 255
+    level, frames = np.zeros_like(images), []
+    for _ in range(32):
+        level += images
+        frames.append(level > 1)
+        level[frames[-1]] = 0
+    return np.stack(frames, axis=1)
+
+
+def classifiers() -> Iterator[list[str]]:
+    graph, spikes = nc.load(DATA / "netx" / "mnist.net"), mnist_spikes()
+    mnist = ours(nc.compile(graph), spikes), peers.snntorch_mnist(graph, spikes)
+    folder = DATA / "nir-paper" / "cnn"
+    graph, frames = (
+        nc.load(folder / "cnn_sinabs.nir", dt=1),
+        np.load(folder / "nmnist_test.npz")["input"],
+    )
+    program = nc.compile(graph, calibration=np.load(folder / "nmnist_train.npz")["input"][:16])
+    cnn = ours(program, frames), peers.snntorch_cnn(folder / "cnn_sinabs.nir", frames)
+    for name, ((seconds, result), (theirs, answers)) in (
+        ("`mnist.net`, 1,000 digits × 32 steps", mnist),
+        ("N-MNIST CNN, 100 samples × 300 steps", cnn),
+    ):
+        assert (same := np.mean(answers == result.answers)) >= 0.98
+        yield row(name, seconds, "snnTorch, batched", theirs, f"{same:.1%} of answers equal")
+
+
+if __name__ == "__main__":
+    header = ["Workload", "neurocomp", "Peer", "Ratio", "Same work"]
+    publish(
+        "performance.md", "speed", header, [*rings(), *classifiers()], f"Measured on {machine()}."
+    )
