@@ -38,6 +38,10 @@ def _load_bundles(run: Any, tile: Any, slot: int, count: int) -> int:
                     run, bundles[entry], one, int32s(values_at(tile, slot))[spike], count
                 )
         return count
+    if tile.one_bundle and spikes:
+        for spike in range(spikes):
+            load = with_spike(load, amounts + _AMOUNT_BYTES * (starts[0] + ids[spike]))
+        return _flush(run, bundles[starts[0]], load, 1, count)
     for spike in range(spikes if tile.size > 4096 else 0):
         prefetch(amounts + _AMOUNT_BYTES * starts[ids[spike]])
         prefetch(run.entry_bundles + 4 * starts[ids[spike]])

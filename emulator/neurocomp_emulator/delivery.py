@@ -7,12 +7,15 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from neurocomp.jit import helper
 from neurocomp_emulator import records as r
 from neurocomp_emulator.intrinsics import (
     accumulate,
     int16s,
     int32s,
+    int64s,
     load_8_weights,
     load_16_weights,
     load_64_weights,
@@ -32,40 +35,47 @@ def _blocks(first: int, last: int) -> int:
 @helper
 def _scatter(words: int, start: int, stop: int, gain: int, into: int) -> int:
     targets, weights, sums = uint16s(words), int16s(words), int32s(into)
-    at = start
-    if gain == 1:
-        while at + 4 <= stop:
-            for lane in range(4):
-                sums[targets[2 * (at + lane)]] += weights[2 * (at + lane) + 1]
-            at += 4
-    for rest in range(at, stop):
-        sums[targets[2 * rest]] += weights[2 * rest + 1] * gain
+    for at in range(start, stop):
+        sums[targets[2 * at]] += weights[2 * at + 1] * gain
     return _blocks(targets[2 * start], targets[2 * stop - 2])
 
 
 @helper
+def _scatter_fours(row: int, end: int, later_row: int, into: int) -> int:
+    """For rows padded to fours. It fetches a later row as it goes, which hides the memory's delay."""
+    sums, touched = int32s(into), _blocks(uint16s(row)[0], uint16s(end)[-2])
+    while row < end:
+        prefetch(later_row)
+        for half in range(2):
+            pair = int64s(row)[half]
+            sums[pair & 0xFFFF] += np.int32(pair) >> 16
+            sums[pair >> 32 & 0xFFFF] += pair >> 48
+        row, later_row = row + 16, later_row + 16
+    prefetch(later_row)
+    return touched
+
+
+@helper
 def _sparse(link: Any, ids: Any, values: Any, count: int, weighted: int, into: int) -> int:
-    starts, words, first, last, gain = (
-        int32s(link.starts),
-        link.words,
-        link.first,
-        link.last,
-        link.gain,
-    )
+    starts, words, gain = int32s(link.starts - 4 * link.first), link.words, link.gain
     low, high, touched = 0, count, 0
-    while low < high and ids[low] < first:
+    while low < high and ids[low] < link.first:
         low += 1
-    while low < high and ids[high - 1] >= last:
+    while low < high and ids[high - 1] >= link.last:
         high -= 1
+    plain = link.batch == 4 and gain == 1 and not weighted
+    for spike in range(low, min(low + _AHEAD, high)):
+        for line in range(words + 4 * starts[ids[spike]], words + 4 * starts[ids[spike] + 1], 64):
+            prefetch(line)
     for spike in range(low, high):
-        if spike + 2 * _AHEAD < high:
-            prefetch(link.starts + 4 * (ids[spike + 2 * _AHEAD] - first))
-        if spike + _AHEAD < high:
-            row = ids[spike + _AHEAD] - first
-            for line in range(words + 4 * starts[row] & -64, words + 4 * starts[row + 1], 64):
+        prefetch(link.starts + 4 * (ids[min(spike + 3 * _AHEAD, high - 1)] - link.first))
+        later_row = words + 4 * starts[ids[min(spike + _AHEAD, high - 1)]]
+        start, stop = starts[ids[spike]], starts[ids[spike] + 1]
+        if stop > start and plain:
+            touched |= _scatter_fours(words + 4 * start, words + 4 * stop, later_row, into)
+        elif stop > start:
+            for line in range(later_row, later_row + 4 * (stop - start), 64):
                 prefetch(line)
-        start, stop = starts[ids[spike] - first], starts[ids[spike] - first + 1]
-        if stop > start:
             touched |= _scatter(
                 words, start, stop, gain * values[spike] if weighted else gain, into
             )

@@ -11,27 +11,12 @@ from neurocomp.arrays import Array
 from neurocomp.jit import helper, kernel
 from neurocomp_emulator import records as r
 from neurocomp_emulator.accounting import account
-from neurocomp_emulator.intrinsics import call, int32s, int64s, load_acquire, store_release
+from neurocomp_emulator.intrinsics import int32s, int64s, load_acquire
 from neurocomp_emulator.memory import row_at, slot_at, values_at
 from neurocomp_emulator.neurons import catch_up, read_input, restore, update
+from neurocomp_emulator.team import arrive, wait_for_team
 
-_SPINS_BEFORE_YIELDING = 4000
 _TROUBLES, _PER_SAMPLE, _CRITICAL = 4, 6, 9  # As in `neurocomp.runtime.tally`.
-
-
-@helper
-def _meet(run: Any) -> None:
-    if run.team == 1:
-        return
-    own = run.arrivals + 128 * run.worker
-    arrived = int64s(own)[0] + 1
-    store_release(own, arrived)
-    for other in range(run.team):
-        spins = 0
-        while load_acquire(run.arrivals + 128 * other) < arrived and not load_acquire(run.halt):
-            spins += 1
-            if spins > _SPINS_BEFORE_YIELDING:
-                call(run.pause, (spins,))
 
 
 @helper
@@ -99,7 +84,7 @@ def advance(runs: Array, tiles: Array, links: Array, channels: Array, probes: Ar
             for tile in tiles:
                 if tile.stage != stage:
                     stage = tile.stage
-                    _meet(run)
+                    arrive(run)
                 if load_acquire(run.halt):
                     return
                 if tile.worker != run.worker:
@@ -111,15 +96,19 @@ def advance(runs: Array, tiles: Array, links: Array, channels: Array, probes: Ar
                 _note_spikes(run, tile, slot_at(run, tile, step), recorded)
                 for probe in range(tile.first_probe, tile.last_probe):
                     _trace(tile, probes[probe], recorded)
-            _meet(run)
-            # Workers take turns over whole steps, so their loads need no merging.
-            if (run.team == 1 or (step + 1) % run.team == 0) and not load_acquire(run.halt):
-                own = step + 1 - run.team + run.worker
-                account(run, tiles, channels, own, steps, totals, run.critical)
-        if run.finish and steps:
+            arrive(run)
+            # Workers take turns over whole past steps, so their loads need no merging.
+            if step and (run.team == 1 or step % run.team == 0) and not load_acquire(run.halt):
+                account(
+                    run, tiles, channels, step - run.team + run.worker, steps, totals, run.critical
+                )
+        wait_for_team(run)
+        if run.finish and steps and not load_acquire(run.halt):
             # These steps are not over if the run goes on, so their counts are kept apart.
             apart = totals + 8 * _PER_SAMPLE, run.critical + 8 * _CRITICAL
-            for step in range(steps - steps % run.team + run.worker, steps + run.lag, run.team):
+            for step in range(
+                (steps - 1) // run.team * run.team + run.worker, steps + run.lag, run.team
+            ):
                 account(run, tiles, channels, step, steps, *apart)
             for tile in tiles:
                 if tile.worker == run.worker and not tile.on_host:

@@ -50,8 +50,12 @@ class Links:
         row, floors = records.PORTS + bundle.port, bundle.exponent < 0
         shared = {"delay": bundle.delay, "gain": 1 << max(bundle.exponent, 0)}
         shared["row"] = records.SCRATCH if floors else row
-        reached = set()
-        for source_tile, target_tile, fields in _pieces(bundle.weights, source, target):
+        weights, reached = bundle.weights, set()
+        if isinstance(weights, Sparse) and 0 < bundle.exponent < 8 and _peak(weights) <= 255:
+            weights, shared["gain"] = weights.with_values(weights.values << bundle.exponent), 1
+        # A tile's own spikes come first: its thread need not wait for those.
+        pieces = sorted(_pieces(weights, source, target), key=lambda piece: piece[0] != piece[1])
+        for source_tile, target_tile, fields in pieces:
             self.arrays += [value for value in fields.values() if isinstance(value, np.ndarray)]
             own = {k: address(v) if isinstance(v, np.ndarray) else v for k, v in fields.items()}
             reached.add(tile := target.first_tile + target_tile)
@@ -81,10 +85,14 @@ def _bundles(circuit: Circuit) -> Iterator[_Bundle]:
     yield from merged.values()
 
 
+def _peak(weights: Weights) -> int:
+    return int(np.abs(weights.values).max(initial=0))
+
+
 def _added(a: _Bundle, b: _Bundle) -> _Bundle | None:
     exponent = min(a.exponent, b.exponent)
     gains = [1 << (each.exponent - exponent) for each in (a, b)]
-    peaks = [int(np.abs(each.weights.values).max(initial=0)) for each in (a, b)]
+    peaks = [_peak(each.weights) for each in (a, b)]
     if np.dot(gains, peaks) > _INT16_MAX or max(gains) > _INT16_MAX:
         return None
     if isinstance(a.weights, Dense) and isinstance(b.weights, Dense):
@@ -148,7 +156,20 @@ def _sparse_pieces(listed: Sparse, source: Tiling, target: Tiling) -> Iterator[_
         cuts = np.searchsorted(tiles[order], np.arange(target.count + 1, dtype=np.int32))
         for target_tile in np.flatnonzero(np.diff(cuts)).tolist():
             part = slice(cuts[target_tile], cuts[target_tile + 1])
-            yield source_tile, target_tile, {"words": words[part], **_row_index(sources[part])}
+            yield source_tile, target_tile, _rows(words[part], sources[part])
+
+
+def _rows(words: Array, sources: Array) -> dict[str, Any]:
+    """Long rows are padded to fours with weights of zero, which spares each a ragged end."""
+    lengths = np.bincount(sources)
+    if len(sources) < 16 * np.count_nonzero(lengths):
+        return {"words": words.copy(), **_row_index(sources)}
+    repeats = np.ones(len(sources), np.int64)
+    repeats[np.cumsum(lengths)[lengths > 0] - 1] += -lengths[lengths > 0] % 4
+    origin = np.repeat(np.arange(len(sources)), repeats)
+    padded = words.view(np.int32)[origin].view(np.int16)
+    padded[1:, 1] *= origin[1:] != origin[:-1]
+    return {"words": padded, "batch": 4, **_row_index(sources[origin])}
 
 
 def _row_index(sources: Array) -> dict[str, Any]:

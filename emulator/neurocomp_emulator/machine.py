@@ -55,7 +55,7 @@ class Machine:
         self.memory = self._keep(int(words.sum()))
         tiles["memory"] = address(self.memory) + 8 * self._headers
         # A slot must outlive its last delivery and its accounting, while others run a step ahead.
-        needed = max(self.tables.links["delay"].max(initial=0), self.circuit.lag + self.team) + 2
+        needed = max(self.tables.links["delay"].max(initial=0), self.circuit.lag + self.team) + 3
         self.depth = 2 ** math.ceil(math.log2(needed))
         sizes = tiles["slot_bytes"] * self.depth
         tiles["history"] = address(self._keep(int(sizes.sum()) // 8)) + np.cumsum(sizes) - sizes
@@ -102,7 +102,7 @@ class Machine:
         )
         runs["worker"], runs["team"], runs["depth"] = np.arange(self.team), self.team, self.depth
         runs["sent"], runs["halt"] = address(self._sent), address(self.halt)
-        runs["arrivals"] = address(self._keep(16 * self.team))
+        runs["arrivals"] = address(self._keep(32 * self.team))
         runs["pause"] = ctypes.cast(_YIELD, ctypes.c_void_p).value
         self._troubles = [self._keep(2 * len(self.circuit.populations)) for _ in runs]
         self._critical = [self._keep(2 * len(CRITICAL)) for _ in runs]
@@ -168,7 +168,7 @@ class Machine:
         fed, tilings = [], self.tables.tilings
         for at, values in sent.items():
             peak = max(
-                float(values.max()),
+                1.0 if values.dtype == bool else float(values.max()),
                 -float(values.min()) if at not in tilings else 0,
                 self._peaks[at],
             )

@@ -23,6 +23,7 @@ from neurocomp_emulator.intrinsics import I8, I32, I64, splat
 
 LANES = 8
 _NARROW, _WIDE = ir.VectorType(I32, LANES), ir.VectorType(I64, LANES)
+_EVERY_LANE = ir.VectorType(ir.IntType(1), LANES)(1)
 _LOCK = threading.Lock()
 
 
@@ -34,18 +35,17 @@ def uniform_layout(neurons: Neurons) -> tuple[list[str], list[str]]:
 
 
 class _Emitter:
-    """Writes update(header, rows, registers, uniform, row bytes, neurons) -> whether restless."""
+    """update(header, rows, registers, uniform, row bytes, neurons, has input) -> restless."""
 
     def __init__(self, neurons: Neurons, ranges: Sequence[Interval]) -> None:
         self.neurons, self.step, self.ranges = neurons, neurons.step, ranges
         self.module = ir.Module()
-        self.function = ir.Function(self.module, ir.FunctionType(I64, [I64] * 6), "update")
-        self.header, self.rows, self.registers, self.uniform, self.stride, self.count = (
-            self.function.args
-        )
+        self.function = ir.Function(self.module, ir.FunctionType(I64, [I64] * 7), "update")
+        self.header, self.rows, self.registers, self.uniform = self.function.args[:4]
+        self.stride, self.count, self.has_input = self.function.args[4:]
         self.b = ir.IRBuilder(self.function.append_basic_block())
         self.values: list[Any] = []
-        self.troubles: dict[int, list[Any]] = {records.OVERFLOWS: [], records.SATURATIONS: []}
+        self.troubles: dict[int, list[Any]] = {}
 
     def emit(self) -> str:
         b, (uniform, self.varying) = self.b, uniform_layout(self.neurons)
@@ -53,27 +53,39 @@ class _Emitter:
             name: splat(b, b.load(self._pointer(self.uniform, 4 * at, I32)), LANES)
             for at, name in enumerate(uniform)
         }
+        busy, quiet = self.function.append_basic_block(), self.function.append_basic_block()
+        whole = b.icmp_unsigned("==", b.and_(self.count, I64(LANES - 1)), I64(0))
+        b.cbranch(b.and_(whole, b.icmp_unsigned("!=", self.has_input, I64(0))), busy, quiet)
+        for block in (busy, quiet):
+            b.position_at_end(block)
+            self._loop(careful=block is quiet)
+        return str(self.module)
+
+    def _loop(self, careful: bool) -> None:
+        """Only the careful loop masks a last, partial vector, and watches for rest."""
+        b, entry = self.b, self.b.block
         count = splat(b, b.trunc(self.count, I32), LANES)
-        entry, loop, done = (
-            b.block,
-            self.function.append_basic_block(),
-            self.function.append_basic_block(),
-        )
+        loop, done = self.function.append_basic_block(), self.function.append_basic_block()
         b.branch(loop)
         b.position_at_end(loop)
-        self.index = b.phi(I64)
+        self.index, self.values = b.phi(I64), []
+        self.troubles = {records.OVERFLOWS: [], records.SATURATIONS: []}
         lane, restless, *counted = carried = [b.phi(_NARROW) for _ in range(4)]
-        present = b.icmp_signed("<", lane, count)
+        present = b.icmp_signed("<", lane, count) if careful else _EVERY_LANE
         changed, totals = self._body(present), []
         for total, flags in zip(counted, self.troubles.values(), strict=True):
             for flag in flags:
                 total = b.sub(total, b.sext(b.and_(flag, present), _NARROW))
             totals.append(total)
-        after = [b.add(lane, _NARROW(LANES)), b.or_(restless, changed), *totals]
-        starts = [_NARROW(list(range(LANES))), *[_NARROW(0)] * 3]
+        after = (
+            [b.add(lane, _NARROW(LANES)), b.or_(restless, changed), *totals]
+            if careful
+            else [lane, restless, *totals]
+        )
+        starts = [I64(0), _NARROW(list(range(LANES))), *[_NARROW(0)] * 3]
         following = b.add(self.index, I64(LANES))
         for phi, start, end in zip(
-            [self.index, *carried], [I64(0), *starts], [following, *after], strict=True
+            [self.index, *carried], starts, [following, *after], strict=True
         ):
             phi.add_incoming(start, entry)
             phi.add_incoming(end, loop)
@@ -84,8 +96,7 @@ class _Emitter:
                 lanes = (b.zext(b.extract_element(total, I32(at)), I64) for at in range(LANES))
                 counter = self._pointer(self.header, 8 * field, I64)
                 b.store(reduce(b.add, lanes, b.load(counter)), counter)
-        b.ret(b.zext(self._any(reduce(b.or_, after[1:])), I64))
-        return str(self.module)
+        b.ret(b.zext(self._any(reduce(b.or_, after[1:])), I64) if careful else I64(1))
 
     def _body(self, present: Any) -> Any:
         """One step of eight neurons; returns lanes that are 0 if it would change nothing again."""
@@ -215,6 +226,18 @@ class _Emitter:
             and shift < 31
         )
         decays = op.code == "mul_trunc" and shift < 15 and ranges[1].within(Interval(0, unity))
+        lost = Interval(unity - ranges[1].high, unity - ranges[1].low).times(ranges[0])
+        if (
+            decays
+            and not fits
+            and x.type == _NARROW
+            and Interval(lost.low, lost.high + unity).within(INT32)
+        ):
+            # A slow decay loses little, so the product that gives the loss fits.
+            nudge = b.and_(b.not_(b.ashr(x, _NARROW(31))), _NARROW(unity - 1))
+            return b.sub(
+                x, b.ashr(b.add(b.mul(x, b.sub(_NARROW(unity), factor)), nudge), _NARROW(shift))
+            )
         if decays and not fits and x.type == _NARROW:
             # Split at the shift, both halves of the product stay within 32 bits.
             factor, mask = b.and_(factor, _NARROW(2**15 - 1)), _NARROW(unity - 1)

@@ -17,6 +17,7 @@ from neurocomp_emulator.intrinsics import (
     uint8s,
 )
 from neurocomp_emulator.memory import all_blocks, row_at, slot_at, state_at, values_at
+from neurocomp_emulator.team import wait_for_team
 
 
 @helper
@@ -119,6 +120,8 @@ def _gather(run: Any, tiles: Any, links: Any, tile: Any, step: int, row: int) ->
     for at in range(tile.first_link, tile.last_link):
         link = links[at]
         source = tiles[link.source]
+        if source.worker != run.worker:
+            wait_for_team(run)
         slot = slot_at(run, source, step - link.delay)
         if step >= link.delay and int32s(slot)[r.COUNT]:
             blocks = deliver(link, slot, values_at(source, slot), row_at(tile, link.row))
@@ -145,7 +148,8 @@ def update(run: Any, tiles: Any, links: Any, tile: Any, step: int, row: int) -> 
     if tile.clear_interval and step % tile.clear_interval == tile.clear_first:
         catch_up(tile, step)
         restore(tile)
-    due = header[r.AWAKE] | _gather(run, tiles, links, tile, step, row)
+    touched = _gather(run, tiles, links, tile, step, row)
+    due = header[r.AWAKE] | touched
     awake = count = 0
     while due:
         block = lowest_bit(due)
@@ -156,9 +160,8 @@ def update(run: Any, tiles: Any, links: Any, tile: Any, step: int, row: int) -> 
             _catch_up(tile, block, step)
         header[r.UPDATED_AT + block] = step + 1
         rows, registers = row_at(tile, 0) + 4 * first, tile.registers + 4 * first
-        if not call(
-            tile.kernel, (tile.memory, rows, registers, tile.uniform, 4 * tile.stride, size)
-        ):
+        arguments = tile.memory, rows, registers, tile.uniform, 4 * tile.stride, size
+        if not call(tile.kernel, (*arguments, touched >> block & 1)):
             continue
         awake |= 1 << block
         before = count

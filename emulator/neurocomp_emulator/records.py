@@ -37,7 +37,7 @@ TILE = _record(
     "size stride stage lag worker on_host graded ports states side_state population",
     "neurons population_size offset first",  # Its neurons as the user and as the engine count them.
     "memory history slot_bytes registers uniform initial clear_interval clear_first",
-    "first_link last_link first_probe last_probe kernel",
+    "first_link last_link first_probe last_probe kernel one_bundle",
     "feed feed_bytes feed_peak fed_ports events event_values",  # Input spikes or injected currents.
 )
 LINK = _record(

@@ -108,7 +108,12 @@ def run(job: Job) -> tuple[Recording, Tally]:
     group = (
         1
         if team > 1
-        else max(1, min(rows // batch.steps, math.ceil(batch.samples / (4 * workers - 3))))
+        else max(
+            1,
+            min(
+                rows // batch.steps, math.ceil(batch.samples / (3 * workers if workers > 1 else 1))
+            ),
+        )
     )
     recording = Recording.empty(job.plan, batch.samples, batch.steps, np.int32)
     per_sample = np.zeros((batch.samples, len(PER_SAMPLE)), np.int64)

@@ -128,6 +128,9 @@ class Tables:
             self._keep(starts, np.int32),
             self._keep(bundles, np.int32),
         )
+        for tile in self.tiles:
+            own = starts[tile["first"] : tile["first"] + tile["size"] + 1]
+            tile["one_bundle"] = (np.diff(own) == 1).all() and not np.ptp(bundles[own[0] : own[-1]])
         run["entry_amounts"] = self._keep(amounts, np.uint16)
         run["lag"], run["cores"], run["mesh_links"] = (
             self.circuit.lag,

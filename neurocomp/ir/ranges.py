@@ -40,7 +40,7 @@ class Interval(NamedTuple):
 
 INT32, INT63 = Interval.signed(32), Interval.signed(63)
 # A growing bound jumps to the next of these, so that the search ends in a few rounds.
-_WIDENINGS = (0, 1, 2**8, 2**15, 2**19, 2**23 - 1, 2**23, 2**27, 2**31 - 1, 2**31)
+_WIDENINGS = (0, 1, 2**8, 2**15, 2**18, 2**19, 5 * 2**17, 2**23 - 1, 2**23, 2**27, 2**31 - 1, 2**31)
 
 
 def untouched(op: Op) -> Interval:

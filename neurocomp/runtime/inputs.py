@@ -169,7 +169,7 @@ def _with_sample_axis(array: Array, shape: tuple[int, ...], time_major: bool) ->
 
 def _spike_counts(name: Hashable, values: Array) -> Array:
     if values.dtype in (np.bool_, np.uint8):
-        return values.view(np.uint8)
+        return values
     low, high = values.min(initial=0), values.max(initial=0)
     if low >= 0 and high <= MAX_SPIKE_COUNT:
         counts = values.astype(np.uint8 if high < 256 else np.int32)
