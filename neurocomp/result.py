@@ -128,7 +128,7 @@ class Result:
     def spike_list(self, name: Hashable) -> SpikeList:
         """A node's spikes without the zeros between them."""
         node = self._recorded(name, "spikes")
-        size, (cells, values) = self.ledger.sizes[node.population], self._events(node.population)
+        size, (cells, values, _) = self.ledger.sizes[node.population], self._events(node.population)
         rows, neuron = np.divmod(cells, size)
         own = (neuron >= node.start) & (neuron < node.start + node.size)
         sample, step = np.divmod(rows[own], self.steps)
@@ -185,7 +185,7 @@ class Result:
         """A population's spikes in the user's units."""
         form, chunks = self.ledger.form, self.recording.spikes[population]
         cells = np.concatenate([np.zeros(0, np.int64), *(chunk.cells for chunk in chunks)])
-        own = [np.ones(len(c), np.int32) if v is None else v for c, v in chunks]
+        own = [np.ones(len(c), np.int32) if v is None else v for c, v, _ in chunks]
         values = np.concatenate([np.zeros(0, np.int32), *own])
         if isinstance(form, Circuit):
             neurons = form.populations[population].neurons
@@ -205,7 +205,7 @@ class Result:
             shape = (self.samples, self.steps, self.ledger.sizes[population])
             if 4 * np.prod(shape, dtype=float) > MAX_RECORDING_BYTES:
                 raise InputError(f"an array of {shape} spikes is too large; use spike_list(name)")
-            cells, values = self._events(population)
+            cells, values, _ = self._events(population)
             assert values is not None
             raster = self._rasters[population] = np.zeros(shape, values.dtype)
             raster.ravel()[cells] = values

@@ -116,6 +116,30 @@ def test_tiles_and_sleeping_blocks_are_exact():
         np.testing.assert_array_equal(ours.trace("b", variable), reference.trace("b", variable))
 
 
+@pytest.mark.parametrize("fan_out", [0.1, 3, 40])
+@pytest.mark.parametrize("reach", [300, 40_000])
+@pytest.mark.parametrize(
+    ("weights", "exponent"), [((-126, 126), 0), ((-256, 254), 1), ((1, 255), 0), ((1, 255), 9)]
+)
+def test_every_layout_of_sparse_rows(fan_out, reach, weights, exponent):
+    rng, size, count = np.random.default_rng(0), 40_000, int(500 * fan_out)
+    sources = rng.integers(0, 500, count)
+    pattern = sparse.csr_array(
+        (np.ones(count), ((80 * sources + rng.integers(0, reach, count)) % size, sources)),
+        (size, 500),
+    )
+    pattern.data = rng.choice(weights, pattern.nnz)
+    graph = nx.DiGraph()
+    graph.add_node("in", model="input", size=500)
+    graph.add_node("out", size=size, **FORGETFUL)
+    graph.add_edge("in", "out", weight=pattern, delay=0, weight_exp=exponent)
+    inputs = (rng.random((4, 500)) < 0.1) * np.array([[1], [1], [3], [0]])
+    expected = nc.simulate(graph, inputs, record="all").trace("out", "u")
+    np.testing.assert_array_equal(
+        nc.compile(graph, "lava").run(inputs, record="all").trace("out", "u"), expected
+    )
+
+
 def test_a_sleeping_neuron_that_holds_charge_is_priced_as_active():
     graph = nx.DiGraph()
     graph.add_node("held", model="if", size=600, v_init=np.arange(600) % 2 * 0.5)

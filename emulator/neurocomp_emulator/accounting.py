@@ -12,7 +12,7 @@ from neurocomp_emulator.memory import slot_at, values_at
 # A core's loads, in the order of `tally.CRITICAL`. The first marks it as listed in `busy`.
 _LISTED, _SPIKES, _SENT, _SYNAPSES, _RECEIVED, _FIELDS = 0, 1, 2, 3, 6, 8
 _LINKS = 7
-_LOAD_BYTES, _AMOUNT_BYTES = 16 * r.BUNDLE, 2 * r.BUNDLE
+_LOAD_BYTES, _ENTRY_BYTES = 16 * r.BUNDLE, r.ENTRY.itemsize
 
 
 @helper
@@ -25,33 +25,42 @@ def _flush(run: Any, bundle: int, load: Any, times: int, count: int) -> int:
 
 
 @helper
+def _entries(run: Any, tile: Any, neuron: int) -> tuple[int, int]:
+    """The addresses of a neuron's first entry and of the one after its last."""
+    starts = int32s(run.entry_starts + 4 * tile.first)
+    if tile.one_entry_each:
+        first = run.entries + _ENTRY_BYTES * (starts[0] + neuron)
+        return first, first + _ENTRY_BYTES
+    return run.entries + _ENTRY_BYTES * starts[neuron], run.entries + _ENTRY_BYTES * starts[
+        neuron + 1
+    ]
+
+
+@helper
 def _load_bundles(run: Any, tile: Any, slot: int, count: int) -> int:
     """Sums in registers for as long as spikes use the same bundle, as neighbours mostly do."""
     ids, spikes = int32s(slot + 4 * r.IDS), int32s(slot)[r.COUNT]
-    starts, bundles = int32s(run.entry_starts + 4 * tile.first), int32s(run.entry_bundles)
-    amounts, bundle, load = run.entry_amounts, -1, no_load()
+    bundle, load = -1, no_load()
     if tile.on_host and int32s(slot)[r.WEIGHTED]:
         for spike in range(spikes):
-            for entry in range(starts[ids[spike]], starts[ids[spike] + 1]):
-                one = with_spike(load, amounts + _AMOUNT_BYTES * entry)
-                count = _flush(
-                    run, bundles[entry], one, int32s(values_at(tile, slot))[spike], count
-                )
+            first, last = _entries(run, tile, ids[spike])
+            times = int32s(values_at(tile, slot))[spike]
+            for entry in range(first, last, _ENTRY_BYTES):
+                count = _flush(run, int32s(entry)[0], with_spike(load, entry + 4), times, count)
         return count
     if tile.one_bundle and spikes:
+        first = _entries(run, tile, 0)[0]
         for spike in range(spikes):
-            load = with_spike(load, amounts + _AMOUNT_BYTES * (starts[0] + ids[spike]))
-        return _flush(run, bundles[starts[0]], load, 1, count)
-    for spike in range(spikes if tile.size > 4096 else 0):
-        prefetch(amounts + _AMOUNT_BYTES * starts[ids[spike]])
-        prefetch(run.entry_bundles + 4 * starts[ids[spike]])
+            load = with_spike(load, first + 4 + _ENTRY_BYTES * ids[spike])
+        return _flush(run, int32s(first)[0], load, 1, count)
     for spike in range(spikes):
-        entry, last = starts[ids[spike]], starts[ids[spike] + 1]
+        prefetch(_entries(run, tile, ids[min(spike + 24, spikes - 1)])[0] + 8)
+        entry, last = _entries(run, tile, ids[spike])
         while entry < last:
-            if bundles[entry] != bundle:
+            if int32s(entry)[0] != bundle:
                 count = _flush(run, bundle, load, 1, count) if bundle >= 0 else count
-                bundle, load = bundles[entry], no_load()
-            load, entry = with_spike(load, amounts + _AMOUNT_BYTES * entry), entry + 1
+                bundle, load = int32s(entry)[0], no_load()
+            load, entry = with_spike(load, entry + 4), entry + _ENTRY_BYTES
     return _flush(run, bundle, load, 1, count) if bundle >= 0 else count
 
 

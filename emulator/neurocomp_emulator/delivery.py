@@ -13,18 +13,19 @@ from neurocomp.jit import helper
 from neurocomp_emulator import records as r
 from neurocomp_emulator.intrinsics import (
     accumulate,
+    int8s,
     int16s,
     int32s,
-    int64s,
     load_8_weights,
     load_16_weights,
     load_64_weights,
     plus,
     prefetch,
+    uint8s,
     uint16s,
 )
 
-_AHEAD = 4
+_AHEAD = 8
 
 
 @helper
@@ -46,11 +47,25 @@ def _scatter_fours(row: int, end: int, later_row: int, into: int) -> int:
     sums, touched = int32s(into), _blocks(uint16s(row)[0], uint16s(end)[-2])
     while row < end:
         prefetch(later_row)
-        for half in range(2):
-            pair = int64s(row)[half]
-            sums[pair & 0xFFFF] += np.int32(pair) >> 16
-            sums[pair >> 32 & 0xFFFF] += pair >> 48
+        words = int32s(row)
+        for word in (words[0], words[1], words[2], words[3]):
+            sums[word & 0xFFFF] += word >> 16
         row, later_row = row + 16, later_row + 16
+    prefetch(later_row)
+    return touched
+
+
+@helper
+def _scatter_gaps(row: int, end: int, later_row: int, gain: int, into: int) -> int:
+    """For rows of two bytes a synapse, which a large network reads from memory twice as fast."""
+    target, touched = np.int64(uint16s(row)[0]), _blocks(uint16s(row)[0], uint16s(row)[1])
+    sums, row = int32s(into), row + 4
+    while row < end:
+        prefetch(later_row)
+        for lane in range(4):
+            target += uint8s(row)[2 * lane]
+            sums[target] += int8s(row)[2 * lane + 1] * gain
+        row, later_row = row + 8, later_row + 8
     prefetch(later_row)
     return touched
 
@@ -63,7 +78,7 @@ def _sparse(link: Any, ids: Any, values: Any, count: int, weighted: int, into: i
         low += 1
     while low < high and ids[high - 1] >= link.last:
         high -= 1
-    plain = link.batch == 4 and gain == 1 and not weighted
+    plain = link.kind == r.FOURS and gain == 1 and not weighted
     for spike in range(low, min(low + _AHEAD, high)):
         for line in range(words + 4 * starts[ids[spike]], words + 4 * starts[ids[spike] + 1], 64):
             prefetch(line)
@@ -71,7 +86,13 @@ def _sparse(link: Any, ids: Any, values: Any, count: int, weighted: int, into: i
         prefetch(link.starts + 4 * (ids[min(spike + 3 * _AHEAD, high - 1)] - link.first))
         later_row = words + 4 * starts[ids[min(spike + _AHEAD, high - 1)]]
         start, stop = starts[ids[spike]], starts[ids[spike] + 1]
-        if stop > start and plain:
+        if stop > start and link.kind == r.GAPS:
+            row, times = words + 4 * start, gain * values[spike] if weighted else gain
+            if times == 1:
+                touched |= _scatter_gaps(row, words + 4 * stop, later_row, 1, into)
+            else:
+                touched |= _scatter_gaps(row, words + 4 * stop, later_row, times, into)
+        elif stop > start and plain:
             touched |= _scatter_fours(words + 4 * start, words + 4 * stop, later_row, into)
         elif stop > start:
             for line in range(later_row, later_row + 4 * (stop - start), 64):
@@ -140,7 +161,7 @@ def _kernel(link: Any, ids: Any, values: Any, count: int, weighted: int, into: i
 def deliver(link: Any, slot: int, values_at: int, into: int) -> int:
     header = int32s(slot)
     spikes = int32s(slot + 4 * r.IDS), int32s(values_at), header[r.COUNT], header[r.WEIGHTED]
-    if link.kind == r.SPARSE:
+    if link.kind <= r.GAPS:
         return _sparse(link, *spikes, into)
     if link.kind == r.DENSE:
         return _dense(link, *spikes, into)

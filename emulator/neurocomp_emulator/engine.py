@@ -32,7 +32,7 @@ def _note_spikes(run: Any, tile: Any, slot: int, row: int) -> None:
             sent[ids[spike]] += 1
     if tile.events and count:
         held = int64s(tile.memory)[r.EVENTS]
-        cells, neurons = int64s(tile.events + 8 * held), int32s(tile.neurons)
+        cells, neurons = int32s(tile.events + 4 * held), int32s(tile.neurons)
         for spike in range(count):
             cells[spike] = row * tile.population_size + neurons[ids[spike]]
         for spike in range(count if tile.event_values else 0):
@@ -93,7 +93,7 @@ def advance(runs: Array, tiles: Array, links: Array, channels: Array, probes: Ar
                     read_input(tile, slot_at(run, tile, step), fed)
                 else:
                     update(run, tiles, links, tile, step, fed)
-                _note_spikes(run, tile, slot_at(run, tile, step), recorded)
+                _note_spikes(run, tile, slot_at(run, tile, step), fed)
                 for probe in range(tile.first_probe, tile.last_probe):
                     _trace(tile, probes[probe], recorded)
             arrive(run)

@@ -52,7 +52,8 @@ def _pointer_to(element: Any) -> Any:
     return intrinsic(cast)
 
 
-uint8s, int16s, uint16s = map(_pointer_to, (types.uint8, types.int16, types.uint16))
+int8s, uint8s = map(_pointer_to, (types.int8, types.uint8))
+int16s, uint16s = map(_pointer_to, (types.int16, types.uint16))
 int32s, int64s = map(_pointer_to, (types.int32, types.int64))
 
 

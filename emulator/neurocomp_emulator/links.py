@@ -15,6 +15,7 @@ from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.weights import Dense, Kernel, Sparse, Weights
 from neurocomp_emulator import records
 from neurocomp_emulator.records import address, aligned
+from neurocomp_emulator.rows import sparse_rows
 from neurocomp_emulator.tiles import Tiling
 
 _INT16_MAX = 2**15 - 1
@@ -58,6 +59,7 @@ class Links:
         for source_tile, target_tile, fields in pieces:
             self.arrays += [value for value in fields.values() if isinstance(value, np.ndarray)]
             own = {k: address(v) if isinstance(v, np.ndarray) else v for k, v in fields.items()}
+            own["gain"] = shared["gain"] * fields.get("gain", 1)
             reached.add(tile := target.first_tile + target_tile)
             self.into[tile].append({**shared, **own, "source": source.first_tile + source_tile})
         # The sum is floored once, after the last source tile has added to it.
@@ -156,35 +158,7 @@ def _sparse_pieces(listed: Sparse, source: Tiling, target: Tiling) -> Iterator[_
         cuts = np.searchsorted(tiles[order], np.arange(target.count + 1, dtype=np.int32))
         for target_tile in np.flatnonzero(np.diff(cuts)).tolist():
             part = slice(cuts[target_tile], cuts[target_tile + 1])
-            yield source_tile, target_tile, _rows(words[part], sources[part])
-
-
-def _rows(words: Array, sources: Array) -> dict[str, Any]:
-    """Long rows are padded to fours with weights of zero, which spares each a ragged end."""
-    lengths = np.bincount(sources)
-    if len(sources) < 16 * np.count_nonzero(lengths):
-        return {"words": words.copy(), **_row_index(sources)}
-    repeats = np.ones(len(sources), np.int64)
-    repeats[np.cumsum(lengths)[lengths > 0] - 1] += -lengths[lengths > 0] % 4
-    origin = np.repeat(np.arange(len(sources)), repeats)
-    padded = words.view(np.int32)[origin].view(np.int16)
-    padded[1:, 1] *= origin[1:] != origin[:-1]
-    return {"words": padded, "batch": 4, **_row_index(sources[origin])}
-
-
-def _row_index(sources: Array) -> dict[str, Any]:
-    first, last = int(sources[0]), int(sources[-1]) + 1
-    if last - first <= 4 * len(sources):
-        starts = np.searchsorted(sources, np.arange(first, last + 1, dtype=np.int32))
-        return {
-            "kind": records.SPARSE,
-            "starts": starts.astype(np.int32),
-            "first": first,
-            "last": last,
-        }
-    present, starts = np.unique(sources, return_index=True)
-    starts = np.append(starts, len(sources)).astype(np.int32)
-    return {"kind": records.LISTED, "starts": starts, "sources": present, "last": len(present)}
+            yield source_tile, target_tile, sparse_rows(words[part], sources[part])
 
 
 def _kernel_pieces(kernel: Kernel, source: Tiling, target: Tiling) -> Iterator[_Piece]:

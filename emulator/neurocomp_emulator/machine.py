@@ -161,7 +161,7 @@ class Machine:
         finally:
             wait(others)  # They read `fed`, which must outlive them.
         del fed
-        self._collect_events(recording)
+        self._collect_events(recording, first_row + steps.start)
         return np.asarray(per_sample.sum(axis=0))
 
     def _feed(self, sent: Mapping[int, Array], injected: Mapping[Port, Array]) -> list[Array]:
@@ -197,20 +197,20 @@ class Machine:
         sizes = np.isin(tiles["population"], list(self.plan.spikes)) * tiles["size"] * rows
         self._valued = (tiles["on_host"] | tiles["graded"]) * (sizes > 0)
         self._event_starts = np.cumsum(sizes) - sizes
-        self._cells = np.empty(sizes.sum(), np.int64)
+        self._cells = np.empty(sizes.sum(), np.int32)
         self._values = np.empty(sizes.sum() * self._valued.any(), np.int32)
-        tiles["events"] = (address(self._cells) + 8 * self._event_starts) * (sizes > 0)
+        tiles["events"] = (address(self._cells) + 4 * self._event_starts) * (sizes > 0)
         tiles["event_values"] = (address(self._values) + 4 * self._event_starts) * self._valued
 
-    def _collect_events(self, recording: Recording) -> None:
+    def _collect_events(self, recording: Recording, first_row: int) -> None:
+        """The engine counts cells from its window's start, so several samples must fill theirs."""
         counts = self.memory[self._headers + r.EVENTS]
         self.memory[self._headers + r.EVENTS] = 0
         for tile in np.flatnonzero(counts).tolist():
             own = slice(self._event_starts[tile], self._event_starts[tile] + counts[tile])
             values = self._values[own].copy() if self._valued[tile] else None
-            recording.add(
-                int(self.tiles["population"][tile]), Events(self._cells[own].copy(), values)
-            )
+            population, size = self.tiles[["population", "population_size"]][tile].item()
+            recording.add(population, Events(self._cells[own].copy(), values, first_row * size))
 
     def _row(self, tile: int, row: int) -> Array:
         start = 2 * (self._headers[tile] + r.HEADER) + row * self.tiles["stride"][tile]

@@ -23,7 +23,7 @@ HEADER = UPDATED_AT + 64
 # A slot of the spike history is int32: count, whether any value is not 1, ids, then values.
 COUNT, WEIGHTED, IDS = range(3)
 
-SPARSE, LISTED, DENSE, KERNEL = range(4)
+SPARSE, FOURS, GAPS, LISTED, DENSE, KERNEL = range(6)  # Kinds of link; see rows.py and links.py.
 DENSE_LANES = 64
 BUNDLE = 8  # Channels of one source core whose loads are added as one vector.
 FIRING = 3  # The kind of the channel that counts a core's own spikes.
@@ -37,20 +37,21 @@ TILE = _record(
     "size stride stage lag worker on_host graded ports states side_state population",
     "neurons population_size offset first",  # Its neurons as the user and as the engine count them.
     "memory history slot_bytes registers uniform initial clear_interval clear_first",
-    "first_link last_link first_probe last_probe kernel one_bundle",
+    "first_link last_link first_probe last_probe kernel one_entry_each one_bundle",
     "feed feed_bytes feed_peak fed_ports events event_values",  # Input spikes or injected currents.
 )
 LINK = _record(
     "kind source delay row gain floor_into floor_shift",
     "starts first last sources words width batch taps",
 )
+ENTRY = np.dtype([("bundle", np.int32), ("amounts", np.uint16, BUNDLE)])
 PROBE = _record("row count neurons columns out width")
 CHANNEL = _record("source target kind first_link step_x hops_x step_y hops_y")
 RUN = _record(
     "worker team arrivals halt pause depth",
     "samples lengths start stop window finish first_row steps",
     "sent per_sample troubles critical",
-    "lag entry_starts entry_bundles entry_amounts loads listed touched core_loads link_loads busy",
+    "lag entry_starts entries loads listed touched core_loads link_loads busy",
     "cores mesh_links passes busiest_when_idle times",
 )
 

@@ -126,10 +126,11 @@ def run(job: Job) -> tuple[Recording, Tally]:
                 batch.part(first, first + group),
                 (recording, first * batch.steps, batch.steps),
             )
+            length = batch.steps if part.samples > 1 else int(part.lengths[0])
             host = _Host(
                 mapping, range(part.first_sample, part.first_sample + part.samples), part.seed
             )
-            for sent, injected, steps in host.windows(part, int(part.lengths.max()), rows):
+            for sent, injected, steps in host.windows(part, length, rows):
                 if halt[0]:
                     return
                 counts = machine.advance(sent, injected, part.lengths, steps, into, pool)

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from neurocomp.arrays import Array
 from neurocomp.mapping.layout import Mapping
-from neurocomp_emulator.records import BUNDLE, CHANNEL, FIRING
+from neurocomp_emulator.records import BUNDLE, CHANNEL, ENTRY, FIRING
 
 _MOST_EVENTS = 2**15 - 1
 
@@ -21,8 +21,7 @@ class SpikeCosts(NamedTuple):
 
     channels: Array
     starts: Array
-    bundles: Array
-    amounts: Array
+    entries: Array
 
 
 def spike_costs(mapping: Mapping, order: Array) -> SpikeCosts:
@@ -42,10 +41,11 @@ def spike_costs(mapping: Mapping, order: Array) -> SpikeCosts:
     layers, bundles = int(repeats.max(initial=1)), len(channels) // BUNDLE + 1
     keys = (listed.row[which].astype(np.int64) * layers + layer) * bundles + bundle
     keys, entry = np.unique(keys, return_inverse=True)
-    amounts = np.zeros((len(keys), BUNDLE), np.uint16)
-    amounts[entry, lane] = 2 * events + (listed.data[which] & 1) * (layer == 0)
+    entries = np.zeros(len(keys), ENTRY)
+    entries["bundle"] = keys % bundles
+    entries["amounts"][entry, lane] = 2 * events + (listed.data[which] & 1) * (layer == 0)
     starts = np.searchsorted(keys // (layers * bundles), np.arange(len(order) + 1))
-    return SpikeCosts(channels, starts, keys % bundles, amounts)
+    return SpikeCosts(channels, starts, entries)
 
 
 def _channels(mapping: Mapping) -> tuple[Array, Array]:

@@ -123,15 +123,17 @@ class Tables:
 
     def _accounting(self, mapping: CoreMapping) -> Array:
         run = self.run[0]
-        channels, starts, bundles, amounts = spike_costs(mapping, self.order)
-        run["entry_starts"], run["entry_bundles"] = (
+        channels, starts, entries = spike_costs(mapping, self.order)
+        run["entry_starts"], run["entries"] = (
             self._keep(starts, np.int32),
-            self._keep(bundles, np.int32),
+            self._keep(entries.view(np.int32), np.int32),
         )
         for tile in self.tiles:
             own = starts[tile["first"] : tile["first"] + tile["size"] + 1]
-            tile["one_bundle"] = (np.diff(own) == 1).all() and not np.ptp(bundles[own[0] : own[-1]])
-        run["entry_amounts"] = self._keep(amounts, np.uint16)
+            tile["one_entry_each"] = (np.diff(own) == 1).all()
+            tile["one_bundle"] = tile["one_entry_each"] and not np.ptp(
+                entries["bundle"][own[0] : own[-1]]
+            )
         run["lag"], run["cores"], run["mesh_links"] = (
             self.circuit.lag,
             mapping.n_cores,

@@ -21,8 +21,8 @@ def counts_per_step(mapping: Mapping, recording: Recording, batch: Batch) -> Spl
     totals = np.zeros((len(per_spike), batch.steps), np.int64)
     for population, chunks in recording.spikes.items():
         group = circuit.populations[population]
-        for cells, values in chunks:
-            rows, elements = np.divmod(cells, group.size)
+        for chunk in chunks:
+            (rows, elements), values = np.divmod(chunk.cells, group.size), chunk.values
             times = 1 if values is None or group.neurons else values.astype(np.int64)
             for total, each in zip(totals, per_spike, strict=True):
                 np.add.at(

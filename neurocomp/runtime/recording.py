@@ -79,15 +79,23 @@ def _requests(form: Form, record: Any) -> Mapping[Hashable, Any]:
 
 
 class Events(NamedTuple):
-    """Spikes by their place in a (samples, steps, elements) array. No `values` means ones."""
+    """Spikes by their place in a (samples, steps, elements) array, counted from `first_cell`.
 
-    cells: Array
+    No `values` means ones.
+    """
+
+    offsets: Array
     values: Array | None
+    first_cell: int = 0
+
+    @property
+    def cells(self) -> Array:
+        return self.offsets + np.int64(self.first_cell)
 
     @classmethod
     def of(cls, raster: Array, first_cell: int = 0) -> Events:
         cells = np.flatnonzero(raster)
-        return cls(cells + first_cell, np.ravel(raster)[cells])
+        return cls(cells, np.ravel(raster)[cells], first_cell)
 
 
 @dataclass
@@ -109,13 +117,13 @@ class Recording:
         )
 
     def add(self, population: int, events: Events) -> None:
-        self._spike_bytes += events.cells.nbytes
+        self._spike_bytes += events.offsets.nbytes
         if self._spike_bytes > MAX_RECORDING_BYTES:
             raise InputError(
                 f"the recorded spikes have passed the limit of {MAX_RECORDING_BYTES >> 30} GiB; "
                 "record less, or run in parts with program.start()"
             )
-        if events.cells.size:
+        if events.offsets.size:
             self.spikes[population].append(events)
 
     @classmethod
@@ -126,8 +134,8 @@ class Recording:
             for population, chunks in part.spikes.items():
                 shift = first * steps * form.populations[population].size
                 whole.spikes.setdefault(population, [])
-                for cells, values in chunks:
-                    whole.add(population, Events(cells + shift, values))
+                for chunk in chunks:
+                    whole.add(population, chunk._replace(first_cell=chunk.first_cell + shift))
             for key, trace in part.traces.items():
                 traces.setdefault(key, []).append(trace)
         whole.traces = {key: np.concatenate(pieces) for key, pieces in traces.items()}
