@@ -70,7 +70,7 @@ def silicon() -> Iterator[list[str]]:
 
 
 def integrating_networks() -> Iterator[tuple[str, nx.DiGraph]]:
-    """Neurons without leak, which SANA-FE's floats compute exactly, so that both see the same spikes."""
+    """Neurons without leak, which SANA-FE's floats compute exactly: both see the same spikes."""
     rng = np.random.default_rng(0)
     layouts = {
         "Dense layers": (
@@ -171,9 +171,11 @@ def vogels_abbott() -> list[list[str]]:
     ours = nc.compile(graph, "loihi2").run(steps=10_000, record={}).counts.spikes / 4000
 
     b2.prefs.codegen.target, b2.defaultclock.dt = "numpy", 0.1 * b2.ms
-    equations = """dv/dt = (-60 - v + 20 - g_exc * v + g_inh * (-80 - v)) / (20 * ms) : 1 (unless refractory)
-                   dg_exc/dt = -g_exc / (5 * ms) : 1
-                   dg_inh/dt = -g_inh / (10 * ms) : 1"""
+    equations = """
+    dv/dt = (-60 - v + 20 - g_exc * v + g_inh * (-80 - v)) / (20 * ms) : 1 (unless refractory)
+    dg_exc/dt = -g_exc / (5 * ms) : 1
+    dg_inh/dt = -g_inh / (10 * ms) : 1
+    """
     cells = b2.NeuronGroup(
         4000, equations, "euler", threshold="v > -50", reset="v = -60", refractory=5 * b2.ms
     )

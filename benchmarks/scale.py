@@ -42,7 +42,7 @@ def rings() -> Iterator[list[str]]:
     yield ["... a step", f"{si(large, 's')}, {large / small:.1f}× `ring_131k`"]
     yield [
         "... memory",
-        f"{per_synapse:.2f} bytes a synapse in the emulator's tables; {peak / 1e9:.1f} GB at the process's peak",
+        f"tables of {per_synapse:.2f} bytes a synapse; {peak / 1e9:.1f} GB at the process's peak",
     ]
     del program
     quiet, busy = (

@@ -154,6 +154,41 @@ def test_a_fault_in_one_of_many_nodes_names_it():
     graph.nodes[17]["tau_mem"] = 0.02
     with pytest.raises(nc.GraphError, match=r"^node 17: tau_mem"):
         nc.compile(graph)
+    graph.nodes[17].clear()
+    graph.edges[3, 4]["delay"], graph.edges[8, 9]["weight"] = -1, float("nan")
+    with pytest.raises(nc.GraphError, match=r"(?s)edge 3 → 4: delay.*edge 8 → 9: weight"):
+        nc.compile(graph)
+
+
+@given(st.integers(0, 2**32))
+@settings(max_examples=10)
+@pytest.mark.filterwarnings("ignore::neurocomp.NeurocompWarning")
+def test_fusing_keeps_each_integer_edges_own_rounding(seed):
+    rng, graph = np.random.default_rng(seed), nx.MultiDiGraph()
+    graph.add_nodes_from(range(10), model="loihi_lif", du=900, dv=300, vth=60, bias_mant=900)
+    formats = [
+        {},
+        {"weight_exp": -2},
+        {"weight_exp": 1},
+        {"num_weight_bits": 6},
+        {"sign_mode": "mixed"},
+        {"sign_mode": "excitatory"},
+    ]
+    for ends in rng.integers(0, 10, (60, 2)).tolist():
+        graph.add_edge(*ends, weight=int(rng.integers(-99, 300)), **rng.choice(formats))
+    apart = graph.copy()
+    nx.set_node_attributes(
+        apart, {k: k for k in graph}, "reset_offset"
+    )  # Without effect, but unequal.
+    for *_, edge in apart.edges(data=True):
+        edge["weight"] = [[edge["weight"]]]
+    assert (len(to_network(graph).populations), len(to_network(apart).populations)) == (1, 10)
+    fused, expected = (
+        nc.compile(graph, "lava").run(steps=30, record="all"),
+        nc.simulate(apart, steps=30, record="all"),
+    )
+    for k in graph:
+        np.testing.assert_array_equal(fused.trace(k, "v"), expected.trace(k, "v"))
 
 
 @pytest.mark.parametrize(

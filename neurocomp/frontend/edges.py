@@ -21,15 +21,12 @@ from neurocomp.limits import MAX_DELAY_STEPS, MAX_SYNAPSES
 from neurocomp.models.base import IntegerDynamics
 from neurocomp.models.parameters import LARGEST
 
-_PLAIN_NUMBERS = (int, float, np.int64, np.float64)
 _SIGN_MODES = ("excitatory", "inhibitory", "mixed")
 
 
 class Edge(NamedTuple):
-    """`weights` is a bare number between two single neurons, which keeps large graphs quick."""
-
     port: str
-    weights: Weights | float
+    weights: Weights
     delay: int | Array
     format: WeightFormat | None
 
@@ -58,14 +55,6 @@ class EdgeReader:
         if connect is not None and str(connect) not in ("all", "one_to_one"):
             raise GraphError(f"connect is {connect!r}; {choices(connect, ('all', 'one_to_one'))}")
         weight, delay = given.get("weight", 1), given.get("delay", self.dt)
-        plain = type(weight) in _PLAIN_NUMBERS and type(delay) in _PLAIN_NUMBERS
-        if plain and source.size == target.size == 1 and abs(weight) < LARGEST:
-            if not integer:
-                return Edge(port, weight, self._plain_steps(delay), None)
-            if weight == int(weight) and abs(weight) <= 255 and given.keys() <= {*EDGE_ATTRIBUTES}:
-                mode = WeightFormat("inhibitory" if weight < 0 else "excitatory")
-                return Edge(port, weight, self._plain_steps(delay), mode)
-
         weights = self._weights(weight, connect, source, target)
         if max(-float(weights.values.min(initial=0)), weights.values.max(initial=0)) > LARGEST:
             raise GraphError(f"a weight exceeds {LARGEST:g}")
@@ -153,13 +142,7 @@ class EdgeReader:
             )
         return weights.with_values(kept), weight_format
 
-    def _plain_steps(self, delay: float) -> int:
-        steps = delay / self.dt
-        if 0.5 <= steps <= MAX_DELAY_STEPS and abs(steps - round(steps)) < 1e-6:
-            return round(steps)
-        return int(self._steps(numbers(delay, "delay")))
-
-    def _steps(self, delay: Array) -> Array:
+    def steps_of(self, delay: Array) -> Array:
         exact = delay / self.dt
         steps = nearest(exact)
         if exact.min(initial=0) < 0:
@@ -178,7 +161,7 @@ class EdgeReader:
         if not sparse.issparse(delay):
             delay = numbers(delay, "delay")
             if delay.ndim == 0:
-                return weights, int(self._steps(delay))
+                return weights, int(self.steps_of(delay))
         if isinstance(weights, Kernel):
             raise GraphError("a convolution takes one delay for all its synapses")
         listed = weights.to_sparse()
@@ -191,7 +174,7 @@ class EdgeReader:
                 return weights, 1
             table = sparse.csr_matrix(delay) if sparse.issparse(delay) else delay
             own = numbers(table[listed.targets, listed.sources], "delay").ravel()
-        steps = compact_delay(self._steps(own))
+        steps = compact_delay(self.steps_of(own))
         return weights if isinstance(steps, int) else listed, steps
 
 

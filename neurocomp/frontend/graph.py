@@ -14,6 +14,7 @@ from neurocomp.frontend.edges import Edge, EdgeReader
 from neurocomp.frontend.merging import PlacedEdge, make_projections
 from neurocomp.frontend.nodes import NodeSpec, make_populations, read_node
 from neurocomp.frontend.spelling import graph_mistake
+from neurocomp.frontend.wires import WireReader, Wires
 from neurocomp.ir.network import Network
 from neurocomp.ir.nodes import Nodes
 from neurocomp.ir.timing import lags, same_step_depths
@@ -43,12 +44,16 @@ def to_network(graph: Graph) -> Network:
     ignored: set[str] = set()
     specs = _read_nodes(graph, ignored, problems)
     reader = EdgeReader(dt, ignored)
-    edges = _read_edges(graph, specs, reader, problems)
-    populations, places = make_populations(specs, _stages(specs, edges, problems), dt, problems)
-    silent = {at for at, p in enumerate(populations) if p.variables and "spikes" not in p.variables}
-    for name, source, _, _ in edges:
-        if source in places and places[source].population in silent:
-            problems.add(f"edge {name}: {source!r} is a read-out, which sends no spikes")
+    edges, wires = _read_edges(graph, specs, reader, problems)
+    populations, places = make_populations(
+        specs, _stages(specs, edges, wires, problems), dt, problems
+    )
+    for name, node in places.items():
+        variables = populations[node.population].variables
+        if variables and "spikes" not in variables and graph.out_degree(name):
+            problems.add(
+                f"node {name!r} is a read-out, which sends no spikes, so no edge can leave it"
+            )
     outputs = _outputs(graph, specs)
     for output in outputs:
         if output in places and not populations[places[output].population].variables:
@@ -66,7 +71,7 @@ def to_network(graph: Graph) -> Network:
     network = Network(
         dt,
         tuple(populations),
-        tuple(make_projections(placed, populations)),
+        tuple(make_projections(placed, wires, list(places.values()), populations)),
         Nodes(places, outputs),
         (*notes, *reader.truncated[:20]),
         bits,
@@ -102,35 +107,46 @@ def _read_nodes(graph: Graph, ignored: set[str], problems: Problems) -> dict[Has
 
 def _read_edges(
     graph: Graph, specs: Mapping[Hashable, NodeSpec], reader: EdgeReader, problems: Problems
-) -> list[_ReadEdge]:
-    edges = []
+) -> tuple[list[_ReadEdge], list[Wires]]:
+    edges, wire_reader = [], WireReader(reader, specs)
     for source, target, attributes in graph.edges(data=True):
-        if source in specs and target in specs:
-            name = f"{source} → {target}"
-            try:
-                edge = reader.read(name, attributes, specs[source], specs[target])
-                edges.append((name, source, target, edge))
-            except NeurocompError as error:
-                problems.found += [f"edge {source!r} → {target!r}: {p}" for p in error.problems]
-    return edges
+        if not wire_reader.take(source, target, attributes) and source in specs and target in specs:
+            with problems.at(f"edge {source!r} → {target!r}"):
+                name = f"{source} → {target}"
+                edges.append(
+                    (
+                        name,
+                        source,
+                        target,
+                        reader.read(name, attributes, specs[source], specs[target]),
+                    )
+                )
+    return edges, list(wire_reader.wires())
 
 
 def _stages(
-    specs: Mapping[Hashable, NodeSpec], edges: list[_ReadEdge], problems: Problems
+    specs: Mapping[Hashable, NodeSpec],
+    edges: list[_ReadEdge],
+    wires: list[Wires],
+    problems: Problems,
 ) -> dict[Hashable, tuple[int, int]]:
     """When each node is updated: its lag on a chip, and its place within a step."""
-    same_step = [e.delay == 0 if type(e.delay) is int else np.min(e.delay) == 0 for *_, e in edges]
-    if not any(same_step):
-        return {}
     index = {name: at for at, name in enumerate(specs)}
     links = [
-        (index[e[1]], index[e[2]], bool(same)) for e, same in zip(edges, same_step, strict=True)
+        (index[source], index[target], bool(np.min(edge.delay) == 0))
+        for _, source, target, edge in edges
     ]
+    if not any(same_step for *_, same_step in links) and all(own.delays.all() for own in wires):
+        return {}
+    for own in wires:
+        links += zip(
+            own.sources.tolist(), own.targets.tolist(), (own.delays == 0).tolist(), strict=True
+        )
     try:
         depths = same_step_depths(len(specs), links)
     except nx.NetworkXUnfeasible:
-        instant = nx.DiGraph(e[1:3] for e, same in zip(edges, same_step, strict=True) if same)
-        loop = [repr(edge[0]) for edge in nx.find_cycle(instant)]
+        names, instant = list(specs), nx.DiGraph(link[:2] for link in links if link[2])
+        loop = [repr(names[source]) for source, _ in nx.find_cycle(instant)]
         problems.add(
             f"the loop {' → '.join([*loop, loop[0]])} has delay=0 all the way round; "
             "give its edges a delay of at least one step"

@@ -10,10 +10,11 @@ import numpy as np
 
 from neurocomp.arrays import Array
 from neurocomp.frontend.edges import Edge
+from neurocomp.frontend.wires import Wires
 from neurocomp.ir.network import Population
 from neurocomp.ir.nodes import Node
 from neurocomp.ir.projection import Projection, WeightFormat, compact_delay
-from neurocomp.ir.weights import Dense, Kernel, Sparse
+from neurocomp.ir.weights import Sparse
 
 
 class PlacedEdge(NamedTuple):
@@ -32,32 +33,46 @@ class _Bundle(NamedTuple):
 
 
 def make_projections(
-    edges: Sequence[PlacedEdge], populations: Sequence[Population]
+    edges: Sequence[PlacedEdge],
+    wires: Sequence[Wires],
+    places: Sequence[Node],
+    populations: Sequence[Population],
 ) -> list[Projection]:
+    """Edges between whole populations come first, one projection each and in their own order."""
     projections = []
-    bundles: dict[_Bundle, list[PlacedEdge]] = defaultdict(list)
-    for number, placed in enumerate(edges):
-        name, source, target, (port, weights, delay, weight_format) = placed
+    bundles: dict[_Bundle, list[Array]] = defaultdict(list)  # Sources, targets, weights, delays.
+    for number, (name, source, target, (port, weights, delay, stored)) in enumerate(edges):
         ends = source.population, target.population
         if source.size == populations[ends[0]].size and target.size == populations[ends[1]].size:
-            if not isinstance(weights, Dense | Sparse | Kernel):
-                weights = Dense(np.array([[weights]], np.int16 if weight_format else np.float64))
-            projections.append(Projection(name, *ends, port, weights, delay, weight_format))
-        else:
-            # A negative exponent floors each edge's own sum, so such edges stay apart.
-            alone = number if weight_format and weight_format.exponent < 0 else None
-            bundles[_Bundle(*ends, port, weight_format, alone)].append(placed)
-    for bundle, members in bundles.items():
+            projections.append(Projection(name, *ends, port, weights, delay, stored))
+            continue
+        # A negative exponent floors each edge's own sum, so such edges stay apart.
+        alone, listed = number if stored and stored.exponent < 0 else None, weights.to_sparse()
+        columns = listed.sources + source.start, listed.targets + target.start, listed.values, delay
+        bundles[_Bundle(*ends, port, stored, alone)].append(np.stack(np.broadcast_arrays(*columns)))
+    population, start = np.array([node[:2] for node in places]).T
+    for port, stored, sources, targets, values, delays in wires:
+        pairs = population[sources] * len(populations) + population[targets]
+        order, table = (
+            np.argsort(pairs, kind="stable"),
+            np.stack([start[sources], start[targets], values, delays]),
+        )
+        distinct, firsts = np.unique(pairs[order], return_index=True)
+        for pair, chosen in zip(distinct.tolist(), np.split(order, firsts[1:]), strict=False):
+            bundles[_Bundle(*divmod(pair, len(populations)), port, stored, None)].append(
+                table[:, chosen]
+            )
+    for bundle, tables in bundles.items():
         projections += _merged(
-            bundle, members, populations[bundle.source], populations[bundle.target]
+            bundle, np.hstack(tables), populations[bundle.source], populations[bundle.target]
         )
     return projections
 
 
 def _merged(
-    bundle: _Bundle, members: Sequence[PlacedEdge], source: Population, target: Population
+    bundle: _Bundle, table: Array, source: Population, target: Population
 ) -> Iterator[Projection]:
-    sources, targets, values, delays = _synapses(members)
+    sources, targets, values, delays = table
     order = np.lexsort((targets, sources))
     order = order[values[order] != 0]
     pair = sources[order].astype(np.int64) * target.size + targets[order].astype(np.int64)
@@ -77,16 +92,3 @@ def _merged(
             compact_delay(delays[chosen]),
             bundle.format,
         )
-
-
-def _synapses(members: Sequence[PlacedEdge]) -> Array:
-    """Rows of sources, targets, weights and delays."""
-    single, blocks = [], []
-    for _, source, target, (_, weights, delay, _) in members:
-        if isinstance(weights, Dense | Sparse | Kernel):
-            listed = weights.to_sparse()
-            ends = listed.sources + source.start, listed.targets + target.start
-            blocks.append(np.stack(np.broadcast_arrays(*ends, listed.values, delay)))
-        else:
-            single.append((source.start, target.start, weights, delay))
-    return np.concatenate([np.array(single, np.float64).reshape(-1, 4).T, *blocks], axis=1)

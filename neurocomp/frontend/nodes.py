@@ -19,18 +19,15 @@ from neurocomp.limits import MAX_NEURONS
 from neurocomp.models import MODELS, Model, Option
 
 # Fewer single neurons of a kind than this keep a population, and so a scale, each.
-_FUSED_FROM = 9
+FUSED_FROM = 9
 
 
 @dataclass(frozen=True)
 class NodeSpec:
     model: type[Model]
     shape: tuple[int, ...]
+    size: int
     given: Mapping[str, Any]
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
 
 
 def read_node(attributes: Mapping[Any, Any], ignored: set[str], problems: Problems) -> NodeSpec:
@@ -51,7 +48,8 @@ def read_node(attributes: Mapping[Any, Any], ignored: set[str], problems: Proble
     output = attributes.get("output", False)
     if not isinstance(output, bool | int | np.bool_ | np.integer):
         problems.add(f"output is {output!r}; it must be True or False")
-    return NodeSpec(model, _shape(attributes.get("size", 1)), attributes)
+    shape = _shape(attributes.get("size", 1))
+    return NodeSpec(model, shape, math.prod(shape), attributes)
 
 
 def _shape(size: Any) -> tuple[int, ...]:
@@ -106,7 +104,7 @@ def _fusible_groups(
         groups[(spec.model, chosen, stages.get(name)) if spec.size == 1 else (name,)].append(name)
     fused: list[list[Hashable]] = []
     for names in groups.values():
-        fused += [names] if len(names) >= _FUSED_FROM else [[name] for name in names]
+        fused += [names] if len(names) >= FUSED_FROM else [[name] for name in names]
     return fused
 
 

@@ -100,17 +100,23 @@ def _by_sign(projection: Projection) -> list[Projection]:
 
 def _by_magnitude(projection: Projection, bands: int = 3) -> Iterator[Projection]:
     sizes = np.abs(projection.weights.values)
-    present = _spread_of(sizes[sizes > 0])
-    if (
-        bands == 1
-        or not present.size
-        or np.quantile(present, 0.5, method="lower") > sizes.max() / 64
-    ):
+    present, cut = _spread_of(sizes[sizes > 0]), sizes.max(initial=0)
+    if present.size and np.quantile(present, 0.5, method="lower") <= cut / 64:
+        cut /= 16
+    # A tie of n weights is rounded up, which must not let n - 1 of them reach the threshold.
+    if (shares := _tie_shares(projection.weights.values).max(initial=0)) > 1:
+        cut = min(cut, 120 / (shares * (shares - 1)))
+    if bands == 1 or not (large := sizes > cut).any():
         yield projection
     else:
-        large = sizes > sizes.max() / 16
         yield projection.select(large)
         yield from _by_magnitude(projection.select(~large), bands - 1)
+
+
+def _tie_shares(drives: Array) -> Array:
+    """n where a weight is exactly 1/n of the threshold, and 0 elsewhere."""
+    shares = 1 / np.where(drives >= 1 / (_TIES_UP_TO + 0.5), drives, np.inf)
+    return np.where(np.abs(shares - np.rint(shares)) < 1e-9, np.rint(shares), 0)
 
 
 def exponents_for(parts: Sequence[Part], scale: Array) -> list[int]:
@@ -130,9 +136,7 @@ def round_part(part: Part, scale: Array, exponent: int, ties: str | None) -> Pro
     steps = np.rint(exact)
     if ties:
         # n weights of 1/n reach the threshold exactly; they must do the same in integers.
-        candidates = part.values >= 1 / (_TIES_UP_TO + 0.5)
-        share = 1 / np.where(candidates, part.values, 1)
-        tied = candidates & (np.abs(share - np.rint(share)) < 1e-9)
+        tied = _tie_shares(part.values) > 0
         towards = np.ceil(exact - 1e-9) if ties == "fire" else np.floor(exact + 1e-9)
         steps = np.where(tied, towards, steps)
         # Nor may rounding carry one weight across the threshold.

@@ -81,7 +81,7 @@ class SpikingModule(nn.Module):
             self.graph.graph["weight_bits"] = whole_number(weight_bits, "weight_bits", 2, 8)
         for name in set(train) - set(_TRAINABLE):
             raise InputError(f"train holds {name!r}; {choices(name, _TRAINABLE)}")
-        _require_trainable(self.network)
+        _require_trainable(self.network, graph)
         self.synapse_list = [Synapses(projection) for projection in self.network.projections]
         self.neuron_map = {
             at: Neurons(p.model, p.size)
@@ -268,10 +268,11 @@ class SpikingModule(nn.Module):
         )
 
 
-def _require_trainable(network: Network) -> None:
+def _require_trainable(network: Network, graph: Graph) -> None:
     problems = Problems(GraphError)
     problems.require(
-        len(network.populations) == len(network.nodes.places),
+        len(network.populations) == len(graph)
+        and [p.name for p in network.projections] == [f"{s} → {t}" for s, t in graph.edges()],
         "training needs populations, not one node per neuron",
     )
     problems.require(
