@@ -49,7 +49,7 @@ def raster(
     """The spikes of a node's first `neurons`."""
     ax = axes(ax)
     shown = min(result.ledger.form.nodes[name].size, neurons)
-    size = float(np.clip(170 / max(shown, result.steps / 3), 0.8, 5))
+    size = float(np.clip(170 / max(shown, result.steps / 3), 1.8, 5))
     for run, overlay, style in _layers(result, reference):
         spikes = run.spike_list(name)
         kept = (spikes.sample == sample) & (spikes.neuron < shown)
@@ -66,7 +66,7 @@ def raster(
         ylim=(-1, shown),
     )
     ax.yaxis.get_major_locator().set_params(integer=True)
-    ax.set_title(f"spikes of {label(name)}", loc="left")
+    ax.set_title(f"spikes of {label(repr(name))}", loc="left")
     if reference is not None:
         _legend(ax)
         for handle in ax.get_legend().legend_handles:
@@ -94,7 +94,7 @@ def voltage(
             **style,
         )
     ax.set(xlabel="time (ms)", ylabel=label(variable))
-    ax.set_title(f"neuron {neuron} of {label(name)}", loc="left")
+    ax.set_title(f"neuron {neuron} of {label(repr(name))}", loc="left")
     if reference is not None:
         _legend(ax)
     return ax

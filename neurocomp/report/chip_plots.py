@@ -7,7 +7,9 @@ from typing import Any
 
 import networkx as nx
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.colors import ListedColormap
 from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter, PercentFormatter
 
 from neurocomp.errors import InputError
@@ -66,6 +68,11 @@ def network(program: Program, ax: Any = None) -> Any:
     return ax
 
 
+def _shades(name: str) -> ListedColormap:
+    """Without the palest, which would pass for empty."""
+    return ListedColormap(colormaps[name](np.linspace(0.3, 1, 128)))
+
+
 def mesh(result: Result, ax: Any = None) -> Any:
     """Each core coloured by its fullest resource, and each link by its traffic."""
     if result.program is None:
@@ -96,7 +103,7 @@ def mesh(result: Result, ax: Any = None) -> Any:
     cores = PolyCollection(
         corners[:, None] + square * 0.56 / across,
         array=fullness,
-        cmap="viridis",
+        cmap=_shades("Blues"),
         clim=(0, 1),
         zorder=3,
     )
@@ -119,7 +126,7 @@ def mesh(result: Result, ax: Any = None) -> Any:
         links = LineCollection(
             list(np.stack([starts, starts + way], axis=1)),
             array=loads[used],
-            cmap="autumn_r",
+            cmap=_shades("Oranges"),
             linewidths=min(30 / extent.max(), 4),
         )
         ax.figure.colorbar(
