@@ -43,10 +43,9 @@ def _nmnist(path: Path) -> tuple[Array, ...]:
 
 def _camera(path: Path) -> tuple[Array, ...]:
     faery = import_extra("faery", "events")
-    # A header may omit the sensor's size, and events beyond the assumed one would be errors.
-    stream = faery.events_stream_from_file(path, dimensions_fallback=(2048, 2048))
     try:
-        packets = list(stream)
+        # A header may omit the sensor's size, and events beyond the assumed one would be errors.
+        packets = list(faery.events_stream_from_file(path, dimensions_fallback=(2048, 2048)))
     except BaseException as error:
         if type(error).__name__ != "PanicException":  # How Rust's failures arrive.
             raise
