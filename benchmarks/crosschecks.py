@@ -142,7 +142,8 @@ def sana_fe() -> Iterator[list[Any]]:
             counts,
             result.counts,
         )
-        assert abs(error := result.cost.dynamic_j / joules - 1) < 0.02
+        error = result.cost.dynamic_j / joules - 1
+        assert abs(error) < 0.02
         yield [
             name,
             program.mapping.n_cores,

@@ -38,7 +38,8 @@ def rings() -> Iterator[list[str]]:
         program = nc.compile(graph)
         seconds, result = ours(program, steps=steps)
         theirs, rate = peers.brian2_ring(graph, steps)
-        assert (gap := abs(rate * steps / result.counts.spikes - 1)) < 0.02
+        gap = abs(rate * steps / result.counts.spikes - 1)
+        assert gap < 0.02
         yield row(
             f"`{name}`, a step", seconds / steps, "Brian2 C++", theirs, f"rates within {gap:.1%}"
         )
@@ -73,7 +74,8 @@ def classifiers() -> Iterator[list[str]]:
         ("`mnist.net`, 1,000 digits × 32 steps", mnist),
         ("N-MNIST CNN, 100 samples × 300 steps", cnn),
     ):
-        assert (same := np.mean(answers == result.answers)) >= 0.98
+        same = np.mean(answers == result.answers)
+        assert same >= 0.98
         yield row(name, seconds, "snnTorch, batched", theirs, f"{same:.1%} of answers equal")
 
 

@@ -43,7 +43,7 @@ def _scatter(words: int, start: int, stop: int, gain: int, into: int) -> int:
 
 @helper
 def _scatter_fours(row: int, end: int, later_row: int, into: int) -> int:
-    """For rows padded to fours. It fetches a later row as it goes, which hides the memory's delay."""
+    """For rows padded to fours. It fetches a later row as it goes, to hide the memory's delay."""
     sums, touched = int32s(into), _blocks(uint16s(row)[0], uint16s(end)[-2])
     while row < end:
         prefetch(later_row)

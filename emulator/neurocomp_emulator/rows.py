@@ -21,6 +21,7 @@ _LONG_ROW = 16
 
 def sparse_rows(words: Array, sources: Array) -> dict[str, Any]:
     """A link's fields, from (target, weight) pairs in order of source, then target."""
+    fields: dict[str, Any]
     first, last = int(sources[0]), int(sources[-1]) + 1
     if last - first > 4 * len(sources):
         present, starts = np.unique(sources, return_index=True)

@@ -59,9 +59,8 @@ def make_projections(
         )
         distinct, firsts = np.unique(pairs[order], return_index=True)
         for pair, chosen in zip(distinct.tolist(), np.split(order, firsts[1:]), strict=False):
-            bundles[_Bundle(*divmod(pair, len(populations)), port, stored, None)].append(
-                table[:, chosen]
-            )
+            sender, receiver = divmod(pair, len(populations))
+            bundles[_Bundle(sender, receiver, port, stored, None)].append(table[:, chosen])
     for bundle, tables in bundles.items():
         projections += _merged(
             bundle, np.hstack(tables), populations[bundle.source], populations[bundle.target]
