@@ -199,12 +199,20 @@ def test_spike_lists_and_sensor_tables(tmp_path):
     for text in (
         "step,neuron\n3,0\n1,1\n1,1\n",
         "Neuron;time_ms;count\n1;0,5;2\n0;1,5;1",
+        "step,neuron,note\n3,0,late\n1,1,\n1,1,again\n",
+        "a,place,b\n0,x,0\n0,x,2\n0,y,0\n1,y,0",
         "time,a,b\n0,0,0\n1,0,2\n2,0,0\n3,1,0",
     ):
         (tmp_path / "in.csv").write_text(text)
         np.testing.assert_array_equal(
             nc.data.load_inputs(tmp_path / "in.csv", inputs_for(2)), expected
         )
+
+
+def test_a_gap_in_a_single_column_is_not_closed_up(tmp_path):
+    (tmp_path / "in.csv").write_text("level\n1\n0\n\n1\n")
+    with pytest.raises(nc.FileError, match="line 4 is blank"):
+        nc.data.load_inputs(tmp_path / "in.csv", inputs_for(1))
 
 
 def test_binning_with_crop_and_downsampling():

@@ -51,7 +51,7 @@ def table_as_array(
     if table.find(_NEURON) and table.find((*_STEP, *_TIME_MS, *_BARE_TIME)):
         return _spike_list(table, shape, dt, steps)
     clocks = table.find((*_STEP, *_TIME_MS, *_BARE_TIME, "time_s", "date", "datetime"))
-    columns = [at for at in range(len(table.rows[0])) if at not in clocks]
+    columns = [at for at in range(len(table.rows[0])) if at not in clocks and table.has_numbers(at)]
     shape = (len(columns),) if any_width and columns else shape
     if len(columns) != math.prod(shape):
         raise FileError(
@@ -64,7 +64,10 @@ def table_as_array(
 def _spike_list(table: Table, shape: tuple[int, ...], dt: float, steps: int | None) -> Array:
     clocks, neurons = table.find((*_STEP, *_TIME_MS, *_BARE_TIME)), table.find(_NEURON)
     samples, counts = table.find(["sample", "trial"]), table.find(["count"])
-    if len(clocks + neurons + samples + counts) != len(table.header) or len(clocks + neurons) != 2:
+    known = clocks + neurons + samples + counts
+    # Notes may be left aside, but a column of numbers might be meant as weights or times.
+    unknown = any(table.has_numbers(at) for at in range(len(table.header)) if at not in known)
+    if unknown or len(clocks + neurons) != 2:
         raise FileError(
             "a list of spikes has the columns neuron, step or time_ms, and maybe sample and count"
         )

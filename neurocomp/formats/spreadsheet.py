@@ -53,6 +53,9 @@ class Table:
     def is_numeric(self, column: int) -> bool:
         return 2 * sum(is_number(row[column]) for row in self.rows) > len(self.rows)
 
+    def has_numbers(self, column: int) -> bool:
+        return any(is_number(row[column]) for row in self.rows)
+
     def numbers(self, column: int) -> list[float]:
         cells = [cell.replace("\N{MINUS SIGN}", "-") for cell in self.cells(column)]
         # 1,234 may be a thousand or about one, and so may 1.234 where commas are the decimals.
@@ -120,10 +123,20 @@ def read_table(path: Path) -> Table:
             )
     if not body:
         raise FileError("it has a header but no rows")
+    if len(used) == 1:
+        _require_even_spacing([line for line, _ in body])
     rows = [[row[at] if at < len(row) else "" for at in used] for _, row in body]
     return Table(
         [] if bare else [top[at] for at in used], rows, [line for line, _ in body], delimiter
     )
+
+
+def _require_even_spacing(lines: Sequence[int]) -> None:
+    """In a single column, a missing value and a blank row look the same."""
+    spacing = min((after - before for before, after in itertools.pairwise(lines)), default=1)
+    for before, after in itertools.pairwise(lines):
+        if after - before > spacing:
+            raise FileError(f"line {before + 1} is blank; fill in its value or delete the line")
 
 
 def _is_title(row: Sequence[str], width: int) -> bool:

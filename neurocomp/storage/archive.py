@@ -81,7 +81,7 @@ def read_manifest(file: zipfile.ZipFile, kind: str, newest: int) -> Any:
 
 
 def require_version(version: Any, newest: int) -> None:
-    if not isinstance(version, int) or version < 1:
+    if not isinstance(version, int | float) or version < 1 or version % 1:
         raise FileError(f"its format version, {version!r}, is not one that ever existed")
     if version > newest:
         raise FileError(f"its format version is {version}, newer than {newest}; upgrade neurocomp")
