@@ -119,5 +119,5 @@ def _warn_of_coarse_weights(findings: Findings, chosen_bits: int | None) -> None
         worst = max(coarse, key=lambda error: error.rms_error)
         warn(
             f"edge {worst.edge}: rounding changes the weights by {worst.rms_error:.0%} and turns "
-            f"{worst.zeroed:,} of {worst.synapses:,} to zero; calibration= may allow a finer scale"
+            f"{worst.zeroed:,} of {worst.synapses:,} to zero; calibration= or a larger dt may help"
         )

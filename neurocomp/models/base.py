@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from types import SimpleNamespace
@@ -136,6 +137,10 @@ class RealDynamics(Dynamics):
     def ties(self) -> Literal["fire", "stay"] | None:
         """What a drive of exactly 1 does to a neuron that was just reset, if it is a tie."""
         return None
+
+    def build_up(self) -> float:
+        """The thresholds that a drive of 1 in every step adds up to; infinite if not known."""
+        return math.inf
 
     @abstractmethod
     def gain(self, port: str, current: bool) -> tuple[str, Array]:

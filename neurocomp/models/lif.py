@@ -29,6 +29,7 @@ from neurocomp.models.parameters import LARGEST, Option, Parameter
 
 _DEPTH = 256  # Thresholds of room below the reset value, where the worst case asks for more.
 _HORIZON = 1024  # The steps of full drive that a neuron without leak has room for.
+_TELLING_BIAS = 0.05  # Of a threshold. From here on, the scale must resolve the bias.
 _USUAL_BURST = 4
 _TINY = 1e-30
 _MEMBRANE: Parameters = {
@@ -70,6 +71,8 @@ class Lif(RealDynamics):
             yield from self.too_fast("tau_adapt")
         if not self.fires:
             return
+        if (short := p.refractory[(p.refractory > 0) & (p.refractory < self.dt / 20)]).size:
+            yield f"refractory is {short.min():g} ms, far below dt ({self.dt:g}); is it in seconds?"
         if (p.v_th <= p.v_reset).any():
             yield f"v_th ({p.v_th.min():g}) must lie above v_reset ({p.v_reset.max():g})"
         if (p.v_min > p.v_reset).any():
@@ -187,16 +190,27 @@ class Lif(RealDynamics):
     def usual_current(self) -> Array:
         return np.asarray(np.minimum(100 * self.gain("input", True)[1] * self.unit, 8) * self.fires)
 
+    def build_up(self) -> float:
+        in_u = DECAY_UNITY / (DECAY_UNITY - self.keep_u)
+        return float(np.max(in_u * self._build_up_in_v)) if self.fires else super().build_up()
+
+    @property
+    def _build_up_in_v(self) -> Any:
+        return DECAY_UNITY / (DECAY_UNITY - self.keep_v) if self.leaks else _HORIZON
+
     def scale_limits(self) -> tuple[float, Array]:
         least = 64.0 * self.fires
         if self.adapts and (steps := np.abs(self.coupling * self.p.adapt_step)).any():
             least = max(least, 32 / float(steps.max()))
+        steady = np.abs(self.steady_drive)
+        if self.fires and np.max(steady * self._build_up_in_v) >= _TELLING_BIAS:
+            least = max(least, 16 / INPUT_UNIT / float(steady.max()))
         largest_bias = (LARGEST_BIAS_MANTISSA << LARGEST_BIAS_EXPONENT) / INPUT_UNIT
         start = np.abs(self.p.v_init - self.origin) / self.unit
         start = np.maximum(start, np.abs(self.coupling * self.p.i_bias))
         return least, np.minimum(
-            largest_bias / np.maximum(np.abs(self.steady_drive), _TINY),
-            LARGEST_THRESHOLD / 2 / np.maximum(start, self.fires + _TINY),
+            largest_bias / np.maximum(steady, _TINY),
+            LARGEST_THRESHOLD / np.maximum(2 * start, 1.1 * self.fires + _TINY),
         )
 
     def safe_scale(self, drive: Mapping[str, Extent], seen: Mapping[str, Extent] | None) -> Array:
@@ -212,10 +226,10 @@ class Lif(RealDynamics):
             down = -(filtered.low * build_up + direct.low + self.steady_drive)
             up = filtered.high * build_up + direct.high + self.steady_drive
             push = down if self.fires and self.p.reset == "value" else np.maximum(down, up)
-            v = push * (DECAY_UNITY / (DECAY_UNITY - self.keep_v) if self.leaks else _HORIZON)
+            v = push * self._build_up_in_v
             v = np.minimum(v, np.maximum(_DEPTH, 2 * u)) if self.fires else v
         if self.fires:
-            v = np.maximum(v, 8)
+            v = np.maximum(v, 1 if seen else 8)
             u = u + 1 + np.abs(self.steady_drive)
         return np.asarray(0.98 * LARGEST_THRESHOLD / np.maximum(np.maximum(u, v), _TINY))
 

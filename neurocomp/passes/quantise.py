@@ -31,6 +31,7 @@ from neurocomp.passes.scales import Calibrated, ceiling, choose_scale, shared_ch
 # Without calibration, there is room for all currents at this size, or for one at that.
 _USUAL_CURRENT, _LARGE_CURRENT = 4.0, 128.0
 _BURST = 64
+_FLOOR_LOSS = 0.01  # The share of a threshold that half a unit lost in every step may come to.
 _SCALE_LEVELS = 4
 _SMALL_POPULATION = 256
 
@@ -150,7 +151,8 @@ class Quantiser:
 
     def _lower(self, at: int, model: RealDynamics, edges: Sequence[int]) -> Neurons:
         drives = {edge: self._as_drive(self.network.projections[edge], model) for edge in edges}
-        parts = split([(e, p) for e, p in drives.items() if not self._is_current(p)], self._rules)
+        rules = replace(self._rules, least_scale_to_floor=0.5 * model.build_up() / _FLOOR_LOSS)
+        parts = split([(e, p) for e, p in drives.items() if not self._is_current(p)], rules)
         seen = _calibrated(model, self.observed[at]) if self.observed else None
         worst = self._worst_drive(model, drives.values())
         counted = (

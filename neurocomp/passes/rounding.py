@@ -25,6 +25,7 @@ class WeightRules:
     lowest_exponent: int
     highest_exponent: int
     formats: int | None
+    least_scale_to_floor: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,9 +64,11 @@ class Part:
     def exponent(self, peak: Any) -> Any:
         """The lowest exponent that holds a weight of `peak` accumulator units.
 
-        A negative one floors each step's sum, which pays only where many weights share it.
+        A negative one floors each step's sum. That pays only where many weights share the sum,
+        and where the losses, all of one sign, do not add up in the neuron.
         """
-        lowest = self.rules.lowest_exponent if self.fan_in >= _AVERAGING_FAN_IN else 0
+        harmless = peak >= self.peak * self.rules.least_scale_to_floor
+        lowest = self.rules.lowest_exponent * (harmless & (self.fan_in >= _AVERAGING_FAN_IN))
         needed = np.ceil(np.log2(np.maximum(peak, 1e-30) / self.format.largest) - 1e-9)
         return np.maximum(needed, lowest)
 

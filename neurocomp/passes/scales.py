@@ -16,7 +16,7 @@ _MANTISSAS = np.arange(128, 256)
 _FEW_VALUES = 256
 _CALIBRATION_HEADROOM = 2
 _ENOUGH_THRESHOLD, _FINE_THRESHOLD = 512, 2048
-_TYPICAL_WEIGHT = 8  # In accumulator units. Below this, flooring a sum costs too much.
+_TYPICAL_WEIGHT, _SMALLEST_WEIGHT = 8, 2  # In accumulator units.
 
 
 class Calibrated(NamedTuple):
@@ -47,13 +47,17 @@ def ceiling(
     least, most = model.scale_limits()
     if parts:
         total = sum(np.average(p.sample[0], weights=p.sample[1]) * p.fan_in for p in parts)
-        least = max(least, _TYPICAL_WEIGHT * sum(p.fan_in for p in parts) / float(total))
+        typical = float(total) / sum(p.fan_in for p in parts)
+        least = max(least, _TYPICAL_WEIGHT / typical)
     safe = room(worst, None)
     if seen is None:
         chosen = np.maximum(safe, least)
     else:
         wanted = max([_FINE_THRESHOLD, least, *(part.format.largest / part.peak for part in parts)])
-        observed = np.minimum(room(seen.drive, seen.state) / _CALIBRATION_HEADROOM, 4 * wanted)
+        fitting = room(seen.drive, seen.state)
+        observed = np.minimum(fitting / _CALIBRATION_HEADROOM, 4 * wanted)
+        if parts:  # Headroom is given up before weights shrink to a unit or so.
+            observed = np.maximum(observed, np.minimum(fitting, _SMALLEST_WEIGHT / typical))
         chosen = safe if safe.min() >= wanted else np.maximum(safe, observed)
         # A voltage cannot overflow, but it saturates if it goes deeper than was allowed for.
         deep_enough = model.safe_scale(seen.drive, seen.state) / _CALIBRATION_HEADROOM
