@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from scipy.integrate import solve_ivp
 
 import neurocomp as nc
+from neurocomp.models import Equations, State, minimum, register, table, where
 from neurocomp.models.izhikevich import PRESETS
 from tests.own_model import Resonator
 
@@ -222,3 +223,43 @@ def test_a_users_model_compiles_saves_and_runs_on_lava(tmp_path):
     fixed.program.save(tmp_path / "own.ncp")
     on_lava = nc.Program.load(tmp_path / "own.ncp").run(beats, record="all", backend="lava")
     np.testing.assert_array_equal(on_lava.trace("n", "v"), fixed.trace("n", "v"))
+
+
+def exponential(name, rise):
+    """The exponential integrate-and-fire neuron, with `rise` for its exponential term."""
+
+    def update(self, s, p, x, dt):
+        v = s.v + dt / 10 * (-45 - s.v + rise(s.v))
+        return {"v": where(v >= -40, -65, v)}, v >= -40
+
+    members = {"name": name, "parameters": {}, "update": update}
+    register(type(name, (Equations,), {**members, "state": lambda *_: {"v": State(-65, 100)}}))
+    return single(0.1, model=name)
+
+
+def upswing(v):
+    return 2 * np.exp((v + 50) / 2)
+
+
+def test_a_bounded_exponential_runs_in_integers():
+    graph = exponential("bounded", lambda v: table(upswing, minimum(v, -40)))
+    real, fixed = both(graph, steps=3000)
+    assert fixed.counts.spikes == real.counts.spikes > 10
+
+
+@pytest.mark.parametrize(
+    ("name", "rise", "cause"),
+    [
+        ("unbounded", lambda v: table(upswing, v), "narrow what they are given"),
+        ("ufunc", upswing, r"needs table\(\)"),
+        ("noisy", lambda v: np.random.default_rng().normal(), "random numbers"),
+    ],
+)
+def test_equations_that_integers_cannot_follow_are_refused(name, rise, cause):
+    with pytest.raises(nc.NeurocompError, match=cause):
+        nc.compile(exponential(name, rise), "loihi2")
+
+
+def test_a_threshold_finer_than_the_payload_is_refused():
+    with pytest.raises(nc.FitError, match="lower v_max"):
+        nc.compile(single(1, model="sigma_delta", v_th=5e-5), "loihi2")

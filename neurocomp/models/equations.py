@@ -12,13 +12,14 @@ import numpy as np
 
 from neurocomp.arrays import Array, nearest
 from neurocomp.chips.schema import Arithmetic
-from neurocomp.errors import GraphError
+from neurocomp.errors import FitError, GraphError
 from neurocomp.ir.neurons import Neurons, View, int32_registers
 from neurocomp.ir.step import StepBuilder
 from neurocomp.models.base import Extent, RealDynamics, Variables
 from neurocomp.models.fixed import Fixed, Trace, fraction_bits
 
 _STATE_BITS = 24
+_SPARE_BITS = 7  # Those of a state's lowest bits that rounding on the way may spoil.
 
 
 class State(NamedTuple):
@@ -56,7 +57,10 @@ class Equations(RealDynamics):
 
     @cached_property
     def recordable(self) -> tuple[str, ...]:
-        fires = self.advance(self.initial(), {}, {})[1] is not None
+        (state, spike), (again, _) = (self.advance(self.initial(), {}, {}) for _ in range(2))
+        if not all(np.array_equal(state[name], again[name], equal_nan=True) for name in state):
+            raise GraphError("update() draws random numbers; bring noise in from a poisson node")
+        fires = spike is not None
         return ("spikes",) * fires + tuple(n for n in self._state if not n.startswith("_"))
 
     def initial(self) -> Variables:
@@ -109,7 +113,14 @@ class Equations(RealDynamics):
             return Fixed(trace, value, fractions[name], -reach, reach)
 
         def store(name: str, value: Any) -> Fixed:
-            return held(name, trace.lift(value).at(fractions[name]).saturate(_STATE_BITS))
+            value = trace.lift(value)
+            if value.blur > 2.0 ** (_SPARE_BITS - fractions[name]):
+                raise FitError(
+                    f"the terms of {name!r} can grow so large that 31 bits resolve it only to "
+                    f"{value.blur:.2g}; narrow what they are given, as in "
+                    "table(f, minimum(s.v, threshold))"
+                )
+            return held(name, value.at(fractions[name]).saturate(_STATE_BITS))
 
         builder.port(self.ports[0])
         inputs = {}
@@ -118,7 +129,13 @@ class Equations(RealDynamics):
             count = Fixed(trace, builder.port(port).saturate(bits), 0, *_signed_range(bits))
             inputs[port] = count * (self.input_limit(port) / scale)
         before = {name: held(name, builder.state(name)) for name in self._state}
-        after, spike = self._substeps(before, inputs, store)
+        try:
+            after, spike = self._substeps(before, inputs, store)
+        except TypeError as error:
+            raise FitError(
+                f"update() does not run in integers ({error}); a function of a variable needs "
+                "table(), where(), minimum() or maximum()"
+            ) from error
         if spike is not None:
             spike = trace.lift(spike, 0).at(-round(np.log2(self.spike_unit)))
         step = builder.finish({name: x.value for name, x in after.items()}, spike, self.graded)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -53,15 +53,23 @@ def _name_in(known: dict[str, Array], prefix: str, values: Array) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Fixed:
-    """The real number `value / 2 ** fraction`, which lies from `low` to `high`."""
+    """The real number `value / 2 ** fraction`, which lies from `low` to `high`.
+
+    `blur` is the coarsest rounding on its way from the state, as it shows in this value.
+    """
 
     trace: Trace
     value: Value
     fraction: int
     low: float
     high: float
+    blur: float = 0.0
 
     __array_ufunc__ = None  # Makes NumPy's operators defer to ours.
+
+    @property
+    def magnitude(self) -> float:
+        return max(-self.low, self.high)
 
     def at(self, fraction: int) -> Value:
         lost = self.fraction - fraction
@@ -76,7 +84,8 @@ class Fixed:
         fraction = fraction_bits(max(map(abs, [*corners, *ends, self.low, self.high])))
         other = self.trace.lift(other, fraction)
         value = join(self.at(fraction), other.at(fraction))
-        return Fixed(self.trace, value, fraction, min(corners), max(corners))
+        blur = max(self.blur, other.blur, 2.0**-fraction)
+        return Fixed(self.trace, value, fraction, min(corners), max(corners), blur)
 
     def __add__(self, other: Any) -> Fixed:
         if _is(other, 0):
@@ -92,11 +101,10 @@ class Fixed:
         return self._joined(other, lambda a, b: b - a, lambda a, b: b - a)
 
     def __neg__(self) -> Fixed:
-        return Fixed(self.trace, -self.value, self.fraction, -self.high, -self.low)
+        return Fixed(self.trace, -self.value, self.fraction, -self.high, -self.low, self.blur)
 
     def __abs__(self) -> Fixed:
-        largest = max(-self.low, self.high)
-        return Fixed(self.trace, self.value.at_least(-self.value), self.fraction, 0, largest)
+        return replace(self, value=self.value.at_least(-self.value), low=0, high=self.magnitude)
 
     def __mul__(self, other: Any) -> Fixed:
         if _is(other, 1):
@@ -106,7 +114,8 @@ class Fixed:
         exact = self.fraction + other.fraction
         fraction = min(exact, fraction_bits(max(map(abs, corners))))
         value = self.value.times(other.value, min(exact - fraction, 62), "round")
-        return Fixed(self.trace, value, fraction, min(corners), max(corners))
+        blur = max(self.blur * other.magnitude, other.blur * self.magnitude)
+        return Fixed(self.trace, value, fraction, min(corners), max(corners), blur)
 
     __radd__, __rmul__ = __add__, __mul__
 
@@ -163,7 +172,8 @@ def where(condition: Any, if_true: Any, if_false: Any) -> Any:
     low, high = min(a.low, b.low), max(a.high, b.high)
     fraction = fraction_bits(max(-low, high))
     chosen = [trace.lift(x, fraction).at(fraction) for x in (if_true, if_false)]
-    return Fixed(trace, condition.value.choose(*chosen), fraction, low, high)
+    blur = max(a.blur, b.blur, 2.0**-fraction)
+    return Fixed(trace, condition.value.choose(*chosen), fraction, low, high, blur)
 
 
 def maximum(a: Any, b: Any) -> Any:
@@ -197,7 +207,7 @@ def table(function: Callable[[Array], Array], x: Any) -> Any:
     value = left + (right - left).times(beyond, shift, "round")
     # It never leaves the table's range, but the range analysis needs to be shown that.
     value = value.at_least(int(trace.tables[name].min())).at_most(int(trace.tables[name].max()))
-    return Fixed(trace, value, fraction, float(heights.min()), float(heights.max()))
+    return Fixed(trace, value, fraction, float(heights.min()), float(heights.max()), 2.0**-fraction)
 
 
 def as_spike(x: Any, unit: float) -> Any:

@@ -69,6 +69,8 @@ class Option:
             hint = f"it must be one whole number from {self.allowed[0]} to {self.allowed[-1]}"
         elif isinstance(value, Hashable) and value in self.allowed:
             return self.allowed[self.allowed.index(value)]
+        elif isinstance(self.default, bool):
+            hint = "it must be True or False, without quotes"
         else:
             hint = choices(value, self.allowed)
         raise GraphError(f"{name} is {value!r}; {hint}")
