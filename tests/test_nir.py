@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import neurocomp as nc
+from tests.circuits import assert_same_run
 
 REPRODUCIBLE = {
     "norse": "cuba defaults li_readout lifbox",
@@ -80,6 +81,22 @@ def test_the_nmnist_cnn_keeps_its_accuracy(data):
     assert program.run(test["input"]).accuracy(test["labels"]) >= 0.99
 
 
+@pytest.mark.lava
+@pytest.mark.parametrize(
+    ("model", "dt", "samples"),
+    [
+        ("rnn/braille_noDelay_bias_zero.nir", 1e-4, "rnn/braille_trainval.npz"),
+        ("cnn/cnn_sinabs.nir", 1, "cnn/nmnist_test.npz"),
+    ],
+)
+def test_imported_models_give_the_same_bits_on_lava(data, model, dt, samples):
+    inputs = np.load(data / "nir-paper" / samples)["input"][:3]
+    program = nc.compile(nc.load(data / "nir-paper" / model, dt=dt), "loihi1", inputs)
+    ours = program.run(inputs, record="all")
+    assert ours.output.any()
+    assert_same_run(ours, program.run(inputs, record="all", backend="lava"))
+
+
 def written(tmp_path, nodes, edges):
     nir.write(tmp_path / "model.nir", nir.NIRGraph(nodes, edges, type_check=False))
     return tmp_path / "model.nir"
@@ -89,6 +106,19 @@ def chain(tmp_path, shape, *layers):
     nodes = {"in": nir.Input(np.array(shape))} | {f"n{k}": layer for k, layer in enumerate(layers)}
     nodes["out"] = nir.Output(np.array([1]))
     return written(tmp_path, nodes, list(nx.utils.pairwise(nodes)))
+
+
+def test_export_keeps_the_outputs_and_their_order(tmp_path):
+    graph = nx.DiGraph()
+    graph.add_edge("in", "left", weight=2)
+    graph.add_edge("in", "centre", weight=0.01)
+    graph.nodes["in"]["model"] = "input"
+    nc.save(graph, tmp_path / "two.nir")
+    again = nc.simulate(nc.load(tmp_path / "two.nir", dt=1e-3), np.ones((10, 1)))
+    assert again.output.sum(axis=0).tolist() == [9, 0]
+    graph.nodes["centre"]["output"] = False
+    with pytest.raises(nc.GraphError, match="would make it an output"):
+        nc.save(graph, tmp_path / "two.nir")
 
 
 def test_the_step_is_never_guessed(tmp_path):

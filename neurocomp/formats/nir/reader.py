@@ -91,6 +91,7 @@ class _Importer:
         )
         self.linear: dict[str, Linear] = {}
         self.sent: dict[str, list[_Path]] = {}
+        self.shown_as: dict[str, str] = {}
         self.built: nx.MultiDiGraph[Any] = nx.MultiDiGraph(dt=stepping.step_ms)
 
     def graph(self) -> nx.MultiDiGraph[Any]:
@@ -100,7 +101,10 @@ class _Importer:
                 with problems.at(f"node {name!r}"):
                     stage(name)
                 problems.raise_any()
-        return self.built
+        # Outputs follow the order of the nodes, and must follow the names of the file's Outputs.
+        ordered: nx.MultiDiGraph[Any] = nx.MultiDiGraph()
+        ordered.add_nodes_from(sorted(self.built, key=lambda name: self.shown_as.get(name, "")))
+        return nx.compose(ordered, self.built)
 
     def _shape(self, name: str) -> None:
         kind, fields = self.kinds[name], self.nir.nodes[name]["fields"]
@@ -204,7 +208,9 @@ class _Importer:
                 and self.kinds[source] != "Input"
             ):
                 self.built.nodes[source]["output"] = True
+                self.shown_as[source] = name
             else:  # A read-out without memory shows the weighted spikes.
+                self.shown_as[name] = name
                 attributes = {
                     "model": "li",
                     "size": shape,

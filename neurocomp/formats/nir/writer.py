@@ -104,6 +104,8 @@ class _Exporter:
                 )
                 biased.add(projection.target)
         self._outputs()
+        for name in set(self.names) - {source for source, _ in self.edges}:
+            self.problems.add(f"node {name!r} feeds nothing, so NIR would make it an output")
         self.problems.raise_any()
         return self.nodes, self.edges
 
