@@ -200,6 +200,8 @@ def test_spike_lists_and_sensor_tables(tmp_path):
         "step,neuron\n3,0\n1,1\n1,1\n",
         "Neuron;time_ms;count\n1;0,5;2\n0;1,5;1",
         "step,neuron,note\n3,0,late\n1,1,\n1,1,again\n",
+        ",0,1\n0,0,0\n1,0,2\n2,0,0\n3,1,0",
+        "a,b\nFALSE,0\nFALSE,2\nFALSE,0\nTRUE,0",
         "a,place,b\n0,x,0\n0,x,2\n0,y,0\n1,y,0",
         "time,a,b\n0,0,0\n1,0,2\n2,0,0\n3,1,0",
     ):
@@ -209,10 +211,20 @@ def test_spike_lists_and_sensor_tables(tmp_path):
         )
 
 
-def test_a_gap_in_a_single_column_is_not_closed_up(tmp_path):
-    (tmp_path / "in.csv").write_text("level\n1\n0\n\n1\n")
-    with pytest.raises(nc.FileError, match="line 4 is blank"):
-        nc.data.load_inputs(tmp_path / "in.csv", inputs_for(1))
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("a,b,c\n1,0,0\n0,0,0\n,,\n0,0,1\n", "line 4 is blank"),
+        ("a,b,c\n1,0,0\n,,\n0,0,1\n", "line 3 is blank"),
+        ("0,1,2\n0,0,0\n", "values or column numbers"),
+        ("time_ms,a,b,c\n0,1,0,0\n10,0,1,0\n", "moves by 10 at line 3"),
+        ("neuron,time\n0,0.001\n1,0.015\n0,0.2\n", "look like seconds"),
+    ],
+)
+def test_ambiguous_inputs_are_refused(tmp_path, text, cause):
+    (tmp_path / "in.csv").write_text(text)
+    with pytest.raises(nc.FileError, match=cause):
+        nc.data.load_inputs(tmp_path / "in.csv", inputs_for(3))
 
 
 def test_binning_with_crop_and_downsampling():

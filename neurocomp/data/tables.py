@@ -52,6 +52,10 @@ def table_as_array(
         return _spike_list(table, shape, dt, steps)
     clocks = table.find((*_STEP, *_TIME_MS, *_BARE_TIME, "time_s", "date", "datetime"))
     columns = [at for at in range(len(table.rows[0])) if at not in clocks and table.has_numbers(at)]
+    if not clocks:
+        table.require_no_gaps()
+    elif not any_width:  # A signal that is to be encoded keeps its own sampling rate.
+        _require_a_row_a_step(table, dt)
     shape = (len(columns),) if any_width and columns else shape
     if len(columns) != math.prod(shape):
         raise FileError(
@@ -59,6 +63,24 @@ def table_as_array(
             "a list of spikes needs the columns neuron, and step or time_ms"
         )
     return np.array([table.numbers(at) for at in columns]).T.reshape(-1, *shape)
+
+
+def _require_a_row_a_step(table: Table, dt: float) -> None:
+    for names, step in ((_STEP, 1), (_TIME_MS, dt), (["time_s"], dt / 1000)):
+        for at in table.find(names):
+            gaps = np.diff(table.numbers(at))
+            if (uneven := np.flatnonzero(np.abs(gaps - step) > step / 2)).size:
+                raise FileError(
+                    f"{table.header[at]!r} moves by {gaps[uneven[0]]:g} at line "
+                    f"{table.lines[uneven[0] + 1]}, but a row must be one step, which is {step:g}"
+                )
+
+
+def _require_milliseconds(times: Array, cells: Array, dt: float) -> None:
+    """Times in seconds crowd into a few steps. `cells` holds each spike's neuron and step."""
+    distinct = np.unique(np.vstack([cells, times]), axis=1).shape[1]
+    if 0 < times.max() < dt / 2 or distinct > 2 * np.unique(cells, axis=1).shape[1]:
+        raise FileError("its times look like seconds; give them in ms, under the name time_ms")
 
 
 def _spike_list(table: Table, shape: tuple[int, ...], dt: float, steps: int | None) -> Array:
@@ -84,6 +106,9 @@ def _spike_list(table: Table, shape: tuple[int, ...], dt: float, steps: int | No
             f"it spans {full[0]:,} samples of {full[1]:,} steps, which is too many to hold"
         )
     neuron, kept = _whole(table, neurons[0], full[2]), step < full[1]
+    if table.find(_BARE_TIME):
+        cells = np.stack([sample, neuron, step])
+        _require_milliseconds(np.array(table.numbers(clocks[0])), cells, dt)
     count = _whole(table, counts[0], MAX_SPIKE_COUNT + 1) if counts else np.ones(len(step), int)
     raster = np.zeros(full, np.int32)
     np.add.at(raster, (sample[kept], step[kept].astype(np.int64), neuron[kept]), count[kept])

@@ -17,6 +17,7 @@ from neurocomp.files import read_text
 
 _DELIMITERS = "\t;|,"
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?", re.ASCII)
+_TRUTH = {"true": "1", "false": "0"}
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -32,6 +33,7 @@ class Table:
     rows: Sequence[Sequence[str]]
     lines: Sequence[int]
     delimiter: str
+    header_line: int
 
     def find(self, names: Sequence[str]) -> list[int]:
         return [at for at, title in enumerate(self.header) if _key(title) in map(_key, names)]
@@ -57,7 +59,7 @@ class Table:
         return any(is_number(row[column]) for row in self.rows)
 
     def numbers(self, column: int) -> list[float]:
-        cells = [cell.replace("\N{MINUS SIGN}", "-") for cell in self.cells(column)]
+        cells = list(map(_plain, self.cells(column)))
         # 1,234 may be a thousand or about one, and so may 1.234 where commas are the decimals.
         certain = {
             mark for cell in cells for mark in ".," if mark in cell and not _GROUPED.fullmatch(cell)
@@ -74,12 +76,25 @@ class Table:
                 )
         return [float(cell.replace(",", ".")) for cell in cells]
 
+    def require_no_gaps(self) -> None:
+        """Where a row's position has a meaning, a blank one may stand for missing values."""
+        above = [self.header_line] if self.header else []
+        pairs = list(itertools.pairwise([*above, *self.lines]))
+        spacing = min((after - before for before, after in pairs), default=1)
+        for before, after in pairs[len(above) :]:
+            if after - before > spacing:
+                raise FileError(f"line {before + 1} is blank; fill it in or delete it")
+
     def _title(self, column: int) -> str:
         return repr(self.header[column]) if self.header else f"column {column + 1}"
 
 
+def _plain(cell: str) -> str:
+    return _TRUTH.get(cell.lower(), cell.replace("\N{MINUS SIGN}", "-"))
+
+
 def is_number(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell.replace("\N{MINUS SIGN}", "-")))
+    return bool(_NUMBER.fullmatch(_plain(cell)))
 
 
 def _records(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
@@ -113,8 +128,8 @@ def read_table(path: Path) -> Table:
     records = list(itertools.dropwhile(lambda r: _is_title(r[1], width), records))
     if not records:
         raise FileError("it holds no table")
-    bare = all(is_number(cell) for cell in records[0][1] if cell)
-    (_, top), body = records[0], records[not bare :]
+    bare = _is_data(records[0][1])
+    (top_line, top), body = records[0], records[not bare :]
     used = [at for at, cell in enumerate(top) if cell]
     for line, row in body:
         if any(row[used[-1] + 1 :]):
@@ -123,20 +138,28 @@ def read_table(path: Path) -> Table:
             )
     if not body:
         raise FileError("it has a header but no rows")
-    if len(used) == 1:
-        _require_even_spacing([line for line, _ in body])
     rows = [[row[at] if at < len(row) else "" for at in used] for _, row in body]
     return Table(
-        [] if bare else [top[at] for at in used], rows, [line for line, _ in body], delimiter
+        [] if bare else [top[at] for at in used],
+        rows,
+        [line for line, _ in body],
+        delimiter,
+        top_line,
     )
 
 
-def _require_even_spacing(lines: Sequence[int]) -> None:
-    """In a single column, a missing value and a blank row look the same."""
-    spacing = min((after - before for before, after in itertools.pairwise(lines)), default=1)
-    for before, after in itertools.pairwise(lines):
-        if after - before > spacing:
-            raise FileError(f"line {before + 1} is blank; fill in its value or delete the line")
+def _is_data(first: Sequence[str]) -> bool:
+    """Whether the first row holds values. pandas numbers the columns that have no names."""
+    filled = [cell for cell in first if cell]
+    if filled == [str(at) for at in range(len(filled))]:
+        if not first[0]:
+            return False
+        if len(filled) > 2:
+            raise FileError(
+                "its first row, 0, 1, 2 and so on, may be values or column numbers; "
+                "give the columns names"
+            )
+    return all(map(is_number, filled))
 
 
 def _is_title(row: Sequence[str], width: int) -> bool:
