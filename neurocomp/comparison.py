@@ -20,6 +20,7 @@ from neurocomp.runtime.inputs import Batch, read_batch
 from neurocomp.simulation import simulate_network
 
 _CELLS_AT_ONCE = 2**24
+_CLOSE = 0.1
 
 
 @dataclass(frozen=True)
@@ -80,11 +81,11 @@ def compare(
     totals = {at: np.zeros(5) for at, p in enumerate(network.populations) if p.role == "neurons"}
     answers, first = [], None
     for real, fixed in _runs(program, network, replace(batch, batched=True, time_major=False)):
-        answers.append([real.answers, fixed.answers])
+        answers.append([real.answers, fixed.answers, _agree(real, fixed)])
         first = first or first_difference(program.origin, real, fixed)
         for at, total in totals.items():
             total += _sums(network, at, real, fixed)
-    float_answers, chip_answers = np.concatenate(answers, axis=1)
+    float_answers, chip_answers, agreed = np.concatenate(answers, axis=1)
     populations = {}
     for at, (float_spikes, chip_spikes, differing, either, squares) in totals.items():
         population = network.populations[at]
@@ -99,7 +100,7 @@ def compare(
         populations[population.name] = (
             PopulationError(*rates, rms) if fires else PopulationError(None, None, None, rms)
         )
-    agreement = float(np.mean(float_answers == chip_answers))
+    agreement = float(np.mean(agreed))
     return Comparison(
         batch.samples,
         batch.steps,
@@ -110,6 +111,14 @@ def compare(
         chip_answers,
         program,
     )
+
+
+def _agree(real: Result, fixed: Result) -> Array:
+    """Per sample. Silence has no answer, and a single output's answer is its total."""
+    a, b = (run.output.sum(axis=1).reshape(run.samples, -1) for run in (real, fixed))
+    if a.shape[1] == 1:
+        return np.asarray((np.abs(a - b) <= np.maximum(_CLOSE * np.abs(a), 1)).ravel())
+    return np.asarray((real.answers == fixed.answers) & (a.any(axis=1) == b.any(axis=1)))
 
 
 def _main_state(variables: tuple[str, ...]) -> str:

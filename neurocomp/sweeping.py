@@ -7,7 +7,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from neurocomp.chips import ChipLike, load_chip
+import numpy as np
+
+from neurocomp.chips import Chip, ChipLike, load_chip
 from neurocomp.compiler import compile
 from neurocomp.errors import FitError
 from neurocomp.frontend.graph import Graph
@@ -30,21 +32,26 @@ class Point:
     refused: str | None = None
 
 
+def _several(given: Any) -> list[Any]:
+    return list(given) if np.iterable(given) and not isinstance(given, str | Chip) else [given]
+
+
 def sweep(
     graph: Graph,
     inputs: Any = None,
     labels: Any = None,
     *,
-    chips: Sequence[ChipLike] = ("loihi1",),
-    objectives: Sequence[Objective] = ("energy",),
-    weight_bits: Sequence[int | None] = (None,),
-    steps: Sequence[int | None] = (None,),
+    chips: ChipLike | Sequence[ChipLike] = ("loihi1",),
+    objectives: Objective | Sequence[Objective] = ("energy",),
+    weight_bits: int | Sequence[int | None] = (None,),
+    steps: int | Sequence[int | None] = (None,),
     calibration: Any = None,
     executor: Any = None,
     progress: Callable[[float], None] = lambda done: None,
 ) -> list[Point]:
     """Runs every combination. Fewer steps than the inputs have cut each sample short."""
-    designs = list(itertools.product(map(load_chip, chips), objectives, weight_bits))
+    chosen = map(load_chip, _several(chips))
+    designs = list(itertools.product(chosen, _several(objectives), _several(weight_bits)))
     points = []
     for done, (chip, objective, bits) in enumerate(designs):
         progress(done / len(designs))
@@ -58,7 +65,7 @@ def sweep(
         except FitError as error:
             points.append(Point(*design, None, refused=error.problems[0]))
             continue
-        for length in steps:
+        for length in _several(steps):
             result = program.run(inputs, length, {} if labels is None else None, executor=executor)
             accuracy = None if labels is None else result.accuracy(labels)
             cost, cores = result.cost, program.mapping.n_cores

@@ -199,3 +199,37 @@ def test_compare_finds_the_first_difference_and_its_cause():
     slow = layer([[0.0]], tau_mem=1650.0, bias=20.0)
     assert nc.compare(slow, np.zeros((200, 1))).first_difference.blame == "tau_mem of out"
     assert nc.compare(layer([[1.0]]), np.ones((5, 1))).first_difference is None
+
+
+@pytest.mark.parametrize("calibration", [None, 3000])
+@pytest.mark.parametrize(
+    ("sources", "tau_syn", "weight"), [(1000, 50, 0.003), (4000, 20, 0.002), (4000, 5, 0.008)]
+)
+def test_many_small_weights_add_up_over_a_slow_synapse(sources, tau_syn, weight, calibration):
+    graph = nx.DiGraph(dt=0.1)
+    graph.add_node("drive", model="poisson", size=sources, rate_hz=10)
+    graph.add_node("cell", tau_mem=20, tau_syn=tau_syn)
+    graph.add_edge("drive", "cell", weight=weight)
+    real = nc.simulate(graph, steps=6000).counts.spikes
+    fixed = nc.compile(graph, calibration=calibration).run(steps=6000).counts.spikes
+    assert real > 20
+    assert fixed == pytest.approx(real, rel=0.06)
+
+
+def test_a_huge_silent_weight_leaves_small_ones_their_effect():
+    graph = layer([0.03] * 20 + [-1000])
+    inputs = np.random.default_rng(0).random((1000, 21)) < [0.2] * 20 + [0]
+    real = nc.simulate(graph, inputs).counts.spikes
+    assert nc.compile(graph).run(inputs).counts.spikes == pytest.approx(real, rel=0.1)
+
+
+def test_a_small_bias_that_fires_the_neuron_is_resolved():
+    graph = layer(np.full(100, 3.0), model="if", bias=0.001)
+    assert nc.compile(graph).run(np.zeros((45_000, 100), bool)).counts.spikes == 4
+
+
+def test_a_silent_chip_does_not_agree_with_a_firing_reference():
+    graph = layer([1.0, 0.1])
+    inputs = np.tile([0, 1], (100, 1)) * 2
+    assert nc.compare(graph, inputs).agreement == 1
+    assert nc.compare(graph, inputs, weight_bits=2).agreement == 0

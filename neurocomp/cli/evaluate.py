@@ -62,6 +62,8 @@ def run(
     from neurocomp.cli import loading, output
     from neurocomp.report.text import program_tables, result_tables
 
+    if out and (out.suffix.lower() != ".npy" or out == report):
+        raise InputError(f"{out}: the output is saved in a file of its own, ending in .npy")
     for written in (report, out):
         require_apart(written, model, labels, *shared.values())
     program = loading.load_program(model, shared, steps)

@@ -43,6 +43,8 @@ def compile(
 
     program, path = loading.load_program(model, shared), out or model.with_suffix(".ncp")
     require_apart(path, model, *shared.values())
+    if not loading.is_program(path):
+        raise InputError(f"{path}: that ending is a graph's; a program's is .ncp")
     program.save(path)
     output.show(
         as_json,

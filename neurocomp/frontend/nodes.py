@@ -20,6 +20,7 @@ from neurocomp.models import MODELS, Model, Option
 
 # Fewer single neurons of a kind than this keep a population, and so a scale, each.
 FUSED_FROM = 9
+_ROLES = {"input", "lif"}  # As a type, one is an everyday label and the other the default.
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,8 @@ def read_node(attributes: Mapping[Any, Any], ignored: set[str], problems: Proble
     for key, value in attributes.items():
         if key in model.parameters or key in NODE_ATTRIBUTES:
             continue
+        if isinstance(value, str) and key == "type" and "model" not in attributes:
+            problems.require(value not in MODELS.keys() - _ROLES, f"use model={value!r}, not type")
         # These are also everyday labels, as in kind="interneuron" or shape="box".
         label = key in ("kind", "shape", "neuron") and isinstance(value, str)
         if (not label or value in ("spikes", "current", *MODELS)) and (

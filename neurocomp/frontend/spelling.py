@@ -37,11 +37,15 @@ _NODE_NAMES = {
     **dict.fromkeys(("rate", "rates", "freq"), ("rate_hz", "rate_hz")),
     **dict.fromkeys(("shape", "n", "n_neurons", "num_neurons", "neurons"), ("size", "size")),
     **dict.fromkeys(("neuron_model", "neuron"), ("model", "model")),
+    **dict.fromkeys(("params", "parameters"), ("model", "an attribute for each parameter")),
     "reset_mechanism": ("reset", "reset='value' or 'subtract_late'"),
 }
+_SIGN_ADVICE = "put the sign into weight: an inhibitory weight is negative"
 _EDGE_NAMES = {
     **dict.fromkeys(("w", "weights", "strength", "efficacy"), "use weight"),
-    "sign": "put the sign into weight: an inhibitory weight is negative",
+    **dict.fromkeys(("sign", "inhibitory"), _SIGN_ADVICE),
+    **dict.fromkeys(("p", "prob", "probability"), "use weight=nc.connect.fixed_probability(...)"),
+    "mask": "multiply weight by it",
     **dict.fromkeys(("delays", "delay_ms", "latency"), "use delay, in ms"),
     "delay_steps": "use delay = delay_steps * dt, in ms",
     "bias": "a bias belongs to the target node",

@@ -17,7 +17,7 @@ from neurocomp.limits import MAX_DELAY_STEPS
 from neurocomp.models.parameters import LARGEST
 
 _NUMBERS = frozenset((int, float, np.int32, np.int64, np.float32, np.float64))
-_SETTINGS = ("port", "connect", "weight_exp", "num_weight_bits", "sign_mode")
+_SETTINGS = ("type", "port", "connect", "weight_exp", "num_weight_bits", "sign_mode")
 
 
 class Wires(NamedTuple):

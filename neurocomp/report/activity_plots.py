@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from neurocomp import analysis
-from neurocomp.arrays import Array
+from neurocomp.arrays import Array, whole_number
 from neurocomp.chips import ChipLike, load_chip
 from neurocomp.report.style import CHIP, FLOAT, axes, label
 from neurocomp.result import Result
@@ -33,6 +33,7 @@ def _legend(ax: Any) -> None:
 
 def one_sample(result: Result, name: Hashable, variable: str, sample: int = 0) -> Array:
     values = result.trace(name, variable)
+    sample = whole_number(sample, "sample", 0, result.samples - 1)
     if result.batch.batched:
         values = values[:, sample] if result.batch.time_major else values[sample]
     return values.reshape(len(values), -1)
@@ -85,7 +86,8 @@ def voltage(
 ) -> Any:
     ax = axes(ax)
     for run, overlay, style in _layers(result, reference):
-        values = one_sample(run, name, variable, sample)[:, neuron]
+        values = one_sample(run, name, variable, sample)
+        values = values[:, whole_number(neuron, "neuron", 0, values.shape[1] - 1)]
         ax.plot(
             np.arange(len(values)) * run.dt,
             values,

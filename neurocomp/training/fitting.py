@@ -54,6 +54,8 @@ def fit(
     the energy over that at the start. `truncate` cuts gradients every so many steps. `prune` is
     the share of each edge's weights to make zero.
     """
+    if device.startswith("cuda") and not torch.cuda.is_available():
+        raise InputError(f"device is {device!r}, but torch finds no CUDA device")
     module = SpikingModule(
         graph, chip, surrogate=surrogate, train=train, weight_bits=weight_bits
     ).to(device)

@@ -79,6 +79,7 @@ class SpikingModule(nn.Module):
         self.surrogate = Surrogate(surrogate) if isinstance(surrogate, str) else surrogate
         if weight_bits is not None:
             self.graph.graph["weight_bits"] = whole_number(weight_bits, "weight_bits", 2, 8)
+        train = [train] if isinstance(train, str) else train
         for name in set(train) - set(_TRAINABLE):
             raise InputError(f"train holds {name!r}; {choices(name, _TRAINABLE)}")
         _require_trainable(self.network, graph)
