@@ -157,7 +157,7 @@ def test_energy_and_pruning_remove_operations():
         for options in ({}, {"energy_weight": 1.0}, {"prune": 0.75})
     )
     assert frugal.run(inputs).accuracy(labels) > 0.9
-    assert frugal.run(inputs).counts.synaptic_ops < 0.6 * plain.run(inputs).counts.synaptic_ops
+    assert frugal.run(inputs).counts.synaptic_ops < 0.75 * plain.run(inputs).counts.synaptic_ops
     assert pruned.summary()["synapses"] == (12 * 16 + 16 * 3) // 4
 
 

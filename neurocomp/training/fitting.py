@@ -21,10 +21,11 @@ from neurocomp.frontend.graph import Graph
 from neurocomp.runtime.inputs import Batch, read_batch
 from neurocomp.training.balancing import balance
 from neurocomp.training.module import SpikingModule
-from neurocomp.training.surrogates import Surrogate
+from neurocomp.training.surrogates import Surrogate, straight_through
 
 Loss = Literal["count", "voltage"]
 _BALANCING_SAMPLES = 32
+_REVIVAL = 4
 _DEAD_ZONE = 0.5  # Of an edge's RMS weight at the start, when energy is in the loss.
 
 
@@ -159,6 +160,7 @@ class _Objective:
         earlier: Tensor | float = 0.0
         for output in self.module.windows(batch, window):
             scores = earlier + output.sum(dim=0).flatten(1)
+            scores = _reviving(scores, wanted)
             total = loss = functional.cross_entropy(
                 scores * self.log_gain.exp(), wanted, label_smoothing=0.02
             )
@@ -169,6 +171,17 @@ class _Objective:
             torch.autograd.backward(total)
             earlier = scores.detach()
         return np.array([loss.item(), (scores.argmax(dim=1) == wanted).double().mean().item()])
+
+
+def _reviving(scores: Tensor, wanted: Tensor) -> Tensor:
+    """The same scores, with gradients that keep outputs from falling silent for good.
+
+    A silent output that is wrong is pushed no further. One that is right is pulled harder, since
+    the surrogate's slope is slight so far below the threshold.
+    """
+    right = functional.one_hot(wanted, scores.shape[1])
+    slope = torch.where(scores == 0, _REVIVAL * right, 1)
+    return straight_through(scores * slope, scores.detach())
 
 
 def _optimiser(
