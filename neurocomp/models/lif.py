@@ -140,7 +140,7 @@ class Lif(RealDynamics):
             v = v - self.unit * state["fired"]
         spikes = fired = v > p.v_th if p.strict else v >= p.v_th
         if self.pause.any():
-            waiting = state["wait"] > 0
+            waiting = np.greater(state["wait"], 0)
             v = np.where(waiting, state["v"], v)
             spikes = fired = fired & ~waiting
             after["wait"] = np.where(fired, self.pause, state["wait"] - waiting)
