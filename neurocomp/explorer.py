@@ -13,9 +13,8 @@ from neurocomp import plot
 from neurocomp.chips import ChipLike
 from neurocomp.compiler import compile
 from neurocomp.report.style import CHIP, FLOAT, MUTED
-from neurocomp.report.text import run_size
 from neurocomp.simulation import simulate
-from neurocomp.units import si
+from neurocomp.units import run_size, si
 
 _STEPS, _SYNAPSES, _QUIET_FROM = 200, 12, 150
 # name: label, lowest, highest, first value, step

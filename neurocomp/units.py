@@ -17,3 +17,7 @@ def si(value: float | None, unit: str) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def run_size(samples: int, steps: int) -> str:
+    return f"{counted(samples, 'sample')} × {counted(steps, 'step')}"

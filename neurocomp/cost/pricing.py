@@ -18,7 +18,7 @@ from neurocomp.errors import InputError, choices
 from neurocomp.ir.weights import events_into
 from neurocomp.mapping.loads import barrier_ns, unit_times_ps
 from neurocomp.mapping.traffic import STORAGES
-from neurocomp.units import si
+from neurocomp.units import run_size, si
 
 StaticShare: TypeAlias = Literal["cores", "chips"]
 PICO = 1e-12
@@ -84,7 +84,7 @@ class Cost:
         return (
             f"energy {si(self.energy_j, 'J')}{spread} and latency {si(self.latency_s, 's')} "
             "per inference, "
-            f"estimated for {self.chip} from {self.samples:,} samples × {self.steps:,} steps\n"
+            f"estimated for {self.chip} from {run_size(self.samples, self.steps)}\n"
             f"not included: {'; '.join(self.excluded)}"
         )
 

@@ -16,10 +16,9 @@ from neurocomp.errors import InputError
 from neurocomp.mapping.mesh import DIRECTIONS
 from neurocomp.program import Program
 from neurocomp.report.style import CHIP, MUTED, axes, label
-from neurocomp.report.text import run_size
 from neurocomp.result import Result
 from neurocomp.sweeping import Point
-from neurocomp.units import counted, si
+from neurocomp.units import counted, run_size, si
 
 _MOST_SHOWN = 24
 

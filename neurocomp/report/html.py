@@ -26,11 +26,10 @@ from neurocomp.report.text import (
     printable,
     program_tables,
     result_tables,
-    run_size,
 )
 from neurocomp.result import Result
 from neurocomp.simulation import simulate_network
-from neurocomp.units import counted, si
+from neurocomp.units import counted, run_size, si
 
 _SHOWN_NODES, _SHOWN_STEPS, _SHOWN_CELLS = 4, 1000, 2**24
 

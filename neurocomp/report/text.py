@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from neurocomp.units import counted, si
+from neurocomp.units import counted, run_size, si
 
 if TYPE_CHECKING:
     from neurocomp.comparison import Comparison
@@ -127,10 +127,6 @@ def _projection_row(row: dict[str, Any]) -> list[str]:
         _percent(row["rms_error"], 2),
         f"{row['zeroed']:,}",
     ]
-
-
-def run_size(samples: int, steps: int) -> str:
-    return f"{samples:,} samples × {steps:,} steps"
 
 
 def energy_text(cost: Cost) -> str:
