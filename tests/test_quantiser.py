@@ -233,3 +233,10 @@ def test_a_silent_chip_does_not_agree_with_a_firing_reference():
     inputs = np.tile([0, 1], (100, 1)) * 2
     assert nc.compare(graph, inputs).agreement == 1
     assert nc.compare(graph, inputs, weight_bits=2).agreement == 0
+
+
+@pytest.mark.parametrize("neuron", [{"bias": 1.0}, {"v_rest": -65, "v_th": -50, "bias": 15.0}])
+def test_a_bias_at_rheobase_never_fires(neuron):
+    graph = nx.DiGraph()
+    graph.add_node("cells", size=2, **{**neuron, "bias": neuron["bias"] * np.array([1, 1.001])})
+    assert nc.compile(graph).run(steps=1000).output.any(axis=0).tolist() == [False, True]

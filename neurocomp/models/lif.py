@@ -6,7 +6,7 @@ current. So the plain neuron stays Lava's stock LIF, whatever its resting point 
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, ClassVar, Literal
 
@@ -255,6 +255,7 @@ class Lif(RealDynamics):
         if self.fires:
             # The chip fires above its threshold only, so a tie needs one unit less.
             level = np.floor(scale + 1e-6) if p.strict else np.ceil(scale - 1e-6) - 1
+            registers["bias"] = self._short_of_rheobase(registers["bias"], level * INPUT_UNIT)
             floor = np.maximum((p.v_min - self.origin) / self.unit * units, -(2**23))
             registers |= {"threshold": level * INPUT_UNIT, "drop": nearest(units)}
             registers |= {"pause": self.pause, "max_spikes": p.max_spikes, "floor": nearest(floor)}
@@ -280,6 +281,13 @@ class Lif(RealDynamics):
             threshold=("threshold",) * self.fires,
             needs=tuple(feature for feature, needed in needs.items() if needed),
         )
+
+    def _short_of_rheobase(self, bias: Array, threshold: Array) -> Array:
+        """A bias that only tends to the threshold must not cross it through rounding."""
+        leak = 1 - self.keep_v / DECAY_UNITY
+        tends = self.leaks & (self.keep_v > 1) & (self.steady_drive <= leak * (1 + 1e-12))
+        most = _storable_bias(threshold * leak, np.floor)
+        return collapse(np.where(tends, np.minimum(bias, most), bias))
 
     def _require_chip_can(self, arithmetic: Arithmetic) -> None:
         longest = arithmetic.refractory_steps
@@ -338,7 +346,7 @@ class AdaptiveLif(Lif):
     adapts = True
 
 
-def _storable_bias(bias: Array) -> Array:
-    """The nearest value that a 13-bit mantissa and its exponent can hold."""
+def _storable_bias(bias: Array, rounded: Callable[[Array], Array] = nearest) -> Array:
+    """A value that a 13-bit mantissa and its exponent can hold."""
     grain = 2 ** np.ceil(np.log2(np.maximum(np.abs(bias) / (LARGEST_BIAS_MANTISSA + 0.4), 1)))
-    return np.asarray(nearest(bias / grain) * grain)
+    return np.asarray(rounded(bias / grain) * grain)
