@@ -128,7 +128,7 @@ def test_the_report_is_self_contained_and_keeps_names_as_text(cli):
     assert page.count('src="data:image/png') == page.count("src=") == 6
     program = nc.compile(nc.load("net.json"))
     assert "&lt;script&gt;" in program._repr_html_()
-    assert "1 samples × 20 steps" in program.run(np.load("x.npy")[0])._repr_html_()
+    assert "1 sample × 20 steps" in program.run(np.load("x.npy")[0])._repr_html_()
 
 
 def test_each_analysis_has_a_plot():

@@ -39,7 +39,7 @@ def test_every_term_by_hand():
     assert cost.per_spike_model_j == pytest.approx(100 * 100 * 23.6e-12, rel=1e-9, abs=0)
     assert cost.energy_range_j[0] < cost.energy_j <= cost.energy_range_j[1]
     assert cost.bottleneck == "barrier"
-    assert "1 samples × 100 steps" in str(cost)
+    assert "1 sample × 100 steps" in str(cost)
 
 
 def test_a_slow_link_becomes_the_bottleneck():
