@@ -49,8 +49,8 @@ class EdgeReader:
                     raise GraphError(mistake)
                 self.ignored.add(str(key))
         port = _port(given.get("port"), target)
-        inhibits = target.model.conducts or _has_negative(given.get("weight"))
-        if str(given.get("type")).lower() == "inhibitory" and not inhibits:
+        inhibitory = str(given.get("type")).lower() == "inhibitory"
+        if inhibitory and not target.model.conducts and not _has_negative(given.get("weight")):
             raise GraphError("its type is inhibitory, but no weight is negative")
         if target.model.conducts and not is_current(source) and _has_negative(given.get("weight")):
             raise GraphError("a conductance cannot be negative; inhibit through port='inh'")
