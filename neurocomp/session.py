@@ -15,7 +15,7 @@ from neurocomp.errors import InputError, choices
 from neurocomp.limits import MAX_STEPS
 from neurocomp.result import Result
 from neurocomp.runtime.backend import find_backend
-from neurocomp.runtime.inputs import read_batch
+from neurocomp.runtime.inputs import Batch, read_batch
 from neurocomp.runtime.recording import plan_recording
 from neurocomp.runtime.tally import Tally
 
@@ -49,6 +49,9 @@ class Session:
         batch = read_batch(self.program.circuit, inputs, steps)
         if batch.batched:
             raise InputError("a session runs one sample: pass inputs of shape (steps, *shape)")
+        return self._advance(batch)
+
+    def _advance(self, batch: Batch) -> Result:
         if self.steps + batch.steps > MAX_STEPS:
             raise InputError(f"a session runs at most {MAX_STEPS:,} steps between resets")
         self._plan.require_room(self.program.circuit, 1, batch.steps)
@@ -64,9 +67,10 @@ class Session:
             inputs = {name: np.asarray(value)[None] for name, value in inputs.items()}
         elif inputs is not None:
             inputs = np.asarray(inputs)[None]
-        if inputs is not None and read_batch(self.program.circuit, inputs, None).batched:
+        batch = read_batch(self.program.circuit, inputs, 1)
+        if batch.batched:
             raise InputError("step() takes one step's inputs; pass several steps to run()")
-        return np.asarray(self.run(inputs, 1).output[0])
+        return np.asarray(self._advance(batch).output[0])
 
     def read(self, name: Hashable, variable: str) -> Array:
         """A variable's present value, whether or not it is recorded."""

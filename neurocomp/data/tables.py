@@ -96,7 +96,8 @@ def _spike_list(table: Table, shape: tuple[int, ...], dt: float, steps: int | No
     if table.find(_STEP):
         step = _whole(table, clocks[0])
     else:  # As everywhere, a bare time is in ms.
-        step = nearest(np.array(table.numbers(clocks[0])) / dt)
+        times = np.array(table.numbers(clocks[0]))
+        step = nearest(times / dt)
         if step.min() < 0:
             raise FileError(f"line {table.lines[int(step.argmin())]} has a negative time")
     sample = _whole(table, samples[0]) if samples else np.zeros(len(step), int)
@@ -107,8 +108,7 @@ def _spike_list(table: Table, shape: tuple[int, ...], dt: float, steps: int | No
         )
     neuron, kept = _whole(table, neurons[0], full[2]), step < full[1]
     if table.find(_BARE_TIME):
-        cells = np.stack([sample, neuron, step])
-        _require_milliseconds(np.array(table.numbers(clocks[0])), cells, dt)
+        _require_milliseconds(times, np.stack([sample, neuron, step]), dt)
     count = _whole(table, counts[0], MAX_SPIKE_COUNT + 1) if counts else np.ones(len(step), int)
     raster = np.zeros(full, np.int32)
     np.add.at(raster, (sample[kept], step[kept].astype(np.int64), neuron[kept]), count[kept])
