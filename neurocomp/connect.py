@@ -32,6 +32,11 @@ def _sizes(sources: int, targets: int, self_connections: bool) -> tuple[int, int
     return targets, sources - (not self_connections)
 
 
+def _chosen_sources(targets: Array, choices: Array, self_connections: bool) -> Array:
+    """Without self-connections, a target's choices are numbered as if it were not there."""
+    return choices if self_connections else choices + (choices >= targets)
+
+
 def _require_room(synapses: float) -> None:
     if synapses > MAX_SYNAPSES:
         raise InputError(f"that makes {synapses:,.0f} synapses; the limit is {MAX_SYNAPSES:,}")
@@ -58,10 +63,8 @@ def fixed_probability(
     self_connections: bool = True,
 ) -> Any:
     """Each pair is connected independently. Only the gaps between synapses are drawn."""
-    (targets, choices), rng = (
-        _sizes(sources, targets, self_connections),
-        np.random.default_rng(seed),
-    )
+    targets, choices = _sizes(sources, targets, self_connections)
+    rng = np.random.default_rng(seed)
     if not 0 <= probability <= 1:
         raise InputError(f"probability is {probability!r}; it must be from 0 to 1")
     _require_room(expected := targets * choices * probability)
@@ -70,9 +73,8 @@ def fixed_probability(
         gaps = rng.geometric(probability, int(1.01 * expected) + 16)
         cells = np.append(cells, cells[-1] + np.cumsum(np.minimum(gaps, targets * choices + 1)))
     rows, columns = np.divmod(cells[1:][cells[1:] < targets * choices], max(choices, 1))
-    return _matrix(
-        rows, columns + (columns >= rows) * (not self_connections), (targets, sources), weight, rng
-    )
+    columns = _chosen_sources(rows, columns, self_connections)
+    return _matrix(rows, columns, (targets, sources), weight, rng)
 
 
 def fixed_in_degree(
@@ -84,18 +86,15 @@ def fixed_in_degree(
     self_connections: bool = True,
 ) -> Any:
     """Each target has `degree` distinct sources."""
-    (targets, choices), rng = (
-        _sizes(sources, targets, self_connections),
-        np.random.default_rng(seed),
-    )
+    targets, choices = _sizes(sources, targets, self_connections)
+    rng = np.random.default_rng(seed)
     _require_room(targets * (degree := whole_number(degree, "degree", 0, choices)))
     rows = np.repeat(np.arange(targets), degree)
     columns = np.concatenate(
         [rng.choice(choices, degree, replace=False, shuffle=False) for _ in range(targets)]
     )
-    return _matrix(
-        rows, columns + (columns >= rows) * (not self_connections), (targets, sources), weight, rng
-    )
+    columns = _chosen_sources(rows, columns, self_connections)
+    return _matrix(rows, columns, (targets, sources), weight, rng)
 
 
 def neighbourhood(
