@@ -16,6 +16,7 @@ from neurocomp.errors import (
     InputError,
     NeurocompError,
     NeurocompWarning,
+    RangeError,
 )
 
 if TYPE_CHECKING:
@@ -43,6 +44,7 @@ __all__ = [
     "NeurocompError",
     "NeurocompWarning",
     "Program",
+    "RangeError",
     "Result",
     "analysis",
     "coding",

@@ -37,6 +37,10 @@ class InputError(NeurocompError):
     """The inputs or options of a call are wrong."""
 
 
+class RangeError(InputError):
+    """The run left the range that the program was compiled for."""
+
+
 class FileError(NeurocompError):
     """A file cannot be read or written."""
 
