@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Hashable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -26,21 +27,34 @@ if TYPE_CHECKING:
 class Session:
     """One sample on the emulator, whose state lasts from call to call.
 
-    Stepping in pieces gives exactly what one `run` gives.
+    Stepping in pieces gives exactly what one `run` gives. A copy or a pickle goes on as the
+    original would, and apart from it. An interrupt leaves it at a whole step, which `steps` gives.
     """
 
     def __init__(self, program: Program, record: Any, seed: int, threads: int | None) -> None:
         self.program, self._seed = program, whole_number(seed, "seed", 0)
         self._plan = plan_recording(program.circuit, record)
         emulator: Any = find_backend("emulator")
-        self._stepper = emulator.Stepper(program.mapping, self._plan, threads)
-        self.reset()
+        self._stepper = emulator.Stepper(program.mapping, self._plan, self._seed, threads)
+        self._warned = False
+
+    def __copy__(self) -> Session:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _stepper=copy.copy(self._stepper))
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Session:
+        return copy.copy(self)  # A program never changes, so twins share it.
+
+    @property
+    def steps(self) -> int:
+        """The steps taken since the last reset."""
+        return int(self._stepper.steps)
 
     def reset(self) -> None:
         """Returns to the initial state, with no spikes in flight and nothing counted."""
-        self.steps = 0
-        self._stepper.reset(self._seed)
         self._warned = False
+        self._stepper.reset()
 
     def run(self, inputs: Any = None, steps: int | None = None) -> Result:
         """Runs on from where it stands. The result holds these steps' recordings, and the
@@ -55,10 +69,13 @@ class Session:
         if self.steps + batch.steps > MAX_STEPS:
             raise InputError(f"a session runs at most {MAX_STEPS:,} steps between resets")
         self._plan.require_room(self.program.circuit, 1, batch.steps)
-        recording = self._stepper.advance(batch)
-        self.steps += batch.steps
+        recording, tally = self._stepper.advance(batch)
         return Result(
-            self.program, replace(batch, seed=self._seed), self._plan, recording, self._ledger()
+            self.program,
+            replace(batch, seed=self._seed),
+            self._plan,
+            recording,
+            self._ledger(tally),
         )
 
     def step(self, inputs: Any = None) -> Array:
@@ -70,7 +87,7 @@ class Session:
         batch = read_batch(self.program.circuit, inputs, 1)
         if batch.batched:
             raise InputError("step() takes one step's inputs; pass several steps to run()")
-        return np.asarray(self._advance(batch).output[0])
+        return np.array(self._advance(batch).output[0])
 
     def read(self, name: Hashable, variable: str) -> Array:
         """A variable's present value, whether or not it is recorded."""
@@ -83,14 +100,17 @@ class Session:
 
     @property
     def counts(self) -> Counts:
-        return self._ledger().counts
+        """The operations since the last reset."""
+        return self._ledger(self._stepper.tally()).counts
 
     @property
     def cost(self) -> Cost:
-        return Pricing(self._ledger(), self.program.chip, False, "cores").cost()
+        """The estimated energy and latency since the last reset."""
+        return Pricing(
+            self._ledger(self._stepper.tally()), self.program.chip, False, "cores"
+        ).cost()
 
-    def _ledger(self) -> Ledger:
-        tally: Tally = self._stepper.tally()
+    def _ledger(self, tally: Tally) -> Ledger:
         if not self._warned and tally.troubles.any():
             self._warned = True
             self.program.warn_of_troubles(tally)

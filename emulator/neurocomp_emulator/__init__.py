@@ -1,5 +1,6 @@
 """The event-driven emulator: neurocomp's default backend."""
 
-from neurocomp_emulator.runner import Stepper, run
+from neurocomp_emulator.runner import run
+from neurocomp_emulator.stepper import Stepper
 
 __all__ = ["Stepper", "run"]

@@ -7,11 +7,12 @@ import math
 import sys
 from collections.abc import Mapping
 from concurrent.futures import Executor, wait
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from neurocomp.arrays import Array
+from neurocomp.errors import InputError
 from neurocomp.limits import MAX_STEPS
 from neurocomp.runtime.host import Port
 from neurocomp.runtime.recording import Events, Recording, RecordPlan
@@ -25,6 +26,14 @@ if sys.platform == "win32":
     _YIELD = ctypes.windll.kernel32.SwitchToThread
 else:
     _YIELD = ctypes.CDLL(None).sched_yield
+
+
+class MachineState(NamedTuple):
+    """What a machine has come to hold, without its addresses, so that another can take it on."""
+
+    arrays: list[Array]
+    peaks: dict[int, float]
+    steps_counted: int
 
 
 class Machine:
@@ -42,6 +51,19 @@ class Machine:
         self._assign_workers()
         self.probes, self._probed = self._make_probes()
         self.runs = self._make_runs()
+
+    def state(self) -> MachineState:
+        """A copy of all that lasts from one call of `advance` to the next."""
+        arrays = [array.copy() for array in self._arrays]
+        return MachineState(arrays, dict(self._peaks), self._steps_counted)
+
+    def restore(self, state: MachineState) -> None:
+        """Takes on the state of a machine with the same program, plan and team."""
+        if [array.shape for array in state.arrays] != [array.shape for array in self._arrays]:
+            raise InputError("the session's state does not suit this version of the emulator")
+        for own, given in zip(self._arrays, state.arrays, strict=True):
+            own[:] = given
+        self._peaks, self._steps_counted = dict(state.peaks), state.steps_counted
 
     def _keep(self, count: int, dtype: Any = np.int64) -> Array:
         self._arrays.append(aligned(count, dtype))
@@ -150,10 +172,11 @@ class Machine:
         runs["first_row"], runs["steps"] = first_row, rows
         runs["per_sample"] = [address(own) for own in per_sample]
         shared = self.tiles, self.tables.links, self.tables.channels, self.probes
-        others = [
-            pool.submit(advance, runs[at : at + 1], *shared) for at in range(1, self.team) if pool
-        ]
+        others = []
         try:
+            for at in range(1, self.team):
+                assert pool is not None
+                others.append(pool.submit(advance, runs[at : at + 1], *shared))
             advance(runs[:1], *shared)
         except BaseException:
             self.halt[0] = 1

@@ -12,10 +12,9 @@ from dataclasses import replace
 import numpy as np
 
 from neurocomp.arrays import Array, whole_number
-from neurocomp.errors import InputError
 from neurocomp.mapping.layout import Mapping
 from neurocomp.runtime.backend import Job
-from neurocomp.runtime.host import Injector, Sources
+from neurocomp.runtime.host import Injector, Port, Sources
 from neurocomp.runtime.inputs import Batch
 from neurocomp.runtime.recording import Recording, RecordPlan
 from neurocomp.runtime.tally import PER_SAMPLE, Tally
@@ -29,18 +28,20 @@ _NEURONS_PER_TEAMMATE = 1500
 _TOO_SHORT_FOR_THREADS = 2**23  # Neurons and synapses, times steps.
 
 
-def _threads(asked: object) -> int:
+def thread_count(asked: object) -> int:
+    """How many threads to use: those asked for, or one for each core at hand."""
     if asked is not None:
         return whole_number(asked, "threads", 1, 1024)
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _team(mapping: Mapping, threads: int) -> int:
+def team_size(mapping: Mapping, threads: int) -> int:
+    """How many of these threads one sample can keep busy."""
     neurons = sum(mapping.circuit.populations[at].size for at in mapping.circuit.on_chip)
     return max(1, min(threads, neurons // _NEURONS_PER_TEAMMATE))
 
 
-def _rows_at_once(tables: Tables, plan: RecordPlan) -> int:
+def rows_at_once(tables: Tables, plan: RecordPlan) -> int:
     """How many sample-steps one call of the engine may cover."""
     circuit = tables.circuit
     sizes = {"spikes": 1, "poisson": 8, "current": 8, "neurons": 0}
@@ -57,7 +58,7 @@ def _rows_at_once(tables: Tables, plan: RecordPlan) -> int:
     )
 
 
-class _Host:
+class Host:
     """The host's state for some samples: random generators, delay lines and carried remainders."""
 
     def __init__(self, mapping: Mapping, samples: range, seed: int) -> None:
@@ -70,8 +71,22 @@ class _Host:
     ) -> Iterator[tuple[dict[int, Array], dict[tuple[int, str], Array], range]]:
         for start in range(0, steps, width):
             stop = min(start + width, steps)
-            sent = self.sources.window(batch.window(self.circuit, start, stop), stop - start)
-            yield sent, self.injector.window(sent), range(start, stop)
+            given = batch.window(self.circuit, start, stop)
+            yield *self.window(given, stop - start), range(start, stop)
+
+    def window(
+        self, given: dict[int, Array], steps: int
+    ) -> tuple[dict[int, Array], dict[Port, Array]]:
+        """The spikes to send and the currents to inject in the next steps."""
+        sent = self.sources.window(given, steps)
+        return sent, self.injector.window(sent)
+
+    def twin(self) -> Host:
+        """An independent copy, which shares only the circuit."""
+        circuit = self.circuit
+        fixed = [circuit, *circuit.populations, *circuit.injected]
+        fixed += [projection.weights for projection in circuit.injected]
+        return copy.deepcopy(self, {id(part): part for part in fixed})
 
 
 def _supervise(
@@ -96,15 +111,15 @@ def _supervise(
 
 def run(job: Job) -> tuple[Recording, Tally]:
     job.require_options("threads")
-    mapping, batch, threads = job.mapping, job.batch, _threads(job.options.get("threads"))
-    team = _team(mapping, threads) if batch.samples < max(2, threads // 2) else 1
+    mapping, batch, threads = job.mapping, job.batch, thread_count(job.options.get("threads"))
+    team = team_size(mapping, threads) if batch.samples < max(2, threads // 2) else 1
     tables, halt = tables_for(mapping, team), aligned(1, np.int64)
     total = int(batch.lengths.sum())
     brief = (
         team == 1 and total * (tables.synapses + mapping.core.size + 2**8) < _TOO_SHORT_FOR_THREADS
     )
     workers = 1 if brief or team > 1 else min(threads, batch.samples)
-    rows = _rows_at_once(tables, job.plan)
+    rows = rows_at_once(tables, job.plan)
     group = (
         1
         if team > 1
@@ -127,7 +142,7 @@ def run(job: Job) -> tuple[Recording, Tally]:
                 (recording, first * batch.steps, batch.steps),
             )
             length = batch.steps if part.samples > 1 else int(part.lengths[0])
-            host = _Host(
+            host = Host(
                 mapping, range(part.first_sample, part.first_sample + part.samples), part.seed
             )
             for sent, injected, steps in host.windows(part, length, rows):
@@ -146,60 +161,3 @@ def run(job: Job) -> tuple[Recording, Tally]:
         )
     tally = tallies[0] if len(tallies) == 1 else Tally.joined(tallies)
     return recording, replace(tally, lengths=batch.lengths, per_sample=per_sample)
-
-
-class Stepper:
-    """One sample whose state lasts between calls; `neurocomp.session` is its public face."""
-
-    def __init__(self, mapping: Mapping, plan: RecordPlan, threads: int | None) -> None:
-        self.mapping, self.plan = mapping, plan
-        # Waking a team costs more than a step of a small network.
-        self.team = _team(mapping, _threads(threads)) if threads or mapping.core.size > 2**16 else 1
-        self.tables = tables_for(mapping, self.team)
-
-    def reset(self, seed: int) -> None:
-        self.machine = Machine(self.tables, self.plan, self.team, aligned(1, np.int64))
-        self.host, self.steps = _Host(self.mapping, range(1), seed), 0
-        self.counts = np.zeros((1, 2, len(PER_SAMPLE)), np.int64)
-
-    def advance(self, batch: Batch) -> Recording:
-        machine, first = self.machine, self.steps
-        if machine.halt[0]:
-            raise InputError("the session was interrupted in the middle of a run; reset() it")
-        recording = Recording.empty(self.plan, 1, batch.steps, np.int32)
-        length, into = np.array([first + batch.steps]), (recording, -first, batch.steps)
-        rows = _rows_at_once(self.tables, self.plan)
-        for start in range(0, batch.steps, rows):  # Bad input must leave the state as it was.
-            self.host.injector.check(
-                batch.window(self.mapping.circuit, start, min(start + rows, batch.steps))
-            )
-
-        def work(pool: Executor | None) -> None:
-            for sent, injected, steps in self.host.windows(batch, batch.steps, rows):
-                if not machine.halt[0]:
-                    shifted = range(first + steps.start, first + steps.stop)
-                    self.counts += machine.advance(sent, injected, length, shifted, into, pool)
-
-        machine.reopen()
-        self.counts[:, 1] = 0
-        if (
-            self.team == 1
-            and batch.steps * (self.tables.synapses + self.mapping.core.size)
-            < _TOO_SHORT_FOR_THREADS
-        ):
-            work(None)
-        else:
-            _supervise([work], self.team, machine.halt, lambda: None)
-        self.steps += batch.steps
-        return recording
-
-    def read(self, population: int, state: str) -> Array:
-        if self.steps:
-            return self.machine.read(population, state)
-        circuit = self.mapping.circuit
-        return np.resize(
-            circuit.on_chip[population].initial[state], circuit.populations[population].size
-        )
-
-    def tally(self) -> Tally:
-        return copy.deepcopy(self.machine.tally(np.array([self.steps]), self.counts.sum(axis=1)))

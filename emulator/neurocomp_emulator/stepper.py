@@ -1,0 +1,147 @@
+"""One sample whose state lasts between calls; `neurocomp.session` is its public face."""
+
+from __future__ import annotations
+
+import copy
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from neurocomp.arrays import Array
+from neurocomp.errors import InputError
+from neurocomp.mapping.layout import Mapping
+from neurocomp.runtime.inputs import Batch
+from neurocomp.runtime.recording import Recording, RecordPlan
+from neurocomp.runtime.shield import Shield
+from neurocomp.runtime.tally import PER_SAMPLE, Tally
+from neurocomp_emulator.machine import Machine, MachineState
+from neurocomp_emulator.records import aligned
+from neurocomp_emulator.runner import Host, rows_at_once, team_size, thread_count
+from neurocomp_emulator.tables import tables_for
+
+_WORK_AT_ONCE = 2**30  # Synapses and neurons, times steps: what an interrupt may have to wait for.
+
+
+class _State(NamedTuple):
+    team: int
+    steps: int
+    counts: Array
+    host: Host
+    machine: MachineState
+
+
+class Stepper:
+    """Advances one sample on request. It can be copied, pickled, and interrupted at any time."""
+
+    def __init__(
+        self, mapping: Mapping, plan: RecordPlan, seed: int, threads: int | None = None
+    ) -> None:
+        # Waking a team costs more than a step of a small network.
+        shared = threads is not None or mapping.core.size > 2**16
+        self._build(mapping, plan, seed, team_size(mapping, thread_count(threads)) if shared else 1)
+
+    def _build(self, mapping: Mapping, plan: RecordPlan, seed: int, team: int) -> None:
+        self.mapping, self.plan, self.seed, self.team = mapping, plan, seed, team
+        self.tables, self._shield = tables_for(mapping, team), Shield()
+        work = self.tables.synapses + 8 * mapping.core.size + 2**10
+        self._width = max(1, min(rows_at_once(self.tables, plan), _WORK_AT_ONCE // work))
+        self._reset()
+
+    def __getstate__(self) -> tuple[Mapping, RecordPlan, int, _State]:
+        return self.mapping, self.plan, self.seed, self._shield.do(self._state)
+
+    def __setstate__(self, saved: tuple[Mapping, RecordPlan, int, _State]) -> None:
+        mapping, plan, seed, state = saved
+        self._build(mapping, plan, seed, state.team)
+        self._steps, self._counts, self._host = state.steps, state.counts, state.host
+        self._machine.restore(state.machine)
+
+    @property
+    def steps(self) -> int:
+        """The steps taken since the last reset."""
+        self._shield.settle()
+        return self._steps
+
+    def reset(self) -> None:
+        """Returns to the initial state."""
+        self._shield.do(self._reset)
+
+    def advance(self, batch: Batch) -> tuple[Recording, Tally]:
+        """Runs on, and gives these steps' recording with the tally of all steps so far.
+
+        This thread hands over one window at a time, so an interrupt ends the run after a window.
+        """
+        circuit, width = self.mapping.circuit, self._width
+        starts = range(0, batch.steps, width)
+        for start in starts if len(starts) > 1 else ():  # Bad input must leave the state as it was.
+            self._host.injector.check(batch.window(circuit, start, min(start + width, batch.steps)))
+        recording = Recording.empty(self.plan, 1, batch.steps, np.int32)
+
+        def window(given: dict[int, Array], rows: range) -> Tally | None:
+            self._advance(given, rows, recording, batch.steps)
+            return self._tally() if rows.stop == batch.steps else None
+
+        tally = None
+        for start in starts:
+            stop = min(start + width, batch.steps)
+            # After an interrupt, the caller may reuse its arrays while the window still runs.
+            given = {at: x.copy() for at, x in batch.window(circuit, start, stop).items()}
+            tally = self._shield.do(partial(window, given, range(start, stop)))
+        assert tally is not None
+        return recording, tally
+
+    def read(self, population: int, state: str) -> Array:
+        """The present integers of one state variable."""
+        return self._shield.do(partial(self._read, population, state))
+
+    def tally(self) -> Tally:
+        """What was counted since the last reset."""
+        return self._shield.do(self._tally)
+
+    def _reset(self) -> None:
+        machine = Machine(self.tables, self.plan, self.team, aligned(1, np.int64))
+        self._machine, self._host = machine, Host(self.mapping, range(1), self.seed)
+        self._steps, self._counts = 0, np.zeros((1, 2, len(PER_SAMPLE)), np.int64)
+
+    def _require_whole(self) -> None:
+        if self._machine.halt[0]:
+            raise InputError("the session failed in the middle of a run; reset() it")
+
+    def _advance(
+        self, given: dict[int, Array], rows: range, recording: Recording, total: int
+    ) -> None:
+        self._require_whole()
+        self._host.injector.check(given)
+        machine, steps = self._machine, range(self._steps, self._steps + len(rows))
+        into = recording, rows.start - steps.start, total
+        try:
+            sent, injected = self._host.window(given, len(rows))
+            machine.reopen()
+            self._counts[:, 1] = 0
+            with ThreadPoolExecutor(self.team - 1) if self.team > 1 else nullcontext() as pool:
+                length = np.array([steps.stop])
+                self._counts += machine.advance(sent, injected, length, steps, into, pool)
+        except BaseException:
+            machine.halt[0] = 1
+            raise
+        self._steps = steps.stop
+
+    def _read(self, population: int, state: str) -> Array:
+        self._require_whole()
+        if self._steps:
+            return self._machine.read(population, state)
+        circuit = self.mapping.circuit
+        initial = circuit.on_chip[population].initial[state]
+        return np.resize(initial, circuit.populations[population].size)
+
+    def _tally(self) -> Tally:
+        self._require_whole()
+        return copy.deepcopy(self._machine.tally(np.array([self._steps]), self._counts.sum(axis=1)))
+
+    def _state(self) -> _State:
+        self._require_whole()
+        machine = self._machine.state()
+        return _State(self.team, self._steps, self._counts.copy(), self._host.twin(), machine)

@@ -1,0 +1,180 @@
+"""Sessions that are copied, pickled, forked and interrupted."""
+
+import copy
+import itertools
+import os
+import pickle
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import networkx as nx
+import numpy as np
+import pytest
+
+import neurocomp as nc
+from neurocomp_emulator import stepper
+
+STEPS = 40
+COPIES = [copy.copy, copy.deepcopy, lambda thing: pickle.loads(pickle.dumps(thing))]
+
+
+def build(size=40):
+    """Spikes in flight, Poisson trains, a host's delay lines and carried remainders."""
+    rng, graph = np.random.default_rng(0), nx.DiGraph()
+    graph.add_node("in", model="input", size=8)
+    graph.add_node("drive", model="input", kind="current", size=2)
+    graph.add_node("noise", model="poisson", size=10, rate_hz=200)
+    graph.add_node("cells", size=size, tau_syn=3.0)
+    graph.add_node("out", size=5)
+    graph.add_edge("in", "cells", weight=rng.normal(0.3, 0.5, (size, 8)), delay=3)
+    graph.add_edge("drive", "cells", weight=rng.normal(0.5, 0.5, (size, 2)), delay=2)
+    graph.add_edge("noise", "cells", weight=rng.normal(0.2, 0.5, (size, 10)), delay=0)
+    graph.add_edge("cells", "out", weight=rng.normal(2, 4, (5, size)) / size, delay=4)
+    graph.add_edge("in", "out", weight=rng.normal(0, 0.3, (5, 8)), delay=70)
+    inputs = {"in": rng.integers(0, 2, (3 * STEPS, 8)), "drive": rng.random((3 * STEPS, 2))}
+    program = nc.compile(graph)
+    whole = program.run(inputs, record="all", seed=5)
+    assert whole.output[STEPS:].any()
+    return program, inputs, whole
+
+
+@pytest.fixture(scope="module")
+def case():
+    return build()
+
+
+def part(inputs, rows):
+    return {name: values[rows] for name, values in inputs.items()}
+
+
+def ends_as(whole, session, inputs):
+    at = session.steps
+    rest = session.run(part(inputs, slice(at, None)))
+    np.testing.assert_array_equal(rest.output, whole.output[at:])
+    np.testing.assert_array_equal(session.read("cells", "v"), whole.trace("cells", "v")[-1])
+    assert (session.counts, session.cost) == (whole.counts, whole.cost)
+
+
+@pytest.mark.parametrize(("size", "threads"), [(40, None), (3200, 2)])
+def test_twins_go_on_as_the_original_would(size, threads):
+    program, inputs, whole = build(size)
+    session = program.start(seed=5, threads=threads)
+    twins = [twin_of(session) for twin_of in COPIES]
+    session.run(part(inputs, slice(STEPS + 1)))
+    twins += [twin_of(session) for twin_of in COPIES]
+    for each in [session, *twins]:
+        ends_as(whole, each, inputs)
+    twins[-1].reset()
+    ends_as(whole, twins[-1], inputs)
+
+
+def test_a_session_goes_on_in_another_process(case):
+    program, inputs, whole = case
+    session = program.start(seed=5)
+    session.run(part(inputs, slice(STEPS)))
+    code = (
+        "import pickle, sys; session, inputs = pickle.load(sys.stdin.buffer); "
+        "pickle.dump(session.run(inputs), sys.stdout.buffer)"
+    )
+    sent = pickle.dumps((session, part(inputs, slice(STEPS, None))))
+    child = subprocess.run(
+        [sys.executable, "-c", code], input=sent, capture_output=True, check=True
+    )
+    rest = pickle.loads(child.stdout)
+    np.testing.assert_array_equal(rest.output, whole.output[STEPS:])
+    assert rest.cost == whole.cost
+
+
+@pytest.mark.parametrize("twin_of", COPIES)
+def test_programs_and_results_can_be_copied(case, twin_of):
+    program, inputs, whole = case
+    assert whole.cost.energy_j
+    for result in (twin_of(program).run(inputs, seed=5), twin_of(whole)):
+        np.testing.assert_array_equal(result.output, whole.output)
+        assert (result.counts, result.cost) == (whole.counts, whole.cost)
+
+
+def interrupted(call, at):
+    """Raises KeyboardInterrupt before this thread's `at`th bytecode in the stateful modules."""
+    if threading.current_thread() is not threading.main_thread():
+        pytest.skip("signals reach only the main thread")
+    seen, before = itertools.count(), sys.gettrace()
+
+    def trace(frame, event, _):
+        if not frame.f_code.co_filename.endswith(("session.py", "stepper.py", "shield.py")):
+            return None
+        frame.f_trace_opcodes = True
+        if event == "opcode" and next(seen) == at:
+            raise KeyboardInterrupt
+        return trace
+
+    sys._getframe().f_trace_opcodes = True  # Python 3.12 looks for this when tracing starts.
+    sys.settrace(trace)
+    try:
+        call()
+    except KeyboardInterrupt:
+        return True
+    finally:
+        sys.settrace(before)
+    return False
+
+
+def test_a_step_is_taken_wholly_or_not_at_all(case):
+    program, inputs, whole = case
+    session, taken = program.start(seed=5), set()
+    for at in itertools.count():
+        before = session.steps
+        given = copy.deepcopy(part(inputs, before))
+        if not interrupted(lambda: session.step(given), at):  # noqa: B023
+            break
+        given["in"][:] = 0
+        interrupted(lambda: session.counts, at % 60)
+        taken.add(session.steps - before)
+        if session.steps == STEPS:
+            ends_as(whole, session, inputs)
+            session.reset()
+    assert taken == {0, 1}
+    ends_as(whole, session, inputs)
+
+
+def test_a_long_run_stops_after_a_window(case, monkeypatch):
+    program, inputs, whole = case
+    monkeypatch.setattr(stepper, "_WORK_AT_ONCE", 2**15)
+    reached = set()
+    for at in itertools.count(0, 53):
+        session = program.start(seed=5)
+        if not interrupted(lambda: session.run(inputs, 2 * STEPS), at):  # noqa: B023
+            break
+        with ThreadPoolExecutor(1) as other:
+            reached.add(other.submit(getattr, session, "steps").result())
+        ends_as(whole, session, inputs)
+    assert len(reached) > 4
+
+
+def test_sessions_leave_no_thread_behind(case):
+    program, inputs, _ = case
+    before = set(threading.enumerate())
+    sessions = [program.start() for _ in range(10)]
+    for session in sessions:
+        session.step(part(inputs, 0))
+    for thread in set(threading.enumerate()) - before:
+        thread.join(60)
+    assert set(threading.enumerate()) <= before
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_session_goes_on_after_a_fork(case):
+    program, inputs, whole = case
+    session = program.start(seed=5)
+    session.run(part(inputs, slice(STEPS)))
+    if not (child := os.fork()):
+        try:
+            ends_as(whole, session, inputs)
+            os._exit(0)
+        finally:
+            os._exit(1)
+    assert os.waitpid(child, 0)[1] == 0
+    ends_as(whole, session, inputs)
