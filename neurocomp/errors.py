@@ -12,12 +12,29 @@ from types import ModuleType
 SHOWN_PROBLEMS = 20
 
 
+class Lines(str):
+    """Text that is safe to print, and whose line breaks are meant."""
+
+    @classmethod
+    def of(cls, lines: Iterable[object]) -> Lines:
+        """One line for each of these."""
+        return cls("\n".join(map(printable, lines)))
+
+
+def printable(text: object) -> str:
+    """Text for a terminal: the control characters that a name may hold are spelt out."""
+    plain = text if isinstance(text, str) else str(text)
+    if isinstance(plain, Lines) or plain.isprintable():
+        return plain
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in plain)
+
+
 class NeurocompError(Exception):
     """One or more problems, each naming its place, the value, the limit and the way out."""
 
     def __init__(self, *problems: str) -> None:
-        super().__init__(*problems)
-        self.problems = problems
+        self.problems = tuple(map(printable, problems))
+        super().__init__(*self.problems)
 
     def __str__(self) -> str:
         if len(self.problems) == 1:
@@ -88,8 +105,9 @@ class Problems:
             raise self.kind(*self.found)
 
 
-def warn(message: str) -> None:
-    warnings.warn(message, NeurocompWarning, stacklevel=3)
+def warn(*problems: str) -> None:
+    """Gives one warning, laid out as an error with these problems would be."""
+    warnings.warn(str(NeurocompError(*problems)), NeurocompWarning, stacklevel=3)
 
 
 def choices(given: object, known: Iterable[object]) -> str:

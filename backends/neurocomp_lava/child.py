@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from neurocomp.errors import BackendError
+from neurocomp.errors import BackendError, Lines
 from neurocomp_lava.installation import lava_python
 
 _STALL_S = 180
@@ -50,9 +50,11 @@ def run_child(script: Path, progress: Callable[[], int], timeout: float | None) 
                 f"{python} cannot import Lava; unset NEUROCOMP_LAVA_PYTHON and run: "
                 "neurocomp setup-lava"
             )
-        raise BackendError(f"Lava failed with {trace.splitlines()[-1]}\n\n{trace[-2000:]}")
+        lines = trace[-2000:].splitlines()
+        raise BackendError(Lines.of([f"Lava failed with {trace.splitlines()[-1]}", "", *lines]))
     if child.returncode:
-        raise BackendError(f"Lava's process ended with status {child.returncode}\n{output[-2000:]}")
+        ended = f"Lava's process ended with status {child.returncode}"
+        raise BackendError(Lines.of([ended, *output[-2000:].splitlines()]))
 
 
 def _drained(child: subprocess.Popen[bytes], seconds: float) -> bool:

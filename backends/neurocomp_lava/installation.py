@@ -14,7 +14,7 @@ from pathlib import Path
 
 import platformdirs
 
-from neurocomp.errors import BackendError
+from neurocomp.errors import BackendError, Lines
 
 # Lava is pure Python. Its pins of Python, NumPy and NetworkX are tighter than it needs.
 _PACKAGES = ("lava-nc==0.10.0", "asteval>=0.9.31,<0.10")
@@ -50,7 +50,7 @@ def install() -> Path:
                 draft.replace(folder)
     except subprocess.CalledProcessError as error:
         raise BackendError(
-            f"pip could not install Lava:\n{(error.stderr or '')[-1500:]}"
+            Lines.of(["pip could not install Lava:", *(error.stderr or "")[-1500:].splitlines()])
         ) from error
     except OSError as error:
         raise BackendError(

@@ -7,15 +7,43 @@ from __future__ import annotations
 
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 from neurocomp import __version__
 from neurocomp.cli import evaluate, inspect, tools
-from neurocomp.errors import FitError, NeurocompError
+from neurocomp.errors import FitError, NeurocompError, NeurocompWarning, printable
+
+
+class _Commands(TyperGroup):
+    """Typer's own complaints repeat arguments as typed, and a shell may fill in any file's name."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        with _printable_complaints():
+            return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: Any) -> Any:
+        with _printable_complaints():
+            return super().invoke(ctx)
+
+
+@contextmanager
+def _printable_complaints() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # Their classes move between versions of Typer and Click.
+        held = vars(error)
+        if "message" in held and type(error).__name__ != "NoArgsIsHelpError":
+            held["message"] = printable(held["message"])
+        raise
+
 
 app = typer.Typer(
+    cls=_Commands,
     help="Compile spiking networks for neuromorphic chips, run them, and estimate their energy.",
     no_args_is_help=True,
     add_completion=False,
@@ -45,9 +73,8 @@ def _options(
 
 
 def _tell(kind: str, message: Any) -> None:
-    from neurocomp.report.text import printable
-
-    print(f"{kind}: {printable(message)}", file=sys.stderr)
+    ours = isinstance(message, NeurocompError | NeurocompWarning)  # These are printable already.
+    print(f"{kind}: {message if ours else printable(message)}", file=sys.stderr)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -21,7 +21,7 @@ from neurocomp.cli.options import (
     Steps,
     sharing,
 )
-from neurocomp.errors import BackendError, InputError, choices
+from neurocomp.errors import BackendError, InputError, Lines, choices, printable
 
 
 def demo(
@@ -40,7 +40,7 @@ def demo(
         result.report(report, labels=labels, title="Handwritten digits")
     accuracy = result.accuracy(labels)
     tables = [
-        Table("Demo", (), [[digits.DESCRIPTION]]),
+        Table("Demo", (), [[Lines.of(digits.DESCRIPTION.splitlines())]]),
         *program_tables(program)[:3],
         *result_tables(result, accuracy),
     ]
@@ -74,13 +74,13 @@ def export(
         nc.export_lava(
             program, out, inputs, steps, layout=layout, seed=shared.get("seed", 0), overwrite=force
         )
-        print(f"wrote {out}; run it with: python {out / 'run.py'}")
+        print(printable(f"wrote {out}; run it with: python {out / 'run.py'}"))
     elif to == "nir":
         graph = loading.load_graph(model, shared)
         with loading.blaming(model):
             write_nir(graph, out)
         print(
-            f"wrote {out}; NIR does not record the step, so read it with dt = "
+            f"wrote {printable(out)}; NIR does not record the step, so read it with dt = "
             f"{graph.graph.get('dt', 1) / 1000:g}"
         )
     else:
@@ -109,4 +109,4 @@ def setup_lava() -> None:
 
     with output.progress("installing Lava"):
         folder = install()
-    print(f"Lava is in {folder}")
+    print(f"Lava is in {printable(folder)}")

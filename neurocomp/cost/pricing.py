@@ -14,7 +14,7 @@ from neurocomp.chips import Chip
 from neurocomp.chips.schema import Energy
 from neurocomp.cost.ann import AnnBaseline, ann_baseline
 from neurocomp.cost.counts import ByName, Ledger
-from neurocomp.errors import InputError, choices
+from neurocomp.errors import InputError, choices, printable
 from neurocomp.ir.weights import events_into
 from neurocomp.mapping.loads import barrier_ns, unit_times_ps
 from neurocomp.mapping.traffic import STORAGES
@@ -84,7 +84,7 @@ class Cost:
         return (
             f"energy {si(self.energy_j, 'J')}{spread} and latency {si(self.latency_s, 's')} "
             "per inference, "
-            f"estimated for {self.chip} from {run_size(self.samples, self.steps)}\n"
+            f"estimated for {printable(self.chip)} from {run_size(self.samples, self.steps)}\n"
             f"not included: {'; '.join(self.excluded)}"
         )
 

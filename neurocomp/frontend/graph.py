@@ -67,7 +67,7 @@ def to_network(graph: Graph) -> Network:
     if reader.rounded_delays:
         notes.append(f"{reader.rounded_delays:,} delays were rounded to whole steps")
     if reader.truncated:
-        warn(str(GraphError(*reader.truncated)))
+        warn(*reader.truncated)
     network = Network(
         dt,
         tuple(populations),

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from neurocomp.arrays import Array
-from neurocomp.errors import Problems, VerificationError
+from neurocomp.errors import Problems, VerificationError, printable
 from neurocomp.ir.neurons import Neurons
 from neurocomp.ir.nodes import Nodes, Role
 from neurocomp.ir.projection import Projection
@@ -196,4 +196,4 @@ class Circuit:
             lines.append(f"{group.name}: {group.size:,} × {group.model}, lag {group.lag}")
             if group.neurons:
                 lines += [f"    {line}" for line in str(group.neurons.step).splitlines()]
-        return "\n".join(lines + [str(projection) for projection in self.projections])
+        return "\n".join(map(printable, [*lines, *self.projections]))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from neurocomp.errors import Problems, VerificationError
+from neurocomp.errors import Problems, VerificationError, printable
 from neurocomp.ir.circuit import PoissonTrains
 from neurocomp.ir.nodes import Nodes, Role
 from neurocomp.ir.projection import Projection
@@ -68,4 +68,4 @@ class Network:
     def __str__(self) -> str:
         lines = [f"network, dt = {self.dt:g} ms"]
         lines += [f"{p.name}: {p.size:,} × {p.model.name}" for p in self.populations]
-        return "\n".join(lines + [str(projection) for projection in self.projections])
+        return "\n".join(map(printable, [*lines, *self.projections]))

@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from neurocomp.arrays import Array, span
-from neurocomp.errors import Problems
+from neurocomp.errors import Problems, printable
 from neurocomp.ir.weights import Sparse, Weights
 from neurocomp.limits import MAX_DELAY_STEPS
 
@@ -120,7 +120,7 @@ class Projection:
     def __str__(self) -> str:
         kind = type(self.weights).__name__.lower()
         text = f"{self.name}: {self.weights.synapses:,} {kind} synapses, delay {span(self.delay)}"
-        return f"{text}, {self.format}" if self.format else text
+        return printable(f"{text}, {self.format}" if self.format else text)
 
 
 def compact_delay(steps: Array) -> int | Array:

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
-from neurocomp.errors import VerificationError
+from neurocomp.errors import VerificationError, printable
 
 # code: (number of arguments, lowest and highest immediate)
 OPERATIONS: dict[str, tuple[int, int, int]] = {
@@ -96,7 +96,9 @@ class Step:
                 parts.append(named[code][immediate] if code in named else str(immediate))
             lines.append(f"%{position} = {code} {', '.join(parts)}")
         lines += [f"{name} <- %{at}" for name, at in zip(self.states, self.updates, strict=True)]
-        return "\n".join(lines + ([] if self.spike is None else [f"spike <- %{self.spike}"]))
+        return "\n".join(
+            map(printable, lines + ([] if self.spike is None else [f"spike <- %{self.spike}"]))
+        )
 
 
 @dataclass(frozen=True, eq=False)

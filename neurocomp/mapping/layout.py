@@ -11,7 +11,7 @@ import numpy as np
 
 from neurocomp.arrays import Array
 from neurocomp.chips import Chip
-from neurocomp.errors import InputError
+from neurocomp.errors import InputError, printable
 from neurocomp.ir.circuit import Circuit
 from neurocomp.mapping.mesh import Routes
 from neurocomp.mapping.traffic import Storage, Traffic
@@ -80,7 +80,7 @@ class Mapping:
                 held[core].append(f"{count} of {self.circuit.populations[at].name}")
         for core, (x, y, _) in enumerate(self.sites):
             lines.append(f"core {core} at ({x}, {y}): {', '.join(held[core])}")
-        return "\n".join(lines)
+        return "\n".join(map(printable, lines))
 
 
 def chips_for(cores: int, chip: Chip) -> int:

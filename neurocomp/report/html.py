@@ -16,14 +16,13 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from neurocomp import plot
-from neurocomp.errors import InputError, NeurocompWarning
+from neurocomp.errors import InputError, NeurocompWarning, printable
 from neurocomp.files import PathLike, writing
 from neurocomp.program import Program
 from neurocomp.report.activity_plots import one_sample
 from neurocomp.report.text import (
     Table,
     energy_text,
-    printable,
     program_tables,
     result_tables,
 )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from neurocomp.report.text import printable
+from neurocomp.errors import printable
 
 CHIP, FLOAT, MUTED = "#1f6fb2", "#e8710a", "#8a94a0"
 _LONGEST_LABEL = 32
@@ -21,6 +21,6 @@ def axes(ax: Any = None) -> Any:
 
 def label(name: object) -> str:
     """A user's name as plain text: Matplotlib would read $...$ as mathematics."""
-    text = printable(name).replace("\n", " ")
+    text = printable(name)
     text = text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…"
     return text.replace("$", r"\$")

@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from neurocomp.errors import Lines, printable
 from neurocomp.units import counted, run_size, si
 
 if TYPE_CHECKING:
@@ -29,11 +30,6 @@ class Table(NamedTuple):
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
-
-
-def printable(text: object) -> str:
-    """Control characters in a name must not reach a terminal."""
-    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(text))
 
 
 def _table(
@@ -106,7 +102,7 @@ def _population_row(row: dict[str, Any]) -> list[str]:
     named = [row["name"], row["model"], f"{row['size']:,}"]
     if "cores" not in row:
         return [*named, "host", "", "", ""]
-    times = "\n".join(f"{name} {_range(ends)}" for name, ends in row["realised_ms"].items())
+    times = Lines.of(f"{name} {_range(ends)}" for name, ends in row["realised_ms"].items())
     return [
         *named,
         f"{row['cores']:,}",
@@ -118,7 +114,7 @@ def _population_row(row: dict[str, Any]) -> list[str]:
 
 def _projection_row(row: dict[str, Any]) -> list[str]:
     delay = _range(row["delay_ms"]) if row["delay_ms"] else "relayed"
-    formats = row["formats"].replace(", ", "\n")
+    formats = Lines.of(row["formats"].split(", "))
     return [
         row["edge"],
         f"{row['synapses']:,}",
@@ -262,9 +258,9 @@ def print_tables(tables: Iterable[Table], console: Console) -> None:
             show_edge=False,
         )
         for title in table.header or table.rows[0]:
-            drawn.add_column(Text(title), overflow="fold")
+            drawn.add_column(Text(printable(title)), overflow="fold")
         for row in table.rows:
-            drawn.add_row(*map(Text, row))
+            drawn.add_row(*(Text(printable(cell)) for cell in row))
         console.print(Text("\n" * bool(number) + printable(table.title), "bold"))
         console.print(drawn)
 
