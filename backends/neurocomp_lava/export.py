@@ -25,6 +25,12 @@ if TYPE_CHECKING:
     from neurocomp.program import Program
 
 STANDALONE = Path(__file__).parent / "standalone"
+_COPIED = ("lava_compat.py", "network.py", "processes/__init__.py", "processes/derived.py")
+# All that `export_lava` puts into its folder.
+PROJECT_FILES = (
+    *_COPIED,
+    *("processes/interpreter.py", "run.py", "network.json", "arrays.npz", "feeds.npz", "cores.csv"),
+)
 _DEFAULT_STEPS = 100
 
 
@@ -61,12 +67,9 @@ def export_lava(
             write_project(Path(draft), lowering, batch)
             shutil.copy(STANDALONE / "run.py", draft)
             _write_core_map(Path(draft), lowering)
-            folder.mkdir(parents=True, exist_ok=True)
-            for made in Path(draft).iterdir():
-                if made.is_dir():
-                    shutil.copytree(made, folder / made.name, dirs_exist_ok=True)
-                else:
-                    shutil.copy(made, folder)
+            (folder / "processes").mkdir(parents=True, exist_ok=True)
+            for name in PROJECT_FILES:
+                shutil.copy(Path(draft, name), folder / name)
     except OSError as error:
         raise FileError(f"{folder}: cannot write it ({error.strerror or error})") from error
     return folder
@@ -83,7 +86,7 @@ def write_project(folder: Path, lowering: Lowering, batch: Batch) -> HostData:
             f"{MAX_RECORDING_BYTES >> 30}; run fewer samples or steps at a time"
         )
     (folder / "processes").mkdir()
-    for name in ("lava_compat.py", "network.py", "processes/__init__.py", "processes/derived.py"):
+    for name in _COPIED:
         shutil.copy(STANDALONE / name, folder / name)
     shutil.copy(interpreter.__file__, folder / "processes")
 

@@ -8,7 +8,6 @@ from typing import Annotated, Any
 import typer
 
 import neurocomp as nc
-from neurocomp.cli.inspect import require_apart
 from neurocomp.cli.options import (
     COMPILING,
     FEEDING,
@@ -22,6 +21,7 @@ from neurocomp.cli.options import (
     Workers,
     sharing,
 )
+from neurocomp.cli.overwriting import chip_files, require_apart
 from neurocomp.errors import InputError
 from neurocomp.files import writing
 
@@ -62,10 +62,9 @@ def run(
     from neurocomp.cli import loading, output
     from neurocomp.report.text import program_tables, result_tables
 
-    if out and (out.suffix.lower() != ".npy" or out == report):
+    if out and out.suffix.lower() != ".npy":
         raise InputError(f"{out}: the output is saved in a file of its own, ending in .npy")
-    for written in (report, out):
-        require_apart(written, model, labels, *shared.values())
+    require_apart([report, out], shared, model, labels)
     program = loading.load_program(model, shared, steps)
     inputs, classes = (
         loading.load_inputs(program, shared, steps),
@@ -155,7 +154,7 @@ def sweep(
     from neurocomp.cli import loading, output
     from neurocomp.report.text import sweep_tables
 
-    require_apart(plot, model, labels, *shared.values())
+    require_apart([plot], shared, model, labels, *chip_files(chips.split(",")))
     if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise InputError(f"--plot is {plot}; it must end in .png, .svg or .pdf")
     axes: dict[str, Any] = {"chips": chips.split(","), "objectives": objectives.split(",")}

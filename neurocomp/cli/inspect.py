@@ -11,6 +11,7 @@ import typer
 
 import neurocomp as nc
 from neurocomp.cli.options import COMPILING, FEEDING, READING, Json, Model, Shared, sharing
+from neurocomp.cli.overwriting import require_apart
 from neurocomp.errors import FitError, InputError
 
 
@@ -41,31 +42,17 @@ def compile(
     from neurocomp.cli import loading, output
     from neurocomp.report.text import Table, program_tables
 
-    program, path = loading.load_program(model, shared), out or model.with_suffix(".ncp")
-    require_apart(path, model, *shared.values())
+    path = out or model.parent / f"{model.stem}.ncp"
+    require_apart([path], shared, model)
     if not loading.is_program(path):
         raise InputError(f"{path}: that ending is a graph's; a program's is .ncp")
+    program = loading.load_program(model, shared)
     program.save(path)
     output.show(
         as_json,
         {"saved": str(path), **program.summary()},
         [*program_tables(program), Table("Saved", (), [[str(path)]])],
     )
-
-
-def require_apart(written: Path | None, *read: Any) -> None:
-    for path in read:
-        if (
-            written
-            and isinstance(path, Path)
-            and path.exists()
-            and written.exists()
-            and path.samefile(written)
-        ):
-            raise InputError(
-                f"{written} is also read by this command, and would be overwritten; choose "
-                "another name"
-            )
 
 
 def chips(

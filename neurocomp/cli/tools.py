@@ -9,7 +9,6 @@ import typer
 
 import neurocomp as nc
 from neurocomp.cli.evaluate import result_data
-from neurocomp.cli.inspect import require_apart
 from neurocomp.cli.options import (
     COMPILING,
     FEEDING,
@@ -21,6 +20,7 @@ from neurocomp.cli.options import (
     Steps,
     sharing,
 )
+from neurocomp.cli.overwriting import require_apart
 from neurocomp.errors import BackendError, InputError, Lines, choices, printable
 
 
@@ -67,8 +67,11 @@ def export(
     from neurocomp.cli import loading
     from neurocomp.formats.nir.writer import write_nir
 
-    require_apart(out, model, *shared.values())
+    require_apart([out], shared, model)
     if to == "lava":
+        from neurocomp_lava.export import PROJECT_FILES
+
+        require_apart([out / name for name in PROJECT_FILES], shared, model)
         program = loading.load_program(model, shared, steps)
         inputs = loading.load_inputs(program, shared, steps)
         nc.export_lava(
