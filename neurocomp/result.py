@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
-from neurocomp.arrays import Array, numbers
+from neurocomp.arrays import Array, frozen
 from neurocomp.chips import ChipLike, load_chip
 from neurocomp.cost.counts import Counts, Ledger
 from neurocomp.cost.pricing import Cost, Pricing, StaticShare
@@ -21,11 +21,15 @@ from neurocomp.ir.network import Network
 from neurocomp.ir.nodes import Node
 from neurocomp.limits import MAX_RECORDING_BYTES
 from neurocomp.models.base import IntegerDynamics
+from neurocomp.runtime import scoring
 from neurocomp.runtime.inputs import Batch
 from neurocomp.runtime.recording import Events, Recording, RecordPlan, default_variable
 
 if TYPE_CHECKING:
     from neurocomp.program import Program
+
+_FLOAT_ERROR = 1e-12
+_OPENING_STEPS, _OPENING_CELLS = 1000, 2**24
 
 
 class SpikeList(NamedTuple):
@@ -39,13 +43,31 @@ class SpikeList(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
-    """`program` is None for the float reference."""
+    """What a run recorded and counted. It never changes, and its arrays are read-only.
+
+    `program` is None for the float reference. `batch` shows the caller's inputs as they are now;
+    `opening` is a copy of how the first sample began, which a report runs again.
+    """
 
     program: Program | None
     batch: Batch
     plan: RecordPlan
     recording: Recording
     ledger: Ledger
+    opening: Batch | None = None
+
+    def __post_init__(self) -> None:
+        batch = self.batch
+        batch.lengths.flags.writeable = False
+        for trace in self.recording.traces.values():
+            trace.flags.writeable = False
+        if self.program and self.opening is None:
+            most = min(_OPENING_STEPS, _OPENING_CELLS // int(self.program.circuit.starts[-1]))
+            object.__setattr__(self, "opening", batch.opening(most))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Copied arrays are writable, so a copy is built anew, without what was cached."""
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))
 
     @property
     def samples(self) -> int:
@@ -63,8 +85,14 @@ class Result:
     def counts(self) -> Counts:
         return self.ledger.counts
 
-    @cached_property
+    @property
     def cost(self) -> Cost:
+        """The estimated energy and latency per inference. Its dicts are the caller's own."""
+        dicts = {name: dict(x) for name, x in vars(self._cost).items() if isinstance(x, dict)}
+        return replace(self._cost, **cast(Any, dicts))
+
+    @cached_property
+    def _cost(self) -> Cost:
         return self.price()
 
     def price(
@@ -104,19 +132,44 @@ class Result:
 
     @property
     def answers(self) -> Array:
-        """Per sample, the output with most spikes, or with the highest `v` summed over time."""
-        scores = self._output.sum(axis=1).reshape(self.samples, -1).argmax(axis=1)
-        return np.asarray(scores if self.batch.batched else scores[0])
+        """Per sample, the output with most spikes, or with the highest `v` summed over time.
 
-    def accuracy(self, labels: Any) -> float:
-        given, classes = np.ravel(numbers(labels, "labels")), self._output[0, 0].size
-        if len(given) != self.samples:
-            raise InputError(f"there are {len(given):,} labels for {self.samples:,} samples")
-        if not np.isin(given, np.arange(classes)).all():
-            raise InputError(
-                f"labels must be whole numbers from 0 to {classes - 1}, one for each output"
-            )
-        return float(np.mean(self.answers == given))
+        A tie goes to the lowest index. -1 is no answer: no output fired, or a read-out stayed at
+        rest or has the same total for every output.
+        """
+        found = scoring.winners(self._totals, self._answered, self._totals.shape[1])
+        return frozen(found if self.batch.batched else found[0])
+
+    @property
+    def unanswered(self) -> int:
+        """How many samples gave no answer."""
+        return int(np.count_nonzero(~self._answered))
+
+    def accuracy(self, labels: Any, classes: int | None = None) -> float:
+        """The share of samples whose answer is their label. No answer is a wrong one.
+
+        `classes` states a population code: the outputs are summed in that many equal groups.
+        """
+        return scoring.accuracy(self._totals, self._answered, labels, classes)
+
+    @cached_property
+    def _totals(self) -> Array:
+        return np.asarray(self._output.sum(axis=1).reshape(self.samples, -1))
+
+    @cached_property
+    def _answered(self) -> Array:
+        totals, answered = self._totals, np.zeros(self.samples, bool)
+        variables = {name: self._output_variable(name) for name in self.output_names}
+        for name, variable in variables.items():
+            values = self._values(name, variable).reshape(self.samples, self.steps, -1)
+            if variable != "spikes":
+                node = self.ledger.form.nodes[name]
+                rest = scoring.starting_values(self.ledger.form, node.population, variable)
+                values = ~np.isclose(values, rest[node.span], rtol=_FLOAT_ERROR, atol=0)
+            answered |= (values.any(axis=2) & self.batch.running).any(axis=1)
+        if "spikes" not in variables.values() and totals.shape[1] > 1:
+            answered &= totals.max(axis=1) > totals.min(axis=1)
+        return answered
 
     def spikes(self, name: Hashable) -> Array:
         return self.trace(name, "spikes")
@@ -166,8 +219,8 @@ class Result:
 
     def _shaped(self, values: Array) -> Array:
         if not self.batch.batched:
-            return np.asarray(values[0])
-        return values.swapaxes(0, 1) if self.batch.time_major else values
+            return frozen(values[0])
+        return frozen(values.swapaxes(0, 1) if self.batch.time_major else values)
 
     def _recorded(self, name: Hashable, variable: str) -> Node:
         node = self.ledger.form.nodes[name]
@@ -209,6 +262,7 @@ class Result:
             assert values is not None
             raster = self._rasters[population] = np.zeros(shape, values.dtype)
             raster.ravel()[cells] = values
+            raster.flags.writeable = False
         return self._rasters[population]
 
     def of_population(self, population: int, variable: str) -> Array:
@@ -229,6 +283,6 @@ class Result:
         if isinstance(form, Network):
             whole = isinstance(form.populations[node.population].model, IntegerDynamics)
             return values.astype(np.int64 if whole else np.float64).reshape(shape)
-        running = np.arange(self.steps)[:, None] < self.batch.lengths[:, None, None]
+        running = self.batch.running[:, :, None]
         view = form.on_chip[node.population].views[variable]
         return np.where(running, view.read(values, node.span), 0).reshape(shape)

@@ -18,7 +18,7 @@ from neurocomp.mapping.search import Objective
 
 @dataclass(frozen=True)
 class Point:
-    """`refused` says why a design does not fit; its figures are then None."""
+    """One design's figures. `refused` says why a design does not fit; its figures are then None."""
 
     chip: str
     objective: str
@@ -30,6 +30,7 @@ class Point:
     energy_j: float | None = None
     latency_s: float | None = None
     refused: str | None = None
+    unanswered: int | None = None
 
 
 def _several(given: Any) -> list[Any]:
@@ -41,6 +42,7 @@ def sweep(
     inputs: Any = None,
     labels: Any = None,
     *,
+    classes: int | None = None,
     chips: ChipLike | Sequence[ChipLike] = ("loihi1",),
     objectives: Objective | Sequence[Objective] = ("energy",),
     weight_bits: int | Sequence[int | None] = (None,),
@@ -49,7 +51,10 @@ def sweep(
     executor: Any = None,
     progress: Callable[[float], None] = lambda done: None,
 ) -> list[Point]:
-    """Runs every combination. Fewer steps than the inputs have cut each sample short."""
+    """Runs every combination. Fewer steps than the inputs have cut each sample short.
+
+    `classes` is as in `Result.accuracy`.
+    """
     chosen = map(load_chip, _several(chips))
     designs = list(itertools.product(chosen, _several(objectives), _several(weight_bits)))
     points = []
@@ -67,7 +72,7 @@ def sweep(
             continue
         for length in _several(steps):
             result = program.run(inputs, length, {} if labels is None else None, executor=executor)
-            accuracy = None if labels is None else result.accuracy(labels)
+            accuracy = None if labels is None else result.accuracy(labels, classes)
             cost, cores = result.cost, program.mapping.n_cores
             points.append(
                 Point(
@@ -78,6 +83,7 @@ def sweep(
                     accuracy,
                     cost.energy_j,
                     cost.latency_s,
+                    unanswered=None if labels is None else result.unanswered,
                 )
             )
     return points

@@ -13,6 +13,7 @@ from neurocomp.cli.options import (
     FEEDING,
     INPUT,
     READING,
+    Classes,
     Json,
     Labels,
     Model,
@@ -26,6 +27,11 @@ from neurocomp.errors import InputError
 from neurocomp.files import writing
 
 
+def _require_labels(labels: Path | None, classes: int | None) -> None:
+    if classes and not labels:
+        raise InputError("--classes says how to read --labels; give those too")
+
+
 def result_data(result: nc.Result, accuracy: float | None) -> dict[str, Any]:
     assert result.program is not None
     data = {
@@ -36,6 +42,7 @@ def result_data(result: nc.Result, accuracy: float | None) -> dict[str, Any]:
     }
     return data | {
         "accuracy": accuracy,
+        "unanswered": None if accuracy is None else result.unanswered,
         "counts": result.counts.to_dict(),
         "cost": result.cost.to_dict(),
     }
@@ -46,6 +53,7 @@ def run(
     model: Model,
     steps: Steps = None,
     labels: Labels = None,
+    classes: Classes = None,
     backend: Annotated[str, typer.Option(help="emulator or lava.")] = "emulator",
     report: Annotated[Path | None, typer.Option(help="Write an HTML report here.")] = None,
     out: Annotated[
@@ -64,9 +72,10 @@ def run(
 
     if out and out.suffix.lower() != ".npy":
         raise InputError(f"{out}: the output is saved in a file of its own, ending in .npy")
+    _require_labels(labels, classes)
     require_apart([report, out], shared, model, labels)
     program = loading.load_program(model, shared, steps)
-    inputs, classes = (
+    inputs, wanted = (
         loading.load_inputs(program, shared, steps),
         labels and nc.data.load_labels(labels),
     )
@@ -86,12 +95,12 @@ def run(
             progress=update,
         )
     with loading.blaming(labels, InputError):
-        accuracy = result.accuracy(classes) if labels else None
+        accuracy = result.accuracy(wanted, classes) if labels else None
     if out:
         with writing(out) as draft, draft.open("wb") as file:
             np.save(file, result.output)
     if report:
-        result.report(report, labels=classes, title=model.name)
+        result.report(report, labels=wanted, title=model.name, classes=classes)
     output.show(
         as_json,
         result_data(result, accuracy),
@@ -136,6 +145,7 @@ def compare(
 def sweep(
     model: Model,
     labels: Labels = None,
+    classes: Classes = None,
     chips: Annotated[
         str, typer.Option("--chips", "--chip", help="With commas between, as for the next three.")
     ] = "loihi1",
@@ -154,6 +164,7 @@ def sweep(
     from neurocomp.cli import loading, output
     from neurocomp.report.text import sweep_tables
 
+    _require_labels(labels, classes)
     require_apart([plot], shared, model, labels, *chip_files(chips.split(",")))
     if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise InputError(f"--plot is {plot}; it must end in .png, .svg or .pdf")
@@ -172,12 +183,13 @@ def sweep(
         inputs, calibration = (
             loading.load_inputs(graph, shared, longest, name) for name in ("input", "calibration")
         )
-        classes = labels and nc.data.load_labels(labels)
+        wanted = labels and nc.data.load_labels(labels)
         points = nc.sweep(
             graph,
             inputs,
-            classes,
+            wanted,
             **axes,
+            classes=classes,
             calibration=calibration,
             executor=executor,
             progress=update,

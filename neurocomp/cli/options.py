@@ -15,6 +15,9 @@ Model = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")]
 Labels = Annotated[Path | None, typer.Option(help="One class per sample, to print the accuracy.")]
+Classes = Annotated[
+    int | None, typer.Option(min=2, help="Sum the outputs in this many equal groups, one a class.")
+]
 Steps = Annotated[int | None, typer.Option(help="Steps per sample; by default, as the input has.")]
 Workers = Annotated[
     int | None, typer.Option(min=1, help="Spread the samples over this many processes.")

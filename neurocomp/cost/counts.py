@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from neurocomp.arrays import Array
+from neurocomp.arrays import Array, frozen
 from neurocomp.errors import InputError
 from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.weights import events_into
@@ -33,6 +33,13 @@ class Operations(Generic[Number]):
 @dataclass(frozen=True, eq=False)
 class Split(Operations[Array]):
     """An array for each count; indexing gives the counts of one entry."""
+
+    def __post_init__(self) -> None:
+        for count in fields(self):
+            object.__setattr__(self, count.name, frozen(getattr(self, count.name)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), tuple(getattr(self, count.name) for count in fields(self))
 
     def __len__(self) -> int:
         return len(self.spikes)
@@ -108,6 +115,13 @@ class Ledger:
     tally: Tally
     per_step: Split | None = None
 
+    def __post_init__(self) -> None:
+        self.tally = Tally(**{name: frozen(array) for name, array in vars(self.tally).items()})
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Copied arrays are writable, so a copy is built anew, without what was cached."""
+        return type(self), (self.form, self.mapping, self.tally, self.per_step)
+
     @cached_property
     def sizes(self) -> list[int]:
         return [population.size for population in self.form.populations]
@@ -125,7 +139,7 @@ class Ledger:
     def chip_steps(self) -> Array:
         """Per sample. Retimed layers finish late, and the chip runs until they have."""
         lag = self.form.lag if isinstance(self.form, Circuit) else 0
-        return np.asarray(self.tally.lengths + lag * (self.tally.lengths > 0))
+        return frozen(self.tally.lengths + lag * (self.tally.lengths > 0))
 
     @cached_property
     def counts(self) -> Counts:

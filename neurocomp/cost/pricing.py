@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, fields
 from functools import cached_property
@@ -74,9 +75,8 @@ class Cost:
         ]
 
     def to_dict(self) -> dict[str, Any]:
-        return {f.name: getattr(self, f.name) for f in fields(self) if f.repr} | {
-            "ann": vars(self.ann)
-        }
+        plain = {f.name: copy.copy(getattr(self, f.name)) for f in fields(self) if f.repr}
+        return plain | {"ann": dict(vars(self.ann))}
 
     def __str__(self) -> str:
         low, high = self.energy_range_j or (None, None)
@@ -249,7 +249,7 @@ class Pricing:
             else counts.synaptic_ops * quoted * PICO / self.samples,
             energy_range_j=(min(totals), max(totals)) if totals else None,
             breakdown_j=breakdown,
-            latency_breakdown_s=self.times,
+            latency_breakdown_s=dict(self.times),
             bottleneck=self._bottleneck(),
             evidence=self._evidence(),
             excluded=tuple(excluded),

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from neurocomp.arrays import Array
+from neurocomp.arrays import Array, frozen
 from neurocomp.chips import Chip
 from neurocomp.errors import InputError, printable
 from neurocomp.ir.circuit import Circuit
@@ -51,7 +51,7 @@ class Mapping:
         node = self.circuit.nodes[name]
         if node.population not in self.circuit.on_chip:
             raise InputError(f"node {name!r} lives on the host, not on a core")
-        return self.core[self.circuit.span(node.population)][node.span]
+        return frozen(self.core[self.circuit.span(node.population)][node.span])
 
     @cached_property
     def traffic(self) -> Traffic:

@@ -6,7 +6,6 @@ import base64
 import io
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -30,7 +29,7 @@ from neurocomp.result import Result
 from neurocomp.simulation import simulate_network
 from neurocomp.units import counted, run_size, si
 
-_SHOWN_NODES, _SHOWN_STEPS, _SHOWN_CELLS = 4, 1000, 2**24
+_SHOWN_NODES = 4
 
 
 class Picture(NamedTuple):
@@ -63,12 +62,16 @@ def _picture(caption: str, draw: Callable[..., Any], height: float = 3.0) -> Pic
 
 
 def write_report(
-    result: Result, path: PathLike, labels: Any = None, title: str = "neurocomp report"
+    result: Result,
+    path: PathLike,
+    labels: Any = None,
+    title: str = "neurocomp report",
+    classes: int | None = None,
 ) -> Path:
-    """With `labels`, the verdict includes the accuracy."""
+    """Writes the page. With `labels`, and `classes` as in `Result.accuracy`, it has the accuracy."""
     if (program := result.program) is None:
         raise InputError("a report is about a chip; compile the graph and run that")
-    cost, accuracy = result.cost, None if labels is None else result.accuracy(labels)
+    cost, accuracy = result.cost, None if labels is None else result.accuracy(labels, classes)
     verdict = [
         (
             "Fits",
@@ -78,7 +81,13 @@ def write_report(
         *(
             []
             if accuracy is None
-            else [("Accuracy", f"{accuracy:.1%}", f"of {counted(result.samples, 'sample')}")]
+            else [
+                (
+                    "Accuracy",
+                    f"{accuracy:.1%}",
+                    f"of {counted(result.samples, 'sample')}, {result.unanswered:,} unanswered",
+                )
+            ]
         ),
         ("Energy", si(cost.energy_j, "J"), energy_text(cost).partition("(")[2].rstrip(")")),
         ("Latency", si(cost.latency_s, "s"), f"bottleneck: {cost.bottleneck or 'unknown'}"),
@@ -144,8 +153,8 @@ def _activity(program: Program, result: Result) -> Iterator[Picture]:
     record = {
         name: [x for x in ("spikes", "v") if x in own] or own[:1] for name, own in variables.items()
     }
-    steps = max(1, min(result.batch.lengths[0], _SHOWN_STEPS, _SHOWN_CELLS // circuit.starts[-1]))
-    batch = replace(result.batch.part(0, 1), steps=int(steps), lengths=np.array([steps]))
+    batch = result.opening
+    assert batch is not None
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", NeurocompWarning)  # The run itself gave them.
         fixed = program.run_batch(batch, record)

@@ -141,13 +141,18 @@ def result_tables(result: Result, accuracy: float | None = None) -> list[Table]:
     table = _table(f"Counts, {size}", ("count", "total", "per inference"), rows)
     if result.program is None:
         return [table._replace(title=f"Float reference, {size}")]
-    return [table, *cost_tables(result.cost, accuracy)]
+    score = None if accuracy is None else _score(accuracy, result.unanswered)
+    return [table, *cost_tables(result.cost, score)]
 
 
-def cost_tables(cost: Cost, accuracy: float | None = None) -> list[Table]:
+def _score(accuracy: float | None, unanswered: int | None) -> str:
+    return "-" if accuracy is None else f"{_percent(accuracy)} ({unanswered:,} unanswered)"
+
+
+def cost_tables(cost: Cost, score: str | None = None) -> list[Table]:
     ann, rates = cost.ann, (cost.ann.break_even_rate_int8, cost.ann.break_even_rate_float)
     facts = [
-        *([] if accuracy is None else [("accuracy", _percent(accuracy))]),
+        *([] if score is None else [("accuracy", score)]),
         ("energy", energy_text(cost)),
         ("latency", si(cost.latency_s, "s")),
         ("bottleneck", cost.bottleneck or "unknown"),
@@ -233,7 +238,7 @@ def sweep_tables(points: Sequence[Point]) -> list[Table]:
             p.weight_bits,
             run_size(p.samples or 0, p.steps or 0),
             p.cores,
-            _percent(p.accuracy),
+            _score(p.accuracy, p.unanswered),
             si(p.energy_j, "J"),
             si(p.latency_s, "s"),
         )

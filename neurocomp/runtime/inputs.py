@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from neurocomp.arrays import Array, first_fraction, numbers, whole_number
+from neurocomp.arrays import Array, first_fraction, frozen, numbers, whole_number
 from neurocomp.errors import InputError, Problems, choices, warn
 from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.network import Network
@@ -36,6 +36,20 @@ class Batch:
     @property
     def samples(self) -> int:
         return len(self.lengths)
+
+    @property
+    def running(self) -> Array:
+        """(samples, steps): False in the padding."""
+        return np.arange(self.steps) < self.lengths[:, None]
+
+    def opening(self, most: int) -> Batch:
+        """The first sample's first steps, copied so that they outlast the caller's arrays."""
+        length = int(self.lengths[0])
+        steps = max(1, min(length, most))
+        arrays = {
+            name: frozen(array[:1, :steps].copy()) for name, array in self.arrays.items() if length
+        }
+        return replace(self, arrays=arrays, steps=steps, lengths=frozen([steps]))
 
     def part(self, start: int, stop: int) -> Batch:
         return replace(

@@ -170,7 +170,12 @@ class _Objective:
                 )
             torch.autograd.backward(total)
             earlier = scores.detach()
-        return np.array([loss.item(), (scores.argmax(dim=1) == wanted).double().mean().item()])
+        # As in `Result.answers`, silence is no answer, and nor is a read-out's level row.
+        network, level = self.module.network, scores.amax(dim=1) == scores.amin(dim=1)
+        outputs = (network.populations[network.nodes[n].population] for n in network.nodes.outputs)
+        silent = ~scores.any(dim=1) if any("spikes" in p.variables for p in outputs) else level
+        right = (scores.argmax(dim=1) == wanted) & ~silent
+        return np.array([loss.item(), right.double().mean().item()])
 
 
 def _reviving(scores: Tensor, wanted: Tensor) -> Tensor:
