@@ -6,9 +6,10 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
+import networkx as nx
 import numpy as np
 
-from neurocomp.arrays import Array
+from neurocomp.arrays import Array, frozen
 from neurocomp.blame import Difference, first_difference
 from neurocomp.chips import ChipLike
 from neurocomp.compiler import compile
@@ -17,43 +18,58 @@ from neurocomp.ir.network import Network
 from neurocomp.program import Program
 from neurocomp.result import Result
 from neurocomp.runtime.inputs import Batch, read_batch
+from neurocomp.runtime.scoring import starting_values
 from neurocomp.simulation import simulate_network
 
 _CELLS_AT_ONCE = 2**24
 _CLOSE = 0.1
+_FEW_SPIKES = 10
+_FLOAT_ERROR = 1e-9
 
 
 @dataclass(frozen=True)
 class PopulationError:
-    """Rates are in Hz, and None for a read-out. `spike_mismatch` is the number of steps and
-    neurons that differ, over those where either fires. `rms_error` is that of `v`.
+    """One population, both ways. Rates are in Hz, and None for a read-out. `spike_mismatch` is the
+    number of steps and neurons that differ, over those where either fires. `rms_error` is of `v`.
+
+    `deviation` is how far the chip's rate is from float's, as a share of that (or of ten spikes,
+    if there are fewer). For a read-out it is the rms error over the rms distance from rest.
     """
 
     float_rate_hz: float | None
     chip_rate_hz: float | None
     spike_mismatch: float | None
     rms_error: float
+    deviation: float
 
 
 @dataclass(frozen=True, repr=False)
 class Comparison:
-    """`agreement` is the share of samples whose answer is the same."""
+    """How a chip's run differs from float. `agreement` is the share of samples whose answer is
+    the same. A network that classifies nothing has no answers, and is judged by `deviation`.
+    """
 
     samples: int
     steps: int
-    agreement: float
+    agreement: float | None
     populations: dict[str, PopulationError]
     first_difference: Difference | None
-    float_answers: Array
-    chip_answers: Array
+    float_answers: Array | None
+    chip_answers: Array | None
     program: Program = field(compare=False)
+
+    @property
+    def deviation(self) -> float:
+        """The largest `deviation` of any population."""
+        return max((error.deviation for error in self.populations.values()), default=0.0)
 
     def to_dict(self) -> dict[str, Any]:
         plain = {f.name: getattr(self, f.name) for f in fields(self)[:3]}
-        populations = {name: vars(error) for name, error in self.populations.items()}
+        populations = {name: dict(vars(error)) for name, error in self.populations.items()}
         return plain | {
+            "deviation": self.deviation,
             "populations": populations,
-            "first_difference": self.first_difference and vars(self.first_difference),
+            "first_difference": self.first_difference and dict(vars(self.first_difference)),
         }
 
     def __repr__(self) -> str:
@@ -78,16 +94,20 @@ def compare(
     assert program.origin is not None
     network = program.origin.network
     batch = read_batch(network, inputs, steps, time_major, lengths, seed)
-    totals = {at: np.zeros(5) for at, p in enumerate(network.populations) if p.role == "neurons"}
-    answers, first = [], None
+    totals = {at: np.zeros(6) for at, p in enumerate(network.populations) if p.role == "neurons"}
+    answers, first, classifies = [], None, _classifies(graph, network, batch)
     for real, fixed in _runs(program, network, replace(batch, batched=True, time_major=False)):
-        answers.append([real.answers, fixed.answers, _agree(real, fixed)])
+        if classifies:
+            answers.append([real.answers, fixed.answers, _agree(real, fixed)])
         first = first or first_difference(program.origin, real, fixed)
         for at, total in totals.items():
             total += _sums(network, at, real, fixed)
-    float_answers, chip_answers, agreed = np.concatenate(answers, axis=1)
+    float_answers = chip_answers = agreement = None
+    if classifies:
+        float_answers, chip_answers, agreed = frozen(np.concatenate(answers, axis=1))
+        agreement = float(np.mean(agreed))
     populations = {}
-    for at, (float_spikes, chip_spikes, differing, either, squares) in totals.items():
+    for at, (float_spikes, chip_spikes, differing, either, squares, signal) in totals.items():
         population = network.populations[at]
         cells = max(population.size * batch.lengths.sum(), 1)
         hertz, rms = 1000 / (network.dt * cells), float(np.sqrt(squares / cells))
@@ -96,11 +116,12 @@ def compare(
             float(chip_spikes * hertz),
             float(differing / max(either, 1)),
         )
-        fires = "spikes" in population.variables
-        populations[population.name] = (
-            PopulationError(*rates, rms) if fires else PopulationError(None, None, None, rms)
-        )
-    agreement = float(np.mean(agreed))
+        if "spikes" in population.variables:
+            deviation = abs(chip_spikes - float_spikes) / max(float_spikes, _FEW_SPIKES)
+            populations[population.name] = PopulationError(*rates, rms, float(deviation))
+        else:
+            deviation = np.sqrt(squares / max(signal, squares, cells * _FLOAT_ERROR**2))
+            populations[population.name] = PopulationError(None, None, None, rms, float(deviation))
     return Comparison(
         batch.samples,
         batch.steps,
@@ -113,12 +134,24 @@ def compare(
     )
 
 
+def _classifies(graph: Graph, network: Network, batch: Batch) -> bool:
+    """Whether the inputs reach outputs that are more than the default of every neuron."""
+    outputs = network.nodes.outputs
+    if not batch.arrays or not outputs:
+        return False
+    unmarked = not graph.nodes[outputs[0]].get("output")
+    if unmarked and len(outputs) > 1 and set(graph.successors(outputs[0])) - {outputs[0]}:
+        return False
+    reached = {name for layer in nx.bfs_layers(graph, list(batch.arrays)) for name in layer}
+    return not reached.isdisjoint(outputs)
+
+
 def _agree(real: Result, fixed: Result) -> Array:
-    """Per sample. Silence has no answer, and a single output's answer is its total."""
+    """Per sample. Silence agrees only with silence, and a single output's answer is its total."""
     a, b = (run.output.sum(axis=1).reshape(run.samples, -1) for run in (real, fixed))
     if a.shape[1] == 1:
         return np.asarray((np.abs(a - b) <= np.maximum(_CLOSE * np.abs(a), 1)).ravel())
-    return np.asarray((real.answers == fixed.answers) & (a.any(axis=1) == b.any(axis=1)))
+    return np.asarray(real.answers == fixed.answers)
 
 
 def _main_state(variables: tuple[str, ...]) -> str:
@@ -145,6 +178,8 @@ def _sums(network: Network, at: int, real: Result, fixed: Result) -> list[float]
     )
     squares = float(np.vdot(errors, errors.astype(float)))
     if "spikes" not in variables:
-        return [0, 0, 0, 0, squares]
+        state = _main_state(variables)
+        moved = real.of_population(at, state) - starting_values(network, at, state)
+        return [0, 0, 0, 0, squares, float(np.square(moved[real.batch.running], dtype=float).sum())]
     a, b = (result.of_population(at, "spikes") != 0 for result in (real, fixed))
-    return [*(float(np.count_nonzero(x)) for x in (a, b, a != b, a | b)), squares]
+    return [*(float(np.count_nonzero(x)) for x in (a, b, a != b, a | b)), squares, 0]

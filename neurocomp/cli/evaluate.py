@@ -26,6 +26,8 @@ from neurocomp.cli.overwriting import chip_files, require_apart
 from neurocomp.errors import InputError
 from neurocomp.files import writing
 
+_MAX_DEVIATION = 0.1
+
 
 def _require_labels(labels: Path | None, classes: int | None) -> None:
     if classes and not labels:
@@ -115,6 +117,14 @@ def compare(
     min_agreement: Annotated[
         float, typer.Option(min=0, max=1, help="Exit with 1 below this share of equal answers.")
     ] = 0.95,
+    max_deviation: Annotated[
+        float | None,
+        typer.Option(
+            min=0,
+            help="Exit with 1 if a population's rate is further than this share from float.  "
+            "[default: 0.1 for a network that classifies nothing]",
+        ),
+    ] = None,
     as_json: Json = False,
     *,
     shared: Shared,
@@ -132,7 +142,16 @@ def compare(
             **loading.compile_options(graph, shared, steps),
         )
     output.show(as_json, comparison.to_dict(), comparison_tables(comparison))
-    if comparison.agreement < min_agreement:
+    if max_deviation is None and comparison.agreement is None:
+        max_deviation = _MAX_DEVIATION
+    if max_deviation is not None and comparison.deviation > max_deviation:
+        worst = max(comparison.populations, key=lambda name: comparison.populations[name].deviation)
+        typer.echo(
+            f"node {worst!r} is {comparison.deviation:.1%} from float, over {max_deviation:.1%}",
+            err=True,
+        )
+        raise typer.Exit(1)
+    if comparison.agreement is not None and comparison.agreement < min_agreement:
         typer.echo(
             f"the answers agree in {comparison.agreement:.1%} of samples, under "
             f"{min_agreement:.1%}",

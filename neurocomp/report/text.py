@@ -194,7 +194,10 @@ def cost_tables(cost: Cost, score: str | None = None) -> list[Table]:
 
 
 def comparison_tables(comparison: Comparison) -> list[Table]:
-    facts = [("same answer", _percent(comparison.agreement))]
+    if comparison.agreement is None:
+        facts = [("rates", f"within {_percent(comparison.deviation)} of float in every population")]
+    else:
+        facts = [("same answer", _percent(comparison.agreement))]
     if first := comparison.first_difference:
         facts.append(
             (
@@ -210,6 +213,7 @@ def comparison_tables(comparison: Comparison) -> list[Table]:
         (
             name,
             *("-" if hz is None else f"{hz:.4g}" for hz in (e.float_rate_hz, e.chip_rate_hz)),
+            _percent(e.deviation),
             _percent(e.spike_mismatch),
             f"{e.rms_error:.3g}",
         )
@@ -224,7 +228,14 @@ def comparison_tables(comparison: Comparison) -> list[Table]:
         ),
         _table(
             "Populations",
-            ("node", "float (Hz)", "chip (Hz)", "spikes that differ", "rms error of v"),
+            (
+                "node",
+                "float (Hz)",
+                "chip (Hz)",
+                "deviation",
+                "spikes that differ",
+                "rms error of v",
+            ),
             rows,
         ),
     ]
