@@ -13,7 +13,7 @@ from neurocomp.errors import FileError
 from neurocomp.formats.node_link import plainest
 from neurocomp.formats.spreadsheet import Table, read_table
 from neurocomp.frontend.graph import Graph
-from neurocomp.frontend.spelling import EDGE_ATTRIBUTES, edge_mistake
+from neurocomp.frontend.spelling import EDGE_ATTRIBUTES, edge_mistake, misplaced_dynamics
 
 _USUAL_NAMES = {
     "source": (
@@ -89,7 +89,8 @@ def read_edge_list(
         if at != columns["sign"] and (title := table.header[at]) not in EDGE_ATTRIBUTES:
             if "delay" in title.lower():
                 raise FileError(f"if the column {title!r} holds delays in ms, name it delay")
-            if not edge_mistake(title):
+            # A spare column of weights is dropped. One of dynamics stays, to be refused.
+            if not edge_mistake(title) or misplaced_dynamics(title, "edge"):
                 attributes[title] = [row[at] for row in table.rows]
     graph: nx.MultiDiGraph[Any] = nx.MultiDiGraph()
     ends = zip(table.cells(columns["source"]), table.cells(columns["target"]), strict=True)

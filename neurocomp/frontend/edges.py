@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -48,6 +49,12 @@ class EdgeReader:
                 if mistake := edge_mistake(str(key)):
                     raise GraphError(mistake)
                 self.ignored.add(str(key))
+        # In a connectome this is a label, such as "chemical"; in PyNN it is the synapse itself.
+        kind = given.get("synapse_type")
+        if not (kind is None or np.isscalar(kind)) or re.search(
+            "stdp|tsodyks|plastic", str(kind).lower()
+        ):
+            raise GraphError("synapse_type is only a label here: give a fixed weight and a delay")
         port = _port(given.get("port"), target)
         inhibitory = str(given.get("type")).lower() == "inhibitory"
         if inhibitory and not target.model.conducts and not _has_negative(given.get("weight")):

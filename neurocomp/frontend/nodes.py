@@ -42,7 +42,7 @@ def read_node(attributes: Mapping[Any, Any], ignored: set[str], problems: Proble
         if isinstance(value, str) and key == "type" and "model" not in attributes:
             problems.require(value not in MODELS.keys() - _ROLES, f"use model={value!r}, not type")
         # These are also everyday labels, as in kind="interneuron" or shape="box".
-        label = key in ("kind", "shape", "neuron") and isinstance(value, str)
+        label = key in ("kind", "shape", "neuron", "origin", "phase") and isinstance(value, str)
         if (not label or value in ("spikes", "current", *MODELS)) and (
             mistake := node_mistake(str(key), name)
         ):

@@ -6,6 +6,7 @@ import difflib
 from collections.abc import Collection
 from functools import lru_cache
 
+from neurocomp.frontend.dynamics import Place, dynamics_advice
 from neurocomp.models import MODELS
 
 NODE_ATTRIBUTES = ("model", "size", "output")
@@ -26,10 +27,20 @@ _NODE_NAMES = {
         ("v_th", "v_th"),
     ),
     **dict.fromkeys(
-        ("t_ref", "tref", "tau_ref", "tau_refrac", "refrac", "refractory_period"),
+        (
+            "t_ref",
+            "tref",
+            "tau_ref",
+            "tau_refrac",
+            "refrac",
+            "refractory_period",
+            "refractory_interval",
+        ),
         ("refractory", "refractory, in ms"),
     ),
-    **dict.fromkeys(("v_leak", "e_l", "el"), ("v_rest", "v_rest")),
+    **dict.fromkeys(("vr", "v_r", "reset_potential", "reset_voltage"), ("v_reset", "v_reset")),
+    **dict.fromkeys(("spike_threshold", "firing_threshold"), ("v_th", "v_th")),
+    **dict.fromkeys(("v_leak", "e_l", "el", "resting_potential"), ("v_rest", "v_rest")),
     **dict.fromkeys(("v0", "v_0", "v", "v_m"), ("v_init", "v_init")),
     **dict.fromkeys(
         ("i_offset", "i_e", "i_ext", "current"), ("bias", "bias = resistance × current")
@@ -40,6 +51,7 @@ _NODE_NAMES = {
     **dict.fromkeys(("params", "parameters"), ("model", "an attribute for each parameter")),
     "reset_mechanism": ("reset", "reset='value' or 'subtract_late'"),
 }
+_ALSO_LABELS = ("kind", "sources", "preset", "stage", "activation", "strict", "da")
 _SIGN_ADVICE = "put the sign into weight: an inhibitory weight is negative"
 _EDGE_NAMES = {
     **dict.fromkeys(("w", "weights", "strength", "efficacy"), "use weight"),
@@ -66,9 +78,15 @@ def node_mistake(name: str, model: str) -> str | None:
     ours, advice = _NODE_NAMES.get(name.lower(), (None, ""))
     if ours in known:
         return f"{name!r} is not a parameter; use {advice}"
-    if close := _near(name, known):
-        return f"{name!r} is not a parameter; did you mean {close!r}?"
     owners = [other.name for other in MODELS.values() if {name, ours} & other.parameters.keys()]
+    place: Place = "neuron" if MODELS[model].ports else "source"
+    instead = None if owners else dynamics_advice(name, place)
+    close = _near(name, known)
+    # A time constant that is one slip away from ours is more likely that than another tool's.
+    if instead and not (close and close.startswith("tau")):
+        return f"{name!r} is not a parameter; {instead}"
+    if close:
+        return f"{name!r} is not a parameter; did you mean {close!r}?"
     if owners:
         return (
             f"{name!r} is not a parameter of {model!r}, which takes "
@@ -79,14 +97,29 @@ def node_mistake(name: str, model: str) -> str | None:
 
 @lru_cache(maxsize=4096)
 def edge_mistake(name: str) -> str | None:
-    if advice := _EDGE_NAMES.get(name.lower()):
+    """Why an attribute that edges do not know cannot be ignored, if it cannot."""
+    if advice := _EDGE_NAMES.get(name.lower()) or misplaced_dynamics(name, "edge"):
         return f"{name!r} is not an attribute of this edge; {advice}"
     if name != "height" and (close := _near(name, EDGE_ATTRIBUTES + FORMAT_ATTRIBUTES)):
         return f"{name!r} is not an attribute of an edge; did you mean {close!r}?"
     return None
 
 
+def misplaced_dynamics(name: str, place: Place) -> str | None:
+    """Advice on an attribute of an edge or of the graph that plainly means dynamics."""
+    if (
+        len(name) > 1
+        and name not in _ALSO_LABELS
+        and any(name in m.parameters for m in MODELS.values())
+    ):
+        return "give it on each node that it is for"
+    return dynamics_advice(name, place)
+
+
 def graph_mistake(name: str) -> str | None:
+    """Why an attribute of the graph cannot be ignored, if it cannot."""
+    if advice := misplaced_dynamics(name, "graph"):
+        return f"{name!r} is not an attribute of the graph; {advice}"
     if name.lower() in ("dt", "timestep", "time_step", "dt_ms", "step_ms", "resolution"):
         return f"{name!r} is not an attribute of the graph; use dt, in ms"
     return None

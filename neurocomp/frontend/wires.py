@@ -12,12 +12,13 @@ from neurocomp.arrays import Array
 from neurocomp.errors import NeurocompError
 from neurocomp.frontend.edges import Edge, EdgeReader, is_current
 from neurocomp.frontend.nodes import FUSED_FROM, NodeSpec
+from neurocomp.frontend.spelling import FORMAT_ATTRIBUTES
 from neurocomp.ir.projection import WeightFormat
 from neurocomp.limits import MAX_DELAY_STEPS
 from neurocomp.models.parameters import LARGEST
 
 _NUMBERS = frozenset((int, float, np.int32, np.int64, np.float32, np.float64))
-_SETTINGS = ("type", "port", "connect", "weight_exp", "num_weight_bits", "sign_mode")
+_SETTINGS = ("type", "synapse_type", "port", "connect", *FORMAT_ATTRIBUTES)
 
 
 class Wires(NamedTuple):
