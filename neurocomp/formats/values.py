@@ -74,7 +74,9 @@ def decode(value: Any, get: Callable[[Any], Any] = lambda data: data) -> Any:
             return np.asarray(get(value["data"]), value["dtype"]).reshape(value["shape"])
         case "sparse" if max(value["shape"]) <= MAX_NEURONS:
             data, rows, columns = decode(value["items"], get)
-            return sparse.csr_array((data, (rows, columns)), tuple(value["shape"]))
+            listed = sparse.coo_array((data, (rows, columns)), tuple(value["shape"]))
+            summed = listed.tocsr()
+            return summed if summed.nnz == len(data) else listed  # Repeated pairs stay apart.
         case "conv2d":
             return Conv2d(**{name: decode(item, get) for name, item in value["fields"].items()})
     raise FileError(f"it holds a value of an unknown kind or size: {str(value)[:80]}")

@@ -15,6 +15,7 @@ from neurocomp.arrays import Array, first_fraction, nearest, numbers, whole_numb
 from neurocomp.errors import GraphError, choices
 from neurocomp.frontend.conv import Conv2d
 from neurocomp.frontend.nodes import NodeSpec
+from neurocomp.frontend.repeats import Entries, has_repeats, layers, paired_delays
 from neurocomp.frontend.spelling import EDGE_ATTRIBUTES, FORMAT_ATTRIBUTES, edge_mistake
 from neurocomp.ir.projection import WeightFormat, compact_delay, sign_mode_of
 from neurocomp.ir.weights import Dense, Kernel, Sparse, Weights
@@ -42,7 +43,10 @@ class EdgeReader:
     rounded_delays: int = 0
     truncated: list[str] = field(default_factory=list)
 
-    def read(self, name: str, given: Mapping[Any, Any], source: NodeSpec, target: NodeSpec) -> Edge:
+    def read(
+        self, name: str, given: Mapping[Any, Any], source: NodeSpec, target: NodeSpec
+    ) -> list[Edge]:
+        """One edge; or several, where a pair of neurons has synapses that cannot be summed."""
         integer = issubclass(target.model, IntegerDynamics) and not is_current(source)
         for key in given:
             if key not in EDGE_ATTRIBUTES and not (integer and key in FORMAT_ATTRIBUTES):
@@ -68,15 +72,46 @@ class EdgeReader:
         weights = self._weights(weight, connect, source, target)
         if max(-float(weights.values.min(initial=0)), weights.values.max(initial=0)) > LARGEST:
             raise GraphError(f"a weight exceeds {LARGEST:g}")
+        # Repeated pairs are summed, as in SciPy, unless each has a delay or 8 bits lack the room.
+        crowded = (
+            integer and isinstance(weights, Sparse) and np.abs(weights.values).max(initial=0) > 255
+        )
+        if has_repeats(delay) or ((crowded or sparse.issparse(delay)) and has_repeats(weight)):
+            return self._apart(name, given, port, weights, integer)
         weight_format = None
         if integer:
-            weights, weight_format = self._as_lava_keeps(name, weights, given)
+            kept, weight_format = self._as_lava_keeps(name, weights.values, given)
+            weights = weights.with_values(kept)
         else:
             weights = weights.with_values(weights.values.astype(np.float64))
         if isinstance(weights, Sparse):
             weights = weights.select(weights.values != 0)
         weights, steps = self._delays(delay, weights)
-        return Edge(port, weights, steps, weight_format)
+        return [Edge(port, weights, steps, weight_format)]
+
+    def _apart(
+        self, name: str, given: Mapping[Any, Any], port: str, summed: Weights, integer: bool
+    ) -> list[Edge]:
+        """Keeps each entry of a sparse weight as a synapse of its own."""
+        weight, delay, shape = given.get("weight"), given.get("delay", self.dt), summed.shape
+        if sparse.issparse(delay):
+            _require_shape("delay", delay.shape, shape)
+            steps = self.steps_of(paired_delays(weight, delay))
+        entries, weight_format = Entries.of(weight, "weight").in_order(), None
+        if not sparse.issparse(delay):
+            _, repeated = np.unique(entries.pairs, return_inverse=True)
+            per_pair = self._delays(delay, summed)[1]
+            steps = np.broadcast_to(per_pair, summed.values.shape)[repeated]
+        if np.abs(entries.values).max() > LARGEST:
+            raise GraphError(f"a weight exceeds {LARGEST:g}")
+        if integer:
+            kept, weight_format = self._as_lava_keeps(name, entries.values, given)
+            entries = entries._replace(values=kept)
+        floored = weight_format is not None and weight_format.exponent < 0
+        return [
+            Edge(port, weights, compact_delay(own), weight_format)
+            for weights, own in layers(entries, steps, shape, floored)
+        ]
 
     def _reserve(self, synapses: int) -> None:
         if self.synapses + synapses > MAX_SYNAPSES:
@@ -100,6 +135,10 @@ class EdgeReader:
         if sparse.issparse(weight):
             _require_shape("weight", weight.shape, shape)
             self._reserve(weight.nnz)
+            if weight.dtype != np.float64 and has_repeats(weight):  # A narrow sum would wrap.
+                listed = sparse.coo_array(weight)
+                wide = numbers(listed.data, "weight").astype(np.float64)
+                weight = sparse.coo_array((wide, (listed.row, listed.col)), shape)
             columns = Sparse.of(sparse.csc_array(weight, copy=True))
             numbers(columns.values, "weight")
             return columns
@@ -127,14 +166,14 @@ class EdgeReader:
         return Dense(np.broadcast_to(values, shape))
 
     def _as_lava_keeps(
-        self, name: str, weights: Weights, given: Mapping[Any, Any]
-    ) -> tuple[Weights, WeightFormat]:
-        if (fraction := first_fraction(weights.values)) is not None:
+        self, name: str, weights: Array, given: Mapping[Any, Any]
+    ) -> tuple[Array, WeightFormat]:
+        if (fraction := first_fraction(weights)) is not None:
             raise GraphError(
                 f"weight holds {fraction:g}, but edges into loihi_* models take whole numbers; "
                 "use model='lif' to have real weights quantised"
             )
-        mode: Any = given.get("sign_mode", sign_mode_of(weights.values))
+        mode: Any = given.get("sign_mode", sign_mode_of(weights))
         mode = str(getattr(mode, "name", mode)).lower()
         if mode not in _SIGN_MODES:
             raise GraphError(f"sign_mode is {mode!r}; {choices(mode, _SIGN_MODES)}")
@@ -143,14 +182,14 @@ class EdgeReader:
             whole_number(given.get("weight_exp", 0), "weight_exp", -31, 31),
             whole_number(given.get("num_weight_bits", 8), "num_weight_bits", 1, 8),
         )
-        kept = weight_format.truncate(weights.values)
-        if lost := np.count_nonzero(kept != weights.values):
+        kept = weight_format.truncate(weights)
+        if lost := np.count_nonzero(kept != weights):
             self.truncated.append(
                 f"edge {name}: {lost:,} weights are clipped or lose low bits, as in Lava "
                 f"({weight_format.bits}-bit {mode} weights are multiples of {weight_format.grain}, "
                 f"up to {weight_format.largest})"
             )
-        return weights.with_values(kept), weight_format
+        return kept, weight_format
 
     def steps_of(self, delay: Array) -> Array:
         exact = delay / self.dt

@@ -113,14 +113,8 @@ def _read_edges(
         if not wire_reader.take(source, target, attributes) and source in specs and target in specs:
             with problems.at(f"edge {source!r} → {target!r}"):
                 name = f"{source} → {target}"
-                edges.append(
-                    (
-                        name,
-                        source,
-                        target,
-                        reader.read(name, attributes, specs[source], specs[target]),
-                    )
-                )
+                parts = reader.read(name, attributes, specs[source], specs[target])
+                edges += [(name, source, target, part) for part in parts]
     return edges, list(wire_reader.wires())
 
 

@@ -80,7 +80,7 @@ class WireReader:
         probe = {**given, "weight": -128 if given.get("weight", 1) < 0 else 128, "delay": 0}
         reader = EdgeReader(self.reader.dt, self.reader.ignored)
         try:
-            edge = reader.read("", probe, self.specs[source], self.specs[target])
+            (edge,) = reader.read("", probe, self.specs[source], self.specs[target])
         except NeurocompError:
             return None
         return (
