@@ -83,7 +83,7 @@ def test_loops_need_a_delay():
     with pytest.raises(nc.GraphError, match="'out' → 'back' → 'out'"):
         nc.simulate(graph, np.ones((1, 3)))
     graph.edges["back", "out"]["delay"] = 1
-    with pytest.raises(nc.FitError, match="out → back has delay=0 inside a loop"):
+    with pytest.raises(nc.FitError, match="'out' → 'back' → 'out' has 2 hops but 1 step"):
         nc.compile(graph)
 
 

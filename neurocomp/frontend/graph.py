@@ -17,7 +17,7 @@ from neurocomp.frontend.spelling import graph_mistake
 from neurocomp.frontend.wires import WireReader, Wires
 from neurocomp.ir.network import Network
 from neurocomp.ir.nodes import Nodes
-from neurocomp.ir.timing import lags, same_step_depths
+from neurocomp.ir.timing import TightLoopError, lags, same_step_depths
 from neurocomp.limits import MAX_NEURONS
 
 Graph: TypeAlias = "nx.DiGraph[Any]"
@@ -127,26 +127,31 @@ def _stages(
     """When each node is updated: its lag on a chip, and its place within a step."""
     index = {name: at for at, name in enumerate(specs)}
     links = [
-        (index[source], index[target], bool(np.min(edge.delay) == 0))
-        for _, source, target, edge in edges
+        (index[source], index[target], int(np.min(edge.delay))) for _, source, target, edge in edges
     ]
-    if not any(same_step for *_, same_step in links) and all(own.delays.all() for own in wires):
+    if all(delay for *_, delay in links) and all(own.delays.all() for own in wires):
         return {}
     for own in wires:
         links += zip(
-            own.sources.tolist(), own.targets.tolist(), (own.delays == 0).tolist(), strict=True
+            own.sources.tolist(), own.targets.tolist(), own.delays.astype(int).tolist(), strict=True
         )
     try:
-        depths = same_step_depths(len(specs), links)
+        depths = same_step_depths(len(specs), ((s, t, delay == 0) for s, t, delay in links))
     except nx.NetworkXUnfeasible:
-        names, instant = list(specs), nx.DiGraph(link[:2] for link in links if link[2])
+        names, instant = list(specs), nx.DiGraph(link[:2] for link in links if not link[2])
         loop = [repr(names[source]) for source, _ in nx.find_cycle(instant)]
         problems.add(
             f"the loop {' → '.join([*loop, loop[0]])} has delay=0 all the way round; "
             "give its edges a delay of at least one step"
         )
         return {}
-    return dict(zip(specs, zip(lags(len(specs), links), depths, strict=True), strict=True))
+    try:
+        late = lags(len(specs), links)
+    except TightLoopError as tight:  # It runs in float; its nodes stay apart, for a chip to name.
+        late = [0] * len(specs)
+        for at in tight.vertices:
+            late[at] = -1 - at
+    return dict(zip(specs, zip(late, depths, strict=True), strict=True))
 
 
 def _outputs(graph: Graph, specs: Mapping[Hashable, NodeSpec]) -> tuple[Hashable, ...]:

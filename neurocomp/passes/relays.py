@@ -91,7 +91,9 @@ def relay_fan_out(circuit: Circuit, chip: Chip, population: int, ways: int) -> C
     """Shares a population's targets among `ways` relays; None unless that is exact."""
     outgoing = [p for p in circuit.projections if p.source == population]
     source = circuit.populations[population]
-    if source.graded or any(projection.shortest_delay < 2 for projection in outgoing):
+    # A relay takes a step, both in the graph's time and in the chip's.
+    spare = all(min(p.shortest_delay, np.min(circuit.chip_delay(p))) >= 2 for p in outgoing)
+    if source.graded or not spare:
         return None
     relays = _Relays(circuit, chip)
     relays.projections += [p for p in circuit.projections if p.source != population]

@@ -2,31 +2,44 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import replace
 
-import numpy as np
-
-from neurocomp.errors import FitError, Problems
+from neurocomp.errors import FitError
 from neurocomp.ir.circuit import Circuit
-from neurocomp.ir.timing import lags
+from neurocomp.ir.timing import TightLoopError, lags
 from neurocomp.limits import MAX_DELAY_STEPS
+from neurocomp.units import counted
+
+_NAMED = 12
 
 
 def retime(circuit: Circuit) -> Circuit:
-    edges = ((p.source, p.target, p.shortest_delay == 0) for p in circuit.synaptic)
-    late = lags(len(circuit.populations), edges)
-    groups = (replace(g, lag=lag) for g, lag in zip(circuit.populations, late, strict=True))
-    retimed = replace(circuit, populations=tuple(groups))
-    problems = Problems(FitError)
-    problems.require(
-        max(late) <= MAX_DELAY_STEPS,
-        f"{max(late):,} edges with delay=0 follow one another; the limit is {MAX_DELAY_STEPS:,}",
-    )
-    instant = (p.name for p in retimed.synaptic if np.min(retimed.chip_delay(p)) < 1)
-    for name in dict.fromkeys(instant):
-        problems.add(
-            f"edge {name} has delay=0 inside a loop, but a chip needs a step for every hop; "
-            "give it a delay of one step"
+    """The circuit with lags under which every synapse takes at least a step on the chip."""
+    edges = [(p.source, p.target, p.shortest_delay) for p in circuit.synaptic]
+    try:
+        late = lags(len(circuit.populations), edges)
+    except TightLoopError as loop:
+        raise FitError(_refusal(circuit, edges, loop)) from None
+    if max(late) > MAX_DELAY_STEPS:
+        raise FitError(
+            f"{max(late):,} edges with delay=0 follow one another; the limit is {MAX_DELAY_STEPS:,}"
         )
-    problems.raise_any()
-    return retimed
+    groups = (replace(g, lag=lag) for g, lag in zip(circuit.populations, late, strict=True))
+    return replace(circuit, populations=tuple(groups))
+
+
+def _refusal(circuit: Circuit, edges: list[tuple[int, int, int]], loop: TightLoopError) -> str:
+    # Fused neurons can form loops that the graph lacks. Those of a real one were left unfused.
+    held = Counter(node.population for node in circuit.nodes.places.values())
+    try:
+        lags(len(circuit.populations), (e for e in edges if held[e[0]] == held[e[1]] == 1))
+    except TightLoopError as real:
+        loop = real
+    names, hops = [repr(circuit.populations[at].name) for at in loop.vertices], len(loop.vertices)
+    path = " → ".join([*names[:_NAMED], *["..."] * (hops > _NAMED), names[0]])
+    return (
+        f"the loop {path} has {counted(hops, 'hop')} but {counted(loop.steps, 'step')} of delay, "
+        f"and a chip needs a step for every hop; add {counted(hops - loop.steps, 'step')} of delay "
+        "to it"
+    )
