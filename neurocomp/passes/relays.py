@@ -62,13 +62,16 @@ class _Relays:
 def relay_long_delays(circuit: Circuit, chip: Chip) -> Circuit:
     """Neurons pass a spike down a chain of relays; the host simply sends its own later."""
     longest = chip.core.longest_delay_steps
-    relays, hop = _Relays(circuit, chip), longest - circuit.lag
+    relays = _Relays(circuit, chip)
     for projection in circuit.projections:
         travel = circuit.chip_delay(projection)
         if projection.format is None or np.max(travel) <= longest:
             relays.projections.append(projection)
             continue
         source = circuit.populations[projection.source]
+        # The last hop must have room for what retiming adds, which is the circuit's lag at most.
+        added = max(circuit.populations[projection.target].lag - source.lag, 0)
+        hop = longest - (circuit.lag if circuit.lag < longest else added)
         if source.graded or hop < 1:
             why = "graded spikes cannot be relayed" if source.graded else "retiming leaves no room"
             raise FitError(
