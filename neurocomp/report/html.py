@@ -68,7 +68,7 @@ def write_report(
     title: str = "neurocomp report",
     classes: int | None = None,
 ) -> Path:
-    """Writes the page. With `labels`, and `classes` as in `Result.accuracy`, it has the accuracy."""
+    """Writes the page. `labels` and `classes`, as in `Result.accuracy`, add the accuracy."""
     if (program := result.program) is None:
         raise InputError("a report is about a chip; compile the graph and run that")
     cost, accuracy = result.cost, None if labels is None else result.accuracy(labels, classes)
