@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Hashable
 from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -80,6 +81,11 @@ class Session:
 
     def step(self, inputs: Any = None) -> Array:
         """Runs one step, on inputs without a time axis, and returns that step's output."""
+        if not self._gives_output:  # Said first, as a step that raises must not have been taken.
+            raise InputError(
+                "step() returns the output, but this session records none, or only part of it; "
+                "start it with the outputs in record=, or use run(inputs, steps=1)"
+            )
         if isinstance(inputs, dict):
             inputs = {name: np.asarray(value)[None] for name, value in inputs.items()}
         elif inputs is not None:
@@ -88,6 +94,11 @@ class Session:
         if batch.batched:
             raise InputError("step() takes one step's inputs; pass several steps to run()")
         return np.array(self._advance(batch).output[0])
+
+    @cached_property
+    def _gives_output(self) -> bool:
+        circuit = self.program.circuit
+        return bool(circuit.nodes.outputs) and self._plan.covers(plan_recording(circuit, None))
 
     def read(self, name: Hashable, variable: str) -> Array:
         """A variable's present value, whether or not it is recorded."""

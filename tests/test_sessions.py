@@ -139,6 +139,17 @@ def test_a_step_is_taken_wholly_or_not_at_all(case):
     ends_as(whole, session, inputs)
 
 
+def test_a_refused_step_is_not_taken(case):
+    program, inputs, whole = case
+    blind, session = program.start(record={}), program.start(seed=5)
+    with pytest.raises(nc.InputError, match="records none"):
+        blind.step(part(inputs, 0))
+    with pytest.raises(nc.InputError, match="accumulator"):
+        session.step(part(inputs, 0) | {"drive": [1e9, 1e9]})
+    assert blind.steps == session.steps == 0
+    ends_as(whole, session, inputs)
+
+
 def test_a_long_run_stops_after_a_window(case, monkeypatch):
     program, inputs, whole = case
     monkeypatch.setattr(stepper, "_WORK_AT_ONCE", 2**15)

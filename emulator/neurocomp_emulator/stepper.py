@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import copy
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -76,7 +76,9 @@ class Stepper:
         """
         circuit, width = self.mapping.circuit, self._width
         starts = range(0, batch.steps, width)
-        for start in starts if len(starts) > 1 else ():  # Bad input must leave the state as it was.
+        fed = max((array.shape[1] for array in batch.arrays.values()), default=0)
+        # Bad input must leave the state as it was. A lone window is checked as it is run.
+        for start in range(0, min(fed, batch.steps), width) if len(starts) > 1 else ():
             self._host.injector.check(batch.window(circuit, start, min(start + width, batch.steps)))
         recording = Recording.empty(self.plan, 1, batch.steps, np.int32)
 
@@ -139,7 +141,8 @@ class Stepper:
 
     def _tally(self) -> Tally:
         self._require_whole()
-        return copy.deepcopy(self._machine.tally(np.array([self._steps]), self._counts.sum(axis=1)))
+        shared = self._machine.tally(np.array([self._steps]), self._counts.sum(axis=1))
+        return replace(shared, sent=shared.sent.copy(), active=shared.active.copy())
 
     def _state(self) -> _State:
         self._require_whole()

@@ -21,6 +21,12 @@ class RecordPlan:
     spikes: frozenset[int]
     traces: Mapping[tuple[int, str], Array]
 
+    def covers(self, other: RecordPlan) -> bool:
+        """Whether this records all that `other` does."""
+        return other.spikes <= self.spikes and all(
+            np.isin(kept, self.traces.get(key, ())).all() for key, kept in other.traces.items()
+        )
+
     def require_room(self, form: Form, samples: int, steps: int) -> None:
         traced = sum(len(elements) for elements in self.traces.values())
         watched = sum(form.populations[population].size for population in self.spikes)
