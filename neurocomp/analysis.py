@@ -69,10 +69,15 @@ def f_i_curve(
     duration_ms: float = 1000.0,
     **node: Any,
 ) -> Array:
-    """The rate in Hz at each steady current, in float or on a chip. `node` holds the model."""
+    """The rate in Hz at each steady current, in float or on a chip. `node` holds the model.
+
+    The curve on a chip shows whatever rounding does, and so is held to no tolerance.
+    """
     levels = numbers(currents, "currents").ravel()
     graph: nx.DiGraph[str] = nx.DiGraph(dt=dt)
     graph.add_node("neurons", **{**node, "size": len(levels), "bias": levels + node.get("bias", 0)})
     steps = round(positive_number(duration_ms, "duration_ms") / positive_number(dt, "dt"))
-    result = simulate(graph, steps=steps) if chip is None else compile(graph, chip).run(steps=steps)
+    if chip is None:
+        return firing_rates(simulate(graph, steps=steps).output, dt)
+    result = compile(graph, chip, steps, tolerance=None).run(steps=steps, overflow="count")
     return firing_rates(result.output, dt)

@@ -9,9 +9,9 @@ import numpy as np
 
 from neurocomp.ir.network import Network
 from neurocomp.models.base import RealDynamics
-from neurocomp.passes.quantise import Quantiser
 from neurocomp.result import Result
 from neurocomp.simulation import simulate_network
+from neurocomp.targets.loihi.quantise import Quantised
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Difference:
     blame: str
 
 
-def first_difference(origin: Quantiser, real: Result, fixed: Result) -> Difference | None:
+def first_difference(origin: Quantised, real: Result, fixed: Result) -> Difference | None:
     """The first spike that differs, in the first sample that has one."""
     network, found = origin.network, []
     for rank, at in enumerate(network.update_order()):
@@ -51,7 +51,7 @@ def first_difference(origin: Quantiser, real: Result, fixed: Result) -> Differen
     return Difference(real.batch.first_sample + sample, step, name, neuron - node.start, blame)
 
 
-def _suspects(origin: Quantiser, at: int) -> Iterator[tuple[str, Network]]:
+def _suspects(origin: Quantised, at: int) -> Iterator[tuple[str, Network]]:
     """The float network with one thing at a time as the chip has it."""
     network, population = origin.network, origin.network.populations[at]
     model = population.model
@@ -65,7 +65,7 @@ def _suspects(origin: Quantiser, at: int) -> Iterator[tuple[str, Network]]:
                 *network.projections[edge + 1 :],
             )
             yield f"the weights of {projection.name}", replace(network, projections=projections)
-    for parameter, value in model.realised().items():
+    for parameter, value in origin.populations[at].lowering.realised().items():
         changed = type(model)({**vars(model.p), parameter: value}, (population.size,), network.dt)
         populations = (
             *network.populations[:at],
@@ -76,7 +76,7 @@ def _suspects(origin: Quantiser, at: int) -> Iterator[tuple[str, Network]]:
 
 
 def _blame(
-    origin: Quantiser, real: Result, fixed: Result, place: tuple[int, int, int], name: Hashable
+    origin: Quantised, real: Result, fixed: Result, place: tuple[int, int, int], name: Hashable
 ) -> str:
     """Up to this step every spike agreed, so the cause lies in this neuron or its synapses."""
     (sample, step, neuron), node = place, origin.network.nodes[name]
@@ -89,7 +89,7 @@ def _blame(
         n
         for n, count in zip(
             ("an overflow", "a saturation"),
-            fixed.program.run_batch(batch, {}).ledger.tally.troubles[at],
+            fixed.program.run_batch(batch, {}, overflow="count").ledger.tally.troubles[at],
             strict=True,
         )
         if count

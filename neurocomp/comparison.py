@@ -90,6 +90,7 @@ def compare(
     **compile_options: Any,
 ) -> Comparison:
     """Compiles the graph, passing on options such as `calibration`, and runs it both ways."""
+    compile_options.setdefault("tolerance", None)
     program = compile(graph, chip, **compile_options)
     assert program.origin is not None
     network = program.origin.network
@@ -168,7 +169,10 @@ def _runs(program: Program, network: Network, batch: Batch) -> Iterator[tuple[Re
     at_once = max(1, _CELLS_AT_ONCE // (batch.steps * sum(p.size for p in network.populations)))
     for start in range(0, batch.samples, at_once):
         part = batch.part(start, start + at_once)
-        yield simulate_network(network, part, record), program.run_batch(part, record)
+        yield (
+            simulate_network(network, part, record),
+            program.run_batch(part, record, overflow="count"),
+        )
 
 
 def _sums(network: Network, at: int, real: Result, fixed: Result) -> list[float]:

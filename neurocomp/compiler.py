@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,22 +11,23 @@ import numpy as np
 
 from neurocomp.arrays import Array, whole_number
 from neurocomp.chips import Chip, ChipLike, load_chip
-from neurocomp.errors import InputError, choices, warn
+from neurocomp.errors import FitError, InputError, choices
+from neurocomp.fidelity.contract import calibration_batch, faithful, read_tolerance
+from neurocomp.fidelity.guard import Guard
+from neurocomp.fidelity.search import DEFAULT_TOLERANCE
 from neurocomp.frontend.graph import Graph, to_network
 from neurocomp.ir.circuit import Circuit
+from neurocomp.ir.network import Network
+from neurocomp.ir.observed import Observed
 from neurocomp.mapping.check import check_mapping
 from neurocomp.mapping.layout import Mapping
 from neurocomp.mapping.packing import FanOutError
 from neurocomp.mapping.search import OBJECTIVES, Objective, map_circuit
-from neurocomp.passes.calibration import Observed, calibrate
-from neurocomp.passes.findings import Findings
-from neurocomp.passes.quantise import Quantiser
 from neurocomp.passes.relays import relay_fan_out, relay_long_delays
 from neurocomp.passes.retime import retime
 from neurocomp.program import Program
 
 _ASSUMED_RATE = 0.05  # Spikes per neuron and step, without calibration.
-_ALARMING_ERROR = 0.1
 _FAN_OUT_TRIES = 8
 
 
@@ -35,6 +36,7 @@ def compile(
     chip: ChipLike = "loihi1",
     calibration: Any = None,
     *,
+    tolerance: float | None = DEFAULT_TOLERANCE,
     objective: Objective = "energy",
     max_cores: int | None = None,
     max_chips: int | None = None,
@@ -44,8 +46,10 @@ def compile(
 ) -> Program:
     """Quantises a graph for a chip and maps it onto cores.
 
-    `calibration` holds sample inputs, or a number of steps for a network that takes none. It
-    sets scales from the ranges in use rather than the worst case, and gives the mapper rates.
+    Each population stays within `tolerance` of float, or an error says why it cannot: a
+    `FitError` here if the inputs are known, else a `RangeError` from the run. `calibration` holds
+    sample inputs, or a number of steps for a network that takes none. It sets the scales, is what
+    the result is checked on, and gives the mapper rates.
     """
     chip = load_chip(chip)
     if objective not in OBJECTIVES:
@@ -59,11 +63,13 @@ def compile(
     network = to_network(graph)
     if weight_bits is not None:
         weight_bits = whole_number(weight_bits, "weight_bits", 2, 8)
-    on_stage("calibrating")
-    observed = None if calibration is None else calibrate(network, calibration)
+    weight_bits = weight_bits or network.weight_bits
+    tolerance = read_tolerance(tolerance, weight_bits)
+    _require_enough_cores(network, chip, cap)
     on_stage("quantising")
-    quantiser = Quantiser(network, chip, observed, weight_bits or network.weight_bits)
-    circuit, findings = quantiser.run()
+    batch = calibration_batch(network, calibration, seed)
+    quantised, observed, coverage = faithful(network, chip, batch, weight_bits, tolerance)
+    circuit, findings = quantised.circuit, quantised.findings
     circuit.verify()
     for transform in (retime, lambda circuit: relay_long_delays(circuit, chip)):
         circuit = transform(circuit)
@@ -72,17 +78,26 @@ def compile(
     mapping = _map(circuit, chip, observed, objective, cap, seed)
     on_stage("checking")
     usage = check_mapping(mapping)
-    _warn_of_coarse_weights(findings, network.weight_bits or weight_bits)
     if len(mapping.circuit.populations) > len(network.populations):
         note = "relays carry the spikes whose delay or fan-out is beyond a core's reach"
         findings = replace(findings, notes=(*findings.notes, note))
-    return Program(mapping, findings, usage, quantiser)
+    return Program(mapping, findings, usage, Guard(mapping, findings, coverage), quantised)
+
+
+def _require_enough_cores(network: Network, chip: Chip, cap: float) -> None:
+    """Refuses at once what the neurons alone rule out."""
+    neurons = sum(p.size for p in network.populations if p.role == "neurons")
+    if (cores := math.ceil(neurons / (chip.core.compartments or math.inf))) > cap:
+        raise FitError(
+            f"the network needs at least {cores:,} cores of {chip.name} for its {neurons:,} "
+            f"neurons, but only {cap:,.0f} are allowed; allow more, or use fewer compartments"
+        )
 
 
 def _map(
     circuit: Circuit,
     chip: Chip,
-    observed: list[Observed] | None,
+    observed: Sequence[Observed] | None,
     objective: Objective,
     cap: float,
     seed: int,
@@ -99,7 +114,7 @@ def _map(
     return map_circuit(circuit, chip, _rates(circuit, observed), objective, cap, seed)
 
 
-def _rates(circuit: Circuit, observed: list[Observed] | None) -> Array:
+def _rates(circuit: Circuit, observed: Sequence[Observed] | None) -> Array:
     rates = np.zeros(circuit.starts[-1])
     for at, group in enumerate(circuit.populations):
         if "spikes" not in group.variables:
@@ -111,13 +126,3 @@ def _rates(circuit: Circuit, observed: list[Observed] | None) -> Array:
         else:
             rates[circuit.span(at)] = _ASSUMED_RATE
     return rates
-
-
-def _warn_of_coarse_weights(findings: Findings, chosen_bits: int | None) -> None:
-    coarse = [error for error in findings.weights if error.rms_error > _ALARMING_ERROR]
-    if coarse and not chosen_bits:
-        worst = max(coarse, key=lambda error: error.rms_error)
-        warn(
-            f"edge {worst.edge}: rounding changes the weights by {worst.rms_error:.0%} and turns "
-            f"{worst.zeroed:,} of {worst.synapses:,} to zero; calibration= or a larger dt may help"
-        )

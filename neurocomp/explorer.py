@@ -56,7 +56,9 @@ class Explorer:
         graph.add_node("input", model="input", size=_SYNAPSES)
         graph.add_node("lif", **values)
         graph.add_edge("input", "lif", weight=self._weights)
-        fixed = compile(graph, self.chip, weight_bits=bits).run(spikes, record="all")
+        fixed = compile(graph, self.chip, tolerance=None, weight_bits=bits).run(
+            spikes, record="all"
+        )
         real = simulate(graph, spikes, record="all")
 
         self.inputs.clear()

@@ -14,6 +14,8 @@ from neurocomp.arrays import Array, whole_number
 from neurocomp.cost.counts import Counts, Ledger
 from neurocomp.cost.pricing import Cost, Pricing
 from neurocomp.errors import InputError, choices
+from neurocomp.fidelity.guard import Overflow, raises
+from neurocomp.fidelity.logbook import Logbook
 from neurocomp.limits import MAX_STEPS
 from neurocomp.result import Result
 from neurocomp.runtime.backend import find_backend
@@ -32,16 +34,22 @@ class Session:
     original would, and apart from it. An interrupt leaves it at a whole step, which `steps` gives.
     """
 
-    def __init__(self, program: Program, record: Any, seed: int, threads: int | None) -> None:
+    def __init__(
+        self, program: Program, record: Any, seed: int, threads: int | None, overflow: Overflow
+    ) -> None:
         self.program, self._seed = program, whole_number(seed, "seed", 0)
         self._plan = plan_recording(program.circuit, record)
         emulator: Any = find_backend("emulator")
-        self._stepper = emulator.Stepper(program.mapping, self._plan, self._seed, threads)
+        strict = raises(overflow)
+        self._stepper = emulator.Stepper(program.mapping, self._plan, self._seed, threads, strict)
+        judged = strict and program.findings.populations
+        self._logbook = Logbook(program.guard, self._plan, self._seed) if judged else None
         self._warned = False
 
     def __copy__(self) -> Session:
         twin = object.__new__(type(self))
         vars(twin).update(vars(self), _stepper=copy.copy(self._stepper))
+        twin._logbook = self._logbook and self._logbook.copy()
         return twin
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Session:
@@ -55,6 +63,7 @@ class Session:
     def reset(self) -> None:
         """Returns to the initial state, with no spikes in flight and nothing counted."""
         self._warned = False
+        self._logbook = self._logbook and Logbook(self.program.guard, self._plan, self._seed)
         self._stepper.reset()
 
     def run(self, inputs: Any = None, steps: int | None = None) -> Result:
@@ -70,7 +79,11 @@ class Session:
         if self.steps + batch.steps > MAX_STEPS:
             raise InputError(f"a session runs at most {MAX_STEPS:,} steps between resets")
         self._plan.require_room(self.program.circuit, 1, batch.steps)
+        if self._logbook:
+            self._logbook.before(batch, self.steps)
         recording, tally = self._stepper.advance(batch)
+        if self._logbook:
+            self._logbook.after(tally)
         return Result(
             self.program,
             replace(batch, seed=self._seed),
@@ -122,7 +135,7 @@ class Session:
         ).cost()
 
     def _ledger(self, tally: Tally) -> Ledger:
-        if not self._warned and tally.troubles.any():
+        if not self._warned and tally.troubles[:, 0].any():
             self._warned = True
-            self.program.warn_of_troubles(tally)
+            self.program.guard.warn_of_own_integers(tally)
         return Ledger(self.program.circuit, self.program.mapping, tally)

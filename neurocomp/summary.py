@@ -7,13 +7,15 @@ from typing import Any
 
 from neurocomp.arrays import Array
 from neurocomp.ir.circuit import Circuit
+from neurocomp.ir.findings import Findings
 from neurocomp.ir.ranges import can_overflow
 from neurocomp.mapping.layout import Mapping
 from neurocomp.models.compartment import is_stock
-from neurocomp.passes.findings import Findings
 
 
-def summarise(mapping: Mapping, findings: Findings, usage: dict[str, Array]) -> dict[str, Any]:
+def summarise(
+    mapping: Mapping, findings: Findings, usage: dict[str, Array], has_float: bool
+) -> dict[str, Any]:
     circuit, chip = mapping.circuit, mapping.chip
     limits = {name: getattr(chip.core, name) for name in usage}
     return {
@@ -26,6 +28,9 @@ def summarise(mapping: Mapping, findings: Findings, usage: dict[str, Array]) -> 
         "dt_ms": circuit.dt,
         "extra_steps": circuit.lag,
         "calibrated": findings.calibrated,
+        "tolerance": findings.tolerance if has_float else None,
+        "error": _error(findings),
+        "input_range": _input_range(circuit),
         "populations": _populations(mapping, findings),
         "projections": _projections(circuit, findings),
         "fullest_core": {
@@ -37,7 +42,7 @@ def summarise(mapping: Mapping, findings: Findings, usage: dict[str, Array]) -> 
             for name, limit in limits.items()
             if limit
         },
-        "notes": [*findings.notes, *_input_notes(circuit), *([chip.caveat] if chip.caveat else [])],
+        "notes": [*findings.notes, *([chip.caveat] if chip.caveat else [])],
     }
 
 
@@ -53,6 +58,8 @@ def _populations(mapping: Mapping, findings: Findings) -> list[dict[str, Any]]:
                 "overflow_impossible": not can_overflow(group.neurons, circuit.port_ranges(at)),
                 "lava": "stock" if is_stock(group.neurons) else "CPU-only",
                 "resolution": fact.resolution if fact else None,
+                "estimated_error": fact.estimate if fact else None,
+                "measured_error": fact.measured if fact else None,
                 "realised_ms": fact.realised if fact else {},
             }
         rows.append(row)
@@ -82,11 +89,29 @@ def _projections(circuit: Circuit, findings: Findings) -> list[dict[str, Any]]:
     return rows
 
 
-def _input_notes(circuit: Circuit) -> list[str]:
+def _error(findings: Findings) -> dict[str, Any] | None:
+    """The population furthest from float: measured if `samples` is given, else estimated."""
+    errors = {
+        facts.name: facts.estimate if facts.measured is None else facts.measured
+        for facts in findings.populations
+    }
+    if not errors or None in errors.values():
+        return None
+    worst = max(findings.populations, key=lambda facts: errors[facts.name] or 0)
+    samples, steps = findings.checked_on or (None, None)
+    return {
+        "node": worst.name,
+        "share": min(errors[worst.name] or 0, 10.0),
+        "within_chance": bool(worst.measured and worst.measured <= (worst.chance or 0)),
+        "samples": samples,
+        "steps": steps,
+    }
+
+
+def _input_range(circuit: Circuit) -> dict[str, float]:
+    """The largest spike count and current that the scales were chosen for."""
     peaks = {
         role: [g.peak for g in circuit.populations if g.role == role and not g.echo]
         for role in ("spikes", "current")
     }
-    bounds = [f"spike counts up to {min(peaks['spikes']):g}"] if peaks["spikes"] else []
-    bounds += [f"currents within ±{min(peaks['current']):.4g}"] if peaks["current"] else []
-    return [f"proofs against overflow hold for input {' and '.join(bounds)}"] if bounds else []
+    return {role: min(own) for role, own in peaks.items() if own}

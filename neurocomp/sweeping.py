@@ -31,6 +31,7 @@ class Point:
     latency_s: float | None = None
     refused: str | None = None
     unanswered: int | None = None
+    overflows: int | None = None
 
 
 def _several(given: Any) -> list[Any]:
@@ -66,12 +67,16 @@ def sweep(
             min(bits or graph.graph.get("weight_bits") or 8, chip.arithmetic.weight_bits),
         )
         try:
-            program = compile(graph, chip, calibration, objective=objective, weight_bits=bits)
+            program = compile(
+                graph, chip, calibration, tolerance=None, objective=objective, weight_bits=bits
+            )
         except FitError as error:
             points.append(Point(*design, None, refused=error.problems[0]))
             continue
         for length in _several(steps):
-            result = program.run(inputs, length, {} if labels is None else None, executor=executor)
+            result = program.run(
+                inputs, length, {} if labels is None else None, overflow="count", executor=executor
+            )
             accuracy = None if labels is None else result.accuracy(labels, classes)
             cost, cores = result.cost, program.mapping.n_cores
             points.append(
@@ -84,6 +89,7 @@ def sweep(
                     cost.energy_j,
                     cost.latency_s,
                     unanswered=None if labels is None else result.unanswered,
+                    overflows=result.counts.overflows,
                 )
             )
     return points

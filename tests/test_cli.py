@@ -171,8 +171,8 @@ def test_importing_and_help_load_nothing_heavy():
 
 def test_the_kernel_cache_survives_races_damage_and_an_unwritable_folder(tmp_path):
     code = (
-        "import neurocomp as nc, networkx as nx; print(nc.compile(nx.path_graph(3, "
-        "nx.DiGraph)).mapping.n_cores)"
+        "import neurocomp as nc, networkx as nx; g = nx.path_graph(3, nx.DiGraph); "
+        "g.add_node(0, model='input'); print(nc.compile(g).mapping.n_cores)"
     )
 
     def start(folder):
@@ -191,3 +191,17 @@ def test_the_kernel_cache_survives_races_damage_and_an_unwritable_folder(tmp_pat
         child.communicate()[0] for child in (start(tmp_path), start(archive / "beneath a file"))
     ] == [b"1\n"] * 2
     assert archive.read_bytes() != damaged
+
+
+@pytest.mark.parametrize("command", ["run", "compare", "sweep"])
+def test_commands_calibrate_on_their_input_and_say_so(cli, command):
+    graph = nc.load("net.json")
+    graph.nodes["in"]["kind"], graph.nodes[HOSTILE]["model"] = "current", "li"
+    nc.save(graph, "faint.json")
+    np.save("faint.npy", np.load("x.npy") * 1e-6)
+    assert "calibrating on 2 samples × 20 steps of faint.npy" in cli(
+        f"{command} faint.json --input faint.npy"
+    )
+    assert "calibration=" in cli("run faint.json --input faint.npy --calibration x.npy", status=2)
+    for option in ("--tolerance none", "--overflow count"):
+        cli(f"run faint.json --input faint.npy --calibration x.npy {option}")

@@ -11,6 +11,7 @@ import pytest
 from scipy import sparse
 
 import neurocomp as nc
+from neurocomp.frontend.graph import to_network
 from tests.circuits import assert_same_run
 from tests.stored import everything
 
@@ -61,6 +62,18 @@ def test_version_1_programs_still_run():
     assert result.counts.synaptic_ops == expected["synaptic_ops"]
 
 
+def test_version_2_programs_still_run_and_are_still_checked():
+    expected, program = (
+        np.load(FIXTURES / "program_v2_run.npz"),
+        nc.Program.load(FIXTURES / "program_v2.ncp"),
+    )
+    result = program.run(everything()[1])
+    np.testing.assert_array_equal(result.output, expected["output"])
+    assert result.counts.synaptic_ops == expected["synaptic_ops"]
+    assert program.summary()["tolerance"] == 0.1
+    assert str(program.network) == str(to_network(everything()[0]))
+
+
 def test_programs_round_trip_at_exactly_their_path(tmp_path):
     graph, inputs = everything()
     program = nc.compile(graph, "loihi2")
@@ -84,8 +97,8 @@ def rewritten(tmp_path, name, change):
 
 def test_a_newer_version_is_refused(tmp_path):
     for name, load in (("program_v1.ncp", nc.Program.load), ("graph_v1.npz", nc.load)):
-        with pytest.raises(nc.FileError, match="version is 2, newer than 1; upgrade"):
-            load(rewritten(tmp_path, name, lambda manifest: manifest.update(version=2)))
+        with pytest.raises(nc.FileError, match=r"version is 99, newer than \d; upgrade"):
+            load(rewritten(tmp_path, name, lambda manifest: manifest.update(version=99)))
 
 
 def test_a_program_that_points_out_of_bounds_is_refused(tmp_path):

@@ -114,9 +114,10 @@ def every_model():
 def test_every_model_gives_the_emulators_bits():
     graph, inputs = every_model()
     program = nc.compile(graph, "loihi2")
-    ours = program.run(inputs, record="all")
+    ours = program.run(inputs, record="all", overflow="count")
     assert all(ours.spikes(name).any() for name in graph if name not in ("in", "li"))
-    assert_same_run(ours, program.run(inputs, record="all", backend="lava"))
+    assert ours.counts.saturations
+    assert_same_run(ours, program.run(inputs, record="all", backend="lava", overflow="count"))
 
 
 def convolutional():

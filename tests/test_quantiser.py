@@ -196,8 +196,8 @@ def test_compare_finds_the_first_difference_and_its_cause():
     assert comparison.agreement == np.mean(
         real.sum(axis=1).argmax(axis=1) == fixed.sum(axis=1).argmax(axis=1)
     )
-    slow = layer([[0.0]], tau_mem=1650.0, bias=20.0)
-    assert nc.compare(slow, np.zeros((200, 1))).first_difference.blame == "tau_mem of out"
+    slow = layer([[0.0]], tau_mem=300.0, bias=2.0)
+    assert nc.compare(slow, np.zeros((2000, 1))).first_difference.blame == "tau_mem of out"
     assert nc.compare(layer([[1.0]]), np.ones((5, 1))).first_difference is None
 
 

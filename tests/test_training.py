@@ -222,3 +222,43 @@ def test_an_unsupported_layer_is_refused_by_name():
         nc.training.from_ann(
             nn.Sequential(nn.Conv2d(1, 2, 3), nn.MaxPool2d(2), nn.Tanh()), np.ones((2, 1, 6, 6))
         )
+
+
+def test_fit_takes_its_ranges_from_the_data_and_leaves_them_on_the_graph(tmp_path):
+    inputs, labels = task()
+    counts = inputs * np.random.default_rng(0).integers(100, 900, (96, 1, 1))
+    trained = nc.training.fit(classifier(0, "li"), counts, labels, epochs=8)
+    nc.save(trained, tmp_path / "trained.graphml")
+    result = nc.compile(nc.load(tmp_path / "trained.graphml")).run(counts)
+    assert not result.counts.overflows
+    assert result.program.summary()["input_range"] == {"spikes": counts.max()}
+    assert min(result.accuracy(labels), nc.simulate(trained, counts).accuracy(labels)) > 0.9
+    np.testing.assert_array_equal(
+        nc.training.SpikingModule(trained)(counts).detach(), result.output
+    )
+
+
+def test_the_module_widens_its_ranges_rather_than_wrap():
+    counts, graph = task(4)[0] * 3000, classifier(0.3)
+    assert nc.compile(graph).run(counts, overflow="count").counts.overflows
+    module = nc.training.SpikingModule(graph)
+    output = module(counts).detach()
+    np.testing.assert_array_equal(output, nc.compile(module.to_graph()).run(counts).output)
+    np.testing.assert_array_equal(output, nc.simulate(graph, counts).output)
+
+
+@pytest.mark.parametrize("integration", ["euler", "exact"])
+def test_the_module_follows_slow_decays_and_either_integration(integration):
+    graph, inputs = random_network(3)
+    graph.graph["integration"] = integration
+    graph.nodes["loop"].update(tau_syn=3.0, tau_mem=4.0)
+    graph.nodes["out"]["tau_mem"] = 9000.0
+    program, module = nc.compile(graph, "loihi2"), nc.training.SpikingModule(graph, "loihi2")
+    assert program.circuit.populations[-1].neurons.needs == ("programmable_neurons",)
+    np.testing.assert_array_equal(
+        module(inputs).detach(), program.run(inputs, overflow="count").output
+    )
+    module.mode = "float"
+    np.testing.assert_allclose(
+        module(inputs).detach(), nc.simulate(graph, inputs).output, atol=1e-9
+    )

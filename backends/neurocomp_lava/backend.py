@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from neurocomp.arrays import Array, positive_number
-from neurocomp.errors import BackendError, warn
+from neurocomp.errors import BackendError, RangeError, warn
 from neurocomp.runtime.backend import Job
 from neurocomp.runtime.recording import Events, Recording
 from neurocomp.runtime.replay import Departure, History, replay
@@ -107,6 +107,11 @@ def _tell(job: Job, sample: int, departure: Departure) -> None:
     if not departure.overflowed:
         raise BackendError(
             f"{where}: Lava departs from the arithmetic of {chip}; check the run with the emulator"
+        )
+    if job.mapping.circuit.on_chip[departure.population].is_scaled:
+        raise RangeError(
+            f"{where}: its input wraps the accumulator of {chip}, which Lava does not show; "
+            "compile with calibration= set to inputs like these"
         )
     warn(
         f"{where}: this result differs from {chip}'s, whose input accumulator wraps where "

@@ -51,6 +51,8 @@ def export_lava(
 ) -> Path:
     """By default the script runs `inputs` for `steps`; without them, 100 silent steps."""
     folder, circuit = Path(folder), program.circuit
+    if inputs is not None and program.findings.populations:
+        program.run(inputs, steps, {}, seed=seed)  # Nothing checks the script's own run.
     if inputs is None:
         nodes = input_nodes(circuit)
         inputs = {

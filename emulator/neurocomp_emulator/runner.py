@@ -61,10 +61,12 @@ def rows_at_once(tables: Tables, plan: RecordPlan) -> int:
 class Host:
     """The host's state for some samples: random generators, delay lines and carried remainders."""
 
-    def __init__(self, mapping: Mapping, samples: range, seed: int) -> None:
+    def __init__(
+        self, mapping: Mapping, samples: range, seed: int, injected_bits: int = 32
+    ) -> None:
         self.circuit = mapping.circuit
         self.sources = Sources(self.circuit, samples, seed)
-        self.injector = Injector(self.circuit.injected, mapping.chip.arithmetic.accumulator_bits)
+        self.injector = Injector(self.circuit.injected, injected_bits)
 
     def windows(
         self, batch: Batch, steps: int, width: int

@@ -34,11 +34,15 @@ class _State(NamedTuple):
 
 
 class Stepper:
-    """Advances one sample on request. It can be copied, pickled, and interrupted at any time."""
+    """Advances one sample on request. It can be copied, pickled, and interrupted at any time.
+
+    If `strict`, it refuses a current that would wrap the accumulator, before anything changes.
+    """
 
     def __init__(
-        self, mapping: Mapping, plan: RecordPlan, seed: int, threads: int | None = None
+        self, mapping: Mapping, plan: RecordPlan, seed: int, threads: int | None, strict: bool
     ) -> None:
+        self.bits = mapping.chip.arithmetic.accumulator_bits if strict else 32
         # Waking a team costs more than a step of a small network.
         shared = threads is not None or mapping.core.size > 2**16
         self._build(mapping, plan, seed, team_size(mapping, thread_count(threads)) if shared else 1)
@@ -50,11 +54,11 @@ class Stepper:
         self._width = max(1, min(rows_at_once(self.tables, plan), _WORK_AT_ONCE // work))
         self._reset()
 
-    def __getstate__(self) -> tuple[Mapping, RecordPlan, int, _State]:
-        return self.mapping, self.plan, self.seed, self._shield.do(self._state)
+    def __getstate__(self) -> tuple[Mapping, RecordPlan, int, int, _State]:
+        return self.mapping, self.plan, self.seed, self.bits, self._shield.do(self._state)
 
-    def __setstate__(self, saved: tuple[Mapping, RecordPlan, int, _State]) -> None:
-        mapping, plan, seed, state = saved
+    def __setstate__(self, saved: tuple[Mapping, RecordPlan, int, int, _State]) -> None:
+        mapping, plan, seed, self.bits, state = saved
         self._build(mapping, plan, seed, state.team)
         self._steps, self._counts, self._host = state.steps, state.counts, state.host
         self._machine.restore(state.machine)
@@ -105,7 +109,7 @@ class Stepper:
 
     def _reset(self) -> None:
         machine = Machine(self.tables, self.plan, self.team, aligned(1, np.int64))
-        self._machine, self._host = machine, Host(self.mapping, range(1), self.seed)
+        self._machine, self._host = machine, Host(self.mapping, range(1), self.seed, self.bits)
         self._steps, self._counts = 0, np.zeros((1, 2, len(PER_SAMPLE)), np.int64)
 
     def _require_whole(self) -> None:

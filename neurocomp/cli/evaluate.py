@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -57,6 +57,10 @@ def run(
     labels: Labels = None,
     classes: Classes = None,
     backend: Annotated[str, typer.Option(help="emulator or lava.")] = "emulator",
+    overflow: Annotated[
+        Literal["raise", "count"],
+        typer.Option(help="With count, go on past the compiled range, as the chip would."),
+    ] = "raise",
     report: Annotated[Path | None, typer.Option(help="Write an HTML report here.")] = None,
     out: Annotated[
         Path | None, typer.Option("--output", "-o", help="Save the output as .npy.")
@@ -76,11 +80,8 @@ def run(
         raise InputError(f"{out}: the output is saved in a file of its own, ending in .npy")
     _require_labels(labels, classes)
     require_apart([report, out], shared, model, labels)
-    program = loading.load_program(model, shared, steps)
-    inputs, wanted = (
-        loading.load_inputs(program, shared, steps),
-        labels and nc.data.load_labels(labels),
-    )
+    program, inputs = loading.load_with_inputs(model, shared, steps)
+    wanted = labels and nc.data.load_labels(labels)
     with (
         loading.executor_of(workers) as executor,
         output.progress("running") as update,
@@ -93,6 +94,7 @@ def run(
             record,
             backend,
             seed=shared.get("seed"),
+            overflow=overflow,
             executor=executor,
             progress=update,
         )
@@ -134,13 +136,11 @@ def compare(
     from neurocomp.report.text import comparison_tables
 
     graph = loading.load_graph(model, shared)
-    with loading.blaming(model), output.progress("comparing"):
-        comparison = nc.compare(
-            graph,
-            loading.load_inputs(graph, shared, steps),
-            steps=steps,
-            **loading.compile_options(graph, shared, steps),
-        )
+    with loading.blaming(model):
+        inputs = loading.load_inputs(graph, shared, steps)
+        options = loading.compile_options(graph, shared, steps, inputs)
+        with output.progress("comparing"):
+            comparison = nc.compare(graph, inputs, steps=steps, **options)
     output.show(as_json, comparison.to_dict(), comparison_tables(comparison))
     if max_deviation is None and comparison.agreement is None:
         max_deviation = _MAX_DEVIATION
@@ -199,9 +199,8 @@ def sweep(
         loading.executor_of(workers) as executor,
         output.progress("sweeping") as update,
     ):
-        inputs, calibration = (
-            loading.load_inputs(graph, shared, longest, name) for name in ("input", "calibration")
-        )
+        inputs = loading.load_inputs(graph, shared, longest)
+        calibration = loading.calibration(graph, shared, longest, inputs)
         wanted = labels and nc.data.load_labels(labels)
         points = nc.sweep(
             graph,

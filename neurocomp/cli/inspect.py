@@ -22,7 +22,7 @@ def check(model: Model, as_json: Json = False, *, shared: Shared) -> None:
     from neurocomp.report.text import program_tables
 
     try:
-        program = loading.load_program(model, shared)
+        program, _ = loading.load_with_inputs(model, shared, None)
     except FitError as error:
         if as_json:
             print(json.dumps({"fits": False, "problems": error.problems}, indent=2))
@@ -46,7 +46,7 @@ def compile(
     require_apart([path], shared, model)
     if not loading.is_program(path):
         raise InputError(f"{path}: that ending is a graph's; a program's is .ncp")
-    program = loading.load_program(model, shared)
+    program, _ = loading.load_with_inputs(model, shared, None)
     program.save(path)
     output.show(
         as_json,

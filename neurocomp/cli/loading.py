@@ -6,6 +6,7 @@ import contextlib
 import json
 import math
 import multiprocessing
+import sys
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -17,12 +18,16 @@ import neurocomp as nc
 from neurocomp.cli.options import COMPILING, READING, Shared
 from neurocomp.cli.output import progress
 from neurocomp.data.files import form_of
-from neurocomp.errors import FileError, GraphError, InputError, NeurocompError, choices
+from neurocomp.errors import FileError, GraphError, InputError, NeurocompError, choices, printable
+from neurocomp.fidelity.contract import has_real_neurons
+from neurocomp.fidelity.excerpts import excerpt, telling_samples
 from neurocomp.formats import GRAPH_SUFFIXES
-from neurocomp.frontend.graph import Graph
+from neurocomp.frontend.graph import Graph, to_network
 from neurocomp.runtime.inputs import input_nodes, read_batch
+from neurocomp.units import run_size
 
 _DEFAULT_CODE_STEPS = 32
+_CALIBRATION_SAMPLES = 128
 
 
 def is_program(path: Path) -> bool:
@@ -52,31 +57,55 @@ def blaming(path: Path | None, kind: type[NeurocompError] = GraphError) -> Itera
     try:
         yield
     except kind as error:
-        raise kind(
+        raise type(error)(
             *(f"{path}: {problem}" if path else problem for problem in error.problems)
         ) from error
 
 
-def compile_options(graph: Graph, shared: Shared, steps: int | None = None) -> dict[str, Any]:
+def compile_options(graph: Graph, shared: Shared, steps: int | None, inputs: Any) -> dict[str, Any]:
     options = {name: shared[name] for name in (*COMPILING, "seed") if name in shared}
-    return options | {"calibration": load_inputs(graph, shared, steps, "calibration")}
+    if text := options.pop("tolerance", None):
+        unbounded = text.lower() == "none"
+        options["tolerance"] = None if unbounded else numbers_in(text, "--tolerance", float, 1)[0]
+    return options | {"calibration": calibration(graph, shared, steps, inputs)}
 
 
-def load_program(path: Path, shared: Shared, steps: int | None = None) -> nc.Program:
+def calibration(graph: Graph, shared: Shared, steps: int | None, inputs: Any) -> Any:
+    """That which was given; or else a part of the inputs, unless the graph needs none."""
+    if "calibration" in shared or inputs is None:
+        return load_inputs(graph, shared, steps, "calibration")
+    network = to_network(graph)
+    if not has_real_neurons(network) or any(p.ranges for p in network.populations):
+        return None
+    batch = read_batch(network, inputs, steps, seed=shared.get("seed"))
+    part = excerpt(network, batch.chosen(telling_samples(batch, _CALIBRATION_SAMPLES)))
+    size = run_size(part.samples, part.steps)
+    print(printable(f"note: calibrating on {size} of {shared['input']}"), file=sys.stderr)
+    return part
+
+
+def load_with_inputs(path: Path, shared: Shared, steps: int | None) -> tuple[nc.Program, Any]:
     if is_program(path):
-        program = nc.Program.load(path)
-        same_chip = "chip" in shared and nc.load_chip(shared["chip"]).name == program.chip.name
-        for name in shared.keys() & {*READING, *COMPILING, "calibration"} - (
-            {"chip"} if same_chip else set()
-        ):
-            raise InputError(
-                f"{path} is compiled already, so --{name.replace('_', '-')} cannot apply; "
-                "give its graph"
-            )
-        return program
+        program = _saved_program(path, shared)
+        return program, load_inputs(program, shared, steps)
     graph = load_graph(path, shared)
-    with blaming(path), progress("compiling") as update:
-        return nc.compile(graph, **compile_options(graph, shared, steps), on_stage=update)
+    with blaming(path):
+        inputs = load_inputs(graph, shared, steps)
+        options = compile_options(graph, shared, steps, inputs)
+        with progress("compiling") as update:
+            return nc.compile(graph, **options, on_stage=update), inputs
+
+
+def _saved_program(path: Path, shared: Shared) -> nc.Program:
+    program = nc.Program.load(path)
+    same_chip = "chip" in shared and nc.load_chip(shared["chip"]).name == program.chip.name
+    settled = {*READING, *COMPILING, "calibration"} - ({"chip"} if same_chip else set())
+    for name in shared.keys() & settled:
+        raise InputError(
+            f"{path} is compiled already, so --{name.replace('_', '-')} cannot apply; "
+            "give its graph"
+        )
+    return program
 
 
 def numbers_in(text: str, option: str, kind: Any, count: int | None = None) -> list[Any]:

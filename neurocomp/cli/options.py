@@ -35,12 +35,13 @@ READING: dict[str, tuple[Any, str]] = {
 COMPILING: dict[str, tuple[Any, str]] = {
     "chip": (str, "A name from `neurocomp chips`, or a TOML file.  [default: loihi1]"),
     "objective": (str, "energy, latency, cores or in_order.  [default: energy]"),
+    "tolerance": (str, "How far a population may be from float, or none.  [default: 0.1]"),
     "weight_bits": (int, "Bits per weight, from 2 to 8."),
     "max_cores": (int, "Refuse a mapping with more cores."),
     "max_chips": (int, "Refuse a mapping with more chips."),
 }
 FEEDING: dict[str, tuple[Any, str]] = {
-    "calibration": (Path, "Sample inputs, for scales and traffic."),
+    "calibration": (Path, "Sample inputs, for scales and traffic.  [default: part of --input]"),
     "key": (str, "The array to take from an .npz."),
     "encode": (
         str,

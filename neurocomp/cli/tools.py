@@ -72,8 +72,7 @@ def export(
         from neurocomp_lava.export import PROJECT_FILES
 
         require_apart([out / name for name in PROJECT_FILES], shared, model)
-        program = loading.load_program(model, shared, steps)
-        inputs = loading.load_inputs(program, shared, steps)
+        program, inputs = loading.load_with_inputs(model, shared, steps)
         nc.export_lava(
             program, out, inputs, steps, layout=layout, seed=shared.get("seed", 0), overwrite=force
         )

@@ -126,5 +126,6 @@ def write_npz(graph: Graph, path: Path) -> None:
 def read_npz(path: Path) -> Graph:
     with open_zip(path) as file:
         return _graph(
-            read_manifest(file, "graph", VERSION), partial(decode, get=partial(read_member, file))
+            read_manifest(file, "graph", VERSION)[0],
+            partial(decode, get=partial(read_member, file)),
         )

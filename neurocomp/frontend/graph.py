@@ -19,6 +19,8 @@ from neurocomp.ir.network import Network
 from neurocomp.ir.nodes import Nodes
 from neurocomp.ir.timing import TightLoopError, lags, same_step_depths
 from neurocomp.limits import MAX_NEURONS
+from neurocomp.models.equations import Equations
+from neurocomp.models.lif import Lif
 
 Graph: TypeAlias = "nx.DiGraph[Any]"
 _ReadEdge: TypeAlias = tuple[str, Hashable, Hashable, Edge]
@@ -64,6 +66,11 @@ def to_network(graph: Graph) -> Network:
     notes = [str(graph.graph["note"])] if "note" in graph.graph else []
     if ignored:
         notes.append(f"ignored attributes: {', '.join(sorted(ignored))}")
+    own_rules = {spec.model.name for spec in specs.values() if issubclass(spec.model, Equations)}
+    if own_rules and graph.graph.get("integration") == "exact":
+        notes.append(
+            f"integration='exact' is for the LIF family, not {', '.join(sorted(own_rules))}"
+        )
     if reader.rounded_delays:
         notes.append(f"{reader.rounded_delays:,} delays were rounded to whole steps")
     if reader.truncated:
@@ -82,7 +89,7 @@ def to_network(graph: Graph) -> Network:
 
 def _time_step(graph: Graph, problems: Problems) -> float:
     for key in graph.graph:
-        if key != "dt" and (mistake := graph_mistake(str(key))):
+        if key not in ("dt", "integration") and (mistake := graph_mistake(str(key))):
             problems.add(mistake)
     problems.require(len(graph), "the graph has no nodes")
     with problems.at("the graph"):
@@ -91,11 +98,17 @@ def _time_step(graph: Graph, problems: Problems) -> float:
 
 
 def _read_nodes(graph: Graph, ignored: set[str], problems: Problems) -> dict[Hashable, NodeSpec]:
-    specs = {}
+    specs, shared = {}, {}
+    with problems.at("the graph"):
+        if "integration" in graph.graph:
+            method = Lif.parameters["integration"].read(
+                "integration", graph.graph["integration"], ()
+            )
+            shared["integration"] = method
     for name, attributes in graph.nodes(data=True):
         own = Problems(GraphError)
         try:
-            specs[name] = read_node(attributes, ignored, own)
+            specs[name] = read_node(attributes, shared, ignored, own)
         except NeurocompError as error:
             own.found += error.problems
         problems.found += [f"node {name!r}: {problem}" for problem in own.found]

@@ -15,6 +15,7 @@ from neurocomp.errors import GraphError, NeurocompError, Problems, choices
 from neurocomp.frontend.spelling import NODE_ATTRIBUTES, node_mistake
 from neurocomp.ir.network import Population
 from neurocomp.ir.nodes import Node
+from neurocomp.ir.observed import Observed
 from neurocomp.limits import MAX_NEURONS
 from neurocomp.models import MODELS, Model, Option
 
@@ -31,7 +32,10 @@ class NodeSpec:
     given: Mapping[str, Any]
 
 
-def read_node(attributes: Mapping[Any, Any], ignored: set[str], problems: Problems) -> NodeSpec:
+def read_node(
+    attributes: Mapping[Any, Any], shared: Mapping[str, Any], ignored: set[str], problems: Problems
+) -> NodeSpec:
+    """`shared` holds the graph's defaults, for the models that take them."""
     name = attributes.get("model", "lif")
     if not isinstance(name, str) or name not in MODELS:
         raise GraphError(f"there is no model {name!r}; {choices(name, MODELS)}")
@@ -52,7 +56,9 @@ def read_node(attributes: Mapping[Any, Any], ignored: set[str], problems: Proble
     if not isinstance(output, bool | int | np.bool_ | np.integer):
         problems.add(f"output is {output!r}; it must be True or False")
     shape = _shape(attributes.get("size", 1))
-    return NodeSpec(model, shape, math.prod(shape), attributes)
+    return NodeSpec(
+        model, shape, math.prod(shape), {**shared, **attributes} if shared else attributes
+    )
 
 
 def _shape(size: Any) -> tuple[int, ...]:
@@ -90,7 +96,11 @@ def make_populations(
         label = str(names[0]) if len(names) == 1 else f"{names[0]} and {len(names) - 1} more"
         for start, name in enumerate(names):
             places[name] = Node(len(populations), start, specs[name].shape)
-        populations.append(Population(label, sum(spec.size for spec in members), model))
+        ranges = None
+        if len(names) == 1 and "trained_ranges" in members[0].given:
+            with problems.at(f"node {names[0]!r}"):
+                ranges = Observed.from_attribute(members[0].given["trained_ranges"])
+        populations.append(Population(label, sum(spec.size for spec in members), model, ranges))
     return populations, {name: places[name] for name in specs if name in places}
 
 

@@ -9,7 +9,7 @@ from functools import lru_cache
 from neurocomp.frontend.dynamics import Place, dynamics_advice
 from neurocomp.models import MODELS
 
-NODE_ATTRIBUTES = ("model", "size", "output")
+NODE_ATTRIBUTES = ("model", "size", "output", "trained_ranges")
 EDGE_ATTRIBUTES = ("weight", "delay", "port", "connect")
 FORMAT_ATTRIBUTES = ("weight_exp", "num_weight_bits", "sign_mode")
 
@@ -120,6 +120,10 @@ def graph_mistake(name: str) -> str | None:
     """Why an attribute of the graph cannot be ignored, if it cannot."""
     if advice := misplaced_dynamics(name, "graph"):
         return f"{name!r} is not an attribute of the graph; {advice}"
+    if name.lower() in ("integrator", "integration_method", "solver") or _near(
+        name, ["integration"]
+    ):
+        return f"{name!r} is not an attribute of the graph; use integration='euler' or 'exact'"
     if name.lower() in ("dt", "timestep", "time_step", "dt_ms", "step_ms", "resolution"):
         return f"{name!r} is not an attribute of the graph; use dt, in ms"
     return None

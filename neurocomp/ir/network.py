@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from neurocomp.errors import Problems, VerificationError, printable
 from neurocomp.ir.circuit import PoissonTrains
 from neurocomp.ir.nodes import Nodes, Role
+from neurocomp.ir.observed import Observed
 from neurocomp.ir.projection import Projection
 from neurocomp.ir.timing import same_step_depths
 
@@ -17,9 +18,12 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Population:
+    """`ranges` are those that training found, and left on the node."""
+
     name: str
     size: int
     model: Model
+    ranges: Observed | None = None
 
     @property
     def role(self) -> Role:

@@ -24,7 +24,7 @@ class View:
     unit: Array | None = None
     origin: Array = field(default_factory=lambda: np.zeros(1))
 
-    def read(self, stored: Array, neurons: slice = slice(None)) -> Array:
+    def read(self, stored: Array, neurons: slice | Array = slice(None)) -> Array:
         if self.unit is None:
             return stored.astype(np.int64)
         unit, origin = (x if x.size == 1 else x[neurons] for x in (self.unit, self.origin))
@@ -67,6 +67,11 @@ class Neurons:
     threshold: tuple[str, ...] = ()
     needs: tuple[str, ...] = ()
     spike_unit: float = 1.0
+
+    @property
+    def is_scaled(self) -> bool:
+        """Whether these integers stand for real values, rather than being the user's own."""
+        return not self.views or any(view.unit is not None for view in self.views.values())
 
     @property
     def passes(self) -> int:

@@ -12,6 +12,8 @@ import numpy as np
 from scipy import sparse
 
 from neurocomp.arrays import Array, frozen
+from neurocomp.errors import FitError
+from neurocomp.limits import MAX_SYNAPSES
 
 Pair: TypeAlias = tuple[int, int]
 Volume: TypeAlias = tuple[int, int, int]
@@ -282,6 +284,12 @@ class Kernel:
         return reads.reshape(len(reads), -1), kernel.astype(np.float64)
 
     def to_sparse(self) -> Sparse:
+        if self.synapses > MAX_SYNAPSES:
+            raise FitError(
+                f"a convolution must be stored synapse by synapse here, and its {self.synapses:,} "
+                f"are past the limit of {MAX_SYNAPSES:,}; give each channel's neurons one "
+                "threshold and time constant, on a chip that shares kernels"
+            )
         kernel = self.ungrouped()
         target_area, source_area = (
             math.prod(self.target_shape[1:]),

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from types import SimpleNamespace
-from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
-
-import numpy as np
+from typing import Any, ClassVar, TypeAlias
 
 from neurocomp.arrays import Array
 from neurocomp.chips.schema import Arithmetic
@@ -25,17 +23,6 @@ CLEAR_SCHEDULE: Parameters = {
     "reset_interval": Option(range(2**31)),
     "reset_offset": Option(range(2**31)),
 }
-
-
-class Extent(NamedTuple):
-    """The lowest and highest value of something, per neuron."""
-
-    low: Array
-    high: Array
-
-    @property
-    def magnitude(self) -> Array:
-        return np.asarray(np.maximum(-self.low, self.high))
 
 
 class Model:
@@ -109,7 +96,7 @@ class Dynamics(Model, ABC):
         """The largest spike to leave room for, in units of `spike_unit`."""
         return 1
 
-    @property
+    @cached_property
     def clears(self) -> Clears | None:
         interval = getattr(self.p, "reset_interval", 0)
         return Clears(interval, self.p.reset_offset) if interval else None
@@ -126,45 +113,12 @@ class Dynamics(Model, ABC):
 
 
 class RealDynamics(Dynamics):
-    """A model in the user's units, for which the quantiser chooses a scale.
-
-    `gain` turns a weight into *drive*, and a scale counts accumulator units per unit of drive.
-    """
-
-    per_neuron_scales: ClassVar[bool] = False
+    """A model in the user's units, for which the compiler finds the integers."""
 
     @property
-    def ties(self) -> Literal["fire", "stay"] | None:
-        """What a drive of exactly 1 does to a neuron that was just reset, if it is a tie."""
-        return None
-
-    def build_up(self) -> float:
-        """The thresholds that a drive of 1 in every step adds up to; infinite if not known."""
-        return math.inf
-
-    @abstractmethod
-    def gain(self, port: str, current: bool) -> tuple[str, Array]:
-        """The port of the integer step that takes such input, and the drive per unit of it."""
-
-    @abstractmethod
-    def usual_current(self) -> Array:
-        """The drive from currents to leave room for when there is no calibration."""
-
-    @abstractmethod
-    def scale_limits(self) -> tuple[float, Array]:
-        """The scale below which the neuron is too coarse, and the most that its registers take."""
-
-    @abstractmethod
-    def safe_scale(self, drive: Mapping[str, Extent], seen: Mapping[str, Extent] | None) -> Array:
-        """The largest scale at which the state fits, under endless `drive` or as `seen`."""
-
-    @abstractmethod
-    def lower(self, scale: Array, used: frozenset[str], arithmetic: Arithmetic) -> Neurons:
-        """The integer neurons. `used` names the ports of the step that get any input."""
-
-    def realised(self) -> dict[str, Array]:
-        """The time constants that the integers really have, in ms."""
-        return {}
+    def time_constants(self) -> dict[str, Array]:
+        """In ms, by name. They tell how long a run must be to show the model's behaviour."""
+        return {name: value for name, value in vars(self.p).items() if name.startswith("tau")}
 
 
 class IntegerDynamics(Dynamics):

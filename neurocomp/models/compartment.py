@@ -45,6 +45,10 @@ class Compartment:
             a = decayed("a") + b.state("fired").choose(b.register("a_step"), 0)
             updates["a"] = a.saturate(STATE_BITS)
             v += updates["a"]
+        return self.finish(b, updates, v)
+
+    def finish(self, b: StepBuilder, updates: dict[str, Value], v: Value) -> Step:
+        """Fires and resets, given the voltage that this step's input has led to."""
         if self.reset == "subtract_late":
             v -= b.state("fired").choose(b.register("drop"), 0)
         v = v.saturate(STATE_BITS)

@@ -18,3 +18,7 @@ def register(model: ModelClass) -> ModelClass:
         raise InputError(f"the model name {model.name!r} is taken by {taken.__module__}")
     MODELS[model.name] = model
     return model
+
+
+def is_built_in(name: str) -> bool:
+    return name in MODELS and MODELS[name].__module__.startswith("neurocomp.")

@@ -3,13 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
-from neurocomp.arrays import Array
-from neurocomp.chips.schema import Arithmetic
-from neurocomp.errors import FitError
-from neurocomp.ir.neurons import Neurons
 from neurocomp.models.base import Parameters, Variables
 from neurocomp.models.equations import Equations, State
 from neurocomp.models.fixed import as_spike, maximum, where
@@ -41,13 +37,12 @@ class SigmaDelta(Equations):
     def spike_peak(self) -> int:
         return 1 << _PAYLOAD_BITS
 
-    def lower(self, scale: Array, used: frozenset[str], arithmetic: Arithmetic) -> Neurons:
+    def integer_problems(self) -> Iterator[str]:
         if (fine := self.p.v_th[(self.p.v_th > 0) & (self.p.v_th < self.spike_unit)]).size:
-            raise FitError(
+            yield (
                 f"v_th is {fine.min():g}, but a spike carries multiples of {self.spike_unit:.2g}; "
                 f"lower v_max ({self.p.v_max.max():g}) to the size of the signal"
             )
-        return super().lower(scale, used, arithmetic)
 
     def state(self, p: Any) -> dict[str, State]:
         return {name: State(0, p.v_max) for name in ("v", "sigma", "sent")}

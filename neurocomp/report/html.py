@@ -157,10 +157,10 @@ def _activity(program: Program, result: Result) -> Iterator[Picture]:
     assert batch is not None
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", NeurocompWarning)  # The run itself gave them.
-        fixed = program.run_batch(batch, record)
+        fixed = program.run_batch(batch, record, overflow="count")
     real = (
-        simulate_network(program.origin.network, batch, record)
-        if program.origin and program.findings.populations
+        simulate_network(program.network, batch, record)
+        if program.network and program.findings.populations
         else None
     )
     for name in names:

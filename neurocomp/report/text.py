@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rich import box
@@ -68,6 +68,7 @@ def program_tables(program: Program) -> list[Table]:
             * bool(summary["extra_steps"]),
         ),
         ("arithmetic", f"checked against {reference}" if reference else "not bit-accurate"),
+        *_fidelity_facts(summary),
     ]
     # The least accurate edges are the ones that must not be cut off.
     edges = summary["projections"]
@@ -84,8 +85,8 @@ def program_tables(program: Program) -> list[Table]:
     return [
         _table(f"Program for {summary['chip']}", (), facts),
         _table(
-            "Populations",
-            ("node", "model", "size", "cores", "overflow", "in Lava", "real times (ms)"),
+            f"Populations, for {inputs}" if (inputs := _input_range(summary)) else "Populations",
+            ("node", "model", "size", "cores", "error", "overflow", "in Lava", "real times (ms)"),
             map(_population_row, summary["populations"]),
         ),
         _table(
@@ -98,14 +99,44 @@ def program_tables(program: Program) -> list[Table]:
     ]
 
 
+def _input_range(summary: dict[str, Any]) -> str:
+    wording = {"spikes": "input counts up to {:g}", "current": "currents within ±{:.4g}"}
+    return " and ".join(wording[role].format(peak) for role, peak in summary["input_range"].items())
+
+
+def _error_text(measured: float | None, estimated: float | None) -> str:
+    if measured is not None:
+        return _percent(min(measured, 10))
+    return "-" if estimated is None else f"est. {_percent(min(estimated, 1))}"
+
+
+def _fidelity_facts(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    if error := summary["error"]:
+        found = f"an estimated {_percent(min(error['share'], 1))} in {error['node']}, the largest"
+        if error["samples"]:
+            size = run_size(error["samples"], error["steps"])
+            found = (
+                f"{_percent(error['share'])} in {error['node']}, the largest, measured on {size}"
+            )
+        yield "error against float", found + " (within chance)" * error["within_chance"]
+    if inputs := _input_range(summary):
+        yield "inputs", f"{inputs}, as {'calibrated' if summary['calibrated'] else 'assumed'}"
+    if any(row.get("resolution") for row in summary["populations"]):
+        held = (
+            summary["tolerance"] and f"checked against float, to {summary['tolerance'] * 100:.3g}%"
+        )
+        yield "runs", held or "checked for overflow and saturation, not against float"
+
+
 def _population_row(row: dict[str, Any]) -> list[str]:
     named = [row["name"], row["model"], f"{row['size']:,}"]
     if "cores" not in row:
-        return [*named, "host", "", "", ""]
+        return [*named, "host", "", "", "", ""]
     times = Lines.of(f"{name} {_range(ends)}" for name, ends in row["realised_ms"].items())
     return [
         *named,
         f"{row['cores']:,}",
+        _error_text(row["measured_error"], row["estimated_error"]),
         "impossible" if row["overflow_impossible"] else "not ruled out",
         row["lava"],
         times,

@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from neurocomp.arrays import Array, nearest
-from neurocomp.errors import InputError
+from neurocomp.errors import RangeError
 from neurocomp.ir.circuit import Group
 from neurocomp.ir.network import Population
 from neurocomp.ir.projection import Projection
@@ -93,7 +93,7 @@ class Injector:
     def _weighted(self, projection: Projection, weights: Weights, currents: Array) -> Array:
         weighted = weights.apply(currents.reshape(-1, currents.shape[2]).astype(np.float64))
         if (excess := np.abs(weighted).max() / self.largest) > 1:
-            raise InputError(
+            raise RangeError(
                 f"edge {projection.name}: its current (inputs up to {np.abs(currents).max():g}) "
                 f"is {excess:.3g} times what the accumulator holds at this scale; "
                 "compile with calibration= set to inputs of this size"

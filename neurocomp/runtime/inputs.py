@@ -59,6 +59,11 @@ class Batch:
             first_sample=self.first_sample + start,
         )
 
+    def chosen(self, samples: Array) -> Batch:
+        """These samples as a batch of their own, whose Poisson trains are those of its places."""
+        arrays = {name: array[samples] for name, array in self.arrays.items()}
+        return replace(self, arrays=arrays, lengths=self.lengths[samples])
+
     def window(self, form: Form, start: int, stop: int) -> dict[int, Array]:
         """Checked inputs by population for these steps, silent past each sample's length."""
         found: dict[int, Array] = {}

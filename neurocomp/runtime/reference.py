@@ -2,150 +2,268 @@
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
+import networkx as nx
 import numpy as np
 
 from neurocomp.arrays import Array
 from neurocomp.ir.network import Network
 from neurocomp.ir.projection import Projection
-from neurocomp.ir.weights import Weights
+from neurocomp.ir.weights import Sparse, Weights
 from neurocomp.models.base import Dynamics, IntegerDynamics, Variables
-from neurocomp.runtime.host import Injector, Port, Sources
+from neurocomp.runtime.host import DelayLine, Injector, Port, Sources
 from neurocomp.runtime.inputs import Batch
 from neurocomp.runtime.recording import Events, Recording, RecordPlan
 from neurocomp.runtime.tally import Tally
 
-_ELEMENTS_AT_ONCE = 2**17
-_WINDOW_STEPS = 32
+_ELEMENTS_AT_ONCE, _CELLS_AT_ONCE, _LONGEST_WINDOW = 2**16, 2**18, 512
 
 
-class Moment(NamedTuple):
-    """One population in one step, for some samples, of which those `running` count."""
+class Stretch(NamedTuple):
+    """One population in some steps of some samples, of which those `running` count.
+
+    Arrays are (samples, steps, elements); `running` lacks the last axis. `state` holds the
+    variables that were asked for.
+    """
 
     population: int
     samples: slice
-    step: int
+    steps: slice
     running: Array
     sent: Array | None
     graded: bool
-    state: Variables
-    arriving: Variables
-    currents: Variables
+    state: Mapping[str, Array]
+    arriving: Mapping[str, Array]
+    currents: Mapping[str, Array]
 
     @property
     def messages(self) -> Array:
         assert self.sent is not None
-        return self.sent != 0 if self.graded else self.sent
+        return np.asarray(self.sent != 0) if self.graded else self.sent
+
+
+def _weighted(projection: Projection, weights: Weights, sent: Array) -> Array:
+    total = weights.apply(sent.astype(np.float64))
+    if projection.format:
+        return np.asarray(np.floor(total * 2.0**projection.format.exponent), np.int64)
+    return total
+
+
+class _InFlight:
+    """What synapses with delays of their own have sent to one port, by the step of arrival."""
+
+    def __init__(self, longest: int, samples: int, size: int) -> None:
+        self.slots = np.zeros((longest + 1, samples, size))
+
+    def add(self, projection: Projection, step: int, sent: Array) -> None:
+        weights, (samples, sources) = projection.weights, np.nonzero(sent)
+        assert isinstance(weights, Sparse)
+        first, counts = (
+            weights.starts[sources],
+            weights.starts[sources + 1] - weights.starts[sources],
+        )
+        synapses = np.arange(counts.sum()) + np.repeat(first - np.cumsum(counts) + counts, counts)
+        slots = (np.asarray(projection.delay)[synapses].astype(np.int64) + step) % len(self.slots)
+        rows = slots * len(sent) + np.repeat(samples, counts)
+        values = weights.values[synapses] * np.repeat(sent[samples, sources], counts)
+        np.add.at(self.slots.ravel(), rows * weights.n_targets + weights.targets[synapses], values)
+
+    def take(self, step: int) -> Array:
+        due = self.slots[step % len(self.slots)]
+        arrived, due[:] = due.copy(), 0
+        return arrived
+
+
+class _Loop:
+    """Populations that feed one another, and so must take each step together; or a single one."""
+
+    def __init__(self, network: Network, members: Sequence[int], samples: int) -> None:
+        self.samples, self.sizes = samples, {at: network.populations[at].size for at in members}
+        models = ((at, network.populations[at].model) for at in members)
+        self.models = {at: model for at, model in models if isinstance(model, Dynamics)}
+        self.states = {at: model.initial() for at, model in self.models.items()}
+        self.incoming: dict[int, list[tuple[Projection, int, Weights]]] = defaultdict(list)
+        self.scattered: dict[int, list[Projection]] = defaultdict(list)
+        self.history: dict[int, deque[tuple[int, Array | None]]] = {}
+        self.in_flight: dict[int, dict[str, _InFlight]] = defaultdict(dict)
+
+    def connect(self, projections: Sequence[Projection]) -> None:
+        """Takes the projections within the loop."""
+        depths, reach = defaultdict[int, int](int), defaultdict[Port, int](int)
+        for p in projections:
+            if isinstance(p.delay, int) or p.format:
+                self.incoming[p.target] += [(p, delay, weights) for delay, weights in p.by_delay()]
+                depths[p.source] = max(depths[p.source], p.longest_delay)
+            else:
+                self.scattered[p.source].append(p)
+                reach[p.target, p.port] = max(reach[p.target, p.port], p.longest_delay)
+        self.history = {at: deque(maxlen=depth + 1) for at, depth in depths.items()}
+        for (at, port), steps in reach.items():
+            self.in_flight[at][port] = _InFlight(steps, self.samples, self.sizes[at])
+
+    def _from_within(self, target: int, step: int) -> Iterator[tuple[str, Array]]:
+        for port, due in self.in_flight[target].items():
+            yield port, due.take(step)
+        for projection, delay, weights in self.incoming[target]:
+            history = self.history[projection.source]
+            if (
+                delay <= step
+                and (sent := history[step - delay - history[-1][0] - 1][1]) is not None
+            ):
+                yield projection.port, _weighted(projection, weights, sent)
+
+    def _send(self, source: int, step: int, sent: Array) -> None:
+        active = sent.any()
+        if source in self.history:
+            self.history[source].append((step, sent.copy() if active else None))
+        for projection in self.scattered[source] if active else ():
+            self.in_flight[projection.target][projection.port].add(projection, step, sent)
+
+    def advance(self, stretches: Mapping[int, Stretch]) -> None:
+        """Fills in what is sent and the state, and adds what arrives from within the loop."""
+        steps = next(iter(stretches.values())).steps
+        closed = bool(self.history or self.scattered)
+        for row, step in enumerate(range(steps.start, steps.stop)):
+            for at, model in self.models.items():
+                own = stretches[at]
+                arriving = {port: values[:, row] for port, values in own.arriving.items()}
+                for port, total in self._from_within(at, step) if closed else ():
+                    arriving[port] += total
+                currents = {port: values[:, row] for port, values in own.currents.items()}
+                cleared = model.clears and model.clears.due(step)
+                before = model.initial() if cleared else self.states[at]
+                self.states[at], sent = model.advance(before, arriving, currents)
+                for name, values in own.state.items():
+                    values[:, row] = self.states[at][name]
+                if own.sent is not None:
+                    own.sent[:, row] = sent
+                    if closed:
+                        self._send(at, step, own.sent[:, row])
 
 
 class _Simulation:
-    def __init__(self, network: Network, samples: int) -> None:
-        self.network, self.samples = network, samples
-        self.models = {
-            at: p.model for at, p in enumerate(network.populations) if isinstance(p.model, Dynamics)
-        }
-        self.states = {at: model.initial() for at, model in self.models.items()}
-        longest = [0] * len(network.populations)
-        self.incoming: dict[int, list[tuple[Projection, int, Weights]]] = {
-            at: [] for at in self.models
-        }
-        self.injected: list[Projection] = []
-        for p in network.projections:
-            if self.is_current(p) and isinstance(self.models[p.target], IntegerDynamics):
-                self.injected.append(p)
-                continue
-            self.incoming[p.target] += [(p, delay, weights) for delay, weights in p.by_delay()]
-            longest[p.source] = max(longest[p.source], p.longest_delay)
-        self.history = [deque[tuple[int, Array | None]](maxlen=depth + 1) for depth in longest]
+    """Some samples on their way through a network. Between loops, a window is weighted at once."""
 
-    def is_current(self, projection: Projection) -> bool:
+    def __init__(self, network: Network, batch: Batch, traced: Mapping[int, Sequence[str]]) -> None:
+        self.network, self.batch, self.traced = network, batch, traced
+        populations, first = network.populations, batch.first_sample
+        self.sources = Sources(network, range(first, first + batch.samples), batch.seed)
+        graph: nx.DiGraph[int] = nx.DiGraph((p.source, p.target) for p in network.projections)
+        graph.add_nodes_from(range(len(populations)))
+        loops, rank = nx.condensation(graph), np.argsort(network.update_order())
+        loop_of = loops.graph["mapping"]
+        self.loops = {
+            loop: _Loop(network, sorted(loops.nodes[loop]["members"], key=rank.item), batch.samples)
+            for loop in nx.topological_sort(loops)
+        }
+        within, injected = defaultdict[int, list[Projection]](list), []
+        self.lines = defaultdict[int, list[tuple[Projection, Weights, DelayLine]]](list)
+        self.fed_back = defaultdict[int, set[str]](set)
+        for p in network.projections:
+            if loop_of[p.source] == loop_of[p.target]:
+                within[loop_of[p.target]].append(p)
+                self.fed_back[p.target].add(p.port)
+            elif self._is_current(p) and isinstance(populations[p.target].model, IntegerDynamics):
+                injected.append(p)
+            else:
+                self.lines[p.target] += [(p, own, DelayLine(steps)) for steps, own in p.by_delay()]
+        self.injector = Injector(injected)
+        for loop, projections in within.items():
+            self.loops[loop].connect(projections)
+
+    def _is_current(self, projection: Projection) -> bool:
         return self.network.populations[projection.source].role == "current"
 
-    def send(self, population: int, step: int, sent: Array | None) -> None:
-        kept = sent.astype(np.float64) if sent is not None and sent.any() else None
-        self.history[population].append((step, kept))
+    def window(self, samples: slice, steps: slice) -> Iterator[Stretch]:
+        given = self.batch.window(self.network, steps.start, steps.stop)
+        sent = self.sources.window(given, steps.stop - steps.start)
+        injected = self.injector.window(sent)
+        place = samples, steps, np.arange(steps.start, steps.stop) < self.batch.lengths[:, None]
+        for at, values in sent.items():
+            yield Stretch(at, *place, values, False, {}, {}, {})
+        for loop in (loop for loop in self.loops.values() if loop.models):
+            stretches = {at: self._blank(at, place, sent, injected) for at in loop.models}
+            loop.advance(stretches)
+            sent |= {at: own.sent for at, own in stretches.items() if own.sent is not None}
+            yield from stretches.values()
 
-    def inputs(self, target: int, step: int) -> tuple[Variables, Variables]:
-        arriving: Variables = {}
-        currents: Variables = {}
-        for projection, delay, weights in self.incoming[target]:
-            history = self.history[projection.source]
-            if delay > step or (sent := history[step - delay - history[-1][0] - 1][1]) is None:
-                continue
-            total = weights.apply(sent)
-            if projection.format:
-                total = np.floor(total * 2.0**projection.format.exponent).astype(np.int64)
-            sums = currents if self.is_current(projection) else arriving
-            sums[projection.port] = sums.get(projection.port, 0) + total
-        return arriving, currents
+    def _blank(
+        self,
+        at: int,
+        place: tuple[slice, slice, Array],
+        sent: Mapping[int, Array],
+        injected: Mapping[Port, Array],
+    ) -> Stretch:
+        """A stretch that holds only the input from outside the population's loop."""
+        population = self.network.populations[at]
+        model, shape = population.model, (*place[2].shape, population.size)
+        assert isinstance(model, Dynamics)
+        kind = np.int64 if isinstance(model, IntegerDynamics) else np.float64
+        arriving: Variables = {port: np.zeros(shape, kind) for port in self.fed_back[at]}
+        currents: Variables = {port: x for (target, port), x in injected.items() if target == at}
+        for projection, weights, line in self.lines[at]:
+            if (due := line.pass_through(sent[projection.source])).any():
+                total = _weighted(projection, weights, due.reshape(-1, due.shape[2])).reshape(shape)
+                sums = currents if self._is_current(projection) else arriving
+                sums[projection.port] = sums.get(projection.port, 0) + total
+        fires = "spikes" in population.variables
+        spikes = np.zeros(shape, kind if model.graded else np.uint8) if fires else None
+        state = {name: np.empty(shape, kind) for name in self.traced.get(at, ())}
+        return Stretch(at, *place, spikes, model.graded, state, arriving, currents)
 
-    def advance(self, at: int, step: int, injected: Mapping[Port, Array]) -> tuple[Any, ...]:
-        model = self.models[at]
-        arriving, currents = self.inputs(at, step)
-        currents |= {port: value for (target, port), value in injected.items() if target == at}
-        before = model.initial() if model.clears and model.clears.due(step) else self.states[at]
-        self.states[at], sent = model.advance(before, arriving, currents)
-        if sent is not None:
-            sent = np.broadcast_to(sent, (self.samples, self.network.populations[at].size))
-        return sent, model.graded, self.states[at], arriving, currents
 
-
-def moments(network: Network, batch: Batch) -> Iterator[Moment]:
-    order = network.update_order()
-    at_once = max(1, _ELEMENTS_AT_ONCE // sum(p.size for p in network.populations))
+def stretches(
+    network: Network, batch: Batch, traced: Mapping[int, Sequence[str]]
+) -> Iterator[Stretch]:
+    """The whole run, piece by piece. `traced` names the variables to keep, by population."""
+    elements = sum(population.size for population in network.populations)
+    at_once = max(1, _ELEMENTS_AT_ONCE // elements)
     for first in range(0, batch.samples, at_once):
         part = batch.part(first, first + at_once)
-        samples, steps = slice(first, first + part.samples), int(part.lengths.max())
-        simulation = _Simulation(network, part.samples)
-        sources = Sources(
-            network, range(part.first_sample, part.first_sample + part.samples), part.seed
-        )
-        injector = Injector(simulation.injected)
-        for start in range(0, steps, _WINDOW_STEPS):
-            stop = min(start + _WINDOW_STEPS, steps)
-            hosts = sources.window(part.window(network, start, stop), stop - start)
-            injections = injector.window(hosts)
-            for step in range(start, stop):
-                injected = {port: values[:, step - start] for port, values in injections.items()}
-                for at in order:
-                    if at in hosts:
-                        outcome: tuple[Any, ...] = hosts[at][:, step - start], False, {}, {}, {}
-                    else:
-                        outcome = simulation.advance(at, step, injected)
-                    simulation.send(at, step, outcome[0])
-                    yield Moment(at, samples, step, step < part.lengths, *outcome)
+        simulation, steps = _Simulation(network, part, traced), int(part.lengths.max())
+        width = min(max(_CELLS_AT_ONCE // (elements * part.samples), 4), _LONGEST_WINDOW)
+        for start in range(0, steps, width):
+            samples = slice(first, first + part.samples)
+            yield from simulation.window(samples, slice(start, min(start + width, steps)))
 
 
-def run_reference(network: Network, batch: Batch, plan: RecordPlan) -> tuple[Recording, Tally]:
+def every_state(network: Network) -> dict[int, Sequence[str]]:
+    variables = enumerate(population.variables for population in network.populations)
+    return {at: [name for name in own if name != "spikes"] for at, own in variables}
+
+
+def run_reference(
+    network: Network, batch: Batch, plan: RecordPlan, watch: Callable[[Stretch], None] | None = None
+) -> tuple[Recording, Tally]:
+    """`watch` is shown each stretch, with every state in it."""
     sizes = [population.size for population in network.populations]
     starts, fan_outs = np.cumsum([0, *sizes]), _fan_outs(network)
     recording = Recording.empty(plan, batch.samples, batch.steps, np.float64)
     tally = Tally.zeros(batch.lengths, sizes)
-    traced: dict[int, list[tuple[str, Array]]] = {}
-    for (population, variable), kept in plan.traces.items():
-        traced.setdefault(population, []).append((variable, kept))
-    for moment in moments(network, batch):
-        at, running = moment.population, moment.running[:, None]
-        for variable, kept in traced.get(at, []):
-            values = np.broadcast_to(moment.state[variable], (len(running), sizes[at]))
-            recording.traces[at, variable][moment.samples, moment.step] = values[:, kept] * running
-        if moment.sent is None or network.populations[at].role == "current":
+    traced: dict[int, list[str]] = defaultdict(list)
+    for population, variable in plan.traces:
+        traced[population].append(variable)
+    for own in stretches(network, batch, every_state(network) if watch else traced):
+        if watch:
+            watch(own)
+        at, running = own.population, own.running[..., None]
+        for variable in traced[at]:
+            kept = own.state[variable][..., plan.traces[at, variable]]
+            recording.traces[at, variable][own.samples, own.steps] = np.where(running, kept, 0)
+        if own.sent is None or network.populations[at].role == "current":
             continue
-        rows, elements = np.nonzero(moment.sent * running)
-        messages, samples = (
-            moment.messages[rows, elements].astype(np.int64),
-            rows + moment.samples.start,
-        )
+        spikes = rows, steps, elements = np.nonzero((own.sent != 0) & running)
+        messages, samples = own.messages[spikes].astype(np.int64), rows + own.samples.start
         np.add.at(tally.sent, starts[at] + elements, messages)
         np.add.at(tally.per_sample[:, 1], samples, messages * fan_outs[at][elements])
         if network.populations[at].role == "neurons":
             np.add.at(tally.per_sample[:, 0], samples, messages)
         if at in plan.spikes:
-            cells = (samples * batch.steps + moment.step) * sizes[at] + elements
-            recording.add(at, Events(cells, moment.sent[rows, elements]))
+            cells = (samples * batch.steps + steps + own.steps.start) * sizes[at] + elements
+            recording.add(at, Events(cells, own.sent[spikes]))
     return recording, tally
 
 

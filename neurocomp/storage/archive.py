@@ -68,7 +68,8 @@ def read_member(file: zipfile.ZipFile, name: str) -> Array:
     return np.asarray(array.astype(array.dtype.newbyteorder("="), copy=False), order="C")
 
 
-def read_manifest(file: zipfile.ZipFile, kind: str, newest: int) -> Any:
+def read_manifest(file: zipfile.ZipFile, kind: str, newest: int) -> tuple[Any, int]:
+    """The content and its version."""
     if _MANIFEST not in file.namelist():
         raise FileError(f"it is not a neurocomp {kind}")
     if file.getinfo(_MANIFEST).file_size > MAX_TEXT_BYTES:
@@ -77,7 +78,7 @@ def read_manifest(file: zipfile.ZipFile, kind: str, newest: int) -> Any:
     if manifest.get("format") != f"neurocomp {kind}":
         raise FileError(f"it holds a {manifest.get('format')}, not a neurocomp {kind}")
     require_version(manifest["version"], newest)
-    return manifest[kind]
+    return manifest[kind], int(manifest["version"])
 
 
 def require_version(version: Any, newest: int) -> None:

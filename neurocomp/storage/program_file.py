@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import astuple
+from dataclasses import asdict, astuple
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,8 @@ from neurocomp.arrays import Array, frozen
 from neurocomp.errors import FileError
 from neurocomp.files import reading
 from neurocomp.ir.circuit import Circuit, Group, PoissonTrains
+from neurocomp.ir.findings import Findings, PopulationFacts, WeightError
+from neurocomp.ir.network import Network, Population
 from neurocomp.ir.neurons import Clears, Neurons, View
 from neurocomp.ir.nodes import Node, Nodes
 from neurocomp.ir.projection import Projection, WeightFormat
@@ -20,7 +22,8 @@ from neurocomp.ir.step import Op, Step
 from neurocomp.ir.weights import Dense, Kernel, Sparse, Weights
 from neurocomp.mapping.check import check_mapping
 from neurocomp.mapping.layout import Mapping
-from neurocomp.passes.findings import Findings
+from neurocomp.models import MODELS, Option
+from neurocomp.models.registry import is_built_in
 from neurocomp.storage import program_schema as schema
 from neurocomp.storage.archive import (
     ArchiveWriter,
@@ -36,7 +39,9 @@ Get = Callable[[str], Array]
 _ARRAY_FIELDS = ("registers", "initial", "tables")
 
 
-def write_program(path: Path, mapping: Mapping, findings: Findings) -> None:
+def write_program(
+    path: Path, mapping: Mapping, findings: Findings, network: Network | None
+) -> None:
     archive, circuit = ArchiveWriter(), mapping.circuit
     put = archive.add
     content = {
@@ -50,10 +55,28 @@ def write_program(path: Path, mapping: Mapping, findings: Findings) -> None:
         "sites": put(mapping.sites),
         "storage": mapping.storage,
         "sharing": mapping.sharing,
-        "findings": findings,
+        "findings": asdict(findings),
+        "network": _store_network(network, put) if network and findings.populations else None,
     }
     stored = schema.StoredProgram.model_validate(content)
     archive.write(path, "program", schema.VERSION, stored.model_dump(mode="json"))
+
+
+def _store_network(network: Network, put: Put) -> dict[str, Any] | None:
+    """None if it has a model of the user's own, whose class may be missing or another later."""
+    if not all(is_built_in(population.model.name) for population in network.populations):
+        return None
+    models = []
+    for model in (population.model for population in network.populations):
+        options = {
+            k: v for k, v in vars(model.p).items() if isinstance(model.parameters[k], Option)
+        }
+        arrays = {k: put(v) for k, v in vars(model.p).items() if k not in options}
+        models.append({"parameters": arrays, "options": options})
+    return {
+        "models": models,
+        "projections": [_store_projection(p, put) for p in network.projections],
+    }
 
 
 def _store_group(group: Group, put: Put) -> dict[str, Any]:
@@ -94,12 +117,10 @@ def _store_projection(projection: Projection, put: Put) -> dict[str, Any]:
     }
 
 
-def read_program(path: Path) -> tuple[Mapping, Findings, dict[str, Array]]:
+def read_program(path: Path) -> tuple[Mapping, Findings, dict[str, Array], Network | None]:
     with reading(path), open_zip(path) as file:
         try:
-            stored = schema.StoredProgram.model_validate(
-                read_manifest(file, "program", schema.VERSION)
-            )
+            stored = schema.current(*read_manifest(file, "program", schema.VERSION))
         except ValidationError as error:
             first = error.errors()[0]
             raise FileError(
@@ -125,7 +146,34 @@ def read_program(path: Path) -> tuple[Mapping, Findings, dict[str, Array]]:
             stored.storage,
             stored.sharing,
         )
-        return mapping, stored.findings, check_mapping(mapping)
+        network = _load_network(stored.network, circuit, get) if stored.network else None
+        return mapping, _load_findings(stored.findings), check_mapping(mapping), network
+
+
+def _load_findings(stored: schema.StoredFindings) -> Findings:
+    fields = dict(stored)
+    fields["populations"] = tuple(PopulationFacts(**dict(own)) for own in stored.populations)
+    fields["weights"] = tuple(WeightError(**dict(own)) for own in stored.weights)
+    return Findings(**fields)
+
+
+def _load_network(stored: schema.StoredNetwork, circuit: Circuit, get: Get) -> Network:
+    groups, populations = circuit.populations[: len(stored.models)], []
+    for group, own in zip(groups, stored.models, strict=False):
+        if not is_built_in(group.model):
+            raise FileError(f"its float network has an unknown model, {group.model!r}")
+        given = {name: get(member) for name, member in own.parameters.items()} | own.options
+        model = MODELS[group.model](given, (group.size,), circuit.dt)
+        populations.append(Population(group.name, group.size, model))
+    projections = tuple(_load_projection(projection, get) for projection in stored.projections)
+    network = Network(circuit.dt, tuple(populations), projections, circuit.nodes)
+    network.verify()
+    forms = ([(p.role, p.variables) for p in own] for own in (populations, groups))
+    if next(forms) != next(forms) or any(
+        p.port not in populations[p.target].model.ports for p in projections
+    ):
+        raise FileError("its float network is not that of its integers")
+    return network
 
 
 def _load_group(stored: schema.StoredGroup, get: Get) -> Group:

@@ -1,4 +1,4 @@
-"""Version 1 of the `.ncp` manifest. A `Member` is the name of an array in the archive.
+"""Each version of the `.ncp` manifest. A `Member` is the name of an array in the archive.
 
 Released files are read for good: change this only with a new version and a migration.
 """
@@ -10,11 +10,10 @@ from typing import Annotated, Any, Literal, TypeAlias
 from pydantic import Field
 
 from neurocomp.chips.schema import Chip, Feature, Table
-from neurocomp.passes.findings import Findings
 
 Member: TypeAlias = str
 Small: TypeAlias = Annotated[int, Field(ge=-(2**31), lt=2**31)]
-VERSION = 1
+VERSION = 2
 
 
 class StoredStep(Table):
@@ -83,7 +82,29 @@ class StoredProjection(Table):
     format: tuple[Literal["excitatory", "inhibitory", "mixed"], int, int] | None
 
 
-class StoredProgram(Table):
+class StoredFactsV1(Table):
+    name: str
+    resolution: float | None
+    realised: dict[str, tuple[float, float]]
+
+
+class StoredWeightError(Table):
+    edge: str
+    synapses: int
+    formats: str
+    rms_error: float
+    max_error: float
+    zeroed: int
+
+
+class StoredFindingsV1(Table):
+    populations: tuple[StoredFactsV1, ...]
+    weights: tuple[StoredWeightError, ...]
+    notes: tuple[str, ...]
+    calibrated: bool
+
+
+class _StoredCircuit(Table):
     chip: Chip
     dt: float
     populations: tuple[StoredGroup, ...]
@@ -94,4 +115,54 @@ class StoredProgram(Table):
     sites: Member
     storage: tuple[Literal["dense", "sparse", "kernel"], ...]
     sharing: tuple[int, ...]
-    findings: Findings
+
+
+class StoredProgramV1(_StoredCircuit):
+    findings: StoredFindingsV1
+
+
+class StoredFacts(StoredFactsV1):
+    estimate: float | None
+    cause: str
+    measured: float | None
+    chance: float | None
+
+
+class StoredFindings(Table):
+    populations: tuple[StoredFacts, ...]
+    weights: tuple[StoredWeightError, ...]
+    notes: tuple[str, ...]
+    calibrated: bool
+    weight_bits: Annotated[int, Field(ge=2, le=8)] | None
+    tolerance: Annotated[float, Field(gt=0, le=1)] | None
+    checked_on: tuple[int, int] | None
+
+
+class StoredModel(Table):
+    parameters: dict[str, Member]
+    options: dict[str, bool | int | float | str | None]
+
+
+class StoredNetwork(Table):
+    """The float form. Its populations are the circuit's first ones."""
+
+    models: tuple[StoredModel, ...]
+    projections: tuple[StoredProjection, ...]
+
+
+class StoredProgram(_StoredCircuit):
+    """Version 2."""
+
+    findings: StoredFindings
+    network: StoredNetwork | None
+
+
+def current(manifest: Any, version: int) -> StoredProgram:
+    """A manifest of any version, checked by that version's schema and brought up to date."""
+    if version == 1:
+        manifest = StoredProgramV1.model_validate(manifest).model_dump() | {"network": None}
+        findings = manifest["findings"]
+        findings |= dict.fromkeys(("weight_bits", "tolerance", "checked_on"))
+        for facts in findings["populations"]:
+            facts |= dict.fromkeys(("estimate", "measured", "chance")) | {"cause": "rounding"}
+    return StoredProgram.model_validate(manifest)

@@ -29,7 +29,7 @@ class Prices:
     def of(cls, graph: Graph, chip: Chip) -> Prices:
         if not chip.energy:
             raise InputError(f"the energy of {chip.name} is not known, so it cannot be trained for")
-        program, energy = compile(graph, chip), next(iter(chip.energy.values()))
+        program, energy = compile(graph, chip, tolerance=None), next(iter(chip.energy.values()))
         mapping, circuit = program.mapping, program.circuit
         assert program.origin is not None
         sending = (energy.spike_pj + mapping.traffic.destinations * energy.message_pj) * PICO

@@ -17,6 +17,7 @@ from torch.nn import functional
 from neurocomp.arrays import Array, numbers, positive_number, whole_number
 from neurocomp.chips import ChipLike
 from neurocomp.errors import InputError, choices
+from neurocomp.fidelity.excerpts import excerpt, telling_samples
 from neurocomp.frontend.graph import Graph
 from neurocomp.runtime.inputs import Batch, read_batch
 from neurocomp.training.balancing import balance
@@ -25,6 +26,7 @@ from neurocomp.training.surrogates import Surrogate, straight_through
 
 Loss = Literal["count", "voltage"]
 _BALANCING_SAMPLES = 32
+_CALIBRATION_SAMPLES = 128
 _REVIVAL = 4
 _DEAD_ZONE = 0.5  # Of an edge's RMS weight at the start, when energy is in the loss.
 
@@ -51,6 +53,8 @@ def fit(
 ) -> Graph:
     """Returns a trained copy of the graph, which compiles to exactly the integers it trained on.
 
+    Its nodes carry the ranges that the training data needed, as `trained_ranges`.
+
     `learning_rate` is relative to the size of each edge's weights. `energy_weight` multiplies
     the energy over that at the start. `truncate` cuts gradients every so many steps. `prune` is
     the share of each edge's weights to make zero.
@@ -72,6 +76,7 @@ def fit(
 
     rng = np.random.default_rng(seed)
     probe = _subset(data, rng.permutation(data.samples)[:_BALANCING_SAMPLES], seed)
+    telling = excerpt(module.network, data.chosen(telling_samples(data, _CALIBRATION_SAMPLES)))
     if "weights" in train:
         balance(module, probe, torch.Generator().manual_seed(seed))
     objective = _Objective(module, probe, energy_weight)
@@ -90,6 +95,8 @@ def fit(
     ) as bar:
         task = bar.add_task("training", total=updates)
         for epoch in range(epochs):
+            if epoch.bit_count() <= 1 and epoch <= epochs // 2:  # Later, the integers stay put.
+                module.calibrate(telling)
             totals, order = np.zeros(2), rng.permutation(data.samples)
             for chosen in np.array_split(order, updates // epochs):
                 ramp = min(2 * (schedule.last_epoch + 1) / updates, 1)
@@ -139,8 +146,7 @@ def _classes(module: SpikingModule, data: Batch, labels: Any, loss: Loss | None)
 
 
 def _subset(data: Batch, chosen: Array, seed: int) -> Batch:
-    arrays = {name: array[chosen] for name, array in data.arrays.items()}
-    return replace(data, arrays=arrays, lengths=data.lengths[chosen], seed=seed)
+    return replace(data.chosen(chosen), seed=seed)
 
 
 class _Objective:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Collection, Hashable, Iterator
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any, Literal
 
 import numpy as np
@@ -13,24 +14,28 @@ from torch import Tensor, nn
 
 from neurocomp.arrays import Array, whole_number
 from neurocomp.chips import ChipLike, load_chip
-from neurocomp.errors import GraphError, InputError, Problems, choices
+from neurocomp.errors import GraphError, InputError, Problems, RangeError, choices
+from neurocomp.fidelity.calibration import calibrate
 from neurocomp.frontend.graph import Graph, to_network
-from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.network import Network
+from neurocomp.ir.observed import Observed
 from neurocomp.ir.ranges import value_ranges
 from neurocomp.ir.weights import Dense, Kernel
-from neurocomp.models.compartment import DECAY_UNITY, INPUT_UNIT
+from neurocomp.models.compartment import DECAY_UNITY
 from neurocomp.models.lif import Lif
-from neurocomp.passes.quantise import Quantiser
 from neurocomp.runtime.host import Injector
 from neurocomp.runtime.inputs import Batch, read_batch
+from neurocomp.targets.loihi.lif import LifLowering
+from neurocomp.targets.loihi.population import Effort
+from neurocomp.targets.loihi.quantise import Quantised, quantise
 from neurocomp.training.energy import Prices
-from neurocomp.training.neurons import SmoothLif, TorchStep
+from neurocomp.training.neurons import TorchStep
 from neurocomp.training.surrogates import Surrogate, straight_through
 from neurocomp.training.synapses import Synapses
 from neurocomp.training.unrolling import Activity, Layer, Path, Unrolling
 
 _TRAINABLE = ("weights", "biases", "time_constants")
+_WIDENINGS = 8
 
 
 class Neurons(nn.Module):
@@ -52,6 +57,12 @@ class Neurons(nn.Module):
             )
         return values
 
+    def parameters_as_tensors(self) -> SimpleNamespace:
+        """All of the model's parameters, with a gradient in those that are trained."""
+        arrays = {k: v for k, v in vars(self.model.p).items() if isinstance(v, np.ndarray)}
+        tensors = {name: self.bias.new_tensor(values) for name, values in arrays.items()}
+        return SimpleNamespace(**vars(self.model.p) | tensors | self.values())
+
     def attributes(self) -> dict[str, Array]:
         return {name: value.detach().cpu().numpy() for name, value in self.values().items()}
 
@@ -60,7 +71,8 @@ class SpikingModule(nn.Module):
     """Each call quantises the present parameters exactly as `nc.compile` would, and runs that.
 
     `mode="float"` runs them unrounded instead. It takes inputs as `run` does, and returns
-    `Result.output`; `spikes(name)` and `energy()` are about the last call.
+    `Result.output`; `spikes(name)` and `energy()` are about the last call. It never trains
+    through an overflow: it widens its ranges instead, and `to_graph` keeps them.
     """
 
     def __init__(
@@ -97,6 +109,7 @@ class SpikingModule(nn.Module):
         for neurons in self.neuron_map.values():
             neurons.bias.requires_grad_("biases" in train)
             neurons.log_stretch.requires_grad_("time_constants" in train)
+        self.ranges = [population.ranges for population in self.network.populations]
         self._prices: Prices | None = None
         self._last: tuple[Batch, Activity, list[Tensor]] | None = None
 
@@ -106,6 +119,8 @@ class SpikingModule(nn.Module):
         for name, node in network.nodes.places.items():
             if node.population in self.neuron_map:
                 graph.nodes[name].update(self.neuron_map[node.population].attributes())
+            if ranges := self.ranges[node.population]:
+                graph.nodes[name]["trained_ranges"] = ranges.to_attribute()
         for (*_, edge), synapses in zip(graph.edges(data=True), self.synapse_list, strict=True):
             weights = synapses.current().weights
             edge.pop("connect", None)
@@ -128,8 +143,33 @@ class SpikingModule(nn.Module):
         batch = read_batch(self.network, inputs, steps, time_major, seed=seed)
         return self._shaped(next(self.windows(batch, batch.steps)))
 
+    def calibrate(self, batch: Batch, widen: float | None = None) -> None:
+        """Takes its ranges from a float run; with `widen`, only adds that many times its input."""
+        observed = calibrate(self._present_network(), batch)
+        if widen:
+            wider = (own.with_more_inflow(widen) for own in observed)
+            observed = [new.join(old or new) for new, old in zip(wider, self.ranges, strict=True)]
+        self.ranges = [Observed.from_attribute(own.to_attribute()) for own in observed]
+
     def windows(self, batch: Batch, length: int) -> Iterator[Tensor]:
-        """The output, (steps, samples, *shape), in windows that each have their own gradient."""
+        """The output, (steps, samples, *shape), in windows that each have their own gradient.
+
+        They end early if a later one overflows, as the earlier ones cannot be taken back.
+        """
+        for attempt in range(_WIDENINGS):
+            begun = False
+            try:
+                for output in self._windows(batch, length):
+                    begun = True
+                    yield output
+                return
+            except RangeError:
+                self.calibrate(batch, widen=2.0**attempt)
+                if begun:
+                    return
+        raise RangeError("the network overflows the chip at any scale; lower the learning rate")
+
+    def _windows(self, batch: Batch, length: int) -> Iterator[Tensor]:
         if self.mode not in ("chip", "float"):
             raise InputError(f"mode is {self.mode!r}; {choices(self.mode, ('chip', 'float'))}")
         like, exact = next(self.neurons.parameters()), self.mode == "chip"
@@ -137,16 +177,13 @@ class SpikingModule(nn.Module):
             raise InputError(
                 "the module must stay in float64, which alone holds the chip's products"
             )
-        network = self._present_network()
-        quantiser = Quantiser(
-            network,
-            self.chip if exact else load_chip("lava"),
-            weight_bits=self.graph.graph.get("weight_bits"),
-        )
-        circuit = quantiser.run()[0]
-        injector = (
-            Injector(circuit.injected, self.chip.arithmetic.accumulator_bits) if exact else None
-        )
+        network, injector = self._present_network(), None
+        if exact:
+            quantised = quantise(network, self.chip, None, self.graph.graph.get("weight_bits"))
+            injector = Injector(quantised.circuit.injected, self.chip.arithmetic.accumulator_bits)
+        else:
+            plain = dict.fromkeys(self.neuron_map, Effort(made_up=False, wide=False))
+            quantised = quantise(network, load_chip("lava"), efforts=plain)
         unrolling, nodes = (
             Unrolling(network, batch, injector, like),
             [network.nodes[name] for name in network.nodes.outputs],
@@ -162,15 +199,15 @@ class SpikingModule(nn.Module):
         }
         for start in range(0, batch.steps, length):
             integers = [
-                synapses.in_pattern(quantiser.lowered[edge])
+                synapses.in_pattern(quantised.integers(edge))
                 for edge, synapses in enumerate(self.synapse_list)
             ]
-            layers = {
-                at: self._layer(at, quantiser, circuit, integers, peaks) for at in self.neuron_map
-            }
+            layers = {at: self._layer(at, quantised, integers, peaks) for at in self.neuron_map}
             activity = unrolling.advance(
                 layers, range(start, min(start + length, batch.steps)), read_outs
             )
+            if any(layer.step.left_range for layer in layers.values()):
+                raise RangeError("the batch left the range of the present scales")
             self._last = batch, activity, integers
             parts = [(activity.spikes | activity.voltages)[node.population] for node in nodes]
             yield (
@@ -215,51 +252,62 @@ class SpikingModule(nn.Module):
             populations[at] = replace(populations[at], model=model)
         if not all(synapses.weight.isfinite().all() for synapses in self.synapse_list):
             raise InputError("a weight has become NaN or infinite; lower the learning rate")
+        populations = [
+            replace(p, ranges=own) for p, own in zip(populations, self.ranges, strict=True)
+        ]
         projections = tuple(synapses.current() for synapses in self.synapse_list)
         return replace(self.network, populations=tuple(populations), projections=projections)
 
     def _layer(
-        self,
-        at: int,
-        quantiser: Quantiser,
-        circuit: Circuit,
-        integers: list[Tensor],
-        peaks: dict[int, float],
+        self, at: int, quantised: Quantised, integers: list[Tensor], peaks: dict[int, float]
     ) -> Layer:
-        own, neurons, exact = self.neuron_map[at], circuit.on_chip[at], self.mode == "chip"
-        tensor = own.bias.new_tensor
-        smooth = SmoothLif(own.model, own.values(), tensor(quantiser.scales[at]))
+        own, population, exact = self.neuron_map[at], quantised.populations[at], self.mode == "chip"
+        lowering, (neurons, factors), tensor = (
+            population.lowering,
+            population.lowered,
+            own.bias.new_tensor,
+        )
+        assert isinstance(lowering, LifLowering)
+        # The lowering's own formulas, unrounded: on the chip they only lend their gradient.
+        p = own.parameters_as_tensors()
+        coefficients = own.model.coefficients_of(p, torch)
+        quantities = lowering.quantities(p, coefficients)
 
         def stored(name: str, values: Array) -> Tensor:
-            return (
-                straight_through(smooth.register(name), tensor(values))
-                if exact
-                else smooth.register(name)
-            )
+            if name not in quantities or name not in factors:
+                return tensor(values)
+            smooth: Tensor = quantities[name] * tensor(factors[name])
+            return straight_through(smooth, tensor(values)) if exact else smooth
 
         paths = []
         for edge, synapses in enumerate(self.synapse_list):
             if (projection := synapses.projection).target != at:
                 continue
             current = self.network.populations[projection.source].role == "current"
-            values, parts = (
-                synapses.scaled(smooth.gain(projection.port, current)),
-                quantiser.lowered[edge],
-            )
+            parts = quantised.integers(edge)
             floors = exact and any(part.format and part.format.exponent < 0 for part in parts)
             floored = [
                 dict(synapses.by_delay(synapses.in_pattern([part]))) for part in parts if floors
             ]
-            port = neurons.step.ports.index(own.model.gain(projection.port, current)[0])
-            for delay, weigh in synapses.by_delay(
-                straight_through(values, integers[edge]) if exact else values
-            ):
-                paths.append(
-                    Path(projection.source, port, delay, weigh, [part[delay] for part in floored])
+            port = neurons.step.ports.index(lowering.feeds(projection.port, current)[0].port)
+            for later, gain in enumerate(lowering.gains(p, coefficients, projection.port, current)):
+                values = synapses.scaled(gain * tensor(population.scale))
+                values = (
+                    straight_through(values, integers[edge]) if exact and not current else values
                 )
+                paths += [
+                    Path(
+                        projection.source,
+                        port,
+                        delay + later,
+                        weigh,
+                        [part[delay] for part in floored],
+                    )
+                    for delay, weigh in synapses.by_delay(values)
+                ]
         registers = {name: stored(name, values) for name, values in neurons.registers.items()}
-        ranges = value_ranges(neurons, circuit.port_ranges(at, peaks)) if exact else None
-        step = TorchStep(neurons.step, registers, ranges, smooth.scale * INPUT_UNIT, self.surrogate)
+        ranges = value_ranges(neurons, quantised.circuit.port_ranges(at, peaks)) if exact else None
+        step = TorchStep(neurons.step, registers, ranges, tensor(factors["v"]), self.surrogate, {})
         initial = [stored(name, neurons.initial[name]) for name in neurons.step.states]
         return Layer(
             step,
@@ -271,6 +319,11 @@ class SpikingModule(nn.Module):
 
 def _require_trainable(network: Network, graph: Graph) -> None:
     problems = Problems(GraphError)
+    if len(network.populations) == len(graph) and len(network.projections) > len(graph.edges):
+        raise GraphError(
+            "an edge lists a pair of neurons more than once; to train it, give those synapses as "
+            "parallel edges"
+        )
     problems.require(
         len(network.populations) == len(graph)
         and [p.name for p in network.projections] == [f"{s} → {t}" for s, t in graph.edges()],

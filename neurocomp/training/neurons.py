@@ -9,86 +9,26 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from neurocomp.errors import VerificationError
 from neurocomp.ir.ranges import Interval, untouched
 from neurocomp.ir.step import Op, Step
-from neurocomp.models.compartment import DECAY_UNITY, INPUT_UNIT
-from neurocomp.models.lif import Lif
 from neurocomp.training.surrogates import Surrogate, straight_through
-
-_PLAIN: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
-    "add": torch.add,
-    "sub": torch.sub,
-    "min": torch.minimum,
-    "max": torch.maximum,
-}
-
-
-@dataclass
-class SmoothLif:
-    """What `Lif.lower` computes, before rounding and as a function of the trained `values`.
-
-    On the chip it only lends its gradient; in float mode it gives the numbers too.
-    """
-
-    model: Lif
-    values: Mapping[str, Tensor]
-    scale: Tensor
-
-    def __getitem__(self, name: str) -> Tensor:
-        if name in self.values:
-            return self.values[name]
-        own = getattr(self.model if name in ("origin", "unit", "pause") else self.model.p, name)
-        return self.scale.new_tensor(own)
-
-    def _kept(self, tau: str) -> Tensor:
-        return (self[tau] > 0) * torch.exp(-self.model.dt / self[tau].clamp(min=1e-9))
-
-    @property
-    def _coupling(self) -> Tensor:
-        return self.model.dt / self["tau_mem"] * self.scale / self["unit"]
-
-    def gain(self, port: str, current: bool) -> Tensor:
-        """Accumulator units per unit of weight."""
-        filtered = (self["tau_syn"] > 0) & (port == "input")
-        if current:
-            return self._coupling * (1 - filtered * self._kept("tau_syn"))
-        return torch.where(filtered, self._coupling, self.scale / self["unit"])
-
-    def register(self, name: str) -> Tensor:
-        model, units, coupling = self.model, self.scale * INPUT_UNIT, self._coupling * INPUT_UNIT
-        match name:
-            case "keep_v":
-                return DECAY_UNITY * (1 - model.leaks * model.dt / self["tau_mem"])
-            case "keep_u" | "keep_a":
-                return DECAY_UNITY * self._kept("tau_syn" if name == "keep_u" else "tau_adapt")
-            case "bias":
-                return coupling * (
-                    (self["v_rest"] - self["origin"]) * model.leaks + self["bias"] + self["i_bias"]
-                )
-            case "a_step":
-                return -coupling * self["adapt_step"]
-            case "threshold" | "drop":
-                return units * (1 - 1e-12 * (name == "threshold" and not model.p.strict))
-            case "floor" | "v":
-                return (
-                    (self["v_min" if name == "floor" else "v_init"] - self["origin"])
-                    / self["unit"]
-                    * units
-                )
-            case "u":
-                return -self["i_bias"] * coupling * (self["tau_syn"] > 0)
-        return self[name] if name in ("pause", "max_spikes") else units * 0
 
 
 @dataclass
 class TorchStep:
-    """`ranges` is None in float mode, where nothing is rounded, wrapped or clipped."""
+    """`ranges` is None in float mode, where nothing is rounded, wrapped or clipped.
+
+    `left_range` becomes true once a value has wrapped, or a read-out has saturated.
+    """
 
     step: Step
     registers: Mapping[str, Tensor]
     ranges: Sequence[Interval] | None
     threshold_units: Tensor
     surrogate: Surrogate
+    tables: Mapping[str, Tensor]
+    left_range: Tensor | bool = False
 
     def __call__(
         self, states: Sequence[Tensor], ports: Sequence[Tensor]
@@ -113,36 +53,54 @@ class TorchStep:
     def _apply(self, op: Op, a: Tensor, b: Any = None, c: Any = None) -> Tensor:
         by_register = len(op.args) > 1 and self.step.ops[op.args[1]].code == "register"
         match op.code:
-            case "add" | "sub" | "min" | "max":
-                return _PLAIN[op.code](a, b)
+            case "add":
+                return torch.add(a, b)
+            case "sub":
+                return torch.sub(a, b)
+            case "min":
+                return torch.minimum(a, b)
+            case "max":
+                return torch.maximum(a, b)
             case "shl":
                 return a * 2.0**op.immediate
+            case "shr":
+                return self._whole(a * 2.0**-op.immediate, torch.floor)
+            case "gt" if by_register:
+                return self.surrogate.spike(a - b, self.threshold_units)
             case "gt":
-                return (
-                    self.surrogate.spike(a - b, self.threshold_units)
-                    if by_register
-                    else (a > b).to(a.dtype)
-                )
+                return torch.gt(a, b).to(a.dtype)
+            case "ge":
+                return torch.ge(a, b).to(a.dtype)
             case "select":
                 # What a spike adds to adaptation is learnt through; the reset itself is not.
                 gates = by_register and self.step.ops[op.args[0]].code == "state"
                 return c + a * (b - c) if gates else torch.where(a != 0, b, c)
             case "div":
-                ratio = a.clamp(min=0) / b
+                ratio = a.clamp(min=0) / b.clamp(min=1)
                 return straight_through(ratio, ratio.detach().floor())
             case "mul_trunc":
-                product = a * (b * 2.0**-op.immediate)
-                return (
-                    product
-                    if self.ranges is None
-                    else straight_through(product, product.detach().trunc())
-                )
+                return self._whole(a * (b * 2.0**-op.immediate), torch.trunc)
+            case "mul_round":
+                return self._whole(a * (b * 2.0**-op.immediate), lambda x: torch.floor(x + 0.5))
+            case "lookup":
+                table = self.tables[self.step.tables[op.immediate]]
+                return table[a.detach().clamp(0, len(table) - 1).long()]
+            case "wrap" | "fold" | "saturate":
+                return self._limited(op, a)
+        raise VerificationError(f"training does not know the operation {op.code!r}")
+
+    def _whole(self, value: Tensor, rounded: Callable[[Tensor], Tensor]) -> Tensor:
+        return value if self.ranges is None else straight_through(value, rounded(value.detach()))
+
+    def _limited(self, op: Op, value: Tensor) -> Tensor:
         if self.ranges is None or self.ranges[op.args[0]].within(untouched(op)):
-            return a
-        (low, high), x = untouched(op), a.detach()
+            return value
+        (low, high), x = untouched(op), value.detach()
+        if op.code != "saturate" or self.step.spike is None:
+            lowest, highest = torch.aminmax(x)
+            self.left_range = self.left_range | (lowest < low) | (highest > high)
         if op.code == "saturate":
-            return straight_through(a, x.clamp(low, high))
+            return straight_through(value, x.clamp(low, high))
         turns = torch.floor((x - low) / 2.0**op.immediate)
-        return straight_through(
-            a, x - 2.0**op.immediate * (turns if op.code == "wrap" else turns.clamp(-1, 1))
-        )
+        turns = turns if op.code == "wrap" else turns.clamp(-1, 1)
+        return straight_through(value, x - 2.0**op.immediate * turns)

@@ -68,9 +68,8 @@ class Unrolling:
     def __post_init__(self) -> None:
         first, network = self.batch.first_sample, self.network
         self.sources = Sources(network, range(first, first + self.batch.samples), self.batch.seed)
-        self.memory = max(
-            (projection.longest_delay for projection in network.projections), default=0
-        )
+        # Exact integration takes a part of a current one step later.
+        self.memory = 1 + max((p.longest_delay for p in network.projections), default=0)
         graph: nx.DiGraph[int] = nx.DiGraph((p.source, p.target) for p in network.projections)
         graph.add_nodes_from(range(len(network.populations)))
         loops, order = nx.condensation(graph), network.update_order()
@@ -96,10 +95,8 @@ class Unrolling:
                 }
                 self._step_through({at: layers[at] for at in members}, sums, steps, activity)
         for at, spikes in activity.spikes.items():
-            if self.memory:
-                self.past[at] = torch.cat([self._past(at), spikes.detach()[-self.memory :]])[
-                    -self.memory :
-                ]
+            recent = torch.cat([self._past(at), spikes.detach()[-self.memory :]])
+            self.past[at] = recent[-self.memory :]
         return activity
 
     def _tensor(self, window: np.ndarray) -> Tensor:

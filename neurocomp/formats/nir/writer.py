@@ -35,6 +35,7 @@ def _unsayable(model: Lif) -> Iterator[str]:
     p = model.p
     features = {
         "adaptation": model.adapts,
+        "integration='exact'": model.exact,
         "a v_init other than 0": p.v_init.any(),
         "scheduled clears": model.clears is not None,
         "tau_syn without a leak": model.filtered.any() and not model.leaks,
@@ -126,9 +127,12 @@ class _Exporter:
         elif model.filtered.any():
             kind, fields = (
                 "CubaLI",
-                {"tau_mem": p.tau_mem / 1000, "tau_syn": self.dt / (1 - model.beta)},
+                {"tau_mem": p.tau_mem / 1000, "tau_syn": self.dt / (1 - model.coefficients.keep_i)},
             )
-            fields |= {"w_in": 1 / (1 - model.beta), "r": np.where(model.filtered, 1, 1 / rate)}
+            fields |= {
+                "w_in": 1 / (1 - model.coefficients.keep_i),
+                "r": np.where(model.filtered, 1, 1 / rate),
+            }
         else:
             kind, fields = "LI", {"tau": p.tau_mem / 1000, "r": 1 / rate}
         if model.leaks:
@@ -147,7 +151,9 @@ class _Exporter:
     ) -> None:
         model, nir, last = self.network.populations[target].model, self.nir, self.names[source]
         assert isinstance(model, Lif)
-        steady: Array = np.where(model.filtered, 1 - model.beta, self.network.dt / model.p.tau_mem)
+        steady: Array = np.where(
+            model.filtered, 1 - model.coefficients.keep_i, self.network.dt / model.p.tau_mem
+        )
         bias = np.resize(
             (model.p.i_bias + model.p.bias * (not model.leaks)) * steady * carries_bias,
             weights.shape[0],

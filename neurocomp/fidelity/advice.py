@@ -1,0 +1,91 @@
+"""Words a broken contract: which population, why, and a way out that was tried."""
+
+from __future__ import annotations
+
+import math
+from contextlib import suppress
+
+from neurocomp.chips import Chip, builtin_chips
+from neurocomp.errors import FitError, RangeError
+from neurocomp.fidelity.behaviour import Wiring
+from neurocomp.fidelity.reference import Verdict
+from neurocomp.fidelity.search import Search
+from neurocomp.ir.findings import Findings, PopulationFacts
+from neurocomp.ir.network import Network
+from neurocomp.models.base import RealDynamics
+
+_WELL_RESOLVED_STEPS = 200  # A time constant of this many steps is within 2.5% in 12 bits.
+
+
+def what_went_wrong(
+    network: Network, findings: Findings, verdict: Verdict, tolerance: float
+) -> str:
+    wiring = Wiring.of(network)
+    at = wiring.first(verdict.wrong(tolerance))
+    name = network.populations[at].name
+    if at in verdict.wrapped:
+        return f"node {name!r}: its input overflows the chip's accumulator"
+    upstream = {network.populations[own].name for own in wiring.upstream({at})}
+    facts = [facts for facts in findings.populations if facts.name in upstream]
+    worst = max(facts, key=lambda own: (own.estimate or 0) * (4 if own.name == name else 1))
+    if at in verdict.saturated:
+        cause = "its state meets the end of the chip's range"
+    elif worst.name == name:
+        cause = worst.cause
+    else:
+        cause = f"in {worst.name!r}, {worst.cause}"
+    return (
+        f"node {name!r}: {verdict.of(at)} {'from' if verdict.of(at).spikes is None else 'in'} "
+        f"float, past the tolerance of {tolerance:.3g}; the likeliest cause is that {cause}"
+    )
+
+
+def keeps_contract(search: Search, chip: Chip) -> bool:
+    with suppress(FitError, RangeError):
+        return not search.best(chip).verdict.wrong(search.tolerance)
+    return False
+
+
+def other_ways(search: Search, chip: Chip, verdict: Verdict) -> str:
+    """For a network that calibration does not save."""
+    ways = [f"chip={other.name!r}" for other in _abler_chips(chip) if keeps_contract(search, other)]
+    ways += larger_step(search.reference.network)
+    if not verdict.wrapped and verdict.worst < 0.7:
+        ways.append(f"tolerance={math.ceil(verdict.worst * 24) / 20:g}")
+    return listed(ways)
+
+
+def estimated_loss(network: Network, chip: Chip, facts: PopulationFacts, abler: bool) -> str:
+    """For a network whose inputs are not known. `abler` says that another chip would do."""
+    ways = [f"chip={other.name!r}" for other in _abler_chips(chip) if abler]
+    ways += [*larger_step(network), "calibration= to measure the error on your inputs"]
+    return (
+        f"node {facts.name!r}: {facts.cause}, which puts it an estimated "
+        f"{min(facts.estimate or 0, 1):.0%} or more off float; {listed(ways)}"
+    )
+
+
+def listed(ways: list[str]) -> str:
+    last = "tolerance=None to take what rounding gives"
+    return f"use {', '.join(ways)}, or {last}" if ways else f"use {last}"
+
+
+def _abler_chips(chip: Chip) -> list[Chip]:
+    """The first built-in chip with programmable neurons, for one that has none."""
+    able = [c for c in builtin_chips() if "programmable_neurons" in c.arithmetic.features]
+    return [] if "programmable_neurons" in chip.arithmetic.features else able[:1]
+
+
+def larger_step(network: Network) -> list[str]:
+    """A step at which every decay is well resolved, if the fastest of them still allows it."""
+    models = (p.model for p in network.populations if isinstance(p.model, RealDynamics))
+    times = [tau[tau > 0] for model in models for tau in model.time_constants.values()]
+    if not times:
+        return []
+    wanted = max(float(tau.max()) for tau in times) / _WELL_RESOLVED_STEPS
+    step = min(wanted, min(float(tau.min()) for tau in times) / 2)
+    return [f"a larger dt (about {step:.2g} ms)"] if step >= max(2 * network.dt, wanted / 3) else []
+
+
+def abler_chip(chip: Chip) -> Chip | None:
+    return next(iter(_abler_chips(chip)), None)

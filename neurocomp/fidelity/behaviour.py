@@ -1,0 +1,202 @@
+"""What the contract looks at in a run, and how far two runs are apart in it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import networkx as nx
+import numpy as np
+
+from neurocomp.arrays import Array
+from neurocomp.chips import Chip
+from neurocomp.ir.circuit import Circuit
+from neurocomp.ir.network import Network
+from neurocomp.mapping.layout import Mapping as CoreMapping
+from neurocomp.mapping.traffic import Storage
+from neurocomp.models.base import RealDynamics
+from neurocomp.runtime.backend import Job, find_backend
+from neurocomp.runtime.inputs import Batch, Form
+from neurocomp.runtime.recording import Recording, RecordPlan
+from neurocomp.runtime.reference import Stretch, run_reference
+from neurocomp.runtime.tally import Tally
+
+_TRACED_CELLS = 2**23
+_FEW_SPIKES = 3
+
+
+class Behaviour(NamedTuple):
+    """By population: each neuron's spike count, or a read-out's trace as (steps, neurons)."""
+
+    measures: Mapping[int, Array]
+    tally: Tally
+
+
+class Deviation(NamedTuple):
+    """How far a population is from where it should be, relative to that.
+
+    `chance` is the error that says nothing: a few spikes, or the scatter of a chaotic network.
+    """
+
+    population: int
+    error: float
+    chance: float
+    spikes: tuple[int, int] | None  # Those wanted and those found; None for a trace.
+
+    def exceeds(self, tolerance: float) -> bool:
+        return self.error > max(tolerance, self.chance)
+
+    @property
+    def beyond_chance(self) -> float:
+        return self.error if self.error > self.chance else 0.0
+
+    def __str__(self) -> str:
+        if self.spikes is None:
+            off = "wholly" if self.error > 10 else f"{self.error:.0%}"
+            return f"its trace on the chip is {off} off"
+        return f"it fires {self.spikes[1]:,} times on the chip for {self.spikes[0]:,}"
+
+
+class _Watched(NamedTuple):
+    trace: str | None
+    bursts: bool
+
+
+def _watched(form: Form) -> dict[int, _Watched]:
+    """The populations in the user's units. Those that send real values count as read-outs."""
+    found = {}
+    for at in range(len(form.populations)):
+        variables = form.populations[at].variables
+        if isinstance(form, Network):
+            model = form.populations[at].model
+            if not isinstance(model, RealDynamics):
+                continue
+            unit, graded = model.spike_unit, model.graded
+        elif (neurons := form.populations[at].neurons) and neurons.is_scaled:
+            unit, graded = neurons.spike_unit, neurons.step.graded
+        else:
+            continue
+        states = [name for name in variables if name != "spikes"]
+        traced = states and (unit != 1 or "spikes" not in variables)
+        found[at] = _Watched(states[0] if traced else None, graded)
+    return found
+
+
+def _plan(form: Form, batch: Batch) -> RecordPlan:
+    watched, traces = _watched(form), {}
+    for at, (variable, _) in watched.items():
+        size = form.populations[at].size
+        if variable:
+            stride = math.ceil(size * batch.samples * batch.steps / _TRACED_CELLS)
+            traces[at, variable] = np.arange(0, size, stride)
+    return RecordPlan(
+        frozenset(at for at, w in watched.items() if w.bursts and not w.trace), traces
+    )
+
+
+def _behaviour(
+    form: Form, batch: Batch, run: Callable[[RecordPlan], tuple[Recording, Tally]]
+) -> Behaviour:
+    plan = _plan(form, batch)
+    recording, tally = run(plan)
+    starts = np.cumsum([0, *(population.size for population in form.populations)])
+    measures = {at: tally.sent[starts[at] : starts[at + 1]] for at in _watched(form)}
+    for at in plan.spikes:  # A burst counts with its size.
+        measures[at] = np.zeros(len(measures[at]))
+        for events in recording.spikes[at]:
+            measures[at] += np.bincount(
+                events.cells % len(measures[at]), events.values, len(measures[at])
+            )
+    running = np.arange(batch.steps) < batch.lengths[:, None]
+    for (at, variable), kept in plan.traces.items():
+        trace = recording.traces[at, variable][running]
+        if isinstance(form, Circuit):
+            view = form.on_chip[at].views[variable]
+            trace = replace(view, origin=np.zeros(1)).read(trace, kept)
+        else:
+            rest = np.atleast_1d(getattr(form.populations[at].model, "origin", 0.0))
+            trace = trace - rest.take(kept, mode="clip")
+        measures[at] = trace
+    return Behaviour(measures, tally)
+
+
+def in_float(
+    network: Network, batch: Batch, watch: Callable[[Stretch], None] | None = None
+) -> Behaviour:
+    return _behaviour(network, batch, lambda plan: run_reference(network, batch, plan, watch))
+
+
+def on_chip(mapping: CoreMapping, batch: Batch) -> Behaviour:
+    emulator = find_backend("emulator")
+    return _behaviour(mapping.circuit, batch, lambda plan: emulator.run(Job(mapping, batch, plan)))
+
+
+def unmapped(circuit: Circuit, chip: Chip) -> CoreMapping:
+    """Every neuron on one core. Spikes do not depend on the mapping, so this shows them."""
+    cores = [0 if group.neurons else -1 for group in circuit.populations]
+    core = np.repeat(cores, np.diff(circuit.starts)).astype(np.int32)
+    storage: tuple[Storage, ...] = ("sparse",) * len(circuit.synaptic)
+    untimed = chip.model_copy(update={"timing": None})
+    return CoreMapping(circuit, untimed, core, np.zeros((1, 3), np.int64), storage)
+
+
+@dataclass(frozen=True)
+class Wiring:
+    """Which populations feed which."""
+
+    graph: nx.DiGraph[int]
+
+    @classmethod
+    def of(cls, form: Form) -> Wiring:
+        graph: nx.DiGraph[int] = nx.DiGraph((p.source, p.target) for p in form.projections)
+        graph.add_nodes_from(range(len(form.populations)))
+        return cls(graph)
+
+    def upstream(self, populations: set[int]) -> set[int]:
+        """These, and all that reach them."""
+        return {
+            at
+            for layer in nx.bfs_layers(self.graph.reverse(copy=False), list(populations))
+            for at in layer
+        }
+
+    def after_loops(self) -> set[int]:
+        loops = [own for own in nx.strongly_connected_components(self.graph) if len(own) > 1]
+        members = set(nx.nodes_with_selfloops(self.graph)).union(*loops)
+        return {at for layer in nx.bfs_layers(self.graph, list(members)) for at in layer}
+
+    def first(self, populations: set[int]) -> int:
+        """The one with the fewest of the others before it: where the trouble starts."""
+        return min(sorted(populations)[:64], key=lambda at: len(self.upstream({at}) & populations))
+
+
+def sensitive(form: Form) -> set[int]:
+    """The populations that are allowed their own scatter: those in or after a loop, and those
+    that were trained as integers, whose float form has no better claim to each single spike.
+    """
+    trained = isinstance(form, Network) and any(p.ranges for p in form.populations)
+    return set(range(len(form.populations))) if trained else Wiring.of(form).after_loops()
+
+
+def deviations(
+    form: Form, wanted: Behaviour, found: Behaviour, unfinished: bool = False
+) -> list[Deviation]:
+    """In an `unfinished` run, each neuron's last spike may only be late."""
+    chaotic, listed = sensitive(form), []
+    for at, right in wanted.measures.items():
+        differences = (found.measures[at] - right).astype(np.float64)
+        squares = float(np.vdot(differences, differences))
+        if right.ndim == 2:
+            error = math.sqrt(squares / max(float(np.vdot(right, right)), 1e-200))
+            listed.append(Deviation(at, error, 0.0, None))
+            continue
+        spikes = int(right.sum()), int(found.measures[at].sum())
+        # In a loop one moved spike changes all later ones, and counts scatter as Poisson's do.
+        chance = 3 * math.sqrt(min(squares, sum(spikes))) * (at in chaotic)
+        chance += unfinished * np.count_nonzero(differences)
+        total = max(spikes[0], 1)
+        error = abs(spikes[1] - spikes[0]) / total
+        listed.append(Deviation(at, error, max(chance, _FEW_SPIKES) / total, spikes))
+    return listed

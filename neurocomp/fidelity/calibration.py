@@ -1,0 +1,71 @@
+"""Watches the float reference, to find the ranges that a network uses and how often it fires."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from neurocomp.arrays import Array
+from neurocomp.ir.network import Network, Population
+from neurocomp.ir.observed import Extent, Observed, inflow_key
+from neurocomp.models.lif import Lif
+from neurocomp.runtime.inputs import Batch
+from neurocomp.runtime.reference import Stretch, every_state, stretches
+
+
+class _Watcher:
+    def __init__(self, population: Population) -> None:
+        self.population, self.peak, self.squares = population, 0.0, 0.0
+        self.spikes = np.zeros(population.size)
+        self.extents: dict[str, Extent] = {}
+        self.sums: dict[str, Array] = {}
+
+    def see(self, stretch: Stretch) -> None:
+        def rows(values: Array) -> Array:
+            whole = stretch.running.all()
+            return values.reshape(-1, values.shape[2]) if whole else values[stretch.running]
+
+        if stretch.sent is not None:
+            sent = rows(stretch.sent)
+            self.peak = max(self.peak, float(sent.max()), -float(sent.min()))
+            self.spikes += rows(stretch.messages).sum(axis=0)
+        state = {name: rows(values) for name, values in stretch.state.items()}
+        inflows = {inflow_key(port, False): rows(x) for port, x in stretch.arriving.items()}
+        inflows |= {inflow_key(port, True): rows(x) for port, x in stretch.currents.items()}
+        for key, values in (state | inflows).items():
+            extent = Extent(values.min(axis=0), values.max(axis=0))
+            self.extents[key] = extent.join(self.extents.get(key, extent))
+        model = self.population.model
+        if state and stretch.sent is None:
+            swings = next(iter(state.values())) - getattr(model, "origin", 0.0)
+            self.squares += float(np.vdot(swings, swings))
+        if isinstance(model, Lif):
+            for key, values in model.habits(state).items():
+                self.sums[key] = self.sums.get(key, 0) + values.sum(axis=0)
+
+    def observed(self, lengths: Array) -> Observed:
+        steps = max(int(lengths.sum()), 1)
+        swing = (self.squares / steps / self.population.size) ** 0.5
+        means = {key: total / steps for key, total in self.sums.items()}
+        return Observed(
+            self.peak, swing, self.extents, self.spikes / steps, means, steps / len(lengths)
+        )
+
+
+class Calibrator:
+    """Give `see` every stretch of a run; `observed` then has an entry for each population."""
+
+    def __init__(self, network: Network) -> None:
+        self._watchers = [_Watcher(population) for population in network.populations]
+
+    def see(self, stretch: Stretch) -> None:
+        self._watchers[stretch.population].see(stretch)
+
+    def observed(self, lengths: Array) -> list[Observed]:
+        return [watcher.observed(lengths) for watcher in self._watchers]
+
+
+def calibrate(network: Network, batch: Batch) -> list[Observed]:
+    calibrator = Calibrator(network)
+    for stretch in stretches(network, batch, every_state(network)):
+        calibrator.see(stretch)
+    return calibrator.observed(batch.lengths)

@@ -1,0 +1,98 @@
+"""Remembers the inputs on which a program has kept the contract, to spare like ones the check."""
+
+from __future__ import annotations
+
+from collections import deque
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from neurocomp.arrays import Array
+from neurocomp.ir.network import Network
+from neurocomp.ir.weights import Kernel
+from neurocomp.runtime.inputs import Batch, input_nodes
+
+_CELLS_TO_SCAN = 2**21
+_LIKE_LEVEL, _LIKE_LENGTH, _NEW_SHARE = 1.25, 1.5, 0.1
+_REMEMBERED = 256
+
+
+class Profile(NamedTuple):
+    """The mean of each input element's positive part and of its negative one, times its weights;
+    and their sum for each input population.
+    """
+
+    elements: Array
+    levels: Array
+    identity: tuple[int, ...]
+
+
+class _Check(NamedTuple):
+    levels: Array
+    identity: tuple[int, ...]
+    steps: int
+    ample: bool
+
+
+@dataclass(eq=False)
+class Coverage:
+    network: Network
+    _checks: deque[_Check] = field(default_factory=lambda: deque(maxlen=_REMEMBERED))
+    _envelope: Array = field(default_factory=lambda: np.zeros(1))
+
+    def profile(self, batch: Batch) -> Profile:
+        means = {at: np.zeros((2, len(weights))) for at, weights in self._weights.items()}
+        for name, array in batch.arrays.items():
+            node, stride = self.network.nodes[name], array.size // _CELLS_TO_SCAN + 1
+            # Whole samples where there are enough, as an input may follow a rhythm.
+            scanned = array[::stride] if len(array) >= stride else array[:, : batch.steps : stride]
+            rows = scanned[:, : batch.steps].reshape(-1, node.size)
+            own = means[node.population][:, node.span]
+            own[0] = rows.sum(axis=0, dtype=np.float32)
+            if rows.dtype.kind in "if":
+                own[1] = -np.minimum(rows, 0).sum(axis=0, dtype=np.float32)
+                own[0] += own[1]
+            own /= len(rows)
+        parts = [(means[at] * weights).ravel() for at, weights in self._weights.items()]
+        elements = np.concatenate([np.zeros(1), *parts])
+        identity = hash(elements.tobytes()), hash(batch.lengths.tobytes()), batch.seed
+        return Profile(elements, np.array([part.sum() for part in parts]), identity)
+
+    def add(self, profile: Profile, steps: int, ample: bool) -> None:
+        """`steps` were checked. Only an `ample` margin vouches for other inputs than these."""
+        self._checks.append(_Check(profile.levels, profile.identity, steps, ample))
+        if ample:
+            self._envelope = np.maximum(self._envelope, profile.elements)
+
+    def covers(self, profile: Profile, steps: int) -> bool:
+        """Whether a check of this many steps would tell nothing new."""
+        beyond = np.maximum(profile.elements - 2 * self._envelope, 0).sum()
+        familiar = beyond <= _NEW_SHARE * profile.elements.sum()
+        return any(
+            check.identity == profile.identity
+            or (
+                check.ample
+                and familiar
+                and steps <= _LIKE_LENGTH * check.steps
+                and (profile.levels <= _LIKE_LEVEL * check.levels).all()
+                and (check.levels <= _LIKE_LEVEL * profile.levels).all()
+            )
+            for check in tuple(self._checks)
+        )
+
+    @cached_property
+    def _weights(self) -> dict[int, Array]:
+        """For each input population, the summed magnitude of each element's outgoing weights."""
+        network = self.network
+        inputs = sorted({node.population for node in input_nodes(network).values()})
+        totals = {at: np.zeros(network.populations[at].size) for at in inputs}
+        for projection in (p for p in network.projections if p.source in totals):
+            weights = projection.weights
+            sizes = weights.with_values(np.abs(weights.values).astype(np.float64))
+            if isinstance(sizes, Kernel):
+                totals[projection.source] += sizes.values.mean() * sizes.synapses / sizes.shape[1]
+            else:
+                totals[projection.source] += np.ravel(sizes.to_sparse().matrix().sum(axis=0))
+        return totals

@@ -1,0 +1,90 @@
+"""Cuts inputs down to what the float reference runs in a moment.
+
+Its time is estimated from the network's size, never measured, so every machine checks the same.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from neurocomp.arrays import Array
+from neurocomp.ir.network import Network
+from neurocomp.ir.weights import Dense, Kernel
+from neurocomp.models.base import RealDynamics
+from neurocomp.runtime.inputs import Batch
+
+_SECONDS_FOR_STEPS, _SECONDS_FOR_SAMPLES = 3.0, 0.7
+_FEWEST_STEPS = 200
+_TIME_CONSTANTS_TO_SETTLE, _USUAL_STEPS = 10, 1000
+_CELLS_TO_SCAN = 2**22
+
+
+def _step_seconds(network: Network) -> tuple[float, float]:
+    """Those that a step takes for any number of samples, and those for each sample."""
+    shared = each = 0.0
+    for population in network.populations:
+        work = getattr(population.model, "substeps", 1) if population.role == "neurons" else 0.3
+        shared += 30e-6 * work
+        each += population.size * (60e-9 if population.trains else 25e-9 * work)
+    for projection in network.projections:
+        weights = projection.weights
+        shared += 8e-6
+        each += weights.synapses * (3e-10 if isinstance(weights, Dense | Kernel) else 1e-10)
+    return shared, each
+
+
+def slowest_steps(network: Network) -> int:
+    """The longest time constant or delay."""
+    models = (p.model for p in network.populations if isinstance(p.model, RealDynamics))
+    times = [float(tau.max()) / network.dt for m in models for tau in m.time_constants.values()]
+    return int(max([1, *times, *(p.longest_delay for p in network.projections)]))
+
+
+def affordable_steps(network: Network) -> int:
+    return max(int(_SECONDS_FOR_STEPS / sum(_step_seconds(network))), _FEWEST_STEPS)
+
+
+def settling_steps(network: Network) -> int:
+    """How long to watch a network that takes no input."""
+    wanted = max(_TIME_CONSTANTS_TO_SETTLE * slowest_steps(network), _USUAL_STEPS)
+    return min(wanted, affordable_steps(network))
+
+
+def excerpt(network: Network, batch: Batch, least_steps: int = 0) -> Batch:
+    """The batch itself if it is brief. Else the strongest sample, the faintest, and a spread of
+    the others; and of long ones, the steps from where their input starts.
+    """
+    steps = min(batch.steps, max(affordable_steps(network), least_steps))
+    samples = max(int(_SECONDS_FOR_SAMPLES / (steps * _step_seconds(network)[1])), 1)
+    if samples < batch.samples:
+        batch = batch.chosen(telling_samples(batch, samples))
+    if steps == batch.steps:
+        return batch
+    starts = (_first_input(array) for array in batch.arrays.values())
+    start = min(min(starts, default=0), batch.steps - steps)
+    arrays = {name: array[:, start : start + steps] for name, array in batch.arrays.items()}
+    return replace(
+        batch, arrays=arrays, steps=steps, lengths=(batch.lengths - start).clip(0, steps)
+    )
+
+
+def telling_samples(batch: Batch, count: int) -> Array:
+    """Up to `count` samples, in order, spread over the range of their inputs' strengths."""
+    strength = batch.lengths * 1e-30
+    for array in batch.arrays.values():
+        stride = max(array.size // _CELLS_TO_SCAN, 1)
+        own = np.abs(array[:, ::stride].reshape(len(array), -1), dtype=np.float64).sum(axis=1)
+        strength = strength + own / (own.max() or 1)
+    ranks = np.linspace(0, batch.samples - 1, min(count, batch.samples)).round().astype(int)
+    return np.sort(np.argsort(-strength, kind="stable")[ranks])
+
+
+def _first_input(array: Array) -> int:
+    width = max(_CELLS_TO_SCAN // array[:, 0].size, 1)
+    for start in range(0, array.shape[1], width):
+        window = array[:, start : start + width]
+        if (active := window.reshape(*window.shape[:2], -1).any(axis=(0, 2))).any():
+            return start + int(active.argmax())
+    return 0

@@ -1,0 +1,197 @@
+"""The contract at run time. Overflow is counted exactly; what else can go wrong is checked."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal, TypeAlias, get_args
+
+import numpy as np
+
+from neurocomp.errors import InputError, RangeError, VerificationError, choices, warn
+from neurocomp.fidelity import advice
+from neurocomp.fidelity.behaviour import Deviation, deviations, on_chip, unmapped
+from neurocomp.fidelity.coverage import Coverage
+from neurocomp.fidelity.excerpts import affordable_steps, excerpt, slowest_steps
+from neurocomp.fidelity.reference import Reference
+from neurocomp.fidelity.search import DEFAULT_TOLERANCE, Search
+from neurocomp.ir.circuit import Circuit
+from neurocomp.ir.findings import Findings
+from neurocomp.ir.neurons import Neurons
+from neurocomp.ir.ranges import INT32, value_ranges
+from neurocomp.mapping.layout import Mapping
+from neurocomp.runtime.inputs import Batch, input_nodes
+from neurocomp.runtime.recording import RecordPlan
+from neurocomp.runtime.tally import PER_SAMPLE, Tally
+
+Overflow: TypeAlias = Literal["raise", "count"]
+_GO_ON = "overflow='count' goes on and shows what the chip would do"
+_TIME_CONSTANTS_TO_SHOW = 3
+
+
+def raises(overflow: object) -> bool:
+    if overflow not in get_args(Overflow):
+        raise InputError(f"overflow is {overflow!r}; {choices(overflow, get_args(Overflow))}")
+    return overflow == "raise"
+
+
+@dataclass(eq=False)
+class Guard:
+    """`coverage` holds the float network. A program from a file may have none."""
+
+    mapping: Mapping
+    findings: Findings
+    coverage: Coverage | None
+    _harmless: set[tuple[int, ...]] = field(default_factory=set)
+
+    @property
+    def circuit(self) -> Circuit:
+        return self.mapping.circuit
+
+    @property
+    def tolerance(self) -> float:
+        """Without one, rounding may lose anything, but the end of a range still may not."""
+        return self.findings.tolerance or DEFAULT_TOLERANCE
+
+    def troubled(self, tally: Tally, kind: Literal["overflows", "saturations"]) -> dict[int, int]:
+        """The populations in the user's units to which it happened, and how often."""
+        counts = tally.troubles[:, int(kind == "saturations")]
+        scaled = (
+            at for at in np.flatnonzero(counts).tolist() if self.circuit.on_chip[at].is_scaled
+        )
+        return {at: int(counts[at]) for at in scaled}
+
+    def pinned(self, tally: Tally) -> dict[int, int]:
+        """The saturations that are not just a LIF held at its floor by inhibition."""
+        neurons = self.circuit.on_chip
+        saturated = self.troubled(tally, "saturations").items()
+        return {at: n for at, n in saturated if "threshold" not in neurons[at].registers}
+
+    def out_of_range(self, population: int) -> RangeError:
+        return RangeError(
+            f"node {self.circuit.populations[population].name!r}: its state met the end of the "
+            f"chip's range; {self._way_out(None)}"
+        )
+
+    def warn_of_own_integers(self, tally: Tally) -> None:
+        """For a network given in the chip's integers, a wrap is part of the answer."""
+        for at in np.flatnonzero(tally.troubles[:, 0])[:5]:
+            if not self.circuit.on_chip[at].is_scaled:
+                name, count = self.circuit.populations[at].name, tally.troubles[at, 0]
+                warn(f"node {name!r}: an accumulator or current wrapped {count:,} times")
+
+    def check(self, batch: Batch, tally: Tally, plan: RecordPlan, unfinished: bool = False) -> None:
+        """Raises `RangeError` unless the run kept the contract.
+
+        In an `unfinished` run, each neuron may still be about to fire its next spike.
+        """
+        if not self.findings.populations:
+            return
+        self.require_no_wrap(tally, batch)
+        for at in self.pinned(tally).keys() & {at for at, _ in plan.traces}:
+            if self.circuit.on_chip[at].step.spike is not None:  # Rates say nothing of its traces.
+                raise self.out_of_range(at)
+        whole = self._check_against_float(batch, unfinished)
+        if not whole and self.troubled(tally, "saturations"):
+            self._check_saturations(batch, tally)
+
+    def require_no_wrap(self, tally: Tally, batch: Batch | None) -> None:
+        for at, count in self.troubled(tally, "overflows").items():
+            worst = _worst(batch, tally, "overflows") if batch else None
+            raise RangeError(
+                f"node {self.circuit.populations[at].name!r}: its input wrapped around the chip's "
+                f"range {count:,} times; {self._way_out(worst)}"
+            )
+
+    def _check_against_float(self, batch: Batch, unfinished: bool) -> bool:
+        """Whether all of the batch is known to be right."""
+        if not (self.coverage and self.findings.tolerance):
+            return False
+        network, profile = self.coverage.network, self.coverage.profile(batch)
+        if self.coverage.covers(profile, min(batch.steps, self._steps_to_check)):
+            return False
+        reference = Reference.run(network, excerpt(network, batch, self._steps_to_check))
+        verdict = reference.judge(self.mapping, unfinished)
+        verdict = reference.allowing_for_chance(verdict, self.mapping, self.tolerance)
+        if verdict.wrong(self.tolerance):
+            problem = advice.what_went_wrong(network, self.findings, verdict, self.tolerance)
+            raise RangeError(f"{problem}; {self._way_out(reference.batch)}")
+        self.coverage.add(profile, reference.batch.steps, verdict.worst <= self.tolerance / 3)
+        return reference.batch is batch
+
+    @cached_property
+    def _steps_to_check(self) -> int:
+        """However long it takes, a network with a poor estimate must show its slowest decay."""
+        assert self.coverage
+        network, facts = self.coverage.network, self.findings.populations
+        doubtful = any((own.estimate or 0) > self.tolerance / 2 for own in facts)
+        return max(
+            affordable_steps(network), doubtful * _TIME_CONSTANTS_TO_SHOW * slowest_steps(network)
+        )
+
+    def _check_saturations(self, batch: Batch, tally: Tally) -> None:
+        """Runs the samples with the most again, without the limit that they met."""
+        identity = (*tally.troubles[:, 1].tolist(), hash(tally.per_sample.tobytes()))
+        if identity in self._harmless:
+            return
+        saturated = set(self.troubled(tally, "saturations"))
+        wrong = self._harm(_worst(batch, tally, "saturations"), saturated)
+        if wrong and batch.samples > 1:  # The contract is about the whole run.
+            wrong = self._harm(batch, saturated)
+        if wrong:
+            names = [self.circuit.populations[at].name for at in (min(saturated), wrong.population)]
+            raise RangeError(
+                f"node {names[0]!r}: its state met the end of the chip's range, which puts "
+                f"{names[1]!r} {min(wrong.error, 1):.0%} off; {self._way_out(batch)}"
+            )
+        self._harmless = {identity}
+
+    def _harm(self, batch: Batch, saturated: set[int]) -> Deviation | None:
+        if saturated <= self._unlimited[1]:
+            wanted = on_chip(self._unlimited[0], batch)
+        elif self.coverage:
+            wanted = Reference.run(self.coverage.network, batch).behaviour
+        else:
+            raise self.out_of_range(min(saturated - self._unlimited[1]))
+        found = deviations(self.circuit, wanted, on_chip(self.mapping, batch))
+        return next((own for own in found if own.exceeds(self.tolerance)), None)
+
+    @cached_property
+    def _unlimited(self) -> tuple[Mapping, set[int]]:
+        """The circuit with 32-bit states, and the populations whose step allows that."""
+        groups, widened = list(self.circuit.populations), set()
+        for at, neurons in self.circuit.on_chip.items():
+            if neurons.is_scaled and not neurons.tables:
+                with suppress(VerificationError):
+                    groups[at] = replace(groups[at], neurons=_without_limits(neurons))
+                    widened.add(at)
+        return unmapped(
+            replace(self.circuit, populations=tuple(groups)), self.mapping.chip
+        ), widened
+
+    def _way_out(self, batch: Batch | None) -> str:
+        given = (
+            "inputs like these" if input_nodes(self.circuit) else "as many steps as this run has"
+        )
+        calibrate = f"compile with calibration= set to {given}"
+        if self.coverage and batch:
+            network, chip = self.coverage.network, self.mapping.chip
+            brief = excerpt(network, batch, self._steps_to_check)
+            search = Search.on(network, brief, self.findings.weight_bits, self.tolerance)
+            verdict = search.best(chip).verdict
+            if verdict.wrong(self.tolerance) if self.findings.tolerance else verdict.wrapped:
+                return f"{advice.other_ways(search, chip, verdict)} ({_GO_ON})"
+        return f"{calibrate} ({_GO_ON})"
+
+
+def _worst(batch: Batch, tally: Tally, kind: str) -> Batch:
+    worst = int(tally.per_sample[:, PER_SAMPLE.index(kind)].argmax())
+    return batch.part(worst, worst + 1)
+
+
+def _without_limits(neurons: Neurons) -> Neurons:
+    ops = (op._replace(immediate=32) if op.code == "saturate" else op for op in neurons.step.ops)
+    widened = replace(neurons, step=replace(neurons.step, ops=tuple(ops)))
+    value_ranges(widened, [INT32] * len(widened.step.ports))
+    return widened

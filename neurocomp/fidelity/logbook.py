@@ -1,0 +1,82 @@
+"""The contract for a session: its inputs are kept, and checked as a run whenever they double."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from neurocomp.arrays import Array
+from neurocomp.errors import RangeError
+from neurocomp.fidelity.guard import Guard
+from neurocomp.runtime.inputs import Batch, input_nodes
+from neurocomp.runtime.recording import RecordPlan
+from neurocomp.runtime.tally import Tally
+
+_FIRST_CHECK = 100
+_KEPT_CELLS = 2**24
+
+
+@dataclass(eq=False)
+class Logbook:
+    """A session that broke the contract stays broken, as its state is no longer the network's."""
+
+    guard: Guard
+    plan: RecordPlan
+    seed: int
+    _inputs: dict[Hashable, Array] = field(default_factory=dict)
+    _checked: int = 0
+    _pinned: int = 0
+    _problems: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        self._nodes = input_nodes(self.guard.circuit)
+        width = sum(node.size for node in self._nodes.values())
+        self._room = _KEPT_CELLS / width if width else np.inf
+
+    def copy(self) -> Logbook:
+        inputs = {name: rows.copy() for name, rows in self._inputs.items()}
+        return replace(self, _inputs=inputs)
+
+    def before(self, batch: Batch, start: int) -> None:
+        """Notes inputs that begin at step `start`. If they never run, later ones replace them."""
+        if self._problems:
+            raise RangeError(*(f"{problem}; reset() the session" for problem in self._problems))
+        if start >= self._room:
+            return
+        stop = int(min(start + batch.steps, self._room))
+        for name, node in self._nodes.items():
+            rows = self._inputs.get(name, np.zeros((0, node.size)))
+            if len(rows) < stop:
+                more = int(min(2 * stop, self._room)) - len(rows)
+                rows = self._inputs[name] = np.concatenate([rows, np.zeros((more, node.size))])
+            given = batch.arrays[name][0, : stop - start] if name in batch.arrays else rows[:0]
+            rows[start:stop] = 0
+            rows[start : start + len(given)] = given.reshape(len(given), node.size)
+
+    def after(self, tally: Tally) -> None:
+        try:
+            self._check(tally, int(tally.lengths[0]))
+        except RangeError as error:
+            self._problems = error.problems
+            raise
+
+    def _check(self, tally: Tally, steps: int) -> None:
+        guard, pinned = self.guard, {}
+        if tally.troubles.any():
+            guard.require_no_wrap(tally, self._batch(steps) if steps <= self._room else None)
+            pinned = guard.pinned(tally)
+        growing = sum(pinned.values()) > self._pinned
+        if growing and steps > self._room:
+            raise guard.out_of_range(min(pinned))
+        due = 1.1 * self._checked if growing else max(2 * self._checked, _FIRST_CHECK)
+        if steps >= min(due, self._room) > self._checked or (growing and not self._pinned):
+            kept = int(min(steps, self._room))
+            guard.check(self._batch(kept), tally, self.plan, unfinished=True)
+            self._checked = steps if steps < self._room else 2**62
+            self._pinned = sum(pinned.values())
+
+    def _batch(self, steps: int) -> Batch:
+        arrays = {name: rows[None, :steps] for name, rows in self._inputs.items()}
+        return Batch(arrays, steps, np.array([steps]), batched=False, seed=self.seed)

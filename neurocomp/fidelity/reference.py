@@ -1,0 +1,109 @@
+"""A float run against which integer forms of the same network are judged."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from neurocomp.fidelity.behaviour import (
+    Behaviour,
+    Deviation,
+    deviations,
+    in_float,
+    on_chip,
+    sensitive,
+)
+from neurocomp.fidelity.replays import replay_read_outs
+from neurocomp.ir.network import Network
+from neurocomp.mapping.layout import Mapping
+from neurocomp.runtime.inputs import Batch
+
+_FEW_MOVED = 6  # Three spikes, each gone from one step and come in another.
+_NUDGE = 2.0**-10
+_NUDGED_RUNS, _NUDGE_MARGIN = 3, 2.5
+
+
+class Verdict(NamedTuple):
+    """`wrapped` and `saturated` name the populations, in the user's units, to which it happened."""
+
+    deviations: list[Deviation]
+    wrapped: set[int]
+    saturated: set[int]
+
+    def wrong(self, tolerance: float) -> set[int]:
+        return {d.population for d in self.deviations if d.exceeds(tolerance)} | self.wrapped
+
+    @property
+    def worst(self) -> float:
+        return max((d.beyond_chance for d in self.deviations), default=0.0)
+
+    def of(self, population: int) -> Deviation:
+        return next(d for d in self.deviations if d.population == population)
+
+
+@dataclass(eq=False)
+class Reference:
+    network: Network
+    batch: Batch
+    behaviour: Behaviour
+
+    @classmethod
+    def run(cls, network: Network, batch: Batch) -> Reference:
+        return cls(network, batch, in_float(network, batch))
+
+    def judge(self, mapping: Mapping, unfinished: bool = False) -> Verdict:
+        found = on_chip(mapping, self.batch)
+        wrapped, saturated = (
+            {at for at in found.measures if counts[at]} for counts in found.tally.troubles.T
+        )
+        return Verdict(
+            deviations(self.network, self.behaviour, found, unfinished), wrapped, saturated
+        )
+
+    def allowing_for_chance(self, verdict: Verdict, mapping: Mapping, tolerance: float) -> Verdict:
+        """Takes a second, slower look at what seems wrong, and raises `chance` where it is due.
+
+        Spikes that chaos has moved are no fault of a read-out, and nor are a few others. A count
+        may scatter as much as it does in float when the weights are nudged.
+        """
+        wrong = verdict.wrong(tolerance) - verdict.wrapped
+        chances = {
+            at: verdict.of(at).error
+            for at, own in replay_read_outs(self.network, mapping, self.batch, wrong).items()
+            if own.error <= tolerance and (at in self._sensitive or own.moved <= _FEW_MOVED)
+        }
+        if (wrong - chances.keys()) & self._sensitive:
+            chances = {at: self._scatter[at] for at in wrong & self._sensitive} | chances
+        allowed = (
+            d._replace(chance=max(d.chance, chances.get(d.population, 0)))
+            for d in verdict.deviations
+        )
+        return verdict._replace(deviations=list(allowed))
+
+    @cached_property
+    def _sensitive(self) -> set[int]:
+        return sensitive(self.network)
+
+    @cached_property
+    def _scatter(self) -> dict[int, float]:
+        rng, scatter = np.random.default_rng(0), dict.fromkeys(self._sensitive, 0.0)
+        for _ in range(_NUDGED_RUNS):
+            projections = (
+                p
+                if p.format
+                else replace(
+                    p,
+                    weights=p.weights.with_values(
+                        p.weights.values * rng.normal(1, _NUDGE, p.weights.values.shape)
+                    ),
+                )
+                for p in self.network.projections
+            )
+            nudged = in_float(replace(self.network, projections=tuple(projections)), self.batch)
+            for at, error, *_ in deviations(self.network, self.behaviour, nudged):
+                if at in scatter:
+                    scatter[at] = max(scatter[at], _NUDGE_MARGIN * error)
+        return scatter

@@ -1,0 +1,147 @@
+"""Finds the cheapest integers that follow the float network on known inputs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from neurocomp.chips import Chip
+from neurocomp.errors import FitError, RangeError
+from neurocomp.fidelity.behaviour import Wiring, in_float, unmapped
+from neurocomp.fidelity.calibration import Calibrator, calibrate
+from neurocomp.fidelity.excerpts import excerpt
+from neurocomp.fidelity.reference import Reference, Verdict
+from neurocomp.ir.network import Network
+from neurocomp.ir.observed import Observed
+from neurocomp.runtime.inputs import Batch
+from neurocomp.targets.loihi.population import Effort
+from neurocomp.targets.loihi.quantise import Quantised, quantise
+
+DEFAULT_TOLERANCE = 0.1
+# What to try next, once the error is above this share of the tolerance. Each costs more.
+_MEANS: tuple[tuple[float, dict[str, Any]], ...] = (
+    (0.2, {"fine": True}),
+    (0.2, {"made_up": True}),
+    (0.2, {"made_up": False}),
+    (0.3, {"fine": True, "wide": True}),
+    (0.5, {"fine": True, "doubled": True}),
+    (0.5, {"fine": True, "wide": True, "doubled": True}),
+)
+_WORTH_IT = 0.85
+_TRIMMED_POPULATIONS, _TRIM_TRIES, _LARGEST_TRIM = 4, 6, 1.5
+
+
+class Attempt(NamedTuple):
+    quantised: Quantised
+    verdict: Verdict
+    efforts: Mapping[int, Effort]
+    chip: Chip
+
+    @property
+    def loss(self) -> float:
+        errors = (min(d.beyond_chance, 10) for d in self.verdict.deviations)
+        return math.hypot(*errors) + 100 * len(self.verdict.wrapped)
+
+
+@dataclass
+class Search:
+    """`observed` covers all of the calibration inputs; `reference` a brief part of them."""
+
+    reference: Reference
+    observed: Sequence[Observed]
+    weight_bits: int | None
+    tolerance: float
+
+    @classmethod
+    def on(
+        cls, network: Network, batch: Batch, weight_bits: int | None, tolerance: float
+    ) -> Search:
+        brief, calibrator = excerpt(network, batch), Calibrator(network)
+        if brief is not batch:
+            return cls(
+                Reference.run(network, brief), calibrate(network, batch), weight_bits, tolerance
+            )
+        reference = Reference(network, batch, in_float(network, batch, calibrator.see))
+        return cls(reference, calibrator.observed(batch.lengths), weight_bits, tolerance)
+
+    def attempt(
+        self, chip: Chip, efforts: Mapping[int, Effort] = {}, calibrated: bool = True
+    ) -> Attempt:
+        observed = self.observed if calibrated else None
+        quantised = quantise(self.reference.network, chip, observed, self.weight_bits, efforts)
+        quantised.circuit.verify()
+        return Attempt(
+            quantised, self.reference.judge(unmapped(quantised.circuit, chip)), efforts, chip
+        )
+
+    def best(self, chip: Chip) -> Attempt:
+        """Never worse on these inputs than the integers that no calibration would give."""
+        network, best = self.reference.network, None
+        if any(population.ranges for population in network.populations):
+            best = self.attempt(chip, calibrated=False)
+            if not self._judged(best).verdict.wrong(self.tolerance):
+                return self._judged(best)  # These are the integers that it was trained on.
+        best = self.attempt(chip)
+        if self._suspects(best, _MEANS[0][0]):
+            best = self._better(best, chip, {}, calibrated=False)
+        programmable = "programmable_neurons" in chip.arithmetic.features
+        for share, means in _MEANS if (self.weight_bits or 8) == 8 else ():
+            if "wide" in means and not programmable:
+                continue
+            if share > _MEANS[0][0]:
+                best = self._judged(best, share)
+            if suspects := self._suspects(best, share):
+                more = {at: best.efforts.get(at, Effort())._replace(**means) for at in suspects}
+                best = self._better(best, chip, {**best.efforts, **more})
+        if not programmable and (self.weight_bits or 8) == 8:
+            best = self._trimmed(self._judged(best), chip)
+        return self._judged(best)
+
+    def _trimmed(self, best: Attempt, chip: Chip) -> Attempt:
+        """The last resort: from the inputs on, fits a factor on each input to its float rate."""
+        wiring, done = Wiring.of(self.reference.network), set[int]()
+        for _ in range(_TRIMMED_POPULATIONS):
+            off = {d.population for d in best.verdict.deviations if d.spikes} - done
+            if not (off := off & best.verdict.wrong(self.tolerance / 2)):
+                break
+            done.add(at := wiring.first(off))
+            low, high, tried, trims = 1 / _LARGEST_TRIM, _LARGEST_TRIM, best, [1.0]
+            attempts = [best]
+            with suppress(FitError, RangeError):
+                while (
+                    len(trims) <= _TRIM_TRIES and tried.verdict.of(at).error > self.tolerance / 10
+                ):
+                    wanted, found = tried.verdict.of(at).spikes or (0, 0)
+                    low, high = (trims[-1], high) if found < wanted else (low, trims[-1])
+                    guess = trims[-1] * ((wanted + 1) / (found + 1)) ** 0.5
+                    trims.append(guess if low < guess < high else math.sqrt(low * high))
+                    effort = best.efforts.get(at, Effort())._replace(trim=trims[-1])
+                    attempts.append(tried := self.attempt(chip, {**best.efforts, at: effort}))
+            best = min(
+                attempts, key=lambda own: (bool(own.verdict.wrong(self.tolerance)), own.loss)
+            )
+        return best
+
+    def _suspects(self, attempt: Attempt, share: float) -> set[int]:
+        wrong = attempt.verdict.wrong(share * self.tolerance)
+        return Wiring.of(self.reference.network).upstream(wrong) & {*attempt.quantised.populations}
+
+    def _better(
+        self, best: Attempt, chip: Chip, efforts: Mapping[int, Effort], calibrated: bool = True
+    ) -> Attempt:
+        with suppress(FitError, RangeError):
+            tried = self.attempt(chip, efforts, calibrated)
+            was, now = (bool(own.verdict.wrong(self.tolerance)) for own in (best, tried))
+            if now < was or (now == was and tried.loss < _WORTH_IT * best.loss):
+                return tried
+        return best
+
+    def _judged(self, attempt: Attempt, share: float = 1.0) -> Attempt:
+        if not attempt.verdict.wrong(tolerance := share * self.tolerance):
+            return attempt
+        mapping = unmapped(attempt.quantised.circuit, attempt.chip)
+        verdict = self.reference.allowing_for_chance(attempt.verdict, mapping, tolerance)
+        return attempt._replace(verdict=verdict)

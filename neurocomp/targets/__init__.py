@@ -1,0 +1,1 @@
+"""Families of chips, each with an arithmetic of its own."""

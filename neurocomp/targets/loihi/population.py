@@ -1,0 +1,221 @@
+"""One population of a real-valued model, and the edges into it, in integers."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from neurocomp.arrays import Array
+from neurocomp.chips import Chip
+from neurocomp.ir.findings import PopulationFacts, WeightError
+from neurocomp.ir.network import Network
+from neurocomp.ir.observed import Observed
+from neurocomp.ir.projection import Projection
+from neurocomp.ir.weights import Kernel
+from neurocomp.models.base import Dynamics
+from neurocomp.models.equations import Equations
+from neurocomp.models.lif import Lif
+from neurocomp.targets.loihi.ceilings import Budget, largest_row_peaks
+from neurocomp.targets.loihi.equations import TracedEquations
+from neurocomp.targets.loihi.inflows import Supply, inflow_seen
+from neurocomp.targets.loihi.lif import LifLowering
+from neurocomp.targets.loihi.lowering import Lowered, Lowering
+from neurocomp.targets.loihi.rounding import Rounded, WeightRules, round_parts, split
+from neurocomp.targets.loihi.scales import choose_scale, shared_channels
+from neurocomp.targets.loihi.stock_lif import USUAL_HABITS, StockLif
+from neurocomp.targets.loihi.wide_lif import WideLif
+
+_GOOD_ENOUGH = 0.02  # An estimated error past which dearer means are worth their price.
+_FLOOR_LOSS = 0.003  # The share of the signal that half a unit lost in every step may come to.
+_OVERWHELMING = (64, 16, 4, 2)  # In thresholds. A weight may be held at one of these.
+_SCALE_LEVELS = 4
+_SMALL_POPULATION = 256
+
+
+class Effort(NamedTuple):
+    """The means spent on one population, beyond the cheapest.
+
+    `fine` spends room and weight formats. `made_up` has the bias make up for the stock neuron's
+    losses, and `wide` takes the programmable step; by default the estimated error decides on
+    those. `doubled` gives each weight a second synapse. `trim` scales a stock neuron's input.
+    """
+
+    fine: bool = False
+    made_up: bool | None = None
+    wide: bool | None = None
+    doubled: bool = False
+    trim: float = 1.0
+
+
+class QuantisedPopulation(NamedTuple):
+    """`edges` holds the integer projections that stand for each edge of the network."""
+
+    lowering: Lowering
+    scale: Array
+    lowered: Lowered
+    edges: dict[int, list[Projection]]
+    facts: PopulationFacts
+    weight_errors: dict[int, WeightError]
+    notes: list[str]
+
+
+@dataclass
+class PopulationQuantiser:
+    network: Network
+    at: int
+    edges: Sequence[int]
+    chip: Chip
+    rules: WeightRules
+    seen: Observed | None
+    effort: Effort
+
+    def run(self) -> QuantisedPopulation:
+        budget, held_at = self._best_budget()
+        lowering, supplies = budget.lowering, budget.supplies
+        channels = shared_channels([supply.projection.weights for supply in supplies])
+        noise = sum(budget.unit_errors.values())
+        levels = self._levels if lowering.per_neuron_scales else 1
+        scale = choose_scale(budget.parts, budget.ceilings(), levels, channels, noise)
+        rounded = round_parts(budget.parts, scale, lowering.ties, self.effort.doubled)
+
+        edges: dict[int, list[Projection]] = {edge: [] for edge in self.edges}
+        for own in rounded:
+            edges[own.part.edge] += own.projections
+        for supply in (supply for supply in supplies if supply.is_current):
+            weights = supply.projection.weights
+            scaled = weights.with_values(weights.values * weights.spread(scale))
+            edges[supply.edge].append(replace(supply.projection, weights=scaled))
+        used = frozenset(supply.projection.port for supply in supplies)
+        lowered = lowering.lower(scale, used, budget.generous_load)
+        by_edge = {edge: [own for own in rounded if own.part.edge == edge] for edge in self.edges}
+        errors = {edge: _weight_error(own) for edge, own in by_edge.items() if own}
+        facts = self._facts(budget, scale, lowered, rounded)
+        notes = list(self._notes(lowering, held_at))
+        return QuantisedPopulation(lowering, scale, lowered, edges, facts, errors, notes)
+
+    def _best_budget(self) -> tuple[Budget, float]:
+        """The stock neuron and the weights as they are, unless that is estimated to lose much."""
+        model, arithmetic = self.network.populations[self.at].model, self.chip.arithmetic
+        if isinstance(model, Equations):
+            return self._budget(TracedEquations(model, arithmetic, self.seen)), math.inf
+        assert isinstance(model, Lif)
+        made_up, wide = self.effort.made_up, self.effort.wide
+        steps = self.seen.steps if self.seen else None
+        stock = partial(StockLif, model, arithmetic, steps=steps, trim=self.effort.trim)
+        budget = self._budget(stock())
+        decays = sum(budget.lowering.time_errors().values())
+        if wide is None:
+            # A bias can make up for much in a rate, but not in a trace.
+            error = budget.error_at(budget.ceilings(without_last=True)) + decays
+            wide = error > _GOOD_ENOUGH * (2 if model.fires else 1)
+        if made_up is None:
+            own = sum(budget.unit_errors.values()) / np.median(budget.ceilings()) + decays
+            made_up = model.fires and own > 2 * _GOOD_ENOUGH
+        habits = self.seen.means if self.seen and self.seen.means else USUAL_HABITS
+        if wide and "programmable_neurons" in arithmetic.features:
+            budget = self._budget(WideLif(model, arithmetic))
+        elif made_up and (model.fires or habits is not USUAL_HABITS):
+            budget = self._budget(stock(habits))
+        held_at, peak = math.inf, largest_row_peaks(budget.parts).max()
+        for level in (level for level in _OVERWHELMING if model.fires and level < peak):
+            if (error := budget.error_at(budget.ceilings())) <= 2 * _GOOD_ENOUGH:
+                break
+            tried = self._budget(budget.lowering, level, peak)
+            if tried.error_at(tried.ceilings()) < 0.7 * error or error > 0.25:
+                budget, held_at = tried, level
+        return budget, held_at
+
+    def _budget(self, lowering: Lowering, held_at: float = math.inf, peak: float = 0) -> Budget:
+        supplies = [
+            supply for edge in self.edges for supply in self._supplies(edge, lowering, held_at)
+        ]
+        signal, build_up = Budget.signal_of(lowering, supplies, self.seen), lowering.build_up()
+        rules = replace(
+            self.rules,
+            fine=self.effort.fine,
+            effect=build_up / signal,
+            least_scale_to_floor=0.5 * build_up / signal / _FLOOR_LOSS,
+        )
+        parts = split([(s.edge, s.projection) for s in supplies if not s.is_current], rules)
+        inflow = np.zeros(1)
+        if self.seen:
+            inflow = inflow_seen(lowering, self.network.populations[self.at].model.ports, self.seen)
+        if peak:
+            inflow = np.minimum(inflow, held_at * (1 + inflow / peak))
+        # Above a floor, holding a weight loses nothing, and so it may as well make room.
+        volleys = bool(peak) and isinstance(lowering, LifLowering) and lowering.has_floor
+        bits, precision = self.chip.arithmetic.accumulator_bits, 10 if self.effort.fine else 1
+        return Budget(
+            lowering, supplies, parts, bits, signal, self.seen, inflow, precision, volleys
+        )
+
+    def _supplies(self, edge: int, lowering: Lowering, held_at: float) -> Iterator[Supply]:
+        projection = self.network.projections[edge]
+        source = self.network.populations[projection.source].model
+        unit = source.spike_unit if isinstance(source, Dynamics) else 1.0
+        for port, gain, later in lowering.feeds(projection.port, source.role == "current"):
+            weights = projection.weights
+            if isinstance(weights, Kernel) and not weights.shares(gain):
+                weights = weights.to_sparse()
+            values = weights.values * weights.spread(gain * unit)
+            if source.role != "current":
+                np.clip(values, -held_at, held_at, out=values)
+            weights, delay = weights.with_values(values), projection.delay + later
+            yield Supply(edge, replace(projection, port=port, weights=weights, delay=delay), source)
+
+    @cached_property
+    def _levels(self) -> int:
+        """Each scale is a threshold, and small populations must still be able to share a core."""
+        sizes = [p.size for p in self.network.populations if p.role == "neurons"]
+        small = self.network.populations[self.at].size <= _SMALL_POPULATION
+        sharing = sum(size <= _SMALL_POPULATION for size in sizes) if small else 1
+        return max(1, min(_SCALE_LEVELS, (self.chip.core.thresholds or 2**30) // sharing))
+
+    def _facts(
+        self, budget: Budget, scale: Array, lowered: Lowered, rounded: Sequence[Rounded]
+    ) -> PopulationFacts:
+        share = float(np.mean(1 / scale)) * budget.lowering.left_of_errors()
+        errors = {cause: e * share for cause, e in budget.unit_errors.items()}
+        errors |= budget.lowering.time_errors()
+        for own in rounded:
+            cause = f"the weights of {own.part.projection.name} are rounded"
+            errors[cause] = max(errors.get(cause, 0), own.effect)
+        unit = next((view.unit for view in lowered.neurons.views.values()), None)
+        realised = budget.lowering.realised()
+        return PopulationFacts(
+            self.network.populations[self.at].name,
+            None if unit is None else float(np.abs(unit).max()),
+            {key: (float(times.min()), float(times.max())) for key, times in realised.items()},
+            estimate=math.hypot(*errors.values()),
+            cause=max(errors, key=errors.__getitem__, default="rounding"),
+        )
+
+    def _notes(self, lowering: Lowering, held_at: float) -> Iterator[str]:
+        name = self.network.populations[self.at].name
+        if isinstance(lowering, WideLif):
+            yield f"{name} runs as a programmable neuron, as the stock one would lose too much"
+        if isinstance(lowering, StockLif) and lowering.habits is not None:
+            yield f"a bias in {name} makes up for its rounded decays, and shifts its resting level"
+        if isinstance(lowering, StockLif) and lowering.trim != 1:
+            yield f"the input of {name} is scaled by {lowering.trim:.3f}, fitted to its float rate"
+        if held_at < math.inf:
+            yield f"weights into {name} are held at {held_at:g} thresholds, to resolve small ones"
+        if self.effort.doubled and self.edges:
+            yield f"weights into {name} may take a second synapse, for what rounding left over"
+
+
+def _weight_error(rounded: Sequence[Rounded]) -> WeightError:
+    squares, signal = (sum(getattr(own, name) for own in rounded) for name in ("squares", "signal"))
+    return WeightError(
+        edge=rounded[0].part.projection.name,
+        synapses=sum(own.part.projection.weights.synapses for own in rounded),
+        formats=", ".join(str(p.format) for own in rounded for p in own.projections),
+        rms_error=math.sqrt(squares / max(signal, 1e-300)),
+        max_error=max(own.worst for own in rounded) / max(own.part.peak for own in rounded),
+        zeroed=sum(own.zeroed for own in rounded),
+    )
