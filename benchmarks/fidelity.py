@@ -37,7 +37,7 @@ def brian2_rates(graph: nx.DiGraph) -> dict[str, float]:
             )
             cells.v, cells.bias = node["v_init"], node["bias"]
             weight = graph.edges[f"{name} drive", name]["weight"] / gain
-            others.append(b2.PoissonInput(cells, "I", drive["sources"], 8 * b2.Hz, weight))
+            others.append(b2.PoissonInput(cells, "I", drive["sources"], 8 * b2.Hz, float(weight)))
         for source, target, edge in graph.subgraph(layers).edges(data=True):
             weights = edge["weight"].tocoo()
             others.append(own := b2.Synapses(groups[source], groups[target], "w : 1", "I += w"))

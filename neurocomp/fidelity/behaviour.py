@@ -137,7 +137,7 @@ def unmapped(circuit: Circuit, chip: Chip) -> CoreMapping:
     """Every neuron on one core. Spikes do not depend on the mapping, so this shows them."""
     cores = [0 if group.neurons else -1 for group in circuit.populations]
     core = np.repeat(cores, np.diff(circuit.starts)).astype(np.int32)
-    storage: tuple[Storage, ...] = ("sparse",) * len(circuit.synaptic)
+    storage: tuple[Storage, ...] = tuple("sparse" for _ in circuit.synaptic)
     untimed = chip.model_copy(update={"timing": None})
     return CoreMapping(circuit, untimed, core, np.zeros((1, 3), np.int64), storage)
 

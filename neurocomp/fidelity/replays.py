@@ -61,7 +61,7 @@ def replay_read_outs(
     )
     spikes = replace(batch, arrays={**batch.arrays, **{names[at]: fixed[at] for at in fixed}})
     return {
-        at: Replayed(error, sum(np.count_nonzero(fixed[s] != real[s]) for s in sources[at]))
+        at: Replayed(error, sum(int(np.sum(fixed[s] != real[s])) for s in sources[at]))
         for at, error, *_ in deviations(fed, in_float(fed, spikes), on_chip(mapping, batch))
     }
 

@@ -48,7 +48,7 @@ class Stretch(NamedTuple):
 def _weighted(projection: Projection, weights: Weights, sent: Array) -> Array:
     total = weights.apply(sent.astype(np.float64))
     if projection.format:
-        return np.asarray(np.floor(total * 2.0**projection.format.exponent), np.int64)
+        total = np.floor(total * 2.0**projection.format.exponent).astype(np.int64)
     return total
 
 
@@ -74,7 +74,7 @@ class _InFlight:
     def take(self, step: int) -> Array:
         due = self.slots[step % len(self.slots)]
         arrived, due[:] = due.copy(), 0
-        return arrived
+        return np.asarray(arrived)
 
 
 class _Loop:
