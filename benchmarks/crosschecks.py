@@ -9,7 +9,7 @@ from scipy import sparse
 
 import neurocomp as nc
 from benchmarks.common import DATA, publish
-from neurocomp.units import si
+from neurocomp.base.units import si
 from tests import recorded
 
 

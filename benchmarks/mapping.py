@@ -7,9 +7,9 @@ import numpy as np
 
 import neurocomp as nc
 from benchmarks.common import DATA, publish, workloads
+from neurocomp.base.units import si
 from neurocomp.mapping.mesh import Routes
 from neurocomp.mapping.placement import compact_sites
-from neurocomp.units import si
 from tests import recorded
 
 

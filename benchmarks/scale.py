@@ -15,7 +15,7 @@ import numpy as np
 import neurocomp as nc
 from benchmarks.common import fastest, machine, publish, workloads
 from benchmarks.speed import ours
-from neurocomp.units import si
+from neurocomp.base.units import si
 from neurocomp_emulator.tables import tables_for
 
 STEPS = 1000

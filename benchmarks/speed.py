@@ -8,7 +8,7 @@ import numpy as np
 import neurocomp as nc
 from benchmarks import peers
 from benchmarks.common import DATA, fastest, machine, publish, workloads
-from neurocomp.units import si
+from neurocomp.base.units import si
 
 
 def ours(program: nc.Program, *inputs: Any, **options: Any) -> tuple[float, nc.Result]:

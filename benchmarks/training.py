@@ -16,7 +16,7 @@ from torch import nn
 
 import neurocomp as nc
 from benchmarks.common import DATA, ROOT, machine, publish
-from neurocomp.units import si
+from neurocomp.base.units import si
 
 CODE = nc.coding.Rate(steps=16, high=255, peak=0.5)
 

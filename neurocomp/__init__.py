@@ -8,7 +8,7 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from neurocomp.errors import (
+from neurocomp.base.errors import (
     BackendError,
     FileError,
     FitError,
@@ -21,17 +21,19 @@ from neurocomp.errors import (
 
 if TYPE_CHECKING:
     from neurocomp import analysis, coding, connect, data, models, plot, training
+    from neurocomp.api.compiler import compile
+    from neurocomp.api.exporting import export_lava
+    from neurocomp.api.program import Program
+    from neurocomp.api.result import Result
+    from neurocomp.api.session import Session
+    from neurocomp.api.simulation import simulate
     from neurocomp.chips import load_chip
-    from neurocomp.comparison import compare
-    from neurocomp.compiler import compile
-    from neurocomp.cost.neurobench import neurobench
     from neurocomp.formats import load, save
     from neurocomp.frontend.conv import Conv2d
-    from neurocomp.program import Program
-    from neurocomp.result import Result
-    from neurocomp.simulation import simulate
-    from neurocomp.sweeping import sweep
-    from neurocomp_lava import export_lava, from_lava
+    from neurocomp.studies.comparison import compare
+    from neurocomp.studies.neurobench import neurobench
+    from neurocomp.studies.sweeping import sweep
+    from neurocomp_lava import from_lava
 
 __version__ = "0.1.0"
 __all__ = [
@@ -46,6 +48,7 @@ __all__ = [
     "Program",
     "RangeError",
     "Result",
+    "Session",
     "analysis",
     "coding",
     "compare",
@@ -66,18 +69,19 @@ __all__ = [
 ]
 _HOMES = {
     "Conv2d": "neurocomp.frontend.conv",
-    "Program": "neurocomp.program",
-    "Result": "neurocomp.result",
-    "compare": "neurocomp.comparison",
-    "compile": "neurocomp.compiler",
-    "export_lava": "neurocomp_lava",
+    "Program": "neurocomp.api.program",
+    "Result": "neurocomp.api.result",
+    "Session": "neurocomp.api.session",
+    "compare": "neurocomp.studies.comparison",
+    "compile": "neurocomp.api.compiler",
+    "export_lava": "neurocomp.api.exporting",
     "from_lava": "neurocomp_lava",
     "load": "neurocomp.formats",
     "load_chip": "neurocomp.chips",
-    "neurobench": "neurocomp.cost.neurobench",
+    "neurobench": "neurocomp.studies.neurobench",
     "save": "neurocomp.formats",
-    "simulate": "neurocomp.simulation",
-    "sweep": "neurocomp.sweeping",
+    "simulate": "neurocomp.api.simulation",
+    "sweep": "neurocomp.studies.sweeping",
 }
 
 

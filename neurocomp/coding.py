@@ -17,9 +17,9 @@ from typing import Any
 
 import numpy as np
 
-from neurocomp.arrays import Array, nearest, numbers, positive_number, whole_number
-from neurocomp.errors import InputError
-from neurocomp.limits import MAX_ARRAY_BYTES, MAX_SPIKE_COUNT
+from neurocomp.base.arrays import Array, nearest, numbers, positive_number, whole_number
+from neurocomp.base.errors import InputError
+from neurocomp.base.limits import MAX_ARRAY_BYTES, MAX_SPIKE_COUNT
 
 
 def _unit_range(values: Any, low: float, high: float) -> Array:

@@ -13,9 +13,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from neurocomp.arrays import Array, numbers, whole_number
-from neurocomp.errors import InputError
-from neurocomp.limits import MAX_NEURONS, MAX_SYNAPSES
+from neurocomp.base.arrays import Array, numbers, whole_number
+from neurocomp.base.errors import InputError
+from neurocomp.base.limits import MAX_NEURONS, MAX_SYNAPSES
 
 Weight: TypeAlias = float | Callable[[np.random.Generator, int], Any]
 

@@ -10,11 +10,11 @@ from matplotlib import pyplot
 from matplotlib.widgets import Slider
 
 from neurocomp import plot
-from neurocomp.chips import ChipLike
-from neurocomp.compiler import compile
+from neurocomp.api.compiler import compile
+from neurocomp.api.simulation import simulate
+from neurocomp.base.units import run_size, si
+from neurocomp.chips import DEFAULT_CHIP, ChipLike
 from neurocomp.report.style import CHIP, FLOAT, MUTED
-from neurocomp.simulation import simulate
-from neurocomp.units import run_size, si
 
 _STEPS, _SYNAPSES, _QUIET_FROM = 200, 12, 150
 # name: label, lowest, highest, first value, step
@@ -28,7 +28,7 @@ _SLIDERS = {
 
 
 class Explorer:
-    def __init__(self, chip: ChipLike = "loihi1") -> None:
+    def __init__(self, chip: ChipLike = DEFAULT_CHIP) -> None:
         self.chip = chip
         self.figure = pyplot.figure("neurocomp explorer", figsize=(9, 7), layout="constrained")
         heights = [3, 12, *[0.8] * len(_SLIDERS)]

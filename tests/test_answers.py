@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import neurocomp as nc
-from neurocomp.report.text import as_text, result_tables, sweep_tables
+from neurocomp.report.text import as_text, result_tables
+from neurocomp.studies.sweeping import sweep_tables
 
 
 def layer(weight, **neuron):
@@ -95,6 +96,10 @@ def test_fit_gives_silence_no_score():
     assert seen == [0]
 
 
+def arrays_of(tally):
+    return [*tally.per_sample, *(v for k, v in vars(tally).items() if k != "per_sample")]
+
+
 def handed_out(result):
     counts, cost = result.counts, result.cost
     splits = (counts.per_sample, counts.per_core, counts.per_step)
@@ -102,7 +107,7 @@ def handed_out(result):
         *(result.output, result.answers, result.spikes("out"), result.trace("out", "v")),
         *(result.of_population(1, "spikes"), *result.spike_list("out")),
         *(array for split in splits for array in vars(split).values()),
-        *(*cost.per_core_j.values(), *vars(result.ledger.tally).values(), result.batch.lengths),
+        *(*cost.per_core_j.values(), *arrays_of(result.ledger.tally), result.batch.lengths),
         *(cost.breakdown_j, cost.latency_breakdown_s, cost.evidence, cost.to_dict()["ann"]),
         result.program.mapping.core_of("out"),
     ]

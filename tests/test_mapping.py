@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import neurocomp as nc
-from neurocomp.errors import VerificationError
+from neurocomp.base.errors import VerificationError
 from neurocomp.mapping.check import check_mapping
 from neurocomp.mapping.mesh import Routes
 from tests.circuits import random_circuit, small_chip

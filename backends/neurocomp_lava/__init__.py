@@ -1,8 +1,7 @@
 """The Lava backend. Importing it never imports Lava, which runs in child processes only."""
 
-from neurocomp_lava.backend import run
-from neurocomp_lava.export import export_lava
+from neurocomp_lava.backend import run, start
 from neurocomp_lava.installation import enable, install
 from neurocomp_lava.reader import from_lava
 
-__all__ = ["enable", "export_lava", "from_lava", "install", "run"]
+__all__ = ["enable", "from_lava", "install", "run", "start"]

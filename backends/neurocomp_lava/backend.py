@@ -8,11 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from neurocomp.arrays import Array, positive_number
-from neurocomp.errors import BackendError, RangeError, warn
-from neurocomp.runtime.backend import Job
+from neurocomp.base.arrays import Array, positive_number
+from neurocomp.base.errors import BackendError, RangeError, warn
+from neurocomp.runtime.backend import Job, Setup, require_options
 from neurocomp.runtime.recording import Events, Recording
 from neurocomp.runtime.replay import Departure, History, replay
+from neurocomp.runtime.restarting import RestartingStepper
 from neurocomp.runtime.tally import Tally
 from neurocomp_lava.child import run_child
 from neurocomp_lava.export import STANDALONE, HostData, write_project
@@ -21,7 +22,7 @@ from neurocomp_lava.lowering import Lowering, lower
 
 
 def run(job: Job) -> tuple[Recording, Tally]:
-    job.require_options("layout", "timeout")
+    require_options(job.options, "layout", "timeout")
     timeout = job.options.get("timeout")
     timeout = None if timeout is None else positive_number(timeout, "timeout")
     lava_python()
@@ -51,6 +52,12 @@ def run(job: Job) -> tuple[Recording, Tally]:
             n: trace.reshape(batch.samples, period, *trace.shape[1:]) for n, trace in mapped.items()
         }
         return _collect(job, lowering, host, by_sample)
+
+
+def start(setup: Setup) -> RestartingStepper:
+    """Lava's process does not outlive a run, so a session starts it anew at each call."""
+    require_options(setup.options, "layout", "timeout")
+    return RestartingStepper(run, setup)
 
 
 def _blank_file(path: Path, shape: tuple[int, ...]) -> Path:

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from neurocomp.errors import BackendError, Lines
+from neurocomp.base.errors import BackendError, Lines
 from neurocomp_lava.installation import lava_python
 
 _STALL_S = 180

@@ -7,22 +7,19 @@ import shutil
 import tempfile
 from collections.abc import Hashable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from neurocomp.arrays import Array
-from neurocomp.errors import FileError, InputError
-from neurocomp.files import PathLike
+from neurocomp.base.arrays import Array
+from neurocomp.base.errors import FileError, InputError
+from neurocomp.base.limits import MAX_RECORDING_BYTES
 from neurocomp.ir import interpreter
-from neurocomp.limits import MAX_RECORDING_BYTES
+from neurocomp.mapping.layout import Mapping
 from neurocomp.runtime.host import Injector, Port, Sources
 from neurocomp.runtime.inputs import Batch, input_nodes, read_batch
 from neurocomp_lava.lowering import Layout, Lowering, lower
-
-if TYPE_CHECKING:
-    from neurocomp.program import Program
 
 STANDALONE = Path(__file__).parent / "standalone"
 _COPIED = ("lava_compat.py", "network.py", "processes/__init__.py", "processes/derived.py")
@@ -39,27 +36,24 @@ class HostData(NamedTuple):
     injected: dict[Port, Array]
 
 
-def export_lava(
-    program: Program,
-    folder: PathLike,
-    inputs: Any = None,
-    steps: int | None = None,
-    *,
-    layout: Layout = "auto",
-    seed: int = 0,
-    overwrite: bool = False,
+def write_export(
+    mapping: Mapping,
+    folder: Path,
+    inputs: Any,
+    steps: int | None,
+    layout: Layout,
+    seed: int,
+    overwrite: bool,
 ) -> Path:
-    """By default the script runs `inputs` for `steps`; without them, 100 silent steps."""
-    folder, circuit = Path(folder), program.circuit
-    if inputs is not None and program.findings.populations:
-        program.run(inputs, steps, {}, seed=seed)  # Nothing checks the script's own run.
+    """The work of `nc.export_lava`."""
+    circuit = mapping.circuit
     if inputs is None:
         nodes = input_nodes(circuit)
         inputs = {
             name: np.zeros((1, *node.shape), np.uint8) for name, node in nodes.items()
         } or None
         steps = _DEFAULT_STEPS if steps is None else steps
-    batch, lowering = read_batch(circuit, inputs, steps, seed=seed), lower(program.mapping, layout)
+    batch, lowering = read_batch(circuit, inputs, steps, seed=seed), lower(mapping, layout)
     try:
         if folder.exists() and any(folder.iterdir()) and not overwrite:
             raise FileError(

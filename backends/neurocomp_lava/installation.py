@@ -14,7 +14,7 @@ from pathlib import Path
 
 import platformdirs
 
-from neurocomp.errors import BackendError, Lines
+from neurocomp.base.errors import BackendError, Lines
 
 # Lava is pure Python. Its pins of Python, NumPy and NetworkX are tighter than it needs.
 _PACKAGES = ("lava-nc==0.10.0", "asteval>=0.9.31,<0.10")

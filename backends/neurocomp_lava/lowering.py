@@ -8,14 +8,14 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from neurocomp.arrays import Array, collapse
-from neurocomp.errors import BackendError, InputError, choices
+from neurocomp.base.arrays import Array, collapse
+from neurocomp.base.errors import BackendError, InputError, choices
+from neurocomp.base.limits import MAX_SPIKE_COUNT
 from neurocomp.ir.neurons import Neurons
 from neurocomp.ir.projection import Projection
 from neurocomp.ir.weights import Dense, Kernel, row_sums
-from neurocomp.limits import MAX_SPIKE_COUNT
 from neurocomp.mapping.layout import Mapping
-from neurocomp.models.compartment import (
+from neurocomp.targets.loihi.compartment import (
     DECAY_UNITY,
     INPUT_UNIT,
     LARGEST_THRESHOLD,

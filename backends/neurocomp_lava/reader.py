@@ -11,11 +11,11 @@ import networkx as nx
 import numpy as np
 from scipy import sparse
 
-from neurocomp.arrays import Array
-from neurocomp.errors import GraphError, NeurocompWarning, Problems
+from neurocomp.base.arrays import Array
+from neurocomp.base.errors import GraphError, NeurocompWarning, Problems
 from neurocomp.frontend.conv import Conv2d
-from neurocomp.frontend.exact import exact_parts
 from neurocomp.frontend.graph import Graph, to_network
+from neurocomp.targets.loihi.exact_weights import exact_parts
 
 _NEURONS = ("lif.process.LIF", "lif.process.LIFReset")
 _CONV, _SOURCE, _SINK = "conv.process.Conv", "io.source.RingBuffer", "io.sink.RingBuffer"

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from neurocomp.jit import helper
+from neurocomp.base.jit import helper
 from neurocomp_emulator import records as r
 from neurocomp_emulator.intrinsics import add_load, int32s, int64s, no_load, prefetch, with_spike
 from neurocomp_emulator.memory import slot_at, values_at
 
-# A core's loads, in the order of `tally.CRITICAL`. The first marks it as listed in `busy`.
-_LISTED, _SPIKES, _SENT, _SYNAPSES, _RECEIVED, _FIELDS = 0, 1, 2, 3, 6, 8
-_LINKS = 7
+# A core's loads are by kind of work. Its updates never vary, so that place marks it as listed.
+_LISTED, _FIELDS = r.UPDATING, 8
 _LOAD_BYTES, _ENTRY_BYTES = 16 * r.BUNDLE, r.ENTRY.itemsize
 
 
@@ -90,16 +89,16 @@ def _load_cores(run: Any, channels: Any, count: int, totals: Any) -> int:
         listed += 1 - cores[core + _LISTED]
         cores[core + _LISTED] = 1
         if channel.kind == r.FIRING:
-            cores[core + _SPIKES] += events
-            totals[0] += events
+            cores[core + r.FIRING_WORK] += events
+            totals[r.SPIKES] += events
             continue
-        cores[core + _SYNAPSES + channel.kind] += events
-        cores[core + _RECEIVED] += messages
-        totals[1] += events
-        totals[2] += messages
-        totals[3] += messages * (channel.hops_x + channel.hops_y)
+        cores[core + r.SYNAPSE_WORK + channel.kind] += events
+        cores[core + r.RECEIVING] += messages
+        totals[r.SYNAPTIC_OPS] += events
+        totals[r.MESSAGES] += messages
+        totals[r.HOPS] += messages * (channel.hops_x + channel.hops_y)
         if channel.source >= 0:
-            cores[_FIELDS * channel.source + _SENT] += messages
+            cores[_FIELDS * channel.source + r.SENDING] += messages
         link = channel.first_link
         for _ in range(channel.hops_x):
             _load_link(links, link + (channel.step_x < 0), messages, int64s(run.link_loads))
@@ -123,35 +122,39 @@ def account(
         if 0 <= chip_step - tile.lag < steps:
             count = _load_bundles(run, tile, slot_at(run, tile, chip_step - tile.lag), count)
     listed = _load_cores(run, channels, count, int64s(totals))
-    cores, busy, passes, times = (
+    cores, busy, updates, times = (
         int64s(run.core_loads),
         int32s(run.busy),
-        int64s(run.passes),
+        int64s(run.updates),
         int64s(run.times),
     )
     neuron_core, synapse_core = run.busiest_when_idle, 0
-    neuron_time, synapse_time = passes[neuron_core] * times[0], 0
+    neuron_time, synapse_time = updates[neuron_core] * times[r.UPDATING], 0
     for at in range(listed):
         core, own = busy[at], int64s(run.core_loads + 8 * _FIELDS * busy[at])
-        time = passes[core] * times[0] + own[_SPIKES] * times[_SPIKES] + own[_SENT] * times[_SENT]
+        time = (
+            updates[core] * times[r.UPDATING]
+            + own[r.FIRING_WORK] * times[r.FIRING_WORK]
+            + own[r.SENDING] * times[r.SENDING]
+        )
         if time > neuron_time or (time == neuron_time and core < neuron_core):
             neuron_core, neuron_time = core, time
         time = 0
-        for kind in range(_SYNAPSES, _LINKS):
+        for kind in range(r.SYNAPSE_WORK, r.HOPPING):
             time += own[kind] * times[kind]
         if time > synapse_time or (time == synapse_time and core < synapse_core):
             synapse_core, synapse_time = core, time
 
     busiest, critical = int64s(run.link_loads), int64s(total)
-    vertical = int(busiest[1] * times[_LINKS + 1] > busiest[0] * times[_LINKS])
-    if busiest[vertical] * times[_LINKS + vertical] > max(neuron_time, synapse_time):
-        critical[_LINKS + vertical] += busiest[vertical]
+    vertical = int(busiest[1] * times[r.HOPPING + 1] > busiest[0] * times[r.HOPPING])
+    if busiest[vertical] * times[r.HOPPING + vertical] > max(neuron_time, synapse_time):
+        critical[r.HOPPING + vertical] += busiest[vertical]
     elif synapse_time > neuron_time:
-        for kind in range(_SYNAPSES, _LINKS):
+        for kind in range(r.SYNAPSE_WORK, r.HOPPING):
             critical[kind] += cores[_FIELDS * synapse_core + kind]
     else:
-        critical[0] += passes[neuron_core]
-        for kind in range(_SPIKES, _SYNAPSES):
+        critical[r.UPDATING] += updates[neuron_core]
+        for kind in range(r.FIRING_WORK, r.SYNAPSE_WORK):
             critical[kind] += cores[_FIELDS * neuron_core + kind]
 
     for at in range(listed):

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from neurocomp.jit import helper
+from neurocomp.base.jit import helper
 from neurocomp_emulator import records as r
 from neurocomp_emulator.intrinsics import (
     accumulate,

@@ -7,16 +7,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from neurocomp.arrays import Array
-from neurocomp.jit import helper, kernel
+from neurocomp.base.arrays import Array
+from neurocomp.base.jit import helper, kernel
 from neurocomp_emulator import records as r
 from neurocomp_emulator.accounting import account
 from neurocomp_emulator.intrinsics import int32s, int64s, load_acquire
 from neurocomp_emulator.memory import row_at, slot_at, values_at
 from neurocomp_emulator.neurons import catch_up, read_input, restore, update
 from neurocomp_emulator.team import arrive, wait_for_team
-
-_TROUBLES, _PER_SAMPLE, _CRITICAL = 4, 6, 9  # As in `neurocomp.runtime.tally`.
 
 
 @helper
@@ -59,10 +57,11 @@ def _begin(tile: Any) -> None:
 def _finish(run: Any, tile: Any, steps: int, totals: int) -> None:
     header = int64s(tile.memory)
     catch_up(tile, steps)
-    for kind in range(2):
-        int64s(totals)[_TROUBLES + kind] += header[r.OVERFLOWS + kind]
-        int64s(run.troubles)[2 * tile.population + kind] += header[r.OVERFLOWS + kind]
-        header[r.OVERFLOWS + kind] = 0
+    int64s(totals)[r.SAMPLE_OVERFLOWS] += header[r.OVERFLOWS]
+    int64s(totals)[r.SAMPLE_SATURATIONS] += header[r.SATURATIONS]
+    int64s(run.overflows)[tile.population] += header[r.OVERFLOWS]
+    int64s(run.saturations)[tile.population] += header[r.SATURATIONS]
+    header[r.OVERFLOWS] = header[r.SATURATIONS] = 0
 
 
 @kernel
@@ -71,7 +70,7 @@ def advance(runs: Array, tiles: Array, links: Array, channels: Array, probes: Ar
     run = runs[0]
     for sample in range(run.samples):
         steps = min(run.stop, int64s(run.lengths)[sample])
-        totals = run.per_sample + 16 * _PER_SAMPLE * sample
+        totals = run.per_sample + 16 * r.SAMPLE_COUNTS * sample
         for tile in tiles:
             if run.start == 0 and tile.worker == run.worker and not tile.on_host:
                 _begin(tile)
@@ -105,7 +104,7 @@ def advance(runs: Array, tiles: Array, links: Array, channels: Array, probes: Ar
         wait_for_team(run)
         if run.finish and steps and not load_acquire(run.halt):
             # These steps are not over if the run goes on, so their counts are kept apart.
-            apart = totals + 8 * _PER_SAMPLE, run.critical + 8 * _CRITICAL
+            apart = totals + 8 * r.SAMPLE_COUNTS, run.critical + 8 * r.KINDS_OF_WORK
             for step in range(
                 (steps - 1) // run.team * run.team + run.worker, steps + run.lag, run.team
             ):

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from neurocomp.arrays import Array
-from neurocomp.errors import InputError
-from neurocomp.limits import MAX_STEPS
+from neurocomp.base.arrays import Array
+from neurocomp.base.errors import InputError
+from neurocomp.base.limits import MAX_STEPS
 from neurocomp.runtime.host import Port
 from neurocomp.runtime.recording import Events, Recording, RecordPlan
-from neurocomp.runtime.tally import CRITICAL, PER_SAMPLE, Tally
+from neurocomp.runtime.tally import SampleCounts, Tally
 from neurocomp_emulator import records as r
 from neurocomp_emulator.engine import advance
 from neurocomp_emulator.records import address, aligned
@@ -126,12 +126,16 @@ class Machine:
         runs["sent"], runs["halt"] = address(self._sent), address(self.halt)
         runs["arrivals"] = address(self._keep(32 * self.team))
         runs["pause"] = ctypes.cast(_YIELD, ctypes.c_void_p).value
-        self._troubles = [self._keep(2 * len(self.circuit.populations)) for _ in runs]
-        self._critical = [self._keep(2 * len(CRITICAL)) for _ in runs]
-        runs["troubles"], runs["critical"] = (
-            [*map(address, self._troubles)],
-            [*map(address, self._critical)],
-        )
+        populations = len(self.circuit.populations)
+        # The second half of `critical` is for a sample's last steps, which `reopen` takes back.
+        sizes = {
+            "overflows": populations,
+            "saturations": populations,
+            "critical": 2 * r.KINDS_OF_WORK,
+        }
+        self._counters = {name: [self._keep(size) for _ in runs] for name, size in sizes.items()}
+        for name, arrays in self._counters.items():
+            runs[name] = [address(array) for array in arrays]
         bundles, cores = len(self.tables.channels) // r.BUNDLE + 1, runs["cores"][0] + 1
         scratch = {"loads": 2 * r.BUNDLE * bundles, "listed": bundles, "touched": bundles}
         scratch |= {"core_loads": 8 * cores, "busy": cores, "link_loads": runs["mesh_links"][0] + 2}
@@ -162,7 +166,7 @@ class Machine:
         self._make_room_for_events(len(lengths) * len(steps))
         self.probes["out"] = [address(recording.traces[key]) for key in self._probed]
         lengths, runs = np.ascontiguousarray(lengths, np.int64), self.runs
-        per_sample = np.zeros((self.team, len(lengths), 2, len(PER_SAMPLE)), np.int64)
+        per_sample = np.zeros((self.team, len(lengths), 2, r.SAMPLE_COUNTS), np.int64)
         runs["samples"], runs["lengths"], runs["finish"] = (
             len(lengths),
             address(lengths),
@@ -256,8 +260,8 @@ class Machine:
 
     def reopen(self) -> None:
         """Takes back the time booked for a sample's last steps, as the sample is to go on."""
-        for critical in self._critical:
-            critical[len(CRITICAL) :] = 0
+        for critical in self._counters["critical"]:
+            critical[r.KINDS_OF_WORK :] = 0
 
     def tally(self, lengths: Array, per_sample: Array) -> Tally:
         """It may share its arrays with the machine."""
@@ -270,6 +274,6 @@ class Machine:
                 counts[self.circuit.span(population)] = counts[self.circuit.span(population)][
                     tiling.place
                 ]
-        critical = np.sum(self._critical, axis=0).reshape(2, -1).sum(axis=0)
-        troubles = np.sum(self._troubles, axis=0).reshape(-1, 2)
-        return Tally(lengths, per_sample, sent, active, troubles, critical)
+        overflows, saturations, critical = (np.sum(own, axis=0) for own in self._counters.values())
+        of_samples, critical = SampleCounts(*per_sample.T), critical.reshape(2, -1).sum(axis=0)
+        return Tally(lengths, of_samples, sent, active, overflows, saturations, critical)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from neurocomp.jit import helper
+from neurocomp.base.jit import helper
 from neurocomp_emulator import records as r
 
 

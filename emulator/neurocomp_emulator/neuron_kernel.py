@@ -1,7 +1,7 @@
 """Compiles a neuron's step to vector machine code.
 
-The ranges of its values decide the code: 32-bit lanes wherever they suffice, and no wrap,
-clip or count where none can happen. Registers are read from memory, so a kernel serves every
+The ranges of its values decide the code: 32-bit lanes wherever they suffice, after
+`simplify` has dropped what cannot happen. Registers are read from memory, so a kernel serves every
 population of the same shape. LLVM takes a few hundredths of a second over one.
 """
 
@@ -16,7 +16,8 @@ import llvmlite.binding as llvm
 from llvmlite import ir
 
 from neurocomp.ir.neurons import Neurons
-from neurocomp.ir.ranges import INT32, Interval, untouched, value_ranges
+from neurocomp.ir.ranges import INT32, Interval, untouched
+from neurocomp.ir.simplify import Simplified, simplify
 from neurocomp.ir.step import Op
 from neurocomp_emulator import records
 from neurocomp_emulator.intrinsics import I8, I32, I64, splat
@@ -35,17 +36,17 @@ def uniform_layout(neurons: Neurons) -> tuple[list[str], list[str]]:
 
 
 class _Emitter:
-    """update(header, rows, registers, uniform, row bytes, neurons, has input) -> restless."""
+    """update(header, rows, registers, uniform, row bytes, neurons, has input) -> unsettled."""
 
-    def __init__(self, neurons: Neurons, ranges: Sequence[Interval]) -> None:
-        self.neurons, self.step, self.ranges = neurons, neurons.step, ranges
+    def __init__(self, neurons: Neurons, simplified: Simplified) -> None:
+        self.neurons, (self.step, self.ranges) = neurons, simplified
         self.module = ir.Module()
         self.function = ir.Function(self.module, ir.FunctionType(I64, [I64] * 7), "update")
         self.header, self.rows, self.registers, self.uniform = self.function.args[:4]
         self.stride, self.count, self.has_input = self.function.args[4:]
         self.b = ir.IRBuilder(self.function.append_basic_block())
         self.values: list[Any] = []
-        self.troubles: dict[int, list[Any]] = {}
+        self.limited: dict[int, list[Any]] = {}
 
     def emit(self) -> str:
         b, (uniform, self.varying) = self.b, uniform_layout(self.neurons)
@@ -69,18 +70,18 @@ class _Emitter:
         b.branch(loop)
         b.position_at_end(loop)
         self.index, self.values = b.phi(I64), []
-        self.troubles = {records.OVERFLOWS: [], records.SATURATIONS: []}
-        lane, restless, *counted = carried = [b.phi(_NARROW) for _ in range(4)]
+        self.limited = {records.OVERFLOWS: [], records.SATURATIONS: []}
+        lane, unsettled, *counted = carried = [b.phi(_NARROW) for _ in range(4)]
         present = b.icmp_signed("<", lane, count) if careful else _EVERY_LANE
         changed, totals = self._body(present), []
-        for total, flags in zip(counted, self.troubles.values(), strict=True):
+        for total, flags in zip(counted, self.limited.values(), strict=True):
             for flag in flags:
                 total = b.sub(total, b.sext(b.and_(flag, present), _NARROW))
             totals.append(total)
         after = (
-            [b.add(lane, _NARROW(LANES)), b.or_(restless, changed), *totals]
+            [b.add(lane, _NARROW(LANES)), b.or_(unsettled, changed), *totals]
             if careful
-            else [lane, restless, *totals]
+            else [lane, unsettled, *totals]
         )
         starts = [I64(0), _NARROW(list(range(LANES))), *[_NARROW(0)] * 3]
         following = b.add(self.index, I64(LANES))
@@ -92,7 +93,7 @@ class _Emitter:
         b.cbranch(b.icmp_signed("<", following, self.count), loop, done)
         b.position_at_end(done)
         with b.if_then(self._any(b.or_(*totals)), likely=False):
-            for field, total in zip(self.troubles, totals, strict=True):
+            for field, total in zip(self.limited, totals, strict=True):
                 lanes = (b.zext(b.extract_element(total, I32(at)), I64) for at in range(LANES))
                 counter = self._pointer(self.header, 8 * field, I64)
                 b.store(reduce(b.add, lanes, b.load(counter)), counter)
@@ -160,8 +161,8 @@ class _Emitter:
 
     def _value(self, op: Op, position: int) -> Any:
         bound = self.ranges[position]
-        if op.code == "const" or (bound == (0, 0) and op.code not in ("wrap", "fold")):
-            return _NARROW(bound.low)
+        if op.code == "const":
+            return _NARROW(op.immediate)
         if op.code in ("state", "port"):
             return (self.states if op.code == "state" else self.ports)[op.immediate]
         if op.code == "register":
@@ -212,13 +213,13 @@ class _Emitter:
                 return self._product(op, args, ranges)
             case "lookup":
                 return self._look_up(op.immediate, x)
-        return x if ranges[0].within(untouched(op)) else self._limit(op, x)
+            case "wrap" | "fold" | "saturate":
+                return self._limit(op, x)
+        raise op.unknown_to("the emulator")
 
     def _product(self, op: Op, args: list[Any], ranges: list[Interval]) -> Any:
         b, shift, (x, factor) = self.b, op.immediate, args
         unity = 1 << shift
-        if ranges[1] == (unity, unity):
-            return x
         product = ranges[0].times(ranges[1])
         fits = (
             x.type == _NARROW
@@ -262,7 +263,7 @@ class _Emitter:
             value = b.select(b.icmp_signed(">", x, kind(high)), b.add(x, turn), x)
             value = b.select(b.icmp_signed("<", x, kind(low)), b.sub(x, turn), value)
         counter = records.SATURATIONS if op.code == "saturate" else records.OVERFLOWS
-        self.troubles[counter].append(b.icmp_signed("!=", value, x))
+        self.limited[counter].append(b.icmp_signed("!=", value, x))
         return value
 
     def _look_up(self, number: int, index: Any) -> Any:
@@ -285,7 +286,7 @@ def target_machine() -> Any:
 
 
 def kernel_source(neurons: Neurons, ports: Sequence[Interval]) -> str:
-    return _Emitter(neurons, value_ranges(neurons, ports)).emit()
+    return _Emitter(neurons, simplify(neurons, ports)).emit()
 
 
 @cache

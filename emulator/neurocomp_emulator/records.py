@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from neurocomp.arrays import Array
+from neurocomp.base.arrays import Array
+from neurocomp.mapping.loads import WORK
+from neurocomp.runtime.tally import SampleCounts
 
 BLOCK = 256  # Neurons that sleep and wake together.
 BLOCK_BITS = 8
@@ -27,6 +29,16 @@ SPARSE, FOURS, GAPS, LISTED, DENSE, KERNEL = range(6)  # Kinds of link; see rows
 DENSE_LANES = 64
 BUNDLE = 8  # Channels of one source core whose loads are added as one vector.
 FIRING = 3  # The kind of the channel that counts a core's own spikes.
+
+# Where the engine puts each of the tally's counts, and each kind of work that takes time.
+SAMPLE_COUNTS, KINDS_OF_WORK = len(SampleCounts._fields), len(WORK)
+SPIKES, SYNAPTIC_OPS, MESSAGES, HOPS, SAMPLE_OVERFLOWS, SAMPLE_SATURATIONS = map(
+    SampleCounts._fields.index,
+    ("spikes", "synaptic_ops", "messages", "hops", "overflows", "saturations"),
+)
+UPDATING, FIRING_WORK, SENDING, SYNAPSE_WORK, RECEIVING, HOPPING = map(
+    WORK.index, ("neuron", "spike", "send", "dense_synapse", "receive", "east_west_hop")
+)
 
 
 def _record(*fields: str) -> np.dtype[Any]:
@@ -50,9 +62,9 @@ CHANNEL = _record("source target kind first_link step_x hops_x step_y hops_y")
 RUN = _record(
     "worker team arrivals halt pause depth",
     "samples lengths start stop window finish first_row steps",
-    "sent per_sample troubles critical",
+    "sent per_sample overflows saturations critical",
     "lag entry_starts entries loads listed touched core_loads link_loads busy",
-    "cores mesh_links passes busiest_when_idle times",
+    "cores mesh_links updates busiest_when_idle times",
 )
 
 

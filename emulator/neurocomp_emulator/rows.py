@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from neurocomp.arrays import Array
+from neurocomp.base.arrays import Array
 from neurocomp_emulator import records
 
 _LONG_ROW = 16

@@ -11,15 +11,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from neurocomp.arrays import Array, whole_number
+from neurocomp.base.arrays import Array, whole_number
 from neurocomp.mapping.layout import Mapping
-from neurocomp.runtime.backend import Job
+from neurocomp.runtime.backend import Job, require_options
 from neurocomp.runtime.host import Injector, Port, Sources
 from neurocomp.runtime.inputs import Batch
 from neurocomp.runtime.recording import Recording, RecordPlan
-from neurocomp.runtime.tally import PER_SAMPLE, Tally
+from neurocomp.runtime.tally import SampleCounts, Tally
 from neurocomp_emulator.machine import Machine
-from neurocomp_emulator.records import aligned
+from neurocomp_emulator.records import SAMPLE_COUNTS, aligned
 from neurocomp_emulator.tables import Tables, tables_for
 
 _INPUT_BYTES = 2**23
@@ -112,7 +112,7 @@ def _supervise(
 
 
 def run(job: Job) -> tuple[Recording, Tally]:
-    job.require_options("threads")
+    require_options(job.options, "threads")
     mapping, batch, threads = job.mapping, job.batch, thread_count(job.options.get("threads"))
     team = team_size(mapping, threads) if batch.samples < max(2, threads // 2) else 1
     tables, halt = tables_for(mapping, team), aligned(1, np.int64)
@@ -133,7 +133,7 @@ def run(job: Job) -> tuple[Recording, Tally]:
         )
     )
     recording = Recording.empty(job.plan, batch.samples, batch.steps, np.int32)
-    per_sample = np.zeros((batch.samples, len(PER_SAMPLE)), np.int64)
+    per_sample = np.zeros((batch.samples, SAMPLE_COUNTS), np.int64)
     firsts, tallies, done = iter(range(0, batch.samples, group)), list[Tally](), [0]
 
     def work(pool: Executor | None) -> None:
@@ -162,4 +162,4 @@ def run(job: Job) -> tuple[Recording, Tally]:
             [work] * workers, team, halt, lambda: job.progress(min(done[0] / max(total, 1), 1))
         )
     tally = tallies[0] if len(tallies) == 1 else Tally.joined(tallies)
-    return recording, replace(tally, lengths=batch.lengths, per_sample=per_sample)
+    return recording, replace(tally, lengths=batch.lengths, per_sample=SampleCounts(*per_sample.T))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from neurocomp.arrays import Array
+from neurocomp.base.arrays import Array
 from neurocomp.mapping.layout import Mapping
 from neurocomp_emulator.records import BUNDLE, CHANNEL, ENTRY, FIRING
 

@@ -1,4 +1,4 @@
-"""One sample whose state lasts between calls; `neurocomp.session` is its public face."""
+"""One sample whose state lasts between calls; `neurocomp.api.session` is its public face."""
 
 from __future__ import annotations
 
@@ -10,15 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neurocomp.arrays import Array
-from neurocomp.errors import InputError
+from neurocomp.base.arrays import Array
+from neurocomp.base.errors import InputError
 from neurocomp.mapping.layout import Mapping
+from neurocomp.runtime.backend import Setup, require_options
 from neurocomp.runtime.inputs import Batch
 from neurocomp.runtime.recording import Recording, RecordPlan
 from neurocomp.runtime.shield import Shield
-from neurocomp.runtime.tally import PER_SAMPLE, Tally
+from neurocomp.runtime.tally import Tally
 from neurocomp_emulator.machine import Machine, MachineState
-from neurocomp_emulator.records import aligned
+from neurocomp_emulator.records import SAMPLE_COUNTS, aligned
 from neurocomp_emulator.runner import Host, rows_at_once, team_size, thread_count
 from neurocomp_emulator.tables import tables_for
 
@@ -110,7 +111,7 @@ class Stepper:
     def _reset(self) -> None:
         machine = Machine(self.tables, self.plan, self.team, aligned(1, np.int64))
         self._machine, self._host = machine, Host(self.mapping, range(1), self.seed, self.bits)
-        self._steps, self._counts = 0, np.zeros((1, 2, len(PER_SAMPLE)), np.int64)
+        self._steps, self._counts = 0, np.zeros((1, 2, SAMPLE_COUNTS), np.int64)
 
     def _require_whole(self) -> None:
         if self._machine.halt[0]:
@@ -152,3 +153,10 @@ class Stepper:
         self._require_whole()
         machine = self._machine.state()
         return _State(self.team, self._steps, self._counts.copy(), self._host.twin(), machine)
+
+
+def start(setup: Setup) -> Stepper:
+    """Begins a session."""
+    require_options(setup.options, "threads")
+    threads = setup.options.get("threads")
+    return Stepper(setup.mapping, setup.plan, setup.seed, threads, setup.strict)

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from neurocomp.arrays import Array
+from neurocomp.base.arrays import Array
 from neurocomp.chips.schema import Timing
 from neurocomp.ir.neurons import Neurons
 from neurocomp.mapping.layout import Mapping as CoreMapping
@@ -139,7 +139,7 @@ class Tables:
             mapping.n_cores,
             mapping.routes.n_links,
         )
-        passes = np.append(mapping.passes, 0)
-        run["passes"], run["busiest_when_idle"] = self._keep(passes, np.int64), passes.argmax()
+        updates = np.append(mapping.updates, 0)
+        run["updates"], run["busiest_when_idle"] = self._keep(updates, np.int64), updates.argmax()
         run["times"] = self._keep(unit_times_ps(mapping.chip.timing or Timing()), np.int64)
         return channels

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from neurocomp.jit import helper
+from neurocomp.base.jit import helper
 from neurocomp_emulator.intrinsics import call, int64s, load_acquire, store_release
 
 _SPINS_BEFORE_YIELDING = 4000

@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from neurocomp.arrays import Array
+from neurocomp.base.arrays import Array
 from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.timing import same_step_depths
 from neurocomp.ir.weights import Kernel

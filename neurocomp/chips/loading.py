@@ -10,9 +10,9 @@ from typing import Any, TypeAlias
 
 from pydantic import ValidationError
 
-from neurocomp.chips.schema import Chip
-from neurocomp.errors import FileError, InputError, choices
-from neurocomp.files import read_text, reading
+from neurocomp.base.errors import FileError, InputError, choices
+from neurocomp.base.files import read_text, reading
+from neurocomp.chips.schema import DEFAULT_TARGET, Chip
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -60,7 +60,7 @@ def _read(path: Path) -> Chip:
             raise FileError(f"it extends {base!r}; {choices(base, _builtin_names())}")
         if base is None and not written.keys() & {"core", "arithmetic", "energy"}:
             raise FileError("it describes no chip: give extends, [core], [arithmetic] or [energy]")
-        fields = _builtin(base).model_dump() if base else {"provenance": {}}
+        fields = _builtin(base).model_dump() if base else _defaults(written.get("target"))
         fields["name"] = path.stem
         _overlay(fields, written, fields["provenance"], prefix="")
         try:
@@ -68,6 +68,12 @@ def _read(path: Path) -> Chip:
         except ValidationError as error:
             problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
             raise FileError(*problems) from None
+
+
+def _defaults(target: object) -> dict[str, Any]:
+    files = {file.stem: file for file in (_FOLDER / "defaults").glob("*.toml")}
+    file = files.get(str(target or DEFAULT_TARGET))
+    return (tomllib.loads(read_text(file)) if file else {}) | {"provenance": {}}
 
 
 def _overlay(

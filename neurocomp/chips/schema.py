@@ -6,6 +6,9 @@ from typing import Annotated, Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from neurocomp.base.limits import MAX_DELAY_STEPS, MAX_WEIGHT_BITS
+
+DEFAULT_CHIP, DEFAULT_TARGET = "loihi1", "loihi"
 Evidence: TypeAlias = Literal[
     "measured", "fitted", "derived", "pre-silicon", "vendor claim", "unverified", "assumed"
 ]
@@ -25,9 +28,9 @@ class Arithmetic(Table):
     checked_against: str = ""
     features: tuple[Feature, ...] = ()
     accumulator_bits: Annotated[int, Field(ge=12, le=32)] = 32
-    weight_bits: Annotated[int, Field(ge=2, le=8)] = 8
-    lowest_weight_exponent: Annotated[int, Field(ge=-31, le=0)] = -8
-    highest_weight_exponent: Annotated[int, Field(ge=0, le=31)] = 7
+    weight_bits: Annotated[int, Field(ge=2, le=MAX_WEIGHT_BITS)] = MAX_WEIGHT_BITS
+    lowest_weight_exponent: Annotated[int, Field(ge=-31, le=0)] = 0
+    highest_weight_exponent: Annotated[int, Field(ge=0, le=31)] = 0
     bounded_registers: bool = True
     refractory_steps: Count | None = None
 
@@ -39,7 +42,7 @@ class Core(Table):
     synapse_memory_bits: Count | None = None
     total_memory_bits: Count | None = None
     delay_accumulators: Count | None = None
-    longest_delay_steps: Annotated[int, Field(ge=1, le=64)] = 64
+    longest_delay_steps: Annotated[int, Field(ge=1, le=MAX_DELAY_STEPS)] = MAX_DELAY_STEPS
     neuron_profiles: Count | None = None
     thresholds: Count | None = None
     synapse_formats: Count | None = None
@@ -90,9 +93,13 @@ class Provenance(Table):
 
 
 class Chip(Table):
-    """`energy` holds named sets of coefficients: the first prices a run, all give the range."""
+    """A chip's numbers. `target` names the family whose arithmetic it has.
+
+    `energy` holds named sets of coefficients: the first prices a run, all give the range.
+    """
 
     name: str
+    target: str = DEFAULT_TARGET
     description: str = ""
     caveat: str = ""
     quoted_synapse_pj: Amount | None = None

@@ -15,8 +15,8 @@ import typer
 from typer.core import TyperGroup
 
 from neurocomp import __version__
+from neurocomp.base.errors import FitError, NeurocompError, NeurocompWarning, printable
 from neurocomp.cli import evaluate, inspect, tools
-from neurocomp.errors import FitError, NeurocompError, NeurocompWarning, printable
 
 
 class _Commands(TyperGroup):

@@ -8,6 +8,8 @@ from typing import Annotated, Any, Literal
 import typer
 
 import neurocomp as nc
+from neurocomp.base.errors import InputError
+from neurocomp.base.files import writing
 from neurocomp.cli.options import (
     COMPILING,
     FEEDING,
@@ -23,8 +25,6 @@ from neurocomp.cli.options import (
     sharing,
 )
 from neurocomp.cli.overwriting import chip_files, require_apart
-from neurocomp.errors import InputError
-from neurocomp.files import writing
 
 _MAX_DEVIATION = 0.1
 
@@ -133,7 +133,7 @@ def compare(
 ) -> None:
     """Compare a network in float with the same on a chip."""
     from neurocomp.cli import loading, output
-    from neurocomp.report.text import comparison_tables
+    from neurocomp.studies.comparison import comparison_tables
 
     graph = loading.load_graph(model, shared)
     with loading.blaming(model):
@@ -181,7 +181,7 @@ def sweep(
 ) -> None:
     """Try chips, objectives, weight bits and steps per inference."""
     from neurocomp.cli import loading, output
-    from neurocomp.report.text import sweep_tables
+    from neurocomp.studies.sweeping import sweep_tables
 
     _require_labels(labels, classes)
     require_apart([plot], shared, model, labels, *chip_files(chips.split(",")))

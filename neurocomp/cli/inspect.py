@@ -10,9 +10,9 @@ from typing import Annotated, Any
 import typer
 
 import neurocomp as nc
+from neurocomp.base.errors import FitError, InputError
 from neurocomp.cli.options import COMPILING, FEEDING, READING, Json, Model, Shared, sharing
 from neurocomp.cli.overwriting import require_apart
-from neurocomp.errors import FitError, InputError
 
 
 @sharing(COMPILING, READING, FEEDING)

@@ -15,16 +15,23 @@ from typing import Any
 import numpy as np
 
 import neurocomp as nc
+from neurocomp.base.errors import (
+    FileError,
+    GraphError,
+    InputError,
+    NeurocompError,
+    choices,
+    printable,
+)
+from neurocomp.base.units import run_size
 from neurocomp.cli.options import COMPILING, READING, Shared
 from neurocomp.cli.output import progress
 from neurocomp.data.files import form_of
-from neurocomp.errors import FileError, GraphError, InputError, NeurocompError, choices, printable
 from neurocomp.fidelity.contract import has_real_neurons
 from neurocomp.fidelity.excerpts import excerpt, telling_samples
 from neurocomp.formats import GRAPH_SUFFIXES
 from neurocomp.frontend.graph import Graph, to_network
 from neurocomp.runtime.inputs import input_nodes, read_batch
-from neurocomp.units import run_size
 
 _DEFAULT_CODE_STEPS = 32
 _CALIBRATION_SAMPLES = 128

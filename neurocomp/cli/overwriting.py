@@ -6,8 +6,8 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from neurocomp.base.errors import InputError
 from neurocomp.cli.options import Shared
-from neurocomp.errors import InputError
 
 
 def require_apart(written: Iterable[Path | None], shared: Shared, *read: Path | None) -> None:

@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 import typer
 
 import neurocomp as nc
+from neurocomp.base.errors import BackendError, InputError, Lines, choices, printable
 from neurocomp.cli.evaluate import result_data
 from neurocomp.cli.options import (
     COMPILING,
@@ -21,7 +22,6 @@ from neurocomp.cli.options import (
     sharing,
 )
 from neurocomp.cli.overwriting import require_apart
-from neurocomp.errors import BackendError, InputError, Lines, choices, printable
 
 
 def demo(

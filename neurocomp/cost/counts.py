@@ -9,14 +9,14 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from neurocomp.arrays import Array, frozen
-from neurocomp.errors import InputError
+from neurocomp.base.arrays import Array, frozen
+from neurocomp.base.errors import InputError
 from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.weights import events_into
 from neurocomp.mapping.layout import Mapping as CoreMapping
 from neurocomp.mapping.loads import CoreLoads
 from neurocomp.runtime.inputs import Form
-from neurocomp.runtime.tally import PER_SAMPLE, Tally
+from neurocomp.runtime.tally import SampleCounts, Tally
 
 Number = TypeVar("Number", int, Array)
 
@@ -116,7 +116,9 @@ class Ledger:
     per_step: Split | None = None
 
     def __post_init__(self) -> None:
-        self.tally = Tally(**{name: frozen(array) for name, array in vars(self.tally).items()})
+        arrays = vars(self.tally).copy()
+        per_sample = SampleCounts(*map(frozen, arrays.pop("per_sample")))
+        self.tally = Tally(per_sample=per_sample, **{k: frozen(a) for k, a in arrays.items()})
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Copied arrays are writable, so a copy is built anew, without what was cached."""
@@ -145,21 +147,18 @@ class Ledger:
     def counts(self) -> Counts:
         populations = self.form.populations
         weighted = (p for p in self.form.projections if populations[p.source].role == "current")
-        troubles = self.tally.troubles.sum(axis=0)
         return Counts(
             **asdict(self.per_sample[:]),
             host_macs=sum(p.weights.synapses for p in weighted) * int(self.tally.lengths.sum()),
-            overflows=int(troubles[0]),
-            saturations=int(troubles[1]),
+            overflows=int(self.tally.overflows.sum()),
+            saturations=int(self.tally.saturations.sum()),
             _ledger=self,
         )
 
     @cached_property
     def per_sample(self) -> Split:
-        columns = dict(zip(PER_SAMPLE[:4], self.tally.per_sample.T, strict=False))
-        return Split(
-            **columns, neuron_updates=self.chip_steps * int(self.compartments @ self.sizes)
-        )
+        own, updates = self.tally.per_sample, self.chip_steps * int(self.compartments @ self.sizes)
+        return Split(own.spikes, own.synaptic_ops, updates, own.messages, own.hops)
 
     @cached_property
     def per_element(self) -> Split:

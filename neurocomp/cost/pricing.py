@@ -10,16 +10,18 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from neurocomp.arrays import Array
+from neurocomp.base.arrays import Array
+from neurocomp.base.errors import InputError, choices, printable
+from neurocomp.base.units import run_size, si
 from neurocomp.chips import Chip
 from neurocomp.chips.schema import Energy
 from neurocomp.cost.ann import AnnBaseline, ann_baseline
 from neurocomp.cost.counts import ByName, Ledger
-from neurocomp.errors import InputError, choices, printable
+from neurocomp.ir.neurons import Neurons
 from neurocomp.ir.weights import events_into
-from neurocomp.mapping.loads import barrier_ns, unit_times_ps
-from neurocomp.mapping.traffic import STORAGES
-from neurocomp.units import run_size, si
+from neurocomp.mapping.layout import Mapping as CoreMapping
+from neurocomp.mapping.loads import PARTS, barrier_ns, unit_times_ps, work_of
+from neurocomp.mapping.traffic import STORAGES, Storage
 
 StaticShare: TypeAlias = Literal["cores", "chips"]
 PICO = 1e-12
@@ -89,6 +91,21 @@ class Cost:
         )
 
 
+def event_pj(energy: Energy, storage: Storage) -> float:
+    """The price of one synaptic event."""
+    return float(getattr(energy, f"{storage}_synapse_pj"))
+
+
+def sending_pj(mapping: CoreMapping, energy: Energy) -> Array:
+    """Per channel, the price of a message. It is the sending core's, so the host's have none."""
+    return np.asarray(energy.message_pj * (mapping.traffic.source >= 0))
+
+
+def firing_pj(mapping: CoreMapping, energy: Energy) -> Array:
+    """Per neuron, the price of making a spike and of sending its messages."""
+    return np.asarray(energy.spike_pj + mapping.traffic.messages @ sending_pj(mapping, energy))
+
+
 class Pricing:
     def __init__(self, ledger: Ledger, chip: Chip, realtime: bool, static: StaticShare) -> None:
         if static not in ("cores", "chips"):
@@ -111,11 +128,7 @@ class Pricing:
         times = {}
         if timing := self.chip.timing:
             spent = self.ledger.tally.critical * unit_times_ps(timing).astype(float) * PICO
-            times = {
-                "neurons": spent[:3].sum(),
-                "synapses": spent[3:7].sum(),
-                "links": spent[7:].sum(),
-            }
+            times = {part: spent[work_of(part)].sum() for part in PARTS}
             times["barrier"] = self.steps * barrier_ns(timing, self.mapping.n_tiles) * 1e-9
         if self.realtime:
             times["real time"] = max(
@@ -130,11 +143,15 @@ class Pricing:
         active, side_events = np.zeros((2, self.mapping.n_cores))
         for at, neurons in circuit.on_chip.items():
             own = circuit.starts[at] + np.flatnonzero(tally.active[circuit.span(at)] != 0)
-            updates = np.bincount(cores[own], tally.active[own], len(active))
-            active += neurons.passes_per_activity * updates
+            counted = np.bincount(cores[own], tally.active[own], len(active))
+            active += self._per_activity(neurons) * counted
             if neurons.side_state:
                 side_events += np.bincount(cores[own], tally.sent[own], len(active))
         return active, side_events
+
+    def _per_activity(self, neurons: Neurons) -> float:
+        """A side compartment's activity is counted apart from the rest of the neuron's."""
+        return self.mapping.target.update_cost(neurons) / (2 if neurons.side_state else 1)
 
     def _static_j(self, energy: Energy) -> float:
         """Per used core and inference."""
@@ -142,17 +159,17 @@ class Pricing:
         return energy.static_per_core_mw / 1000 * sum(self.times.values()) * share
 
     def _routing_pj(self, energy: Energy) -> Array:
-        """Per channel and message. The cost is the sending core's, so the host's have none."""
+        """Per channel and message."""
         hop = energy.east_west_hop_pj, energy.north_south_hop_pj
-        sending = energy.message_pj * (self.mapping.traffic.source >= 0)
+        sending = sending_pj(self.mapping, energy)
         return np.asarray(sending + np.abs(self.mapping.routes.offsets) @ hop)
 
     def _per_inference(self, neurons: Array, synapses: Array, routing: Array) -> dict[str, Array]:
         terms = {"neurons": neurons, "synapses": synapses, "routing": routing}
         return {name: pj * PICO / self.samples for name, pj in terms.items()}
 
-    def _neurons_pj(self, energy: Energy, passes: Array, active: Array, spikes: Array) -> Array:
-        idle = passes * self.steps - active
+    def _neurons_pj(self, energy: Energy, updates: Array, active: Array, spikes: Array) -> Array:
+        idle = updates * self.steps - active
         return np.asarray(
             idle * energy.idle_neuron_pj
             + active * energy.active_neuron_pj
@@ -162,9 +179,9 @@ class Pricing:
     def per_core(self, energy: Energy) -> dict[str, Array]:
         loads, mapping = self.ledger.loads, self.mapping
         routing, (active, side_events) = loads.carried * self._routing_pj(energy), self._activity
-        synapses = loads.synapses @ [getattr(energy, f"{kind}_synapse_pj") for kind in STORAGES]
+        synapses = loads.synapses @ [event_pj(energy, kind) for kind in STORAGES]
         return self._per_inference(
-            self._neurons_pj(energy, mapping.passes, active, loads.spikes),
+            self._neurons_pj(energy, mapping.updates, active, loads.spikes),
             synapses + side_events * energy.sparse_synapse_pj,
             np.bincount(mapping.traffic.target, routing, mapping.n_cores),
         ) | {"static": np.full(mapping.n_cores, self._static_j(energy))}
@@ -172,22 +189,24 @@ class Pricing:
     def per_element(self, energy: Energy) -> dict[str, Array]:
         """A core's static energy is shared among its neurons by their cost of update."""
         mapping, circuit, tally = self.mapping, self.mapping.circuit, self.ledger.tally
-        passes, active, synapses, static = np.zeros((4, len(mapping.core)))
+        updates, active, synapses, static = np.zeros((4, len(mapping.core)))
         for at, neurons in circuit.on_chip.items():
             span = circuit.span(at)
-            passes[span], active[span] = (
-                neurons.passes,
-                neurons.passes_per_activity * tally.active[span],
+            updates[span], active[span] = (
+                mapping.target.update_cost(neurons),
+                self._per_activity(neurons) * tally.active[span],
             )
             static[span] = (
-                self._static_j(energy) * neurons.passes / mapping.passes[mapping.core[span]]
+                self._static_j(energy)
+                * mapping.target.update_cost(neurons)
+                / mapping.updates[mapping.core[span]]
             )
             synapses[span] = bool(neurons.side_state) * tally.sent[span] * energy.sparse_synapse_pj
         for p, kind in zip(circuit.synaptic, mapping.storage, strict=True):
             events = events_into(p.weights, tally.sent[circuit.span(p.source)])
-            synapses[circuit.span(p.target)] += events * getattr(energy, f"{kind}_synapse_pj")
+            synapses[circuit.span(p.target)] += events * event_pj(energy, kind)
         return self._per_inference(
-            self._neurons_pj(energy, passes, active, tally.sent * (passes > 0)),
+            self._neurons_pj(energy, updates, active, tally.sent * (updates > 0)),
             synapses,
             tally.sent * (mapping.traffic.messages @ self._routing_pj(energy)),
         ) | {"static": static}
@@ -198,11 +217,8 @@ class Pricing:
         slowest = max(self.times, key=self.times.__getitem__)
         if slowest not in ("neurons", "synapses") or self.chip.timing is None:
             return slowest
-        times, work = (
-            unit_times_ps(self.chip.timing),
-            self.ledger.loads.work(self.mapping.passes * self.steps),
-        )
-        busy = work[0] @ times[:3] if slowest == "neurons" else work[1] @ times[3:7]
+        work = self.ledger.loads.work(self.mapping.updates * self.steps)[slowest]
+        busy = work @ unit_times_ps(self.chip.timing)[work_of(slowest)]
         return f"{slowest} of core {busy.argmax()}"
 
     def _caveats(self) -> tuple[str, ...]:

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from neurocomp.arrays import Array, numbers, positive_number, whole_number
-from neurocomp.errors import FileError, InputError, import_extra
-from neurocomp.files import PathLike, reading
-from neurocomp.limits import MAX_ARRAY_BYTES, MAX_SPIKE_COUNT
+from neurocomp.base.arrays import Array, numbers, positive_number, whole_number
+from neurocomp.base.errors import FileError, InputError, import_extra
+from neurocomp.base.files import PathLike, reading
+from neurocomp.base.limits import MAX_ARRAY_BYTES, MAX_SPIKE_COUNT
 
 EVENT = np.dtype([("x", np.int32), ("y", np.int32), ("t", np.int64), ("p", np.int8)])
 CAMERA_SUFFIXES = (".raw", ".dat", ".es", ".aedat4", ".bin")

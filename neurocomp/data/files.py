@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from neurocomp.arrays import Array
+from neurocomp.base.archive import open_zip, read_member
+from neurocomp.base.arrays import Array
+from neurocomp.base.errors import FileError, choices
+from neurocomp.base.files import PathLike, reading
 from neurocomp.data.events import CAMERA_SUFFIXES, bin_events, read_events
 from neurocomp.data.tables import table_as_array, table_as_events
-from neurocomp.errors import FileError, choices
-from neurocomp.files import PathLike, reading
 from neurocomp.formats.spreadsheet import read_table
 from neurocomp.frontend.graph import to_network
 from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.network import Network
 from neurocomp.runtime.inputs import Form, input_nodes
-from neurocomp.storage.archive import open_zip, read_member
 
 _TABLES = (".csv", ".tsv", ".txt")
 

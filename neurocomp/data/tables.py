@@ -6,11 +6,11 @@ import math
 
 import numpy as np
 
-from neurocomp.arrays import Array, nearest
+from neurocomp.base.arrays import Array, nearest
+from neurocomp.base.errors import FileError
+from neurocomp.base.limits import MAX_ARRAY_BYTES, MAX_SPIKE_COUNT
 from neurocomp.data.events import EVENT
-from neurocomp.errors import FileError
 from neurocomp.formats.spreadsheet import Table
-from neurocomp.limits import MAX_ARRAY_BYTES, MAX_SPIKE_COUNT
 
 _STEP, _TIME_MS = ("step", "timestep", "time_step"), ("time_ms", "t_ms", "time (ms)")
 _BARE_TIME = ("time", "t", "timestamp", "times")

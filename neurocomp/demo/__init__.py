@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from neurocomp.arrays import Array
+from neurocomp.base.arrays import Array
 from neurocomp.coding import Rate
 from neurocomp.formats.node_link import read_npz
 from neurocomp.frontend.graph import Graph

@@ -5,14 +5,14 @@ from __future__ import annotations
 import math
 from contextlib import suppress
 
+from neurocomp.base.errors import FitError, RangeError
 from neurocomp.chips import Chip, builtin_chips
-from neurocomp.errors import FitError, RangeError
 from neurocomp.fidelity.behaviour import Wiring
 from neurocomp.fidelity.reference import Verdict
 from neurocomp.fidelity.search import Search
 from neurocomp.ir.findings import Findings, PopulationFacts
+from neurocomp.ir.model import RealDynamics
 from neurocomp.ir.network import Network
-from neurocomp.models.base import RealDynamics
 
 _WELL_RESOLVED_STEPS = 200  # A time constant of this many steps is within 2.5% in 12 bits.
 

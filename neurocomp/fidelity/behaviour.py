@@ -10,13 +10,13 @@ from typing import NamedTuple
 import networkx as nx
 import numpy as np
 
-from neurocomp.arrays import Array
+from neurocomp.base.arrays import Array
 from neurocomp.chips import Chip
 from neurocomp.ir.circuit import Circuit
+from neurocomp.ir.model import RealDynamics
 from neurocomp.ir.network import Network
 from neurocomp.mapping.layout import Mapping as CoreMapping
 from neurocomp.mapping.traffic import Storage
-from neurocomp.models.base import RealDynamics
 from neurocomp.runtime.backend import Job, find_backend
 from neurocomp.runtime.inputs import Batch, Form
 from neurocomp.runtime.recording import Recording, RecordPlan

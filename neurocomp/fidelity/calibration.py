@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from neurocomp.arrays import Array
+from neurocomp.base.arrays import Array
 from neurocomp.ir.network import Network, Population
 from neurocomp.ir.observed import Extent, Observed, inflow_key
 from neurocomp.models.lif import Lif

@@ -9,20 +9,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from neurocomp.arrays import positive_number
+from neurocomp.base.arrays import positive_number
+from neurocomp.base.errors import FitError, InputError
+from neurocomp.base.limits import MAX_WEIGHT_BITS
 from neurocomp.chips import Chip
-from neurocomp.errors import FitError, InputError
 from neurocomp.fidelity import advice
 from neurocomp.fidelity.calibration import calibrate
 from neurocomp.fidelity.coverage import Coverage
 from neurocomp.fidelity.excerpts import settling_steps
 from neurocomp.fidelity.search import DEFAULT_TOLERANCE, Search
 from neurocomp.ir.findings import PopulationFacts
+from neurocomp.ir.model import RealDynamics
 from neurocomp.ir.network import Network
 from neurocomp.ir.observed import Observed
-from neurocomp.models.base import RealDynamics
 from neurocomp.runtime.inputs import Batch, input_nodes, read_batch
-from neurocomp.targets.loihi.quantise import Quantised, quantise
+from neurocomp.targets.quantising import Quantised, quantise
 
 # Estimates are rough, and each run is checked. So only this many tolerances refuse unseen.
 _HOPELESS = 9
@@ -40,7 +41,7 @@ def read_tolerance(tolerance: Any, weight_bits: int | None) -> float | None:
     """Fewer bits than 8 are asked for in order to see their loss."""
     if tolerance is not None and (tolerance := positive_number(tolerance, "tolerance")) > 1:
         raise InputError(f"tolerance is {tolerance:g}; it is a share, as in 0.1 for 10%")
-    return None if (weight_bits or 8) < 8 else tolerance
+    return None if (weight_bits or MAX_WEIGHT_BITS) < MAX_WEIGHT_BITS else tolerance
 
 
 def calibration_batch(network: Network, calibration: Any, seed: int) -> Batch | None:
@@ -76,8 +77,8 @@ def faithful(
         raise FitError(f"{problem}; {advice.other_ways(search, chip, verdict)}")
     brief = search.reference.batch
     populations = (
-        replace(own.facts, measured=verdict.of(at).error, chance=verdict.of(at).chance)
-        for at, own in quantised.populations.items()
+        replace(facts, measured=verdict.of(at).error, chance=verdict.of(at).chance)
+        for at, facts in zip(quantised.populations, quantised.findings.populations, strict=True)
     )
     findings = replace(
         quantised.findings,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neurocomp.arrays import Array
+from neurocomp.base.arrays import Array
 from neurocomp.ir.network import Network
 from neurocomp.ir.weights import Kernel
 from neurocomp.runtime.inputs import Batch, input_nodes

@@ -9,10 +9,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from neurocomp.arrays import Array
+from neurocomp.base.arrays import Array
+from neurocomp.ir.model import RealDynamics
 from neurocomp.ir.network import Network
 from neurocomp.ir.weights import Dense, Kernel
-from neurocomp.models.base import RealDynamics
 from neurocomp.runtime.inputs import Batch
 
 _SECONDS_FOR_STEPS, _SECONDS_FOR_SAMPLES = 3.0, 0.7

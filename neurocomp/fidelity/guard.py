@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
-from neurocomp.errors import InputError, RangeError, VerificationError, choices, warn
+from neurocomp.base.errors import InputError, RangeError, VerificationError, choices, warn
 from neurocomp.fidelity import advice
 from neurocomp.fidelity.behaviour import Deviation, deviations, on_chip, unmapped
 from neurocomp.fidelity.coverage import Coverage
@@ -23,7 +23,7 @@ from neurocomp.ir.ranges import INT32, value_ranges
 from neurocomp.mapping.layout import Mapping
 from neurocomp.runtime.inputs import Batch, input_nodes
 from neurocomp.runtime.recording import RecordPlan
-from neurocomp.runtime.tally import PER_SAMPLE, Tally
+from neurocomp.runtime.tally import Tally
 
 Overflow: TypeAlias = Literal["raise", "count"]
 _GO_ON = "overflow='count' goes on and shows what the chip would do"
@@ -54,9 +54,9 @@ class Guard:
         """Without one, rounding may lose anything, but the end of a range still may not."""
         return self.findings.tolerance or DEFAULT_TOLERANCE
 
-    def troubled(self, tally: Tally, kind: Literal["overflows", "saturations"]) -> dict[int, int]:
+    def affected(self, tally: Tally, kind: Literal["overflows", "saturations"]) -> dict[int, int]:
         """The populations in the user's units to which it happened, and how often."""
-        counts = tally.troubles[:, int(kind == "saturations")]
+        counts = getattr(tally, kind)
         scaled = (
             at for at in np.flatnonzero(counts).tolist() if self.circuit.on_chip[at].is_scaled
         )
@@ -65,7 +65,7 @@ class Guard:
     def pinned(self, tally: Tally) -> dict[int, int]:
         """The saturations that are not just a LIF held at its floor by inhibition."""
         neurons = self.circuit.on_chip
-        saturated = self.troubled(tally, "saturations").items()
+        saturated = self.affected(tally, "saturations").items()
         return {at: n for at, n in saturated if "threshold" not in neurons[at].registers}
 
     def out_of_range(self, population: int) -> RangeError:
@@ -76,9 +76,9 @@ class Guard:
 
     def warn_of_own_integers(self, tally: Tally) -> None:
         """For a network given in the chip's integers, a wrap is part of the answer."""
-        for at in np.flatnonzero(tally.troubles[:, 0])[:5]:
+        for at in np.flatnonzero(tally.overflows)[:5]:
             if not self.circuit.on_chip[at].is_scaled:
-                name, count = self.circuit.populations[at].name, tally.troubles[at, 0]
+                name, count = self.circuit.populations[at].name, tally.overflows[at]
                 warn(f"node {name!r}: an accumulator or current wrapped {count:,} times")
 
     def check(self, batch: Batch, tally: Tally, plan: RecordPlan, unfinished: bool = False) -> None:
@@ -93,11 +93,11 @@ class Guard:
             if self.circuit.on_chip[at].step.spike is not None:  # Rates say nothing of its traces.
                 raise self.out_of_range(at)
         whole = self._check_against_float(batch, unfinished)
-        if not whole and self.troubled(tally, "saturations"):
+        if not whole and self.affected(tally, "saturations"):
             self._check_saturations(batch, tally)
 
     def require_no_wrap(self, tally: Tally, batch: Batch | None) -> None:
-        for at, count in self.troubled(tally, "overflows").items():
+        for at, count in self.affected(tally, "overflows").items():
             worst = _worst(batch, tally, "overflows") if batch else None
             raise RangeError(
                 f"node {self.circuit.populations[at].name!r}: its input wrapped around the chip's "
@@ -132,10 +132,10 @@ class Guard:
 
     def _check_saturations(self, batch: Batch, tally: Tally) -> None:
         """Runs the samples with the most again, without the limit that they met."""
-        identity = (*tally.troubles[:, 1].tolist(), hash(tally.per_sample.tobytes()))
+        identity = (*tally.saturations.tolist(), hash(np.array(tally.per_sample).tobytes()))
         if identity in self._harmless:
             return
-        saturated = set(self.troubled(tally, "saturations"))
+        saturated = set(self.affected(tally, "saturations"))
         wrong = self._harm(_worst(batch, tally, "saturations"), saturated)
         if wrong and batch.samples > 1:  # The contract is about the whole run.
             wrong = self._harm(batch, saturated)
@@ -186,7 +186,7 @@ class Guard:
 
 
 def _worst(batch: Batch, tally: Tally, kind: str) -> Batch:
-    worst = int(tally.per_sample[:, PER_SAMPLE.index(kind)].argmax())
+    worst = int(getattr(tally.per_sample, kind).argmax())
     return batch.part(worst, worst + 1)
 
 

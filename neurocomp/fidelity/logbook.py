@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from neurocomp.arrays import Array
-from neurocomp.errors import RangeError
+from neurocomp.base.arrays import Array
+from neurocomp.base.errors import RangeError
 from neurocomp.fidelity.guard import Guard
 from neurocomp.runtime.inputs import Batch, input_nodes
 from neurocomp.runtime.recording import RecordPlan
@@ -64,7 +64,7 @@ class Logbook:
 
     def _check(self, tally: Tally, steps: int) -> None:
         guard, pinned = self.guard, {}
-        if tally.troubles.any():
+        if tally.overflows.any() or tally.saturations.any():
             guard.require_no_wrap(tally, self._batch(steps) if steps <= self._room else None)
             pinned = guard.pinned(tally)
         growing = sum(pinned.values()) > self._pinned

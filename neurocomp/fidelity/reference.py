@@ -57,7 +57,8 @@ class Reference:
     def judge(self, mapping: Mapping, unfinished: bool = False) -> Verdict:
         found = on_chip(mapping, self.batch)
         wrapped, saturated = (
-            {at for at in found.measures if counts[at]} for counts in found.tally.troubles.T
+            {at for at in found.measures if counts[at]}
+            for counts in (found.tally.overflows, found.tally.saturations)
         )
         return Verdict(
             deviations(self.network, self.behaviour, found, unfinished), wrapped, saturated

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neurocomp.arrays import Array
+from neurocomp.base.arrays import Array
 from neurocomp.fidelity.behaviour import deviations, in_float, on_chip
 from neurocomp.ir.network import Network
 from neurocomp.ir.nodes import Node

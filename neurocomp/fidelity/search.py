@@ -6,10 +6,11 @@ import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from neurocomp.base.errors import FitError, RangeError
+from neurocomp.base.limits import MAX_WEIGHT_BITS
 from neurocomp.chips import Chip
-from neurocomp.errors import FitError, RangeError
 from neurocomp.fidelity.behaviour import Wiring, in_float, unmapped
 from neurocomp.fidelity.calibration import Calibrator, calibrate
 from neurocomp.fidelity.excerpts import excerpt
@@ -17,19 +18,12 @@ from neurocomp.fidelity.reference import Reference, Verdict
 from neurocomp.ir.network import Network
 from neurocomp.ir.observed import Observed
 from neurocomp.runtime.inputs import Batch
-from neurocomp.targets.loihi.population import Effort
-from neurocomp.targets.loihi.quantise import Quantised, quantise
+from neurocomp.targets import target_of
+from neurocomp.targets.quantising import Quantised, quantise
+from neurocomp.targets.target import Effort
 
 DEFAULT_TOLERANCE = 0.1
-# What to try next, once the error is above this share of the tolerance. Each costs more.
-_MEANS: tuple[tuple[float, dict[str, Any]], ...] = (
-    (0.2, {"fine": True}),
-    (0.2, {"made_up": True}),
-    (0.2, {"made_up": False}),
-    (0.3, {"fine": True, "wide": True}),
-    (0.5, {"fine": True, "doubled": True}),
-    (0.5, {"fine": True, "wide": True, "doubled": True}),
-)
+_AIM = 0.2  # Of the tolerance.
 _WORTH_IT = 0.85
 _TRIMMED_POPULATIONS, _TRIM_TRIES, _LARGEST_TRIM = 4, 6, 1.5
 
@@ -85,18 +79,16 @@ class Search:
             if not self._judged(best).verdict.wrong(self.tolerance):
                 return self._judged(best)  # These are the integers that it was trained on.
         best = self.attempt(chip)
-        if self._suspects(best, _MEANS[0][0]):
+        if self._suspects(best, _AIM):
             best = self._better(best, chip, {}, calibrated=False)
-        programmable = "programmable_neurons" in chip.arithmetic.features
-        for share, means in _MEANS if (self.weight_bits or 8) == 8 else ():
-            if "wide" in means and not programmable:
-                continue
-            if share > _MEANS[0][0]:
+        if (self.weight_bits or MAX_WEIGHT_BITS) < MAX_WEIGHT_BITS:
+            return self._judged(best)  # Fewer bits are asked for in order to see their loss.
+        for share, effort in target_of(chip).means(chip):
+            if share > _AIM:
                 best = self._judged(best, share)
             if suspects := self._suspects(best, share):
-                more = {at: best.efforts.get(at, Effort())._replace(**means) for at in suspects}
-                best = self._better(best, chip, {**best.efforts, **more})
-        if not programmable and (self.weight_bits or 8) == 8:
+                best = self._better(best, chip, _with_more(best.efforts, suspects, effort))
+        if target_of(chip).trim(chip, 1.0):
             best = self._trimmed(self._judged(best), chip)
         return self._judged(best)
 
@@ -118,8 +110,9 @@ class Search:
                     low, high = (trims[-1], high) if found < wanted else (low, trims[-1])
                     guess = trims[-1] * ((wanted + 1) / (found + 1)) ** 0.5
                     trims.append(guess if low < guess < high else math.sqrt(low * high))
-                    effort = best.efforts.get(at, Effort())._replace(trim=trims[-1])
-                    attempts.append(tried := self.attempt(chip, {**best.efforts, at: effort}))
+                    effort = target_of(chip).trim(chip, trims[-1]) or {}
+                    tried = self.attempt(chip, _with_more(best.efforts, {at}, effort))
+                    attempts.append(tried)
             best = min(
                 attempts, key=lambda own: (bool(own.verdict.wrong(self.tolerance)), own.loss)
             )
@@ -145,3 +138,9 @@ class Search:
         mapping = unmapped(attempt.quantised.circuit, attempt.chip)
         verdict = self.reference.allowing_for_chance(attempt.verdict, mapping, tolerance)
         return attempt._replace(verdict=verdict)
+
+
+def _with_more(
+    efforts: Mapping[int, Effort], populations: set[int], effort: Effort
+) -> dict[int, Effort]:
+    return {**efforts, **{at: {**efforts.get(at, {}), **effort} for at in populations}}

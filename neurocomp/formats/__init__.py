@@ -7,8 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from neurocomp.errors import FileError, InputError, choices
-from neurocomp.files import PathLike, reading
+from neurocomp.base.errors import FileError, InputError, choices
+from neurocomp.base.files import PathLike, reading
 from neurocomp.formats.edge_list import read_edge_list
 from neurocomp.formats.graphml import read_graphml, write_graphml
 from neurocomp.formats.nir.reader import read_nir

@@ -8,8 +8,8 @@ from typing import Any
 
 import networkx as nx
 
-from neurocomp.arrays import numbers
-from neurocomp.errors import FileError
+from neurocomp.base.arrays import numbers
+from neurocomp.base.errors import FileError
 from neurocomp.formats.node_link import plainest
 from neurocomp.formats.spreadsheet import Table, read_table
 from neurocomp.frontend.graph import Graph

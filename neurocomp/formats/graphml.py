@@ -11,12 +11,12 @@ from xml.etree import ElementTree
 
 import networkx as nx
 
-from neurocomp.errors import FileError, Problems
-from neurocomp.files import require_text_size, writing
+from neurocomp.base.archive import decode_name, encode_name, require_version
+from neurocomp.base.errors import FileError, Problems
+from neurocomp.base.files import require_text_size, writing
 from neurocomp.formats.node_link import plainest
 from neurocomp.formats.values import VERSION, VERSION_KEY, decode, encode
 from neurocomp.frontend.graph import Graph
-from neurocomp.storage.archive import decode_name, encode_name, require_version
 
 _MARK = "json:"
 _NAME, _EDGE_KEY, _MULTIGRAPH = "neurocomp_name", "neurocomp_key", "neurocomp_multigraph"

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from neurocomp.errors import FileError
-from neurocomp.limits import MAX_MODEL_BYTES
+from neurocomp.base.errors import FileError
+from neurocomp.base.limits import MAX_MODEL_BYTES
 
 _CHILD = Path(__file__).with_name("hdf5_child.py")
 

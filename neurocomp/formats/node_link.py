@@ -10,11 +10,7 @@ from typing import Any
 
 import networkx as nx
 
-from neurocomp.errors import FileError, Problems, choices
-from neurocomp.files import read_text, writing
-from neurocomp.formats.values import VERSION, VERSION_KEY, decode, encode
-from neurocomp.frontend.graph import Graph
-from neurocomp.storage.archive import (
+from neurocomp.base.archive import (
     ArchiveWriter,
     decode_name,
     encode_name,
@@ -23,6 +19,10 @@ from neurocomp.storage.archive import (
     read_member,
     require_version,
 )
+from neurocomp.base.errors import FileError, Problems, choices
+from neurocomp.base.files import read_text, writing
+from neurocomp.formats.values import VERSION, VERSION_KEY, decode, encode
+from neurocomp.frontend.graph import Graph
 
 
 def _layout(graph: Graph, encoded: Callable[[Any], Any]) -> dict[str, Any]:

@@ -11,14 +11,15 @@ import networkx as nx
 import numpy as np
 from scipy import sparse
 
-from neurocomp.arrays import Array, numbers, whole_number
-from neurocomp.errors import FileError, Problems
+from neurocomp.base.arrays import Array, numbers, whole_number
+from neurocomp.base.errors import FileError, Problems
+from neurocomp.base.limits import MAX_NEURONS
 from neurocomp.formats.hdf5 import read_hdf5, text_of
 from neurocomp.formats.node_link import plainest
 from neurocomp.frontend.conv import Conv2d
-from neurocomp.frontend.exact import exact_parts
 from neurocomp.frontend.graph import Graph
-from neurocomp.limits import MAX_NEURONS
+from neurocomp.targets.loihi.exact_weights import exact_parts
+from neurocomp.targets.loihi.integer_lif import RELAY
 
 _BIAS_EXPONENT = 6
 _UNREADABLE = ("weight_rec", "bias_rec", "weight_scale")
@@ -190,7 +191,7 @@ class _Builder:
                 self.graph.nodes[self.last]["size"],
                 self.axon_delay * self.graph.graph["dt"],
             )
-            self.graph.add_node("output", model="loihi_lif", size=size, du=4095, dv=4095, vth=0)
+            self.graph.add_node("output", model="loihi_lif", size=size, **RELAY)
             self.graph.add_edge(self.last, "output", connect="one_to_one", delay=delay.squeeze())
         return plainest(self.graph)
 

@@ -12,8 +12,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from neurocomp.errors import FileError, choices
-from neurocomp.files import read_text
+from neurocomp.base.errors import FileError, choices
+from neurocomp.base.files import read_text
 
 _DELIMITERS = "\t;|,"
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?", re.ASCII)

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from neurocomp.arrays import Array
-from neurocomp.errors import FileError
+from neurocomp.base.arrays import Array
+from neurocomp.base.errors import FileError
+from neurocomp.base.limits import MAX_NEURONS
 from neurocomp.frontend.conv import Conv2d
-from neurocomp.limits import MAX_NEURONS
 
 VERSION = 1
 VERSION_KEY = "neurocomp_version"

@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from neurocomp.arrays import numbers, whole_number
-from neurocomp.errors import GraphError
+from neurocomp.base.arrays import numbers, whole_number
+from neurocomp.base.errors import GraphError
 from neurocomp.ir.weights import Kernel, Pair
 
 

@@ -11,19 +11,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from neurocomp.arrays import Array, first_fraction, nearest, numbers, whole_number
-from neurocomp.errors import GraphError, choices
+from neurocomp.base.arrays import Array, nearest, numbers
+from neurocomp.base.errors import GraphError, choices
+from neurocomp.base.limits import MAX_DELAY_STEPS, MAX_SYNAPSES
 from neurocomp.frontend.conv import Conv2d
 from neurocomp.frontend.nodes import NodeSpec
 from neurocomp.frontend.repeats import Entries, has_repeats, layers, paired_delays
-from neurocomp.frontend.spelling import EDGE_ATTRIBUTES, FORMAT_ATTRIBUTES, edge_mistake
-from neurocomp.ir.projection import WeightFormat, compact_delay, sign_mode_of
+from neurocomp.frontend.spelling import EDGE_ATTRIBUTES, edge_mistake
+from neurocomp.ir.model import Encoding, IntegerDynamics
+from neurocomp.ir.parameters import LARGEST
+from neurocomp.ir.projection import WeightFormat, compact_delay
 from neurocomp.ir.weights import Dense, Kernel, Sparse, Weights
-from neurocomp.limits import MAX_DELAY_STEPS, MAX_SYNAPSES
-from neurocomp.models.base import IntegerDynamics
-from neurocomp.models.parameters import LARGEST
-
-_SIGN_MODES = ("excitatory", "inhibitory", "mixed")
 
 
 class Edge(NamedTuple):
@@ -47,9 +45,9 @@ class EdgeReader:
         self, name: str, given: Mapping[Any, Any], source: NodeSpec, target: NodeSpec
     ) -> list[Edge]:
         """One edge; or several, where a pair of neurons has synapses that cannot be summed."""
-        integer = issubclass(target.model, IntegerDynamics) and not is_current(source)
+        encoding = encoding_of(source, target)
         for key in given:
-            if key not in EDGE_ATTRIBUTES and not (integer and key in FORMAT_ATTRIBUTES):
+            if key not in EDGE_ATTRIBUTES and not (encoding and key in encoding.attributes):
                 if mistake := edge_mistake(str(key)):
                     raise GraphError(mistake)
                 self.ignored.add(str(key))
@@ -72,15 +70,17 @@ class EdgeReader:
         weights = self._weights(weight, connect, source, target)
         if max(-float(weights.values.min(initial=0)), weights.values.max(initial=0)) > LARGEST:
             raise GraphError(f"a weight exceeds {LARGEST:g}")
-        # Repeated pairs are summed, as in SciPy, unless each has a delay or 8 bits lack the room.
+        # Repeated pairs are summed, as in SciPy, unless each has a delay or the sum is too large.
         crowded = (
-            integer and isinstance(weights, Sparse) and np.abs(weights.values).max(initial=0) > 255
+            encoding
+            and isinstance(weights, Sparse)
+            and np.abs(weights.values).max(initial=0) > encoding.largest
         )
         if has_repeats(delay) or ((crowded or sparse.issparse(delay)) and has_repeats(weight)):
-            return self._apart(name, given, port, weights, integer)
+            return self._apart(name, given, port, weights, encoding)
         weight_format = None
-        if integer:
-            kept, weight_format = self._as_lava_keeps(name, weights.values, given)
+        if encoding:
+            kept, weight_format = self._encoded(name, encoding, weights.values, given)
             weights = weights.with_values(kept)
         else:
             weights = weights.with_values(weights.values.astype(np.float64))
@@ -90,7 +90,12 @@ class EdgeReader:
         return [Edge(port, weights, steps, weight_format)]
 
     def _apart(
-        self, name: str, given: Mapping[Any, Any], port: str, summed: Weights, integer: bool
+        self,
+        name: str,
+        given: Mapping[Any, Any],
+        port: str,
+        summed: Weights,
+        encoding: Encoding | None,
     ) -> list[Edge]:
         """Keeps each entry of a sparse weight as a synapse of its own."""
         weight, delay, shape = given.get("weight"), given.get("delay", self.dt), summed.shape
@@ -104,8 +109,8 @@ class EdgeReader:
             steps = np.broadcast_to(per_pair, summed.values.shape)[repeated]
         if np.abs(entries.values).max() > LARGEST:
             raise GraphError(f"a weight exceeds {LARGEST:g}")
-        if integer:
-            kept, weight_format = self._as_lava_keeps(name, entries.values, given)
+        if encoding:
+            kept, weight_format = self._encoded(name, encoding, entries.values, given)
             entries = entries._replace(values=kept)
         floored = weight_format is not None and weight_format.exponent < 0
         return [
@@ -165,31 +170,13 @@ class EdgeReader:
         self._reserve(math.prod(shape))
         return Dense(np.broadcast_to(values, shape))
 
-    def _as_lava_keeps(
-        self, name: str, weights: Array, given: Mapping[Any, Any]
+    def _encoded(
+        self, name: str, encoding: Encoding, weights: Array, given: Mapping[Any, Any]
     ) -> tuple[Array, WeightFormat]:
-        if (fraction := first_fraction(weights)) is not None:
-            raise GraphError(
-                f"weight holds {fraction:g}, but edges into loihi_* models take whole numbers; "
-                "use model='lif' to have real weights quantised"
-            )
-        mode: Any = given.get("sign_mode", sign_mode_of(weights))
-        mode = str(getattr(mode, "name", mode)).lower()
-        if mode not in _SIGN_MODES:
-            raise GraphError(f"sign_mode is {mode!r}; {choices(mode, _SIGN_MODES)}")
-        weight_format = WeightFormat(
-            mode,
-            whole_number(given.get("weight_exp", 0), "weight_exp", -31, 31),
-            whole_number(given.get("num_weight_bits", 8), "num_weight_bits", 1, 8),
-        )
-        kept = weight_format.truncate(weights)
-        if lost := np.count_nonzero(kept != weights):
-            self.truncated.append(
-                f"edge {name}: {lost:,} weights are clipped or lose low bits, as in Lava "
-                f"({weight_format.bits}-bit {mode} weights are multiples of {weight_format.grain}, "
-                f"up to {weight_format.largest})"
-            )
-        return kept, weight_format
+        mantissas, weight_format, loss = encoding.encode(weights, given)
+        if loss:
+            self.truncated.append(f"edge {name}: {loss}")
+        return mantissas, weight_format
 
     def steps_of(self, delay: Array) -> Array:
         exact = delay / self.dt
@@ -225,6 +212,12 @@ class EdgeReader:
             own = numbers(table[listed.targets, listed.sources], "delay").ravel()
         steps = compact_delay(self.steps_of(own))
         return weights if isinstance(steps, int) else listed, steps
+
+
+def encoding_of(source: NodeSpec, target: NodeSpec) -> Encoding | None:
+    """How an edge's whole weights are read; None for real ones, such as a current's."""
+    whole = issubclass(target.model, IntegerDynamics) and not is_current(source)
+    return getattr(target.model, "encoding", None) if whole else None
 
 
 def is_current(node: NodeSpec) -> bool:

@@ -8,8 +8,9 @@ from typing import Any, TypeAlias
 import networkx as nx
 import numpy as np
 
-from neurocomp.arrays import positive_number, whole_number
-from neurocomp.errors import GraphError, NeurocompError, Problems, warn
+from neurocomp.base.arrays import positive_number, whole_number
+from neurocomp.base.errors import GraphError, NeurocompError, Problems, warn
+from neurocomp.base.limits import MAX_NEURONS, MAX_WEIGHT_BITS
 from neurocomp.frontend.edges import Edge, EdgeReader
 from neurocomp.frontend.merging import PlacedEdge, make_projections
 from neurocomp.frontend.nodes import NodeSpec, make_populations, read_node
@@ -18,7 +19,6 @@ from neurocomp.frontend.wires import WireReader, Wires
 from neurocomp.ir.network import Network
 from neurocomp.ir.nodes import Nodes
 from neurocomp.ir.timing import TightLoopError, lags, same_step_depths
-from neurocomp.limits import MAX_NEURONS
 from neurocomp.models.equations import Equations
 from neurocomp.models.lif import Lif
 
@@ -42,7 +42,7 @@ def to_network(graph: Graph) -> Network:
     dt = _time_step(graph, problems)
     bits = graph.graph.get("weight_bits")
     with problems.at("the graph"):
-        bits = None if bits is None else whole_number(bits, "weight_bits", 2, 8)
+        bits = None if bits is None else whole_number(bits, "weight_bits", 2, MAX_WEIGHT_BITS)
     ignored: set[str] = set()
     specs = _read_nodes(graph, ignored, problems)
     reader = EdgeReader(dt, ignored)

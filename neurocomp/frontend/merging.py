@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neurocomp.arrays import Array
+from neurocomp.base.arrays import Array
 from neurocomp.frontend.edges import Edge
 from neurocomp.frontend.wires import Wires
 from neurocomp.ir.network import Population

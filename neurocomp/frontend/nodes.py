@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from neurocomp.arrays import numbers, whole_number
-from neurocomp.errors import GraphError, NeurocompError, Problems, choices
+from neurocomp.base.arrays import numbers, whole_number
+from neurocomp.base.errors import GraphError, NeurocompError, Problems, choices
+from neurocomp.base.limits import MAX_NEURONS
 from neurocomp.frontend.spelling import NODE_ATTRIBUTES, node_mistake
 from neurocomp.ir.network import Population
 from neurocomp.ir.nodes import Node
 from neurocomp.ir.observed import Observed
-from neurocomp.limits import MAX_NEURONS
 from neurocomp.models import MODELS, Model, Option
 
 # Fewer single neurons of a kind than this keep a population, and so a scale, each.

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from neurocomp.arrays import Array, numbers
-from neurocomp.errors import GraphError
+from neurocomp.base.arrays import Array, numbers
+from neurocomp.base.errors import GraphError
 from neurocomp.ir.weights import Sparse
 
 
@@ -86,7 +86,7 @@ def layers(
         if not np.diff(pairs[own]).all():
             raise GraphError(
                 "weight lists a pair twice at one delay, which a negative weight_exp cannot round "
-                "as one sum; add them up into one 8-bit weight, or use two edges"
+                "as one sum; add them up into one weight, or use two edges"
             )
         sources, targets = np.divmod(pairs[own], shape[0])
         yield Sparse.from_sorted(values[own], targets, sources, shape), steps[own]

@@ -8,10 +8,11 @@ from functools import lru_cache
 
 from neurocomp.frontend.dynamics import Place, dynamics_advice
 from neurocomp.models import MODELS
+from neurocomp.targets import INTEGER_MODELS
 
 NODE_ATTRIBUTES = ("model", "size", "output", "trained_ranges")
 EDGE_ATTRIBUTES = ("weight", "delay", "port", "connect")
-FORMAT_ATTRIBUTES = ("weight_exp", "num_weight_bits", "sign_mode")
+FORMAT_ATTRIBUTES = tuple(dict.fromkeys(a for m in INTEGER_MODELS for a in m.encoding.attributes))
 
 # Another tool's name: ours, and how to convert.
 _NODE_NAMES = {

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from neurocomp.arrays import Array
-from neurocomp.errors import NeurocompError
-from neurocomp.frontend.edges import Edge, EdgeReader, is_current
+from neurocomp.base.arrays import Array
+from neurocomp.base.errors import NeurocompError
+from neurocomp.base.limits import MAX_DELAY_STEPS
+from neurocomp.frontend.edges import Edge, EdgeReader, encoding_of, is_current
 from neurocomp.frontend.nodes import FUSED_FROM, NodeSpec
 from neurocomp.frontend.spelling import FORMAT_ATTRIBUTES
+from neurocomp.ir.parameters import LARGEST
 from neurocomp.ir.projection import WeightFormat
-from neurocomp.limits import MAX_DELAY_STEPS
-from neurocomp.models.parameters import LARGEST
 
 _NUMBERS = frozenset((int, float, np.int32, np.int64, np.float32, np.float64))
 _SETTINGS = ("type", "synapse_type", "port", "connect", *FORMAT_ATTRIBUTES)
@@ -68,7 +68,8 @@ class WireReader:
         if (template := self._templates[key]) is None:
             return False
         stored = template[0].format
-        if stored and (weight % stored.grain or abs(weight) > stored.largest):
+        encoding = stored and encoding_of(self.specs[source], self.specs[target])
+        if stored and encoding and not encoding.holds(stored, weight):
             return False
         template[1].extend((sender, receiver, weight, delay))
         return True
@@ -77,7 +78,9 @@ class WireReader:
         self, source: Hashable, target: Hashable, given: Mapping[Any, Any]
     ) -> tuple[Edge, list[Any]] | None:
         """How an edge with these attributes and this sign reads, if such edges can be merged."""
-        probe = {**given, "weight": -128 if given.get("weight", 1) < 0 else 128, "delay": 0}
+        encoding = encoding_of(self.specs[source], self.specs[target])
+        size = (encoding.largest + 1) // 2 if encoding else 1  # Every format holds the top bit.
+        probe = {**given, "weight": -size if given.get("weight", 1) < 0 else size, "delay": 0}
         reader = EdgeReader(self.reader.dt, self.reader.ignored)
         try:
             (edge,) = reader.read("", probe, self.specs[source], self.specs[target])

@@ -9,14 +9,14 @@ from functools import cached_property
 
 import numpy as np
 
-from neurocomp.arrays import Array
-from neurocomp.errors import Problems, VerificationError, printable
+from neurocomp.base.arrays import Array
+from neurocomp.base.errors import Problems, VerificationError, printable
+from neurocomp.base.limits import MAX_DELAY_STEPS, MAX_NEURONS, MAX_SPIKE_COUNT
 from neurocomp.ir.neurons import Neurons
 from neurocomp.ir.nodes import Nodes, Role
 from neurocomp.ir.projection import Projection
 from neurocomp.ir.ranges import INT32, Interval, value_ranges
 from neurocomp.ir.weights import row_sums
-from neurocomp.limits import MAX_DELAY_STEPS, MAX_NEURONS, MAX_SPIKE_COUNT
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,8 +44,8 @@ class PoissonTrains:
 class Group:
     """A population of a circuit. On the chip it starts `lag` steps late.
 
-    `peak` is the largest spike or current that the scales allow for. An `echo` is a host
-    population that repeats another one some steps later: (population, steps).
+    `peak` is the largest spike or current that the scales allow for. A host population
+    that `repeats` another one some steps later has (population, steps) there.
     """
 
     name: str
@@ -56,7 +56,7 @@ class Group:
     trains: PoissonTrains | None = None
     peak: float = 1
     lag: int = 0
-    echo: tuple[int, int] | None = None
+    repeats: tuple[int, int] | None = None
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -177,8 +177,8 @@ class Circuit:
             and 0 <= group.peak < math.inf
         ):
             raise VerificationError("it is malformed")
-        if group.echo is not None:
-            original, steps = group.echo
+        if group.repeats is not None:
+            original, steps = group.repeats
             if not (
                 group.role == "spikes"
                 and 0 <= original < self.populations.index(group)
@@ -186,7 +186,7 @@ class Circuit:
                 and self.populations[original].size == group.size
                 and 0 < steps <= 2 * MAX_DELAY_STEPS
             ):
-                raise VerificationError("it echoes nothing that the host sends")
+                raise VerificationError("it repeats nothing that the host sends")
         if group.neurons:
             value_ranges(group.neurons, [INT32] * len(group.neurons.step.ports))
 

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-from neurocomp.errors import Problems, VerificationError, printable
+from neurocomp.base.errors import Problems, VerificationError, printable
 from neurocomp.ir.circuit import PoissonTrains
+from neurocomp.ir.model import Model
 from neurocomp.ir.nodes import Nodes, Role
 from neurocomp.ir.observed import Observed
 from neurocomp.ir.projection import Projection
 from neurocomp.ir.timing import same_step_depths
-
-if TYPE_CHECKING:
-    from neurocomp.models.base import Model
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +35,7 @@ class Population:
         return self.model.trains
 
     @property
-    def echo(self) -> None:
+    def repeats(self) -> None:
         return None
 
 

@@ -8,12 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from neurocomp.arrays import Array, collapse, frozen
-from neurocomp.errors import FitError
+from neurocomp.base.arrays import Array, collapse, frozen
+from neurocomp.base.errors import FitError
 from neurocomp.ir.interpreter import evaluate
 from neurocomp.ir.step import Step
-
-_OPERATIONS_OF_A_LIF = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,18 +70,6 @@ class Neurons:
     def is_scaled(self) -> bool:
         """Whether these integers stand for real values, rather than being the user's own."""
         return not self.views or any(view.unit is not None for view in self.views.values())
-
-    @property
-    def passes(self) -> int:
-        """What an update costs, in updates of a plain LIF. For microcode it is an estimate."""
-        if "programmable_neurons" in self.needs:
-            return -(-self.step.arithmetic_ops // _OPERATIONS_OF_A_LIF)
-        return self.compartments
-
-    @property
-    def passes_per_activity(self) -> float:
-        """A side compartment's activity is counted apart from the rest of the neuron's."""
-        return self.passes / (2 if self.side_state else 1)
 
     def values(self, state: Sequence[Any], ports: Sequence[Any]) -> list[Array]:
         """Every value of one step, from arrays in the step's order of states and ports."""

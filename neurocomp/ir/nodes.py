@@ -7,7 +7,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
-from neurocomp.errors import InputError, Problems, choices
+from neurocomp.base.errors import InputError, Problems, choices
 
 # What a population is to the chip. All but neurons live on the host.
 Role: TypeAlias = Literal["neurons", "spikes", "current", "poisson"]

@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from neurocomp.arrays import Array, numbers
-from neurocomp.errors import GraphError
+from neurocomp.base.arrays import Array, numbers
+from neurocomp.base.errors import GraphError
 
+# The inputs that a summary speaks of, where nothing was observed.
+ASSUMED_COUNT, ASSUMED_CURRENT = 1, 4
 _SCALARS = ("peak", "swing")
 
 

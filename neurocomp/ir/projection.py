@@ -8,10 +8,10 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from neurocomp.arrays import Array, span
-from neurocomp.errors import Problems, printable
+from neurocomp.base.arrays import Array, span
+from neurocomp.base.errors import Problems, printable
+from neurocomp.base.limits import MAX_DELAY_STEPS
 from neurocomp.ir.weights import Sparse, Weights
-from neurocomp.limits import MAX_DELAY_STEPS
 
 SignMode: TypeAlias = Literal["excitatory", "inhibitory", "mixed"]
 
@@ -20,34 +20,16 @@ SignMode: TypeAlias = Literal["excitatory", "inhibitory", "mixed"]
 class WeightFormat:
     """How integer weights are stored: each is a mantissa times 2 ** `exponent`.
 
-    A negative exponent floors the sum of one projection and one delay, as Lava does.
+    A negative exponent floors the sum of one projection and one delay. Which mantissas a
+    sign mode and `bits` allow is the target's business.
     """
 
     sign_mode: SignMode
-    exponent: int = 0
-    bits: int = 8
-
-    @property
-    def grain(self) -> int:
-        """The distance between neighbouring mantissas; a sign costs one bit."""
-        return 1 << (8 - self.bits + (self.sign_mode == "mixed"))
-
-    @property
-    def largest(self) -> int:
-        return 255 // self.grain * self.grain
+    exponent: int
+    bits: int
 
     def __str__(self) -> str:
         return f"{self.bits}-bit {self.sign_mode} × 2^{self.exponent}"
-
-    def truncate(self, weights: Array) -> Array:
-        """The mantissas that Lava keeps of these integers."""
-        low = {"excitatory": 0, "inhibitory": -255, "mixed": -256}[self.sign_mode]
-        high = 0 if self.sign_mode == "inhibitory" else 255
-        signed = weights.astype(np.promote_types(weights.dtype, np.int16), copy=False)
-        kept: Array = np.clip(signed, low, high).astype(np.int16, copy=False)
-        if self.sign_mode == "inhibitory":
-            return -(-kept & -self.grain)
-        return kept & -self.grain
 
 
 def sign_mode_of(weights: Array) -> SignMode:
@@ -113,9 +95,9 @@ class Projection:
         require(0 <= self.shortest_delay <= self.longest_delay <= MAX_DELAY_STEPS, "bad delay")
         if self.format is None:
             require(values.dtype == np.float64 and np.isfinite(values).all(), "bad weights")
-        elif require(1 <= self.format.bits <= 8 and abs(self.format.exponent) < 32, "bad format"):
-            stored = values.dtype == np.int16 and (self.format.truncate(values) == values).all()
-            require(stored, "its weights do not fit their format")
+        else:
+            require(self.format.bits >= 1 and abs(self.format.exponent) < 32, "bad format")
+            require(values.dtype == np.int16, "its weights are not 16-bit integers")
 
     def __str__(self) -> str:
         kind = type(self.weights).__name__.lower()

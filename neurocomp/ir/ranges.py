@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from neurocomp.arrays import Array
-from neurocomp.errors import VerificationError
+from neurocomp.base.arrays import Array
+from neurocomp.base.errors import VerificationError
 from neurocomp.ir.neurons import Neurons
-from neurocomp.ir.step import Op, Step
+from neurocomp.ir.step import LIMITS, PRODUCTS, Op, Step
 
 
 class Interval(NamedTuple):
@@ -39,8 +39,7 @@ class Interval(NamedTuple):
 
 
 INT32, INT63 = Interval.signed(32), Interval.signed(63)
-# A growing bound jumps to the next of these, so that the search ends in a few rounds.
-_WIDENINGS = (0, 1, 2**8, 2**15, 2**18, 2**19, 5 * 2**17, 2**23 - 1, 2**23, 2**27, 2**31 - 1, 2**31)
+_PLAIN_STOPS = (0, 1, 2**8, 2**15, 2**27, 2**31 - 1, 2**31)
 
 
 def untouched(op: Op) -> Interval:
@@ -74,14 +73,16 @@ def _bound(op: Op, args: list[Interval]) -> Interval:
             return Interval(*(-(-x >> shift) if x < 0 else x >> shift for x in a.times(b)))
         case "mul_round":
             return Interval(*((x + (1 << shift >> 1)) >> shift for x in a.times(b)))
-    kept = untouched(op)
-    if op.code == "saturate":
-        return Interval(*(min(max(x, kept.low), kept.high) for x in a))
-    if a.within(kept):
-        return a
-    if op.code == "wrap":
-        return kept
-    return Interval(min(kept.low, a.low + (1 << shift)), max(kept.high, a.high - (1 << shift)))
+        case "saturate":
+            kept = untouched(op)
+            return Interval(*(min(max(x, kept.low), kept.high) for x in a))
+        case "wrap":
+            return a if a.within(untouched(op)) else untouched(op)
+        case "fold":
+            kept, turn = untouched(op), 1 << shift
+            folded = Interval(min(kept.low, a.low + turn), max(kept.high, a.high - turn))
+            return a if a.within(kept) else folded
+    raise op.unknown_to("the range analysis")
 
 
 def _one_step(step: Step, operands: dict[str, Sequence[Interval]]) -> list[Interval]:
@@ -94,7 +95,7 @@ def _one_step(step: Step, operands: dict[str, Sequence[Interval]]) -> list[Inter
             bounds.append(operands[op.code][op.immediate])
         else:
             bounds.append(_bound(op, args))
-        widest = args[0].times(args[1]) if op.code.startswith("mul") else bounds[-1]
+        widest = args[0].times(args[1]) if op.code in PRODUCTS else bounds[-1]
         if not widest.within(INT63):
             raise VerificationError("a value in a neuron's step can exceed 63 bits")
     return bounds
@@ -109,6 +110,7 @@ def value_ranges(neurons: Neurons, ports: Sequence[Interval]) -> list[Interval]:
         "lookup": [Interval.of(neurons.tables[name]) for name in step.tables],
     }
     states = [Interval.of(neurons.initial[name]) for name in step.states]
+    stops = _stops(step)
     while True:
         bounds = _one_step(step, {**operands, "state": states})
         reached = [old.join(bounds[at]) for old, at in zip(states, step.updates, strict=True)]
@@ -119,12 +121,24 @@ def value_ranges(neurons: Neurons, ports: Sequence[Interval]) -> list[Interval]:
             raise VerificationError("a spike that is not graded must be 0 or 1")
         if reached == states:
             return bounds
-        states = [_widen(old, new) for old, new in zip(states, reached, strict=True)]
+        states = [_widen(old, new, stops) for old, new in zip(states, reached, strict=True)]
 
 
-def _widen(old: Interval, new: Interval) -> Interval:
-    low = old.low if new.low == old.low else -min(w for w in _WIDENINGS if -w <= new.low)
-    high = old.high if new.high == old.high else min(w for w in _WIDENINGS if w >= new.high)
+def _stops(step: Step) -> set[int]:
+    """A growing bound jumps to the next of these, so that the search ends in a few rounds.
+
+    They are the step's own limits, and some shares of those at which products still fit 32 bits.
+    """
+    halves = {1 << (op.immediate - 1) for op in step.ops if op.code in LIMITS}
+    shares = (
+        stop for half in halves for stop in (half >> 5, half >> 4, 5 * half >> 6, half - 1, half)
+    )
+    return {*_PLAIN_STOPS, *shares}
+
+
+def _widen(old: Interval, new: Interval, stops: set[int]) -> Interval:
+    low = old.low if new.low == old.low else -min(w for w in stops if -w <= new.low)
+    high = old.high if new.high == old.high else min(w for w in stops if w >= new.high)
     return Interval(low, high)
 
 

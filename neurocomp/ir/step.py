@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
-from neurocomp.errors import VerificationError, printable
+from neurocomp.base.errors import VerificationError, printable
 
 # code: (number of arguments, lowest and highest immediate)
 OPERATIONS: dict[str, tuple[int, int, int]] = {
@@ -35,6 +35,7 @@ OPERATIONS: dict[str, tuple[int, int, int]] = {
     "saturate": (1, 2, 32),  # to ±(half - 1); counted as a saturation
     "lookup": (1, 0, 255),  # the index is clamped to the table
 }
+LIMITS, PRODUCTS = ("wrap", "fold", "saturate"), ("mul_trunc", "mul_round")
 MAX_OPERATIONS = 4096
 
 Operand: TypeAlias = "Value | int"
@@ -44,6 +45,10 @@ class Op(NamedTuple):
     code: str
     args: tuple[int, ...]
     immediate: int
+
+    def unknown_to(self, reader: str) -> NotImplementedError:
+        """What a reader raises on an operation that it has not been taught."""
+        return NotImplementedError(f"{reader} does not know the operation {self.code!r}")
 
 
 @dataclass(frozen=True)

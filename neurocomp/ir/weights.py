@@ -11,9 +11,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from neurocomp.arrays import Array, frozen
-from neurocomp.errors import FitError
-from neurocomp.limits import MAX_SYNAPSES
+from neurocomp.base.arrays import Array, frozen
+from neurocomp.base.errors import FitError
+from neurocomp.base.limits import MAX_SYNAPSES
 
 Pair: TypeAlias = tuple[int, int]
 Volume: TypeAlias = tuple[int, int, int]

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neurocomp.arrays import Array
-from neurocomp.errors import FitError
+from neurocomp.base.arrays import Array
+from neurocomp.base.errors import FitError
 from neurocomp.ir.weights import Kernel, Volume
 from neurocomp.mapping import resources as r
 from neurocomp.mapping.demand import Demand
@@ -152,16 +152,17 @@ class BoxCutter:
         self, kernel: Kernel, entry: int, box: Volume, rows: _Axis, columns: _Axis
     ) -> Array:
         channels, (_, inputs, height, width) = np.arange(self.volume[0]), kernel.values.shape
+        form = self.demand.layout.rows
         per_group = np.zeros((channels[-1] // box[0] + 1, kernel.groups), np.int64)
         np.add.at(per_group, (channels // box[0], channels * kernel.groups // len(channels)), 1)
         if self.demand.chip.core.kernel_sharing == "whole":
-            return np.asarray(inputs * row_bits(per_group * height * width, entry).sum(axis=1))[
-                :, None, None
-            ]
+            return np.asarray(
+                inputs * row_bits(per_group * height * width, entry, form).sum(axis=1)
+            )[:, None, None]
         taps = np.outer(np.arange(height + 1), np.arange(width + 1))
-        bits = row_bits(per_group[:, :, None, None] * taps, entry + index_bits(math.prod(box))).sum(
-            axis=1
-        )
+        bits = row_bits(
+            per_group[:, :, None, None] * taps, entry + index_bits(math.prod(box), form), form
+        ).sum(axis=1)
         return np.asarray(inputs * rows.patterns @ bits @ columns.patterns.T)
 
     def _per_box(self, values: Array, box: Volume) -> Array:

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from neurocomp.arrays import Array
-from neurocomp.errors import Problems, VerificationError
+from neurocomp.base.arrays import Array
+from neurocomp.base.errors import Problems, VerificationError
 from neurocomp.ir.projection import Projection
 from neurocomp.ir.weights import Kernel
 from neurocomp.mapping.layout import Mapping
@@ -68,21 +68,10 @@ def _check_structure(mapping: Mapping) -> None:
             raise VerificationError(f"projection {projection.name} has no kernel to share")
 
 
-def _stored_bits(synapses: Any, bits_each: Any) -> Any:
-    def block(n: Any) -> Any:
-        return np.ceil((n * bits_each + 10) / 64) * 64 * (n > 0)
-
-    blocks, rest = np.divmod(synapses, 64)
-    return blocks * block(64) + block(rest)
-
-
-def _index_width(neurons: Any) -> Any:
-    return np.where(neurons > 1, np.maximum(np.ceil(np.log2(np.maximum(neurons, 1))), 6), 0)
-
-
 class _Census:
     def __init__(self, mapping: Mapping) -> None:
         self.mapping, self.circuit, self.cores = mapping, mapping.circuit, mapping.n_cores
+        self.layout = mapping.target.layout
         self.totals: dict[str, Array] = defaultdict(lambda: np.zeros(self.cores))
         self.longest = np.ones(self.cores)
         self.settings: dict[str, set[tuple[int, Hashable]]] = defaultdict(set)
@@ -107,13 +96,30 @@ class _Census:
         for core, inputs in self.shared.items():
             distinct = {frozenset(synapses) for synapses in inputs.values()}
             totals["input_axons"][core] = len(distinct)
-            totals["synapse_memory_bits"][core] = sum(64 * len(synapses) for synapses in distinct)
-        slots = np.array([8, 16, 32, 64, 128])[np.searchsorted([7, 15, 31, 63], self.longest)]
+            totals["synapse_memory_bits"][core] = self.layout.lone_synapse_bits * sum(
+                map(len, distinct)
+            )
+        sizes = self.layout.least_delay_slots << np.arange(16)
+        slots = sizes[np.searchsorted(sizes - 1, self.longest)]
         totals["delay_accumulators"] = totals["compartments"] * slots
         totals["total_memory_bits"] += totals["synapse_memory_bits"]
         for name in ("neuron_profiles", "thresholds", "synapse_formats"):
             self._add(name, np.array([core for core, _ in self.settings[name]], int))
         return {name: used.astype(np.int64) for name, used in totals.items()}
+
+    def _stored_bits(self, synapses: Any, bits_each: Any) -> Any:
+        form = self.layout.rows
+        word, full = 2**form.word_shift, 2**form.block_shift
+
+        def block(n: Any) -> Any:
+            return np.ceil((n * bits_each + form.header_bits) / word) * word * (n > 0)
+
+        blocks, rest = np.divmod(synapses, full)
+        return blocks * block(full) + block(rest)
+
+    def _index_width(self, neurons: Any) -> Any:
+        needed = np.ceil(np.log2(np.maximum(neurons, 1)))
+        return np.where(neurons > 1, np.maximum(needed, self.layout.rows.least_index_bits), 0)
 
     def _add(self, name: str, cores: Array, amounts: Any = 1) -> None:
         self.totals[name] += np.bincount(cores, np.broadcast_to(amounts, cores.shape), self.cores)
@@ -126,9 +132,11 @@ class _Census:
         self._add("compartments", cores, neurons.compartments)
         varying = {name for name, values in neurons.registers.items() if values.size > 1}
         words = len(neurons.initial) + len(varying - set(neurons.profile + neurons.threshold))
-        self._add("total_memory_bits", cores, 24 * words)
+        self._add("total_memory_bits", cores, self.layout.state_bits * words)
         self._add(
-            "total_memory_bits", np.unique(cores), sum(32 * t.size for t in neurons.tables.values())
+            "total_memory_bits",
+            np.unique(cores),
+            sum(self.layout.table_entry_bits * t.size for t in neurons.tables.values()),
         )
         for limit, names in (
             ("neuron_profiles", neurons.profile),
@@ -167,16 +175,22 @@ class _Census:
             rows, synapses = np.unique(sources * self.cores + targets, return_counts=True)
             at = rows % self.cores
             if self.mapping.storage[number] == "dense":
-                bits = _stored_bits(held[at], self._entry(projection))
+                bits = self._stored_bits(held[at], self._entry(projection))
             else:
-                bits = _stored_bits(synapses, self._entry(projection) + _index_width(held[at]))
+                bits = self._stored_bits(
+                    synapses, self._entry(projection) + self._index_width(held[at])
+                )
             self._add("synapse_memory_bits", at, bits)
             self.axons.append(rows)
             self.settings["synapse_formats"] |= {
                 (c, projection.format) for c in np.unique(at).tolist()
             }
             delays = travel[part][real]
-            np.maximum.at(self.longest, targets[delays > 7], delays[delays > 7])
+            np.maximum.at(
+                self.longest,
+                targets[delays >= self.layout.least_delay_slots],
+                delays[delays >= self.layout.least_delay_slots],
+            )
             if self.shared:
                 table = np.column_stack([targets, sources, listed.values[part][real], delays])
                 for core, source, *synapse in table[
@@ -204,16 +218,20 @@ class _Census:
             read = np.flatnonzero(used.any(axis=1))
             per_group = channels.reshape(kernel.groups, -1).sum(axis=1)
             if self.mapping.chip.core.kernel_sharing == "whole":
-                bits = _stored_bits(per_group * len(taps), self._entry(projection))
+                bits = self._stored_bits(per_group * len(taps), self._entry(projection))
             else:
                 lengths = np.outer(np.unique(used[read], axis=0).sum(axis=1), per_group)
-                bits = _stored_bits(lengths, self._entry(projection) + _index_width(here.sum()))
+                bits = self._stored_bits(
+                    lengths, self._entry(projection) + self._index_width(here.sum())
+                )
             self.totals["synapse_memory_bits"][core] += kernel.values.shape[1] * bits.sum()
             self.totals["input_axons"][core] += len(read)
             self.settings["synapse_formats"].add((core, projection.format))
             if projection.source in self.circuit.on_chip:
                 self._add(
-                    "output_axons", np.unique(senders[:, read] + read * self.cores) % self.cores, 2
+                    "output_axons",
+                    np.unique(senders[:, read] + read * self.cores) % self.cores,
+                    self.layout.slots_of_a_shared_axon,
                 )
         fed = kernel.with_values(np.abs(kernel.values)).apply(np.ones((1, kernel.shape[1])))[0] > 0
         np.maximum.at(

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from neurocomp.arrays import Array
+from neurocomp.base.arrays import Array
 from neurocomp.chips import Chip
 from neurocomp.chips.schema import Timing
 from neurocomp.ir.circuit import Circuit
@@ -17,11 +17,10 @@ from neurocomp.ir.neurons import Neurons
 from neurocomp.ir.projection import Projection
 from neurocomp.ir.weights import Kernel, Sparse, Volume, events_into
 from neurocomp.mapping import fill
+from neurocomp.mapping.layout import update_costs
 from neurocomp.mapping.resources import RESOURCES
 from neurocomp.mapping.traffic import Storage
-
-_WORD_OF_STATE = 24
-_WORD_OF_A_TABLE = 32
+from neurocomp.targets import target_of
 
 
 class Demand:
@@ -31,6 +30,8 @@ class Demand:
 
     def __init__(self, circuit: Circuit, chip: Chip, rates: Array) -> None:
         self.circuit, self.chip, self.rates = circuit, chip, rates
+        target = target_of(chip)
+        self.layout, self.update_costs = target.layout, update_costs(circuit, target)
         self.volumes: dict[int, Volume] = {}
         self.storage = tuple(self._storage(projection) for projection in circuit.synaptic)
         stored = list(zip(circuit.synaptic, self.storage, strict=True))
@@ -70,6 +71,7 @@ class Demand:
                 self.inputs.indices.astype(np.int32, copy=False),
             ),
             *(marks, np.empty(len(self._rows) + 1, np.int32), np.empty(RESOURCES), assigned, usage),
+            self.layout.rows,
         )
         return assigned, usage[:cores].copy()
 
@@ -90,7 +92,7 @@ class Demand:
             self.volumes = volumes
             return "kernel"
         entry, (targets, sources) = self.entry_bits(projection), weights.shape
-        indexed = entry + fill.index_bits(min(targets, 512))
+        indexed = entry + fill.index_bits(min(targets, self.layout.usual_neurons), self.layout.rows)
         return "dense" if weights.synapses * indexed >= targets * sources * entry else "sparse"
 
     def _neurons(self) -> Array:
@@ -99,7 +101,7 @@ class Demand:
         table["population"] = np.repeat(
             np.arange(len(circuit.populations)), np.diff(circuit.starts)
         )
-        table["delay_slots"] = _delay_slots(np.ones(1))
+        table["delay_slots"] = least = self.layout.least_delay_slots
         profiles: dict[Hashable, int] = {}
         thresholds: dict[Hashable, int] = {}
         for at, neurons in circuit.on_chip.items():
@@ -107,7 +109,7 @@ class Demand:
             own["profile"] = _setting_numbers(neurons, neurons.profile, profiles)
             own["threshold"] = _setting_numbers(neurons, neurons.threshold, thresholds)
             firing = self.rates[circuit.span(at)] * (timing.spike_ns + timing.send_ns)
-            own["neuron_time"] = neurons.passes * timing.neuron_ns + firing
+            own["neuron_time"] = self.update_costs[circuit.span(at)] * timing.neuron_ns + firing
         for projection, storage in zip(circuit.synaptic, self.storage, strict=True):
             own, weights = table[circuit.span(projection.target)], projection.weights
             events = events_into(weights, self.rates[circuit.span(projection.source)])
@@ -116,12 +118,14 @@ class Demand:
             if isinstance(travel, int):
                 longest = (
                     (events_into(weights, np.ones(weights.shape[1])) > 0) * travel
-                    if travel > 7
+                    if travel >= least
                     else 1
                 )
             else:
                 longest = weights.row_max(travel)
-            own["delay_slots"] = np.maximum(own["delay_slots"], _delay_slots(np.asarray(longest)))
+            own["delay_slots"] = np.maximum(
+                own["delay_slots"], _delay_slots(np.asarray(longest), least)
+            )
         return table
 
     def _population_table(self) -> Array:
@@ -133,8 +137,10 @@ class Demand:
             shared = {*neurons.profile, *neurons.threshold}
             own = sum(len(v) > 1 for name, v in neurons.registers.items() if name not in shared)
             table["compartments"][at] = neurons.compartments
-            table["state_bits"][at] = _WORD_OF_STATE * (len(neurons.step.states) + own)
-            table["table_bits"][at] = _WORD_OF_A_TABLE * sum(map(len, neurons.tables.values()))
+            table["state_bits"][at] = self.layout.state_bits * (len(neurons.step.states) + own)
+            table["table_bits"][at] = self.layout.table_entry_bits * sum(
+                map(len, neurons.tables.values())
+            )
         return table
 
     def _projection_table(self) -> Array:
@@ -165,9 +171,9 @@ class Demand:
         return rows, sparse.csc_array(pattern, (starts[-1], len(rows))).tocsr()
 
 
-def _delay_slots(travel: Array) -> Array:
-    """Accumulators per compartment: a power of two from 8, which holds delays up to one less."""
-    return np.asarray(2 ** np.ceil(np.log2(np.maximum(travel + 1, 8))))
+def _delay_slots(travel: Array, least: int) -> Array:
+    """Accumulators per compartment: a power of two, which holds delays up to one less."""
+    return np.asarray(2 ** np.ceil(np.log2(np.maximum(travel + 1, least))))
 
 
 def _setting_numbers(neurons: Neurons, names: Sequence[str], known: dict[Hashable, int]) -> Array:

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from neurocomp.arrays import Array
-from neurocomp.jit import helper, kernel
+from neurocomp.base.arrays import Array
+from neurocomp.base.jit import helper, kernel
 from neurocomp.mapping import resources as r
+from neurocomp.targets import RowFormat
 
 NEURON = np.dtype(
     [(name, np.int32) for name in ("population", "delay_slots", "profile", "threshold")]
@@ -26,14 +27,18 @@ PROJECTION = np.dtype(
 ROW = np.dtype([(name, np.int32) for name in ("source", "projection", "core", "synapses")])
 
 
-def row_bits(synapses: Any, entry_bits: Any) -> Any:
-    """Blocks of up to 64 synapses, each with 10 bits of header, in whole 64-bit words."""
-    rest = synapses % 64
-    return 64 * (synapses // 64 * (entry_bits + 1) + (rest > 0) * ((rest * entry_bits + 73) // 64))
+def row_bits(synapses: Any, entry_bits: Any, form: RowFormat) -> Any:
+    """Full blocks and a last one, each with its header and in whole words."""
+    blocks, rest = synapses >> form.block_shift, synapses & ((1 << form.block_shift) - 1)
+    padding = form.header_bits + (1 << form.word_shift) - 1
+    full = ((entry_bits << form.block_shift) + padding) >> form.word_shift
+    last = (rest > 0) * ((rest * entry_bits + padding) >> form.word_shift)
+    return (blocks * full + last) << form.word_shift
 
 
-def index_bits(neurons: int) -> int:
-    bits = 6 if neurons > 1 else 0
+def index_bits(neurons: int, form: RowFormat) -> int:
+    """What it takes to name one of these neurons."""
+    bits = form.least_index_bits if neurons > 1 else 0
     while neurons > 1 << bits:
         bits += 1
     return bits
@@ -53,11 +58,18 @@ def _is_new(seen: Any, item: int, core: int) -> bool:
 
 @helper
 def _synapse_bits(
-    population: Any, projections: Any, rows: Any, own: Any, touched: Any, marks: Any, use: Any
+    population: Any,
+    projections: Any,
+    rows: Any,
+    own: Any,
+    touched: Any,
+    marks: Any,
+    use: Any,
+    form: RowFormat,
 ) -> None:
     """Adds one neuron's synapses. `touched[0]` counts the core's rows, which follow it."""
-    core, width = population.core, _index_bits(population.neurons)
-    widened = population.neurons > 1 and width != _index_bits(population.neurons - 1)
+    core, width = population.core, _index_bits(population.neurons, form)
+    widened = population.neurons > 1 and width != _index_bits(population.neurons - 1, form)
     for at in range(population.first, population.last):
         projection = projections[at]
         if population.neurons == 1:
@@ -69,7 +81,7 @@ def _synapse_bits(
         row = rows[touched[at]]
         if population.first <= row.projection < population.last:
             projection = projections[row.projection]
-            projection.bits += _row_bits(row.synapses, projection.entry_bits + width)
+            projection.bits += _row_bits(row.synapses, projection.entry_bits + width, form)
     axons = 0
     for at in own:
         row = rows[at]
@@ -81,13 +93,17 @@ def _synapse_bits(
             touched[touched[0]] = at
             axons += _is_new(marks[0], row.source, core)
         entry = projection.entry_bits + width
-        projection.bits += _row_bits(row.synapses + 1, entry) - _row_bits(row.synapses, entry)
+        projection.bits += _row_bits(row.synapses + 1, entry, form) - _row_bits(
+            row.synapses, entry, form
+        )
         row.synapses += 1
     use[r.INPUT_AXONS] += axons
     for at in range(population.first, population.last):
         projection = projections[at]
         if projection.dense:
-            projection.bits = projection.rows * _row_bits(population.neurons, projection.entry_bits)
+            projection.bits = projection.rows * _row_bits(
+                population.neurons, projection.entry_bits, form
+            )
         use[r.SYNAPSE_BITS] += projection.bits
         if projection.rows:
             use[r.FORMATS] += _is_new(marks[3], projection.format, core)
@@ -109,6 +125,7 @@ def fill_cores(
     use: Array,
     assigned: Array,
     usage: Array,
+    form: RowFormat,
 ) -> int:
     """Fills `assigned` and `usage`, and returns the number of cores.
 
@@ -130,7 +147,7 @@ def fill_cores(
             state_bits += population.table_bits
         population.neurons += 1
         own = rows_of[starts[element] : starts[element + 1]]
-        _synapse_bits(population, projections, rows, own, touched, marks, use)
+        _synapse_bits(population, projections, rows, own, touched, marks, use, form)
         slots, state_bits = max(slots, neuron.delay_slots), state_bits + population.state_bits
         use[r.COMPARTMENTS] += population.compartments
         use[r.ACCUMULATORS] = use[r.COMPARTMENTS] * slots

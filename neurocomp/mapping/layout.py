@@ -9,12 +9,13 @@ from functools import cached_property
 
 import numpy as np
 
-from neurocomp.arrays import Array, frozen
+from neurocomp.base.arrays import Array, frozen
+from neurocomp.base.errors import InputError, printable
 from neurocomp.chips import Chip
-from neurocomp.errors import InputError, printable
 from neurocomp.ir.circuit import Circuit
 from neurocomp.mapping.mesh import Routes
 from neurocomp.mapping.traffic import Storage, Traffic
+from neurocomp.targets import Target, target_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,11 +66,14 @@ class Mapping:
         return np.bincount(self.core + 1, per_element, self.n_cores + 1)[1:]
 
     @cached_property
-    def passes(self) -> Array:
-        """Per core, its work in a step, in updates of a plain LIF."""
-        groups = self.circuit.populations
-        each = [group.neurons.passes if group.neurons else 0 for group in groups]
-        return self.per_core(np.repeat(each, [group.size for group in groups])).astype(np.int64)
+    def target(self) -> Target:
+        """The chip's family."""
+        return target_of(self.chip)
+
+    @cached_property
+    def updates(self) -> Array:
+        """Per core, the priced updates that it does in a step."""
+        return self.per_core(update_costs(self.circuit, self.target)).astype(np.int64)
 
     def __str__(self) -> str:
         lines = [f"{self.n_cores} cores on {self.n_chips} × {self.chip.name}"]
@@ -81,6 +85,12 @@ class Mapping:
         for core, (x, y, _) in enumerate(self.sites):
             lines.append(f"core {core} at ({x}, {y}): {', '.join(held[core])}")
         return "\n".join(map(printable, lines))
+
+
+def update_costs(circuit: Circuit, target: Target) -> Array:
+    """Per element, the priced updates that one step of it takes."""
+    each = [target.update_cost(g.neurons) if g.neurons else 0 for g in circuit.populations]
+    return np.repeat(each, np.diff(circuit.starts))
 
 
 def chips_for(cores: int, chip: Chip) -> int:

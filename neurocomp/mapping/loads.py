@@ -6,21 +6,30 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neurocomp.arrays import Array
+from neurocomp.base.arrays import Array
 from neurocomp.chips.schema import Timing
 from neurocomp.mapping.traffic import STORAGES, Traffic
 
+# The kinds of work that take time, by the part of the chip that does them side by side.
+PARTS = {
+    "neurons": ("neuron", "spike", "send"),
+    "synapses": (*(f"{storage}_synapse" for storage in STORAGES), "receive"),
+    "links": ("east_west_hop", "north_south_hop"),
+}
+WORK = tuple(kind for kinds in PARTS.values() for kind in kinds)
+
+
+def work_of(part: str) -> slice:
+    """Where one part's kinds of work lie in `WORK`."""
+    return slice(WORK.index(PARTS[part][0]), WORK.index(PARTS[part][-1]) + 1)
+
 
 def unit_times_ps(timing: Timing) -> Array:
-    """The time of each kind of work in `runtime.tally.CRITICAL`.
+    """The time of each kind of `WORK`.
 
     Whole picoseconds make sums exact, and so the same on every backend.
     """
-    neurons = timing.neuron_ns, timing.spike_ns, timing.send_ns
-    synapses = timing.dense_synapse_ns, timing.sparse_synapse_ns, timing.kernel_synapse_ns
-    links = timing.east_west_hop_ns, timing.north_south_hop_ns
-    times = [*neurons, *synapses, timing.receive_ns, *links]
-    return np.array([round(1000 * time) for time in times], np.int64)
+    return np.array([round(1000 * getattr(timing, f"{kind}_ns")) for kind in WORK], np.int64)
 
 
 def barrier_ns(timing: Timing, tiles: int) -> float:
@@ -50,12 +59,15 @@ class CoreLoads(NamedTuple):
             carried=messages,
         )
 
-    def work(self, passes: Array) -> tuple[Array, Array]:
-        """Per core, what its neuron pipeline does and what its synapse pipeline does."""
-        neurons = np.column_stack([passes, self.spikes, self.sent])
-        return neurons, np.column_stack([self.synapses, self.received])
+    def work(self, updates: Array) -> dict[str, Array]:
+        """For a core's two parts, a row per core and a column for each of its kinds of work."""
+        return {
+            "neurons": np.column_stack([updates, self.spikes, self.sent]),
+            "synapses": np.column_stack([self.synapses, self.received]),
+        }
 
-    def busy_ns(self, timing: Timing, passes: Array) -> Array:
-        """The two pipelines run side by side, so a core takes as long as the slower."""
-        times, (neurons, synapses) = unit_times_ps(timing) / 1000, self.work(passes)
-        return np.asarray(np.maximum(neurons @ times[:3], synapses @ times[3:7]))
+    def busy_ns(self, timing: Timing, updates: Array) -> Array:
+        """The two parts run side by side, so a core takes as long as the slower."""
+        times = unit_times_ps(timing) / 1000
+        busy = (work @ times[work_of(part)] for part, work in self.work(updates).items())
+        return np.asarray(np.maximum(*busy))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from neurocomp.arrays import Array
+from neurocomp.base.arrays import Array
 
 DIRECTIONS = ((1, 0), (-1, 0), (0, 1), (0, -1))
 

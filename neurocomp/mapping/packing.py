@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neurocomp.arrays import Array
-from neurocomp.errors import FitError
+from neurocomp.base.arrays import Array
+from neurocomp.base.errors import FitError
 from neurocomp.ir.weights import Kernel, Volume
 from neurocomp.mapping import resources as r
 from neurocomp.mapping.boxes import BoxCutter, readers
@@ -106,7 +106,9 @@ class Packer:
         slots = np.zeros(self.demand.volumes[source][1:])
         for p in self.demand.kernels:
             if p.source == source and p.target in boxes and isinstance(p.weights, Kernel):
-                slots += r.SLOTS_OF_A_SHARED_AXON * readers(p.weights, boxes[p.target])
+                slots += self.demand.layout.slots_of_a_shared_axon * readers(
+                    p.weights, boxes[p.target]
+                )
         return slots
 
     def _require_fan_out(self, destinations: Array, limit: float) -> None:
@@ -149,7 +151,7 @@ class Packer:
                     for source, weight in zip(elements, row[sources].tolist(), strict=True):
                         synapses.setdefault(source, []).append((number, delay, weight))
         distinct = {tuple(own) for own in synapses.values()}
-        return len(distinct), 64 * sum(map(len, distinct))
+        return len(distinct), self.demand.layout.lone_synapse_bits * sum(map(len, distinct))
 
     def _merge(self, packing: Packing, limits: Array) -> Packing:
         """Lets part-filled cores of different populations share one. Their use at most adds up."""

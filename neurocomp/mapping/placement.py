@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from neurocomp.arrays import Array
+from neurocomp.base.arrays import Array
+from neurocomp.base.jit import helper, kernel
 from neurocomp.chips.schema import Mesh
-from neurocomp.jit import helper, kernel
 from neurocomp.mapping.mesh import Routes
 
 _MOVES_PER_CORE = 3000

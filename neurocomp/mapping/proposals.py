@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-from neurocomp.arrays import Array
+from neurocomp.base.arrays import Array
 from neurocomp.mapping import resources as r
 from neurocomp.mapping.demand import Demand
 from neurocomp.mapping.packing import Proposal

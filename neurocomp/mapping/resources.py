@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from neurocomp.arrays import Array
+from neurocomp.base.arrays import Array
 from neurocomp.chips.schema import Core
 
 LIMITS = (
@@ -33,7 +33,6 @@ LIMITS = (
     SYNAPSE_TIME,
 ) = range(len(LIMITS) + 2)
 RESOURCES = SYNAPSE_TIME + 1
-SLOTS_OF_A_SHARED_AXON = 2
 
 
 def limits_of(core: Core, time_cap: float = np.inf) -> Array:

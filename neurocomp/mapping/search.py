@@ -11,9 +11,10 @@ from typing import Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
-from neurocomp.arrays import Array
+from neurocomp.base.arrays import Array
+from neurocomp.base.errors import FitError
 from neurocomp.chips import Chip, load_chip
-from neurocomp.errors import FitError
+from neurocomp.chips.schema import Energy
 from neurocomp.ir.circuit import Circuit
 from neurocomp.mapping import resources as r
 from neurocomp.mapping.demand import Demand
@@ -22,10 +23,12 @@ from neurocomp.mapping.loads import CoreLoads, barrier_ns
 from neurocomp.mapping.packing import Packer, Packing, Proposal
 from neurocomp.mapping.placement import compact_sites, place
 from neurocomp.mapping.proposals import Structure, by_settings
+from neurocomp.targets import target_of
 
 Objective: TypeAlias = Literal["energy", "latency", "cores", "in_order"]
 OBJECTIVES: tuple[Objective, ...] = get_args(Objective)
 _SPREAD_UP_TO = 20_000_000  # Synapses; each try at spreading the work costs a packing.
+_MESSAGES_ONLY = Energy(**dict.fromkeys(Energy.model_fields, 0.0) | {"message_pj": 1.0})
 _WORTH_MORE_CORES = 0.97
 
 
@@ -45,8 +48,10 @@ class _Search:
 
     def __post_init__(self) -> None:
         self.packer, chip = Packer(self.demand), self.demand.chip
-        # A chip without public costs is still mapped for little traffic, by Loihi's.
-        self.energy = next(iter((chip.energy or load_chip("loihi1").energy).values()))
+        # A chip without public costs is still mapped for little traffic.
+        stand_in = target_of(chip).stand_in
+        costs = chip.energy or (load_chip(stand_in).energy if stand_in else {})
+        self.energy = next(iter(costs.values()), _MESSAGES_ONLY)
         self.timing = chip.timing
 
     @cached_property
@@ -63,9 +68,7 @@ class _Search:
         loads = CoreLoads.of(packing.traffic, packing.core, self.demand.rates)
         latency = 0.0
         if self.timing:
-            sizes = np.diff(self.demand.circuit.starts)
-            passes = [g.neurons.passes if g.neurons else 0 for g in self.demand.circuit.populations]
-            per_core = np.bincount(packing.core + 1, np.repeat(passes, sizes))[1:]
+            per_core = np.bincount(packing.core + 1, self.demand.update_costs)[1:]
             tiles = math.ceil(packing.n_cores / self.demand.chip.mesh.cores_per_tile)
             latency = loads.busy_ns(self.timing, per_core).max() + barrier_ns(self.timing, tiles)
         static = self.energy.static_per_core_mw * packing.n_cores * latency

@@ -7,11 +7,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from neurocomp.arrays import nearest
-from neurocomp.models.base import Parameters, Variables
+from neurocomp.base.arrays import nearest
+from neurocomp.ir.model import Parameters, Variables
+from neurocomp.ir.parameters import Parameter
 from neurocomp.models.equations import Equations, State
 from neurocomp.models.fixed import maximum, table, where
-from neurocomp.models.parameters import Parameter
 
 _LARGEST_CONDUCTANCE = 250
 

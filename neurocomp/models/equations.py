@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from neurocomp.errors import GraphError
-from neurocomp.models.base import RealDynamics, Variables
+from neurocomp.base.errors import GraphError
+from neurocomp.ir.model import RealDynamics, Variables
 
 
 class State(NamedTuple):

@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from neurocomp.arrays import Array, nearest
-from neurocomp.errors import GraphError
+from neurocomp.base.arrays import Array, nearest
+from neurocomp.base.errors import GraphError
 from neurocomp.ir.step import StepBuilder, Value
 
 _WORKING_BITS = 30
@@ -55,7 +55,7 @@ def _name_in(known: dict[str, Array], prefix: str, values: Array) -> str:
 class Fixed:
     """The real number `value / 2 ** fraction`, which lies from `low` to `high`.
 
-    `blur` is the coarsest rounding on its way from the state, as it shows in this value.
+    `coarseness` is the coarsest rounding on its way from the state, as it shows in this value.
     """
 
     trace: Trace
@@ -63,7 +63,7 @@ class Fixed:
     fraction: int
     low: float
     high: float
-    blur: float = 0.0
+    coarseness: float = 0.0
 
     __array_ufunc__ = None  # Makes NumPy's operators defer to ours.
 
@@ -84,8 +84,8 @@ class Fixed:
         fraction = fraction_bits(max(map(abs, [*corners, *ends, self.low, self.high])))
         other = self.trace.lift(other, fraction)
         value = join(self.at(fraction), other.at(fraction))
-        blur = max(self.blur, other.blur, 2.0**-fraction)
-        return Fixed(self.trace, value, fraction, min(corners), max(corners), blur)
+        coarseness = max(self.coarseness, other.coarseness, 2.0**-fraction)
+        return Fixed(self.trace, value, fraction, min(corners), max(corners), coarseness)
 
     def __add__(self, other: Any) -> Fixed:
         if _is(other, 0):
@@ -101,7 +101,7 @@ class Fixed:
         return self._joined(other, lambda a, b: b - a, lambda a, b: b - a)
 
     def __neg__(self) -> Fixed:
-        return Fixed(self.trace, -self.value, self.fraction, -self.high, -self.low, self.blur)
+        return Fixed(self.trace, -self.value, self.fraction, -self.high, -self.low, self.coarseness)
 
     def __abs__(self) -> Fixed:
         return replace(self, value=self.value.at_least(-self.value), low=0, high=self.magnitude)
@@ -114,8 +114,8 @@ class Fixed:
         exact = self.fraction + other.fraction
         fraction = min(exact, fraction_bits(max(map(abs, corners))))
         value = self.value.times(other.value, min(exact - fraction, 62), "round")
-        blur = max(self.blur * other.magnitude, other.blur * self.magnitude)
-        return Fixed(self.trace, value, fraction, min(corners), max(corners), blur)
+        coarseness = max(self.coarseness * other.magnitude, other.coarseness * self.magnitude)
+        return Fixed(self.trace, value, fraction, min(corners), max(corners), coarseness)
 
     __radd__, __rmul__ = __add__, __mul__
 
@@ -172,8 +172,8 @@ def where(condition: Any, if_true: Any, if_false: Any) -> Any:
     low, high = min(a.low, b.low), max(a.high, b.high)
     fraction = fraction_bits(max(-low, high))
     chosen = [trace.lift(x, fraction).at(fraction) for x in (if_true, if_false)]
-    blur = max(a.blur, b.blur, 2.0**-fraction)
-    return Fixed(trace, condition.value.choose(*chosen), fraction, low, high, blur)
+    coarseness = max(a.coarseness, b.coarseness, 2.0**-fraction)
+    return Fixed(trace, condition.value.choose(*chosen), fraction, low, high, coarseness)
 
 
 def maximum(a: Any, b: Any) -> Any:

@@ -10,11 +10,11 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.special import exprel
 
-from neurocomp.arrays import Array
-from neurocomp.models.base import Parameters, Variables
+from neurocomp.base.arrays import Array
+from neurocomp.ir.model import Parameters, Variables
+from neurocomp.ir.parameters import Parameter
 from neurocomp.models.equations import Equations, State
 from neurocomp.models.fixed import table
-from neurocomp.models.parameters import Parameter
 
 _LONGEST_SUBSTEP = 0.025
 _LONGEST_STEP = 0.25

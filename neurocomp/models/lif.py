@@ -8,9 +8,9 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from neurocomp.arrays import Array, nearest
-from neurocomp.models.base import CLEAR_SCHEDULE, Parameters, RealDynamics, Variables
-from neurocomp.models.parameters import LARGEST, Option, Parameter
+from neurocomp.base.arrays import Array, nearest
+from neurocomp.ir.model import CLEAR_SCHEDULE, Parameters, RealDynamics, Variables
+from neurocomp.ir.parameters import LARGEST, Option, Parameter
 
 _USUAL_BURST = 4
 _SLIGHT = 0.05

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TypeVar
 
-from neurocomp.errors import InputError
-from neurocomp.models.base import Model
+from neurocomp.base.errors import InputError
+from neurocomp.ir.model import Model
 
 MODELS: dict[str, type[Model]] = {}
 ModelClass = TypeVar("ModelClass", bound=type[Model])

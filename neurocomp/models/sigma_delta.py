@@ -6,10 +6,10 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
-from neurocomp.models.base import Parameters, Variables
+from neurocomp.ir.model import Parameters, Variables
+from neurocomp.ir.parameters import Option, Parameter
 from neurocomp.models.equations import Equations, State
 from neurocomp.models.fixed import as_spike, maximum, where
-from neurocomp.models.parameters import Option, Parameter
 
 _PAYLOAD_BITS = 16
 

@@ -7,11 +7,11 @@ from typing import ClassVar
 
 import numpy as np
 
+from neurocomp.base.limits import MAX_SPIKE_COUNT
 from neurocomp.ir.circuit import PoissonTrains
+from neurocomp.ir.model import Model, Parameters
 from neurocomp.ir.nodes import Role
-from neurocomp.limits import MAX_SPIKE_COUNT
-from neurocomp.models.base import Model, Parameters
-from neurocomp.models.parameters import Option, Parameter
+from neurocomp.ir.parameters import Option, Parameter
 
 
 class Input(Model):

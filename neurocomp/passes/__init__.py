@@ -1,1 +1,1 @@
-"""From a `Network` to a `Circuit`: quantise, retime, and relay what is out of reach."""
+"""The steps from a `Network` to a checked mapping; `pipeline.py` lists them."""

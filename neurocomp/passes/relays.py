@@ -7,15 +7,13 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from neurocomp.arrays import Array
+from neurocomp.base.arrays import Array
+from neurocomp.base.errors import FitError
 from neurocomp.chips import Chip
-from neurocomp.errors import FitError
 from neurocomp.ir.circuit import Circuit, Group
-from neurocomp.ir.projection import Projection, WeightFormat
+from neurocomp.ir.projection import Projection
 from neurocomp.ir.weights import Sparse
-from neurocomp.models.loihi import LoihiLif
-
-_FORGETFUL = {"du": 4095, "dv": 4095, "vth": 0}
+from neurocomp.targets import target_of
 
 
 @dataclass
@@ -33,18 +31,17 @@ class _Relays:
         origin, at = self.groups[source], len(self.groups)
         name = f"relay {at - len(self.circuit.populations) + 1}"
         if origin.neurons is None:
-            original, earlier = origin.echo or (source, 0)
-            echo = (original, earlier + steps)
+            original, earlier = origin.repeats or (source, 0)
+            repeats = (original, earlier + steps)
             self.groups.append(
-                replace(origin, name=name, model="input", role="spikes", trains=None, echo=echo)
+                replace(
+                    origin, name=name, model="input", role="spikes", trains=None, repeats=repeats
+                )
             )
             return at
-        neurons = LoihiLif(_FORGETFUL, (len(members),), self.circuit.dt).lower(self.chip.arithmetic)
-        self.groups.append(
-            Group(name, "loihi_lif", len(members), "neurons", neurons, lag=origin.lag)
-        )
-        stored = WeightFormat("excitatory", bits=self.chip.arithmetic.weight_bits)
-        ones = np.full(len(members), stored.grain, np.int16)
+        model, neurons, weight, stored = target_of(self.chip).relay(self.chip, len(members))
+        self.groups.append(Group(name, model, len(members), "neurons", neurons, lag=origin.lag))
+        ones = np.full(len(members), weight, np.int16)
         wires = Sparse.from_sorted(
             ones, np.arange(len(members)), members, (len(members), origin.size)
         )

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import replace
 
-from neurocomp.errors import FitError
+from neurocomp.base.errors import FitError
+from neurocomp.base.limits import MAX_DELAY_STEPS
+from neurocomp.base.units import counted
 from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.timing import TightLoopError, lags
-from neurocomp.limits import MAX_DELAY_STEPS
-from neurocomp.units import counted
 
 _NAMED = 12
 

@@ -7,16 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from neurocomp import analysis
-from neurocomp.arrays import Array, whole_number
-from neurocomp.chips import ChipLike, load_chip
-from neurocomp.report.style import CHIP, FLOAT, axes, label
-from neurocomp.result import Result
+from neurocomp.base.arrays import Array, whole_number
+from neurocomp.report.style import CHIP, FLOAT, axes, label, legend_above
+from neurocomp.runs import statistics
+from neurocomp.runs.run import Run
 
 
-def _layers(
-    result: Result, reference: Result | None
-) -> Iterator[tuple[Result, bool, dict[str, Any]]]:
+def _layers(result: Run, reference: Run | None) -> Iterator[tuple[Run, bool, dict[str, Any]]]:
     """Each run, whether it is the overlay, and its style."""
     yield (
         result,
@@ -27,11 +24,7 @@ def _layers(
         yield reference, True, {"color": FLOAT, "label": "float"}
 
 
-def _legend(ax: Any) -> None:
-    ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False, borderaxespad=0)
-
-
-def one_sample(result: Result, name: Hashable, variable: str, sample: int = 0) -> Array:
+def one_sample(result: Run, name: Hashable, variable: str, sample: int = 0) -> Array:
     values = result.trace(name, variable)
     sample = whole_number(sample, "sample", 0, result.samples - 1)
     if result.batch.batched:
@@ -40,9 +33,9 @@ def one_sample(result: Result, name: Hashable, variable: str, sample: int = 0) -
 
 
 def raster(
-    result: Result,
+    result: Run,
     name: Hashable,
-    reference: Result | None = None,
+    reference: Run | None = None,
     sample: int = 0,
     neurons: int = 2000,
     ax: Any = None,
@@ -69,16 +62,16 @@ def raster(
     ax.yaxis.get_major_locator().set_params(integer=True)
     ax.set_title(f"spikes of {label(repr(name))}", loc="left")
     if reference is not None:
-        _legend(ax)
+        legend_above(ax)
         for handle in ax.get_legend().legend_handles:
             handle.set_markersize(5)
     return ax
 
 
 def voltage(
-    result: Result,
+    result: Run,
     name: Hashable,
-    reference: Result | None = None,
+    reference: Run | None = None,
     sample: int = 0,
     neuron: int = 0,
     variable: str = "v",
@@ -98,23 +91,25 @@ def voltage(
     ax.set(xlabel="time (ms)", ylabel=label(variable))
     ax.set_title(f"neuron {neuron} of {label(repr(name))}", loc="left")
     if reference is not None:
-        _legend(ax)
+        legend_above(ax)
     return ax
 
 
-def rates(result: Result, name: Hashable, sample: int = 0, ax: Any = None) -> Any:
+def rates(result: Run, name: Hashable, sample: int = 0, ax: Any = None) -> Any:
     ax = axes(ax)
     ax.hist(
-        analysis.firing_rates(one_sample(result, name, "spikes", sample), result.dt), 30, color=CHIP
+        statistics.firing_rates(one_sample(result, name, "spikes", sample), result.dt),
+        30,
+        color=CHIP,
     )
     ax.set(xlabel="firing rate (Hz)", ylabel="neurons")
     return ax
 
 
-def intervals(result: Result, name: Hashable, sample: int = 0, ax: Any = None) -> Any:
+def intervals(result: Run, name: Hashable, sample: int = 0, ax: Any = None) -> Any:
     ax = axes(ax)
     ax.hist(
-        np.concatenate(analysis.intervals(one_sample(result, name, "spikes", sample), result.dt)),
+        np.concatenate(statistics.intervals(one_sample(result, name, "spikes", sample), result.dt)),
         40,
         color=CHIP,
     )
@@ -123,10 +118,10 @@ def intervals(result: Result, name: Hashable, sample: int = 0, ax: Any = None) -
 
 
 def population_rate(
-    result: Result, name: Hashable, bin_ms: float | None = None, sample: int = 0, ax: Any = None
+    result: Run, name: Hashable, bin_ms: float | None = None, sample: int = 0, ax: Any = None
 ) -> Any:
     ax, spikes = axes(ax), one_sample(result, name, "spikes", sample)
-    rate = analysis.population_rate(spikes, result.dt, bin_ms)
+    rate = statistics.population_rate(spikes, result.dt, bin_ms)
     ax.plot(
         np.arange(len(rate)) * max(round((bin_ms or 0) / result.dt), 1) * result.dt,
         rate,
@@ -134,28 +129,5 @@ def population_rate(
         linewidth=1,
     )
     ax.set(xlabel="time (ms)", ylabel="mean rate (Hz)")
-    ax.set_title(f"synchrony {analysis.synchrony(spikes, result.dt, bin_ms):.2f}", loc="left")
-    return ax
-
-
-def f_i_curve(currents: Any, chip: ChipLike = "loihi1", ax: Any = None, **options: Any) -> Any:
-    """`options` are those of `nc.analysis.f_i_curve`."""
-    ax = axes(ax)
-    ax.plot(
-        currents,
-        analysis.f_i_curve(currents, chip, **options),
-        color=CHIP,
-        linewidth=2,
-        label=label(load_chip(chip).name),
-    )
-    ax.plot(
-        currents,
-        analysis.f_i_curve(currents, **options),
-        "--",
-        color=FLOAT,
-        linewidth=1,
-        label="float",
-    )
-    ax.set(xlabel="current", ylabel="firing rate (Hz)")
-    _legend(ax)
+    ax.set_title(f"synchrony {statistics.synchrony(spikes, result.dt, bin_ms):.2f}", loc="left")
     return ax

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import networkx as nx
@@ -10,20 +9,19 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.colors import ListedColormap
-from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter, PercentFormatter
+from matplotlib.ticker import EngFormatter, PercentFormatter
 
-from neurocomp.errors import InputError
+from neurocomp.base.errors import InputError
+from neurocomp.base.units import counted, run_size, si
 from neurocomp.mapping.mesh import DIRECTIONS
-from neurocomp.program import Program
 from neurocomp.report.style import CHIP, MUTED, axes, label
-from neurocomp.result import Result
-from neurocomp.sweeping import Point
-from neurocomp.units import counted, run_size, si
+from neurocomp.runs.compiled import Compiled
+from neurocomp.runs.run import Run
 
 _MOST_SHOWN = 24
 
 
-def network(program: Program, ax: Any = None) -> Any:
+def network(program: Compiled, ax: Any = None) -> Any:
     """Populations from the inputs on; of a large graph, the largest ones."""
     ax, circuit = axes(ax), program.circuit
     largest = sorted(range(len(circuit.populations)), key=lambda at: -circuit.populations[at].size)
@@ -72,7 +70,7 @@ def _shades(name: str) -> ListedColormap:
     return ListedColormap(colormaps[name](np.linspace(0.3, 1, 128)))
 
 
-def mesh(result: Result, ax: Any = None) -> Any:
+def mesh(result: Run, ax: Any = None) -> Any:
     """Each core coloured by its fullest resource, and each link by its traffic."""
     if result.program is None:
         raise InputError("the float reference has no cores; compile the graph and run that")
@@ -139,7 +137,7 @@ def mesh(result: Result, ax: Any = None) -> Any:
     return ax
 
 
-def energy(result: Result, ax: Any = None) -> Any:
+def energy(result: Run, ax: Any = None) -> Any:
     """The terms of the estimate, for the populations that cost most."""
     ax, cost = axes(ax), result.cost
     populations = [(name, terms) for name, terms in cost.by_group_j() if sum(terms.values())]
@@ -163,7 +161,7 @@ def energy(result: Result, ax: Any = None) -> Any:
     return ax
 
 
-def quantisation_error(program: Program, ax: Any = None) -> Any:
+def quantisation_error(program: Compiled, ax: Any = None) -> Any:
     ax = axes(ax)
     worst = sorted(program.findings.weights, key=lambda error: error.rms_error)[-_MOST_SHOWN:]
     bars = ax.barh(range(len(worst)), [error.rms_error for error in worst], 0.6, color=CHIP)
@@ -176,34 +174,4 @@ def quantisation_error(program: Program, ax: Any = None) -> Any:
         xlabel="RMS error of the rounded weights",
         xlim=(0, 1.4 * max([1e-4, *(error.rms_error for error in worst)])),
     )
-    return ax
-
-
-def sweep(points: Sequence[Point], ax: Any = None) -> Any:
-    """Accuracy against energy and against latency, on a pair of axes. Without labels, cores."""
-    if ax is None:
-        from matplotlib import pyplot
-
-        ax = pyplot.figure(figsize=(10, 4), layout="constrained").subplots(1, 2, sharey=True)
-    designs: dict[str, list[Point]] = {}
-    for point in points:
-        designs.setdefault(
-            f"{label(point.chip)}, {point.objective}, {point.weight_bits} bits", []
-        ).append(point)
-    measure = "accuracy" if any(point.accuracy is not None for point in points) else "cores"
-    for panel, figure, unit in zip(map(axes, ax), ("energy_j", "latency_s"), "Js", strict=True):
-        for number, (name, design) in enumerate(designs.items()):
-            known = sorted(
-                (getattr(p, figure), getattr(p, measure)) for p in design if getattr(p, figure)
-            )
-            if known:
-                panel.plot(*zip(*known, strict=True), "o-", label=name, color=f"C{number}")
-        panel.set(xscale="log", xlabel=f"estimated {figure[:-2]} per inference")
-        panel.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-        panel.xaxis.set(major_formatter=EngFormatter(unit), minor_formatter=NullFormatter())
-    ax[0].set_ylabel(measure)
-    if measure == "accuracy":
-        ax[0].yaxis.set_major_formatter(PercentFormatter(1))
-    if ax[1].lines:
-        ax[1].legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
     return ax

@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import io
 import warnings
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,10 +14,11 @@ import jinja2
 import numpy as np
 from matplotlib.figure import Figure
 
-from neurocomp import plot
-from neurocomp.errors import InputError, NeurocompWarning, printable
-from neurocomp.files import PathLike, writing
-from neurocomp.program import Program
+from neurocomp.base.errors import printable
+from neurocomp.base.files import PathLike, writing
+from neurocomp.base.units import counted, run_size, si
+from neurocomp.ir.circuit import Circuit
+from neurocomp.report import activity_plots, chip_plots
 from neurocomp.report.activity_plots import one_sample
 from neurocomp.report.text import (
     Table,
@@ -25,9 +26,7 @@ from neurocomp.report.text import (
     program_tables,
     result_tables,
 )
-from neurocomp.result import Result
-from neurocomp.simulation import simulate_network
-from neurocomp.units import counted, run_size, si
+from neurocomp.runs.run import Run
 
 _SHOWN_NODES = 4
 
@@ -35,6 +34,14 @@ _SHOWN_NODES = 4
 class Picture(NamedTuple):
     caption: str
     png: str
+
+
+class Closeup(NamedTuple):
+    """The first sample with `record` kept, on the chip and, if there is a float form, in that."""
+
+    record: Mapping[Hashable, Sequence[str]]
+    fixed: Run
+    real: Run | None
 
 
 class Section(NamedTuple):
@@ -62,16 +69,11 @@ def _picture(caption: str, draw: Callable[..., Any], height: float = 3.0) -> Pic
 
 
 def write_report(
-    result: Result,
-    path: PathLike,
-    labels: Any = None,
-    title: str = "neurocomp report",
-    classes: int | None = None,
+    result: Run, closeup: Closeup, path: PathLike, accuracy: float | None, title: str
 ) -> Path:
-    """Writes the page. `labels` and `classes`, as in `Result.accuracy`, add the accuracy."""
-    if (program := result.program) is None:
-        raise InputError("a report is about a chip; compile the graph and run that")
-    cost, accuracy = result.cost, None if labels is None else result.accuracy(labels, classes)
+    """Writes the page about a run on a chip."""
+    program, cost = result.program, result.cost
+    assert program is not None
     verdict = [
         (
             "Fits",
@@ -97,28 +99,34 @@ def write_report(
     counts, estimate, terms = result_tables(result, accuracy)
     bars = 1.2 + 0.3 * min(len(program.circuit.populations), 24)
     energy = (
-        [_picture("Energy by population and term", partial(plot.energy, result), bars)]
+        [_picture("Energy by population and term", partial(chip_plots.energy, result), bars)]
         if cost.energy_j
         else []
     )
     errors = (
-        [_picture("Error of each edge's weights", partial(plot.quantisation_error, program), bars)]
+        [
+            _picture(
+                "Error of each edge's weights",
+                partial(chip_plots.quantisation_error, program),
+                bars,
+            )
+        ]
         if program.findings.weights
         else []
     )
     sections = [
         Section(
             "The network",
-            [_picture("Populations and projections", partial(plot.network, program), 2.4)],
+            [_picture("Populations and projections", partial(chip_plots.network, program), 2.4)],
             [facts, populations],
         ),
         Section(
             "The mesh",
-            [_picture("Core use and link traffic", partial(plot.mesh, result), 3.6)],
+            [_picture("Core use and link traffic", partial(chip_plots.mesh, result), 3.6)],
             [limits],
         ),
         Section("Energy", energy, [terms, counts]),
-        Section("Activity", list(_activity(program, result)), []),
+        Section("Activity", list(_activity(closeup)), []),
         Section("Quantisation", errors, [projections]),
         Section(
             "Assumptions",
@@ -140,38 +148,33 @@ def write_report(
     return Path(path)
 
 
-def _activity(program: Program, result: Result) -> Iterator[Picture]:
-    """The first sample, run again with recording on, and in float where there is a float form."""
-    circuit = program.circuit
+def shown_variables(circuit: Circuit) -> dict[Hashable, Sequence[str]]:
+    """What a `Closeup` is to record: the first few nodes and the last."""
     on_chip = [
         name for name, node in circuit.nodes.places.items() if node.population in circuit.on_chip
     ]
-    names: list[Hashable] = list(dict.fromkeys(on_chip[: _SHOWN_NODES - 1] + on_chip[-1:]))
     variables = {
-        name: circuit.populations[circuit.nodes[name].population].variables for name in names
+        name: circuit.populations[circuit.nodes[name].population].variables
+        for name in on_chip[: _SHOWN_NODES - 1] + on_chip[-1:]
     }
-    record = {
+    return {
         name: [x for x in ("spikes", "v") if x in own] or own[:1] for name, own in variables.items()
     }
-    batch = result.opening
-    assert batch is not None
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", NeurocompWarning)  # The run itself gave them.
-        fixed = program.run_batch(batch, record, overflow="count")
-    real = (
-        simulate_network(program.network, batch, record)
-        if program.network and program.findings.populations
-        else None
-    )
-    for name in names:
+
+
+def _activity(closeup: Closeup) -> Iterator[Picture]:
+    record, fixed, real = closeup
+    for name in record:
         busiest = 0
         if "spikes" in record[name]:
             busiest = int(np.abs(one_sample(fixed, name, "spikes")).sum(axis=0).argmax())
             yield _picture(
                 f"Spikes of {name}, first sample",
-                partial(plot.raster, fixed, name, real, neurons=300),
+                partial(activity_plots.raster, fixed, name, real, neurons=300),
                 2.6,
             )
         for variable in set(record[name]) - {"spikes"}:
-            draw = partial(plot.voltage, fixed, name, real, neuron=busiest, variable=variable)
+            draw = partial(
+                activity_plots.voltage, fixed, name, real, neuron=busiest, variable=variable
+            )
             yield _picture(f"{variable} of one neuron of {name}, first sample", draw, 2.0)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from neurocomp.errors import printable
+from neurocomp.base.errors import printable
 
 CHIP, FLOAT, MUTED = "#1f6fb2", "#e8710a", "#8a94a0"
 _LONGEST_LABEL = 32
@@ -24,3 +24,7 @@ def label(name: object) -> str:
     text = printable(name)
     text = text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…"
     return text.replace("$", r"\$")
+
+
+def legend_above(ax: Any) -> None:
+    ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False, borderaxespad=0)

@@ -4,22 +4,18 @@ from __future__ import annotations
 
 import io
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from rich import box
 from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from neurocomp.errors import Lines, printable
-from neurocomp.units import counted, run_size, si
-
-if TYPE_CHECKING:
-    from neurocomp.comparison import Comparison
-    from neurocomp.cost.pricing import Cost
-    from neurocomp.program import Program
-    from neurocomp.result import Result
-    from neurocomp.sweeping import Point
+from neurocomp.base.errors import Lines, printable
+from neurocomp.base.units import counted, run_size, si
+from neurocomp.cost.pricing import Cost
+from neurocomp.runs.compiled import Compiled
+from neurocomp.runs.run import Run
 
 _MOST_ROWS = 30
 
@@ -32,7 +28,7 @@ class Table(NamedTuple):
     rows: Sequence[Sequence[str]]
 
 
-def _table(
+def make_table(
     title: str,
     header: Sequence[str],
     rows: Iterable[Sequence[object]],
@@ -44,7 +40,7 @@ def _table(
     return Table(title, header, listed)
 
 
-def _percent(share: float | None, decimals: int = 1) -> str:
+def percent(share: float | None, decimals: int = 1) -> str:
     return "-" if share is None else f"{share:.{decimals}%}"
 
 
@@ -52,7 +48,7 @@ def _range(ends: Sequence[float]) -> str:
     return f"{ends[0]:.4g}" if ends[0] == ends[1] else f"{ends[0]:.4g} to {ends[1]:.4g}"
 
 
-def program_tables(program: Program) -> list[Table]:
+def program_tables(program: Compiled) -> list[Table]:
     summary = program.summary()
     reference = summary["checked_against"]
     facts = [
@@ -77,25 +73,27 @@ def program_tables(program: Program) -> list[Table]:
         (
             name.replace("_", " "),
             f"{use['used']:,} of {use['limit']:,}",
-            _percent(use["used"] / use["limit"], 0),
+            percent(use["used"] / use["limit"], 0),
             use["evidence"],
         )
         for name, use in summary["fullest_core"].items()
     )
     return [
-        _table(f"Program for {summary['chip']}", (), facts),
-        _table(
+        make_table(f"Program for {summary['chip']}", (), facts),
+        make_table(
             f"Populations, for {inputs}" if (inputs := _input_range(summary)) else "Populations",
             ("node", "model", "size", "cores", "error", "overflow", "in Lava", "real times (ms)"),
             map(_population_row, summary["populations"]),
         ),
-        _table(
+        make_table(
             "Projections",
             ("edge", "synapses", "delay (ms)", "weights", "rms error", "made zero"),
             map(_projection_row, edges),
         ),
-        _table("The fullest core, limit by limit", ("limit", "used", "share", "evidence"), limits),
-        _table("Notes", (), [[note] for note in summary["notes"]]),
+        make_table(
+            "The fullest core, limit by limit", ("limit", "used", "share", "evidence"), limits
+        ),
+        make_table("Notes", (), [[note] for note in summary["notes"]]),
     ]
 
 
@@ -106,18 +104,16 @@ def _input_range(summary: dict[str, Any]) -> str:
 
 def _error_text(measured: float | None, estimated: float | None) -> str:
     if measured is not None:
-        return _percent(min(measured, 10))
-    return "-" if estimated is None else f"est. {_percent(min(estimated, 1))}"
+        return percent(min(measured, 10))
+    return "-" if estimated is None else f"est. {percent(min(estimated, 1))}"
 
 
 def _fidelity_facts(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if error := summary["error"]:
-        found = f"an estimated {_percent(min(error['share'], 1))} in {error['node']}, the largest"
+        found = f"an estimated {percent(min(error['share'], 1))} in {error['node']}, the largest"
         if error["samples"]:
             size = run_size(error["samples"], error["steps"])
-            found = (
-                f"{_percent(error['share'])} in {error['node']}, the largest, measured on {size}"
-            )
+            found = f"{percent(error['share'])} in {error['node']}, the largest, measured on {size}"
         yield "error against float", found + " (within chance)" * error["within_chance"]
     if inputs := _input_range(summary):
         yield "inputs", f"{inputs}, as {'calibrated' if summary['calibrated'] else 'assumed'}"
@@ -138,7 +134,7 @@ def _population_row(row: dict[str, Any]) -> list[str]:
         f"{row['cores']:,}",
         _error_text(row["measured_error"], row["estimated_error"]),
         "impossible" if row["overflow_impossible"] else "not ruled out",
-        row["lava"],
+        row.get("lava", "CPU-only"),
         times,
     ]
 
@@ -151,7 +147,7 @@ def _projection_row(row: dict[str, Any]) -> list[str]:
         f"{row['synapses']:,}",
         delay,
         formats,
-        _percent(row["rms_error"], 2),
+        percent(row["rms_error"], 2),
         f"{row['zeroed']:,}",
     ]
 
@@ -161,7 +157,7 @@ def energy_text(cost: Cost) -> str:
     return si(cost.energy_j, "J") + (f" ({si(low, 'J')} to {si(high, 'J')})" if low != high else "")
 
 
-def result_tables(result: Result, accuracy: float | None = None) -> list[Table]:
+def result_tables(result: Run, accuracy: float | None = None) -> list[Table]:
     counts = result.counts.to_dict()
     shown = (name for name, total in counts.items() if total or name in ("spikes", "overflows"))
     rows = (
@@ -169,15 +165,15 @@ def result_tables(result: Result, accuracy: float | None = None) -> list[Table]:
         for name in shown
     )
     size = run_size(result.samples, result.steps)
-    table = _table(f"Counts, {size}", ("count", "total", "per inference"), rows)
+    table = make_table(f"Counts, {size}", ("count", "total", "per inference"), rows)
     if result.program is None:
         return [table._replace(title=f"Float reference, {size}")]
-    score = None if accuracy is None else _score(accuracy, result.unanswered)
+    score = None if accuracy is None else score_text(accuracy, result.unanswered)
     return [table, *cost_tables(result.cost, score)]
 
 
-def _score(accuracy: float | None, unanswered: int | None) -> str:
-    return "-" if accuracy is None else f"{_percent(accuracy)} ({unanswered:,} unanswered)"
+def score_text(accuracy: float | None, unanswered: int | None) -> str:
+    return "-" if accuracy is None else f"{percent(accuracy)} ({unanswered:,} unanswered)"
 
 
 def cost_tables(cost: Cost, score: str | None = None) -> list[Table]:
@@ -209,91 +205,18 @@ def cost_tables(cost: Cost, score: str | None = None) -> list[Table]:
         (
             term,
             si(joules, "J"),
-            _percent(joules / (cost.energy_j or 1), 0),
+            percent(joules / (cost.energy_j or 1), 0),
             cost.evidence.get(term, ""),
         )
         for term, joules in cost.breakdown_j.items()
     )
     return [
-        _table(
+        make_table(
             f"Estimate per inference on {cost.chip}, from {run_size(cost.samples, cost.steps)}",
             (),
             facts,
         ),
-        _table("Where the energy goes", ("term", "energy", "share", "evidence"), terms),
-    ]
-
-
-def comparison_tables(comparison: Comparison) -> list[Table]:
-    if comparison.agreement is None:
-        facts = [("rates", f"within {_percent(comparison.deviation)} of float in every population")]
-    else:
-        facts = [("same answer", _percent(comparison.agreement))]
-    if first := comparison.first_difference:
-        facts.append(
-            (
-                "first difference",
-                f"sample {first.sample}, step {first.step}, neuron {first.neuron} of "
-                f"{first.node!r}",
-            )
-        )
-        facts.append(("likeliest cause", first.blame))
-    else:
-        facts.append(("first difference", "none: every spike is the same"))
-    rows = (
-        (
-            name,
-            *("-" if hz is None else f"{hz:.4g}" for hz in (e.float_rate_hz, e.chip_rate_hz)),
-            _percent(e.deviation),
-            _percent(e.spike_mismatch),
-            f"{e.rms_error:.3g}",
-        )
-        for name, e in comparison.populations.items()
-    )
-    return [
-        _table(
-            f"Float against {comparison.program.chip.name}, "
-            f"{run_size(comparison.samples, comparison.steps)}",
-            (),
-            facts,
-        ),
-        _table(
-            "Populations",
-            (
-                "node",
-                "float (Hz)",
-                "chip (Hz)",
-                "deviation",
-                "spikes that differ",
-                "rms error of v",
-            ),
-            rows,
-        ),
-    ]
-
-
-def sweep_tables(points: Sequence[Point]) -> list[Table]:
-    rows = (
-        (
-            p.chip,
-            p.objective,
-            p.weight_bits,
-            run_size(p.samples or 0, p.steps or 0),
-            p.cores,
-            _score(p.accuracy, p.unanswered),
-            si(p.energy_j, "J"),
-            si(p.latency_s, "s"),
-        )
-        for p in points
-        if not p.refused
-    )
-    refused = (
-        (f"{p.chip}, {p.objective}, {p.weight_bits} bits", p.refused) for p in points if p.refused
-    )
-    header = ("chip", "objective", "bits", "run", "cores", "accuracy", "energy", "latency")
-    return [
-        _table("Estimates per inference", header, rows, most=None),
-        _table("Does not fit", (), refused),
+        make_table("Where the energy goes", ("term", "energy", "share", "evidence"), terms),
     ]
 
 

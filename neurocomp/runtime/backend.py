@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from importlib.metadata import entry_points
 from typing import Any, Protocol, cast
 
-from neurocomp.errors import InputError, choices
+from neurocomp.base.arrays import Array
+from neurocomp.base.errors import InputError, choices
 from neurocomp.mapping.layout import Mapping as CoreMapping
 from neurocomp.runtime.inputs import Batch
 from neurocomp.runtime.recording import Recording, RecordPlan
@@ -32,14 +33,52 @@ class Job:
     options: Mapping[str, Any] = field(default_factory=dict)
     progress: Callable[[float], None] = _ignore
 
-    def require_options(self, *known: str) -> None:
-        for name in self.options.keys() - set(known):
-            raise InputError(f"this backend has no option {name!r}; {choices(name, known)}")
+
+@dataclass(frozen=True, eq=False)
+class Setup:
+    """A session's settings. If `strict`, a current that would wrap may be refused beforehand."""
+
+    mapping: CoreMapping
+    plan: RecordPlan
+    seed: int
+    strict: bool
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+
+def require_options(options: Mapping[str, Any], *known: str) -> None:
+    """Refuses any option that a backend does not know."""
+    for name in options.keys() - set(known):
+        raise InputError(f"this backend has no option {name!r}; {choices(name, known)}")
+
+
+class Stepper(Protocol):
+    """One sample whose state lasts between calls. It can be copied, pickled and interrupted."""
+
+    @property
+    def steps(self) -> int:
+        """The steps taken since the last reset."""
+
+    def reset(self) -> None:
+        """Returns to the initial state."""
+
+    def advance(self, batch: Batch) -> tuple[Recording, Tally]:
+        """Runs on, and gives these steps' recording with the tally of all steps so far."""
+
+    def read(self, population: int, state: str) -> Array:
+        """The present integers of one state variable."""
+
+    def tally(self) -> Tally:
+        """What was counted since the last reset."""
 
 
 class Backend(Protocol):
+    """Something that runs a mapping and counts. tests/test_backends.py is its conformance suite."""
+
     def run(self, job: Job) -> tuple[Recording, Tally]:
         """Runs each sample from the initial state. Traces hold the circuit's integers."""
+
+    def start(self, setup: Setup) -> Stepper:
+        """Begins a session. `RestartingStepper` makes one out of `run`."""
 
 
 def find_backend(name: str) -> Backend:

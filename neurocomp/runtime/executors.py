@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from neurocomp.errors import InputError
+from neurocomp.base.errors import InputError
 from neurocomp.mapping.layout import Mapping
 from neurocomp.runtime.backend import Job, find_backend
 from neurocomp.runtime.recording import Recording

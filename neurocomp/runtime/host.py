@@ -8,8 +8,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from neurocomp.arrays import Array, nearest
-from neurocomp.errors import RangeError
+from neurocomp.base.arrays import Array, nearest
+from neurocomp.base.errors import RangeError
 from neurocomp.ir.circuit import Group
 from neurocomp.ir.network import Population
 from neurocomp.ir.projection import Projection
@@ -54,7 +54,9 @@ class Sources:
             for at, p in enumerate(self.populations)
             if p.trains
         }
-        self.echoes = {at: DelayLine(p.echo[1]) for at, p in enumerate(self.populations) if p.echo}
+        self.repeating = {
+            at: DelayLine(p.repeats[1]) for at, p in enumerate(self.populations) if p.repeats
+        }
 
     def window(self, given: Mapping[int, Array], steps: int) -> dict[int, Array]:
         sent = dict(given)
@@ -67,8 +69,8 @@ class Sources:
                 ]
                 kind = np.uint8 if trains.peak < 256 else np.int32
                 sent[at] = np.minimum(draws, trains.peak).astype(kind)
-            elif population.echo:
-                sent[at] = self.echoes[at].pass_through(sent[population.echo[0]])
+            elif population.repeats:
+                sent[at] = self.repeating[at].pass_through(sent[population.repeats[0]])
             elif population.role != "neurons" and at not in sent:
                 sent[at] = np.zeros((len(self.samples), *shape), np.uint8)
         return sent

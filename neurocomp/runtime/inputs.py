@@ -9,12 +9,12 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from neurocomp.arrays import Array, first_fraction, frozen, numbers, whole_number
-from neurocomp.errors import InputError, Problems, choices, warn
+from neurocomp.base.arrays import Array, first_fraction, frozen, numbers, whole_number
+from neurocomp.base.errors import InputError, Problems, choices, warn
+from neurocomp.base.limits import MAX_SPIKE_COUNT, MAX_STEPS
 from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.network import Network
 from neurocomp.ir.nodes import Node
-from neurocomp.limits import MAX_SPIKE_COUNT, MAX_STEPS
 
 Form: TypeAlias = Network | Circuit
 

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from neurocomp.arrays import Array
-from neurocomp.errors import InputError, Problems, choices
-from neurocomp.limits import MAX_RASTER_CELLS, MAX_RECORDING_BYTES
+from neurocomp.base.arrays import Array
+from neurocomp.base.errors import InputError, Problems, choices
+from neurocomp.base.limits import MAX_RASTER_CELLS, MAX_RECORDING_BYTES
 from neurocomp.runtime.inputs import Form
 
 

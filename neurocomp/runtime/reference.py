@@ -9,11 +9,11 @@ from typing import NamedTuple
 import networkx as nx
 import numpy as np
 
-from neurocomp.arrays import Array
+from neurocomp.base.arrays import Array
+from neurocomp.ir.model import Dynamics, IntegerDynamics, Variables
 from neurocomp.ir.network import Network
 from neurocomp.ir.projection import Projection
 from neurocomp.ir.weights import Sparse, Weights
-from neurocomp.models.base import Dynamics, IntegerDynamics, Variables
 from neurocomp.runtime.host import DelayLine, Injector, Port, Sources
 from neurocomp.runtime.inputs import Batch
 from neurocomp.runtime.recording import Events, Recording, RecordPlan
@@ -258,9 +258,9 @@ def run_reference(
         spikes = rows, steps, elements = np.nonzero((own.sent != 0) & running)
         messages, samples = own.messages[spikes].astype(np.int64), rows + own.samples.start
         np.add.at(tally.sent, starts[at] + elements, messages)
-        np.add.at(tally.per_sample[:, 1], samples, messages * fan_outs[at][elements])
+        np.add.at(tally.per_sample.synaptic_ops, samples, messages * fan_outs[at][elements])
         if network.populations[at].role == "neurons":
-            np.add.at(tally.per_sample[:, 0], samples, messages)
+            np.add.at(tally.per_sample.spikes, samples, messages)
         if at in plan.spikes:
             cells = (samples * batch.steps + steps + own.steps.start) * sizes[at] + elements
             recording.add(at, Events(cells, own.sent[spikes]))

@@ -8,13 +8,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from neurocomp.arrays import Array
+from neurocomp.base.arrays import Array
 from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.interpreter import MEANINGS
+from neurocomp.ir.step import LIMITS
 from neurocomp.mapping.layout import Mapping as CoreMapping
-from neurocomp.mapping.loads import unit_times_ps
+from neurocomp.mapping.loads import WORK, unit_times_ps
 from neurocomp.runtime.host import Port
-from neurocomp.runtime.tally import CRITICAL, Tally
+from neurocomp.runtime.tally import Tally
 
 
 class History(NamedTuple):
@@ -50,13 +51,9 @@ def replay(mapping: CoreMapping, history: History, tally: Tally, sample: int) ->
     sent = np.asarray(raster.sum(axis=0)).ravel()
     events, messages = traffic.carried(sent)
     tally.sent += sent
-    totals = (
-        sent[mapping.core >= 0].sum(),
-        events.sum(),
-        messages.sum(),
-        messages @ mapping.routes.hops,
-    )
-    tally.per_sample[sample, :4] = totals
+    counts = tally.per_sample
+    counts.spikes[sample], counts.synaptic_ops[sample] = sent[mapping.core >= 0].sum(), events.sum()
+    counts.messages[sample], counts.hops[sample] = messages.sum(), messages @ mapping.routes.hops
     if mapping.chip.timing and mapping.n_cores:
         tally.critical += _critical_work(mapping, raster, unit_times_ps(mapping.chip.timing))
     return min(filter(None, departures), default=None)
@@ -92,12 +89,15 @@ def _replay_neurons(
         state[fresh] = neurons.initial[name]
     values = neurons.values(list(before), _port_sums(circuit, at, history, steps))
     values = [np.broadcast_to(value, after.shape[1:]) for value in values]
-    troubles = np.zeros(2, np.int64)
+    overflows = saturations = 0
     for op, value in zip(step.ops, values, strict=True):
-        if op.code in ("wrap", "fold", "saturate"):
-            troubles[int(op.code == "saturate")] += np.count_nonzero(value != values[op.args[0]])
-    tally.troubles[at] += troubles
-    tally.per_sample[sample, 4:] += troubles
+        changed = np.count_nonzero(value != values[op.args[0]]) if op.code in LIMITS else 0
+        saturations += int(changed) * (op.code == "saturate")
+        overflows += int(changed) * (op.code != "saturate")
+    tally.overflows[at] += overflows
+    tally.saturations[at] += saturations
+    tally.per_sample.overflows[sample] += overflows
+    tally.per_sample.saturations[sample] += saturations
 
     active = after.any(axis=0) | (
         history.spikes[at][:steps] != 0 if at in history.spikes else False
@@ -110,7 +110,7 @@ def _replay_neurons(
     differing = np.flatnonzero(
         (np.array([values[u] for u in step.updates]) != after).any(axis=(0, 2))
     )
-    return Departure(int(differing[0]), at, bool(troubles[0])) if differing.size else None
+    return Departure(int(differing[0]), at, bool(overflows)) if differing.size else None
 
 
 def _critical_work(mapping: CoreMapping, raster: Array, times: Array) -> Array:
@@ -131,14 +131,15 @@ def _critical_work(mapping: CoreMapping, raster: Array, times: Array) -> Array:
     links = (
         (messages @ mapping.routes.links).toarray().reshape(len(steps), -1, 2, 2).max(axis=(1, 3))
     )
-    rivals = [
-        (0, np.stack(np.broadcast_arrays(mapping.passes, spikes, sent), axis=2)),
-        (3, np.stack([*by_kind, received], axis=2)),
-        (7, links[:, None, :1]),
-        (8, links[:, None, 1:]),
-    ]
-    slowest = np.zeros((len(steps), len(rivals), len(CRITICAL)), np.int64)
-    for rival, (first, work) in enumerate(rivals):
-        kinds = slice(first, first + work.shape[2])
-        slowest[:, rival, kinds] = work[steps, (work @ times[kinds]).argmax(axis=1)]
+    # Whatever works side by side with the others: its first kind of work, and its amounts.
+    parts = {
+        "neuron": np.stack(np.broadcast_arrays(mapping.updates, spikes, sent), axis=2),
+        "dense_synapse": np.stack([*by_kind, received], axis=2),
+        "east_west_hop": links[:, None, :1],
+        "north_south_hop": links[:, None, 1:],
+    }
+    slowest = np.zeros((len(steps), len(parts), len(WORK)), np.int64)
+    for part, (first, work) in enumerate(parts.items()):
+        kinds = slice(WORK.index(first), WORK.index(first) + work.shape[2])
+        slowest[:, part, kinds] = work[steps, (work @ times[kinds]).argmax(axis=1)]
     return np.asarray(slowest[steps, (slowest @ times).argmax(axis=1)].sum(axis=0))

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from neurocomp.arrays import Array, first_fraction, numbers, whole_number
-from neurocomp.errors import InputError
+from neurocomp.base.arrays import Array, first_fraction, numbers, whole_number
+from neurocomp.base.errors import InputError
 from neurocomp.ir.circuit import Circuit
-from neurocomp.models.base import Dynamics
+from neurocomp.ir.model import Dynamics
 from neurocomp.runtime.inputs import Form
 
 NO_ANSWER = -1

@@ -4,46 +4,59 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from neurocomp.arrays import Array
+from neurocomp.base.arrays import Array
+from neurocomp.mapping.loads import WORK
 
-PER_SAMPLE = ("spikes", "synaptic_ops", "messages", "hops", "overflows", "saturations")
-# The work of whatever was slowest in each step: a core's neurons, its synapses, or a link.
-CRITICAL = (
-    *("passes", "spikes", "sent"),
-    *("dense", "sparse", "kernel", "received"),
-    *("east_west", "north_south"),
-)
+
+class SampleCounts(NamedTuple):
+    """One entry for each sample."""
+
+    spikes: Array
+    synaptic_ops: Array
+    messages: Array
+    hops: Array
+    overflows: Array
+    saturations: Array
 
 
 @dataclass(eq=False)
 class Tally:
-    """Totals over all samples, but for `lengths` and `per_sample`.
+    """What a run counted: totals over all samples, but for `lengths` and `per_sample`.
 
     `sent` and `active` are per element: its spikes (an input's count k as k), and the steps in
-    which it fired or was left with any state (a side compartment adds its own).
-    `troubles` has overflows and saturations per population.
+    which it fired or was left with any state (a side compartment adds its own). `overflows` and
+    `saturations` are per population. `critical` sums the work of whatever was slowest in each
+    step, in the order of `WORK`.
     """
 
     lengths: Array
-    per_sample: Array
+    per_sample: SampleCounts
     sent: Array
     active: Array
-    troubles: Array
+    overflows: Array
+    saturations: Array
     critical: Array
 
     @classmethod
     def zeros(cls, lengths: Array, sizes: Sequence[int]) -> Tally:
-        shapes = (len(lengths), len(PER_SAMPLE)), sum(sizes), sum(sizes), (len(sizes), 2)
-        return cls(lengths, *(np.zeros(shape, np.int64) for shape in (*shapes, len(CRITICAL))))
+        """For samples of these lengths, and populations of these sizes."""
+        per_sample = SampleCounts(*np.zeros((len(SampleCounts._fields), len(lengths)), np.int64))
+        sent, active = np.zeros((2, sum(sizes)), np.int64)
+        overflows, saturations = np.zeros((2, len(sizes)), np.int64)
+        return cls(
+            lengths, per_sample, sent, active, overflows, saturations, np.zeros(len(WORK), np.int64)
+        )
 
     @classmethod
     def joined(cls, parts: Sequence[Tally]) -> Tally:
-        summed = ("sent", "active", "troubles", "critical")
+        """Of consecutive samples."""
+        summed = ("sent", "active", "overflows", "saturations", "critical")
         return cls(
             np.concatenate([part.lengths for part in parts]),
-            np.concatenate([part.per_sample for part in parts]),
+            SampleCounts(*np.concatenate([part.per_sample for part in parts], axis=1)),
             *(np.sum([getattr(part, name) for part in parts], axis=0) for name in summed),
         )

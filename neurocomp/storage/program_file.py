@@ -9,9 +9,18 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from neurocomp.arrays import Array, frozen
-from neurocomp.errors import FileError
-from neurocomp.files import reading
+from neurocomp.base.archive import (
+    ArchiveWriter,
+    decode_name,
+    encode_name,
+    open_zip,
+    read_manifest,
+    read_member,
+)
+from neurocomp.base.arrays import Array, frozen
+from neurocomp.base.errors import FileError
+from neurocomp.base.files import reading
+from neurocomp.chips import Chip
 from neurocomp.ir.circuit import Circuit, Group, PoissonTrains
 from neurocomp.ir.findings import Findings, PopulationFacts, WeightError
 from neurocomp.ir.network import Network, Population
@@ -25,14 +34,7 @@ from neurocomp.mapping.layout import Mapping
 from neurocomp.models import MODELS, Option
 from neurocomp.models.registry import is_built_in
 from neurocomp.storage import program_schema as schema
-from neurocomp.storage.archive import (
-    ArchiveWriter,
-    decode_name,
-    encode_name,
-    open_zip,
-    read_manifest,
-    read_member,
-)
+from neurocomp.targets import target_of
 
 Put = Callable[[Array], str]
 Get = Callable[[str], Array]
@@ -45,7 +47,7 @@ def write_program(
     archive, circuit = ArchiveWriter(), mapping.circuit
     put = archive.add
     content = {
-        "chip": mapping.chip,
+        "chip": mapping.chip.model_dump(),
         "dt": circuit.dt,
         "populations": [_store_group(group, put) for group in circuit.populations],
         "projections": [_store_projection(projection, put) for projection in circuit.projections],
@@ -80,7 +82,8 @@ def _store_network(network: Network, put: Put) -> dict[str, Any] | None:
 
 
 def _store_group(group: Group, put: Put) -> dict[str, Any]:
-    stored = {name: getattr(group, name) for name in schema.StoredGroup.model_fields}
+    stored = dict(vars(group), echo=group.repeats)
+    stored = {name: stored[name] for name in schema.StoredGroup.model_fields}
     if group.trains:
         stored["trains"] = put(group.trains.probability), put(group.trains.sources)
     if neurons := group.neurons:
@@ -121,6 +124,7 @@ def read_program(path: Path) -> tuple[Mapping, Findings, dict[str, Array], Netwo
     with reading(path), open_zip(path) as file:
         try:
             stored = schema.current(*read_manifest(file, "program", schema.VERSION))
+            chip = Chip.model_validate(stored.chip.model_dump())
         except ValidationError as error:
             first = error.errors()[0]
             raise FileError(
@@ -138,9 +142,10 @@ def read_program(path: Path) -> tuple[Mapping, Findings, dict[str, Array], Netwo
             Nodes(places, tuple(map(decode_name, stored.outputs))),
         )
         circuit.verify()
+        target_of(chip).verify(circuit)
         mapping = Mapping(
             circuit,
-            stored.chip,
+            chip,
             get(stored.core),
             get(stored.sites),
             stored.storage,
@@ -178,6 +183,7 @@ def _load_network(stored: schema.StoredNetwork, circuit: Circuit, get: Get) -> N
 
 def _load_group(stored: schema.StoredGroup, get: Get) -> Group:
     fields = dict(stored)
+    fields["repeats"] = fields.pop("echo")
     if stored.trains:
         fields["trains"] = PoissonTrains(*map(get, stored.trains))
     if neurons := stored.neurons:

@@ -1,19 +1,103 @@
 """Each version of the `.ncp` manifest. A `Member` is the name of an array in the archive.
 
-Released files are read for good: change this only with a new version and a migration.
+Released files are read for good, so this imports none of the classes that they become. Change
+it only with a new version and a migration.
 """
 
 from __future__ import annotations
 
 from typing import Annotated, Any, Literal, TypeAlias
 
-from pydantic import Field
-
-from neurocomp.chips.schema import Chip, Feature, Table
+from pydantic import BaseModel, ConfigDict, Field
 
 Member: TypeAlias = str
 Small: TypeAlias = Annotated[int, Field(ge=-(2**31), lt=2**31)]
+Feature: TypeAlias = Literal["subtractive_reset", "graded_spikes", "programmable_neurons"]
 VERSION = 2
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+class StoredArithmetic(Table):
+    checked_against: str
+    features: tuple[Feature, ...]
+    accumulator_bits: int
+    weight_bits: int
+    lowest_weight_exponent: int
+    highest_weight_exponent: int
+    bounded_registers: bool
+    refractory_steps: int | None
+
+
+class StoredCore(Table):
+    compartments: int | None
+    input_axons: int | None
+    output_axons: int | None
+    synapse_memory_bits: int | None
+    total_memory_bits: int | None
+    delay_accumulators: int | None
+    neuron_profiles: int | None
+    thresholds: int | None
+    synapse_formats: int | None
+    longest_delay_steps: int
+    kernel_sharing: str
+
+
+class StoredMesh(Table):
+    width_tiles: int
+    height_tiles: int
+    cores_per_tile: int
+
+
+class StoredEnergy(Table):
+    dense_synapse_pj: float
+    sparse_synapse_pj: float
+    kernel_synapse_pj: float
+    idle_neuron_pj: float
+    active_neuron_pj: float
+    spike_pj: float
+    message_pj: float
+    east_west_hop_pj: float
+    north_south_hop_pj: float
+    static_per_core_mw: float
+
+
+class StoredTiming(Table):
+    dense_synapse_ns: float
+    sparse_synapse_ns: float
+    kernel_synapse_ns: float
+    neuron_ns: float
+    spike_ns: float
+    send_ns: float
+    receive_ns: float
+    east_west_hop_ns: float
+    north_south_hop_ns: float
+    barrier_ns: tuple[tuple[int, float], ...]
+
+
+class StoredProvenance(Table):
+    source: str
+    evidence: str
+
+
+class StoredChipV1(Table):
+    name: str
+    description: str
+    caveat: str
+    quoted_synapse_pj: float | None
+    arithmetic: StoredArithmetic
+    core: StoredCore
+    mesh: StoredMesh
+    energy: dict[str, StoredEnergy]
+    timing: StoredTiming | None
+    sources: dict[str, str]
+    provenance: dict[str, StoredProvenance]
+
+
+class StoredChip(StoredChipV1):
+    target: str = "loihi"
 
 
 class StoredStep(Table):
@@ -105,7 +189,6 @@ class StoredFindingsV1(Table):
 
 
 class _StoredCircuit(Table):
-    chip: Chip
     dt: float
     populations: tuple[StoredGroup, ...]
     projections: tuple[StoredProjection, ...]
@@ -118,6 +201,7 @@ class _StoredCircuit(Table):
 
 
 class StoredProgramV1(_StoredCircuit):
+    chip: StoredChipV1
     findings: StoredFindingsV1
 
 
@@ -153,6 +237,7 @@ class StoredNetwork(Table):
 class StoredProgram(_StoredCircuit):
     """Version 2."""
 
+    chip: StoredChip
     findings: StoredFindings
     network: StoredNetwork | None
 

@@ -1,1 +1,26 @@
-"""Families of chips, each with an arithmetic of its own."""
+"""Families of chips. Each owns its arithmetic: its steps, its weights, and what a core holds."""
+
+from neurocomp.models import register
+from neurocomp.targets.loihi.integer_lif import LoihiAlif, LoihiLif
+from neurocomp.targets.loihi.integer_sigma_delta import LoihiSigmaDelta
+from neurocomp.targets.loihi.target import Loihi
+from neurocomp.targets.registry import TARGETS, register_target, target_of
+from neurocomp.targets.target import CoreLayout, Lowered, Relay, Request, RowFormat, Target
+
+register_target(Loihi())
+INTEGER_MODELS = (LoihiLif, LoihiAlif, LoihiSigmaDelta)
+for _model in INTEGER_MODELS:
+    register(_model)
+
+__all__ = [
+    "INTEGER_MODELS",
+    "TARGETS",
+    "CoreLayout",
+    "Lowered",
+    "Relay",
+    "Request",
+    "RowFormat",
+    "Target",
+    "register_target",
+    "target_of",
+]

@@ -1,6 +1,6 @@
 """Training through the chip's exact integers. Needs the extra `torch`."""
 
-from neurocomp.errors import import_extra
+from neurocomp.base.errors import import_extra
 
 import_extra("torch", "torch")
 

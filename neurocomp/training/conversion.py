@@ -12,8 +12,8 @@ import numpy as np
 import torch
 from torch import fx, nn
 
-from neurocomp.arrays import Array, numbers
-from neurocomp.errors import GraphError, InputError, Problems
+from neurocomp.base.arrays import Array, numbers
+from neurocomp.base.errors import GraphError, InputError, Problems
 from neurocomp.formats.nir.linear import Shape, as_conv, compose, diagonal, linear_node, listed
 from neurocomp.frontend.graph import Graph
 from neurocomp.ir.weights import Kernel, Weights

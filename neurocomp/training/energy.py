@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from neurocomp.arrays import Array
+from neurocomp.api.compiler import compile
+from neurocomp.base.arrays import Array
+from neurocomp.base.errors import InputError
 from neurocomp.chips import Chip
-from neurocomp.compiler import compile
-from neurocomp.cost.pricing import PICO
-from neurocomp.errors import InputError
+from neurocomp.cost.pricing import PICO, event_pj, firing_pj
 from neurocomp.frontend.graph import Graph
 from neurocomp.training.surrogates import straight_through
 from neurocomp.training.synapses import Synapses
@@ -32,7 +32,7 @@ class Prices:
         program, energy = compile(graph, chip, tolerance=None), next(iter(chip.energy.values()))
         mapping, circuit = program.mapping, program.circuit
         assert program.origin is not None
-        sending = (energy.spike_pj + mapping.traffic.destinations * energy.message_pj) * PICO
+        sending = firing_pj(mapping, energy) * PICO
         storage = {
             (p.source, p.target): kind
             for p, kind in zip(circuit.synaptic, mapping.storage, strict=True)
@@ -40,7 +40,7 @@ class Prices:
         network = program.origin.network
         event_j = [
             (network.populations[p.source].role != "current")
-            * getattr(energy, f"{storage.get((p.source, p.target), 'dense')}_synapse_pj")
+            * event_pj(energy, storage.get((p.source, p.target), "dense"))
             * PICO
             for p in network.projections
         ]

@@ -14,9 +14,9 @@ from rich.progress import Progress
 from torch import Tensor
 from torch.nn import functional
 
-from neurocomp.arrays import Array, numbers, positive_number, whole_number
-from neurocomp.chips import ChipLike
-from neurocomp.errors import InputError, choices
+from neurocomp.base.arrays import Array, numbers, positive_number, whole_number
+from neurocomp.base.errors import InputError, choices
+from neurocomp.chips import DEFAULT_CHIP, ChipLike
 from neurocomp.fidelity.excerpts import excerpt, telling_samples
 from neurocomp.frontend.graph import Graph
 from neurocomp.runtime.inputs import Batch, read_batch
@@ -35,7 +35,7 @@ def fit(
     graph: Graph,
     inputs: Any,
     labels: Any,
-    chip: ChipLike = "loihi1",
+    chip: ChipLike = DEFAULT_CHIP,
     epochs: int = 20,
     energy_weight: float = 0,
     seed: int = 0,

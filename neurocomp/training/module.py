@@ -12,22 +12,22 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from neurocomp.arrays import Array, whole_number
-from neurocomp.chips import ChipLike, load_chip
-from neurocomp.errors import GraphError, InputError, Problems, RangeError, choices
+from neurocomp.base.arrays import Array, whole_number
+from neurocomp.base.errors import GraphError, InputError, Problems, RangeError, choices
+from neurocomp.base.limits import MAX_WEIGHT_BITS
+from neurocomp.chips import DEFAULT_CHIP, ChipLike, load_chip
 from neurocomp.fidelity.calibration import calibrate
 from neurocomp.frontend.graph import Graph, to_network
 from neurocomp.ir.network import Network
 from neurocomp.ir.observed import Observed
 from neurocomp.ir.ranges import value_ranges
 from neurocomp.ir.weights import Dense, Kernel
-from neurocomp.models.compartment import DECAY_UNITY
 from neurocomp.models.lif import Lif
 from neurocomp.runtime.host import Injector
 from neurocomp.runtime.inputs import Batch, read_batch
-from neurocomp.targets.loihi.lif import LifLowering
-from neurocomp.targets.loihi.population import Effort
-from neurocomp.targets.loihi.quantise import Quantised, quantise
+from neurocomp.targets import target_of
+from neurocomp.targets.quantising import Quantised, quantise
+from neurocomp.targets.target import Trainable
 from neurocomp.training.energy import Prices
 from neurocomp.training.neurons import TorchStep
 from neurocomp.training.surrogates import Surrogate, straight_through
@@ -41,9 +41,9 @@ _WIDENINGS = 8
 class Neurons(nn.Module):
     """A bias for each neuron, and one factor on each time constant: cores hold few profiles."""
 
-    def __init__(self, model: Lif, size: int) -> None:
+    def __init__(self, model: Lif, size: int, slowest_steps: float) -> None:
         super().__init__()
-        self.model, self.size = model, size
+        self.model, self.size, self.slowest_steps = model, size, slowest_steps
         self.bias = nn.Parameter(torch.tensor(np.resize(model.p.bias, size)))
         self.timed = ["tau_mem"] * model.leaks + ["tau_syn"] * bool(model.filtered.any())
         self.log_stretch = nn.Parameter(self.bias.new_zeros(len(self.timed)))
@@ -53,7 +53,7 @@ class Neurons(nn.Module):
         for name, log_stretch in zip(self.timed, self.log_stretch, strict=True):
             tau = self.bias.new_tensor(getattr(self.model.p, name))
             values[name] = (tau * log_stretch.exp()).clamp(
-                tau.clamp(max=dt), tau.clamp(min=DECAY_UNITY * dt)
+                tau.clamp(max=dt), tau.clamp(min=self.slowest_steps * dt)
             )
         return values
 
@@ -78,7 +78,7 @@ class SpikingModule(nn.Module):
     def __init__(
         self,
         graph: Graph,
-        chip: ChipLike = "loihi1",
+        chip: ChipLike = DEFAULT_CHIP,
         *,
         surrogate: Surrogate | str = "arctan",
         train: Collection[str] = ("weights", "biases"),
@@ -90,14 +90,16 @@ class SpikingModule(nn.Module):
         self.graph = copy.deepcopy(graph)
         self.surrogate = Surrogate(surrogate) if isinstance(surrogate, str) else surrogate
         if weight_bits is not None:
-            self.graph.graph["weight_bits"] = whole_number(weight_bits, "weight_bits", 2, 8)
+            self.graph.graph["weight_bits"] = whole_number(
+                weight_bits, "weight_bits", 2, MAX_WEIGHT_BITS
+            )
         train = [train] if isinstance(train, str) else train
         for name in set(train) - set(_TRAINABLE):
             raise InputError(f"train holds {name!r}; {choices(name, _TRAINABLE)}")
         _require_trainable(self.network, graph)
         self.synapse_list = [Synapses(projection) for projection in self.network.projections]
         self.neuron_map = {
-            at: Neurons(p.model, p.size)
+            at: Neurons(p.model, p.size, target_of(self.chip).slowest_decay_steps)
             for at, p in enumerate(self.network.populations)
             if isinstance(p.model, Lif)
         }
@@ -182,8 +184,8 @@ class SpikingModule(nn.Module):
             quantised = quantise(network, self.chip, None, self.graph.graph.get("weight_bits"))
             injector = Injector(quantised.circuit.injected, self.chip.arithmetic.accumulator_bits)
         else:
-            plain = dict.fromkeys(self.neuron_map, Effort(made_up=False, wide=False))
-            quantised = quantise(network, load_chip("lava"), efforts=plain)
+            chip, effort = target_of(self.chip).unlimited(self.chip)
+            quantised = quantise(network, chip, efforts=dict.fromkeys(self.neuron_map, effort))
         unrolling, nodes = (
             Unrolling(network, batch, injector, like),
             [network.nodes[name] for name in network.nodes.outputs],
@@ -262,12 +264,10 @@ class SpikingModule(nn.Module):
         self, at: int, quantised: Quantised, integers: list[Tensor], peaks: dict[int, float]
     ) -> Layer:
         own, population, exact = self.neuron_map[at], quantised.populations[at], self.mode == "chip"
-        lowering, (neurons, factors), tensor = (
-            population.lowering,
-            population.lowered,
-            own.bias.new_tensor,
-        )
-        assert isinstance(lowering, LifLowering)
+        lowering, neurons, factors = population.formulas, population.neurons, population.factors
+        if not isinstance(lowering, Trainable):
+            raise InputError(f"networks cannot be trained for {self.chip.name} yet")
+        tensor = own.bias.new_tensor
         # The lowering's own formulas, unrounded: on the chip they only lend their gradient.
         p = own.parameters_as_tensors()
         coefficients = own.model.coefficients_of(p, torch)

@@ -9,7 +9,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from neurocomp.errors import VerificationError
 from neurocomp.ir.ranges import Interval, untouched
 from neurocomp.ir.step import Op, Step
 from neurocomp.training.surrogates import Surrogate, straight_through
@@ -87,7 +86,7 @@ class TorchStep:
                 return table[a.detach().clamp(0, len(table) - 1).long()]
             case "wrap" | "fold" | "saturate":
                 return self._limited(op, a)
-        raise VerificationError(f"training does not know the operation {op.code!r}")
+        raise op.unknown_to("training")
 
     def _whole(self, value: Tensor, rounded: Callable[[Tensor], Tensor]) -> Tensor:
         return value if self.ranges is None else straight_through(value, rounded(value.detach()))

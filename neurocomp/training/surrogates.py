@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from neurocomp.arrays import positive_number
-from neurocomp.errors import InputError, choices
+from neurocomp.base.arrays import positive_number
+from neurocomp.base.errors import InputError, choices
 
 # Each is 1 at the threshold and has an area of 2.
 _SHAPES: dict[str, Callable[[Tensor], Tensor]] = {

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from neurocomp.arrays import Array
-from neurocomp.errors import GraphError
+from neurocomp.base.arrays import Array
+from neurocomp.base.errors import GraphError
 from neurocomp.ir.projection import Projection
 from neurocomp.ir.weights import Kernel, Sparse
 from neurocomp.training.surrogates import straight_through

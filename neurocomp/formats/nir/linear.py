@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from neurocomp.arrays import Array, numbers
-from neurocomp.errors import FileError
+from neurocomp.base.arrays import Array, numbers
+from neurocomp.base.errors import FileError
+from neurocomp.base.limits import MAX_NEURONS, MAX_SYNAPSES
 from neurocomp.formats.hdf5 import text_of
 from neurocomp.frontend.conv import Conv2d
 from neurocomp.ir.weights import Dense, Kernel, Sparse, Weights
-from neurocomp.limits import MAX_NEURONS, MAX_SYNAPSES
 
 Shape = tuple[int, ...]
 

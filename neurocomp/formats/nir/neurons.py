@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from neurocomp.arrays import Array, collapse
-from neurocomp.errors import FileError
+from neurocomp.base.arrays import Array, collapse
+from neurocomp.base.errors import FileError
 from neurocomp.formats.nir.linear import Shape, per_element, real
 from neurocomp.formats.nir.rules import Rule
 

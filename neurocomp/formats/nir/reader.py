@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import networkx as nx
 import numpy as np
 
-from neurocomp.arrays import Array, collapse, nearest, positive_number, whole_number
-from neurocomp.errors import FileError, Problems, choices
+from neurocomp.base.arrays import Array, collapse, nearest, positive_number, whole_number
+from neurocomp.base.errors import FileError, Problems, choices
+from neurocomp.base.limits import MAX_DELAY_STEPS, MAX_NEURONS
 from neurocomp.formats.hdf5 import read_hdf5
 from neurocomp.formats.nir import structure
 from neurocomp.formats.nir.linear import (
@@ -30,7 +31,6 @@ from neurocomp.formats.nir.rules import EXPORTERS, PLAIN
 from neurocomp.formats.node_link import plainest
 from neurocomp.frontend.graph import Graph
 from neurocomp.ir.weights import Dense, Kernel, Weights
-from neurocomp.limits import MAX_DELAY_STEPS, MAX_NEURONS
 
 _CLOCK = "bias clock"
 _MOST_PATHS = 4096

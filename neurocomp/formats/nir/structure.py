@@ -8,7 +8,7 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
-from neurocomp.errors import FileError, Problems
+from neurocomp.base.errors import FileError, Problems
 from neurocomp.formats.hdf5 import text_of
 
 NEURONS = ("I", "IF", "LI", "LIF", "CubaLI", "CubaLIF")

@@ -9,16 +9,16 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
-from neurocomp.arrays import Array
-from neurocomp.errors import GraphError, Problems
-from neurocomp.files import writing
+from neurocomp.base.arrays import Array
+from neurocomp.base.errors import GraphError, Problems
+from neurocomp.base.files import writing
 from neurocomp.formats.nir.linear import as_conv, listed
 from neurocomp.formats.nir.structure import closing_edges
 from neurocomp.frontend.graph import Graph, to_network
 from neurocomp.ir.network import Network
+from neurocomp.ir.parameters import LARGEST
 from neurocomp.ir.weights import Dense, Kernel, Weights
 from neurocomp.models.lif import Lif
-from neurocomp.models.parameters import LARGEST
 
 _LARGEST_MATRIX = 2**27
 

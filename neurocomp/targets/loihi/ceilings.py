@@ -10,13 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neurocomp.arrays import Array
-from neurocomp.ir.observed import Observed
+from neurocomp.base.arrays import Array
+from neurocomp.ir.observed import ASSUMED_COUNT, ASSUMED_CURRENT, Observed
 from neurocomp.targets.loihi.inflows import Activity, Supply, inflows_under
 from neurocomp.targets.loihi.lowering import TINY, Load, Lowering
 from neurocomp.targets.loihi.rounding import Part
+from neurocomp.targets.loihi.weights import largest
 
-ASSUMED = Activity(counts=1, currents=4, firing=1, worst=True)
+_ASSUMED = Activity(ASSUMED_COUNT, ASSUMED_CURRENT, firing=1, worst=True)
 _ANYTHING = Activity(counts=64, currents=256, firing=1, worst=True)
 _BUSY = Activity(counts=1, currents=10, firing=0.2)
 _CALM = Activity(counts=0.2, currents=1, firing=0.05)
@@ -85,11 +86,11 @@ class Budget:
     def _assumed(self) -> Iterator[Bargain]:
         yield Bargain(0.0, self._load(_ANYTHING, 256))
         if self.lowering.fires:
-            yield Bargain(0.001, self._load(ASSUMED, 64))
+            yield Bargain(0.001, self._load(_ASSUMED, 64))
             yield Bargain(0.005, self._load(_CALM._replace(currents=0), 16))
             yield Bargain(0.02, self._load(Activity(0, 0, 0), 3))
         else:
-            yield Bargain(0.001, self._load(ASSUMED._replace(counts=16, currents=16), math.inf))
+            yield Bargain(0.001, self._load(_ASSUMED._replace(counts=16, currents=16), math.inf))
             yield Bargain(0.01, self._load(_BUSY, math.inf))
             yield Bargain(0.1, self._load(_CALM, math.inf))
 
@@ -126,7 +127,7 @@ class Budget:
             wanted = 2 * self.need(error / self.precision)
             chosen = np.maximum(chosen, np.minimum(wanted, self.room(load)))
         for part in self.parts:
-            largest_weight = part.format.largest * 2.0**part.rules.highest_exponent
+            largest_weight = largest(part.format) * 2.0**part.rules.highest_exponent
             chosen = np.minimum(chosen, largest_weight / np.maximum(part.row_peaks, TINY))
         return np.asarray(chosen)
 

@@ -7,16 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from neurocomp.arrays import Array, nearest
+from neurocomp.base.arrays import Array, nearest
+from neurocomp.base.errors import FitError
 from neurocomp.chips.schema import Arithmetic
-from neurocomp.errors import FitError
 from neurocomp.ir.neurons import Neurons, View, int32_registers
 from neurocomp.ir.observed import Observed, inflow_key
 from neurocomp.ir.step import StepBuilder
-from neurocomp.models.compartment import STATE_BITS
 from neurocomp.models.equations import Equations
 from neurocomp.models.fixed import Fixed, Trace, fraction_bits
-from neurocomp.targets.loihi.lowering import Feed, Load, Lowered, Lowering
+from neurocomp.targets.loihi.compartment import STATE_BITS
+from neurocomp.targets.loihi.lowering import Load, Lowering, Scaled
+from neurocomp.targets.target import Feed
 
 _SPARE_BITS = 7  # Those of a state's lowest bits that rounding on the way may spoil.
 _LARGEST_SCALE = 2.0**28
@@ -52,7 +53,7 @@ class TracedEquations(Lowering):
     def unit_errors(self, currents: bool) -> dict[str, float]:
         return {"its input is rounded to whole units": 0.5}
 
-    def lower(self, scale: Array, used: frozenset[str], load: Load) -> Lowered:
+    def lower(self, scale: Array, used: frozenset[str], load: Load) -> Scaled:
         model, builder = self.model, StepBuilder(self.arithmetic.accumulator_bits)
         if problems := list(model.integer_problems()):
             raise FitError(*problems)
@@ -68,10 +69,10 @@ class TracedEquations(Lowering):
 
         def store(name: str, value: Any) -> Fixed:
             value = trace.lift(value)
-            if value.blur > 2.0 ** (_SPARE_BITS - fractions[name]):
+            if value.coarseness > 2.0 ** (_SPARE_BITS - fractions[name]):
                 raise FitError(
                     f"the terms of {name!r} can grow so large that 31 bits resolve it only to "
-                    f"{value.blur:.2g}; narrow what they are given, as in "
+                    f"{value.coarseness:.2g}; narrow what they are given, as in "
                     "table(f, minimum(s.v, threshold))"
                 )
             return held(name, value.at(fractions[name]).saturate(STATE_BITS))
@@ -108,4 +109,4 @@ class TracedEquations(Lowering):
             needs=("programmable_neurons",) + ("graded_spikes",) * model.graded,
             spike_unit=model.spike_unit,
         )
-        return Lowered(neurons)
+        return Scaled(neurons)

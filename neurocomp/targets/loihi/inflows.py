@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neurocomp.arrays import Array
+from neurocomp.base.arrays import Array
+from neurocomp.ir.model import Dynamics, Model, RealDynamics
 from neurocomp.ir.observed import Observed, inflow_key
 from neurocomp.ir.projection import Projection
 from neurocomp.ir.weights import row_sums
-from neurocomp.models.base import Dynamics, Model, RealDynamics
 from neurocomp.targets.loihi.lowering import Inflow, Lowering
 
 _SIGMAS = 5

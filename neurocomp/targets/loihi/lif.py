@@ -12,16 +12,17 @@ from typing import Any
 
 import numpy as np
 
-from neurocomp.arrays import Array, collapse, nearest
+from neurocomp.base.arrays import Array, collapse, nearest
+from neurocomp.base.errors import FitError
 from neurocomp.chips.schema import Arithmetic
-from neurocomp.errors import FitError
 from neurocomp.ir.neurons import Neurons, View, int32_registers
 from neurocomp.ir.observed import Observed
+from neurocomp.ir.parameters import LARGEST
 from neurocomp.ir.step import Step
-from neurocomp.models.compartment import STATE_BITS, Compartment
 from neurocomp.models.lif import Coefficients, Lif
-from neurocomp.models.parameters import LARGEST
-from neurocomp.targets.loihi.lowering import TINY, Feed, Inflow, Load, Lowered, Lowering, largest_of
+from neurocomp.targets.loihi.compartment import STATE_BITS, Compartment
+from neurocomp.targets.loihi.lowering import TINY, Inflow, Load, Lowering, Scaled, largest_of
+from neurocomp.targets.target import Feed
 
 # Without a leak nothing settles: the steps to leave room for, and those over which errors add up.
 _LONG_RUN, _SHORT_RUN = 1024, 64
@@ -205,7 +206,7 @@ class LifLowering(Lowering):
 
     def assemble(
         self, step: Step, factors: dict[str, Array], special: Mapping[str, Array], **fields: Any
-    ) -> Lowered:
+    ) -> Scaled:
         """Rounds each quantity times its factor, but for the registers that are `special`."""
         model, units = self.model, factors["v"]
         factors |= dict.fromkeys(("threshold", "drop", "floor"), units)
@@ -237,7 +238,7 @@ class LifLowering(Lowering):
             clears=model.clears,
             **fields,
         )
-        return Lowered(neurons, factors)
+        return Scaled(neurons, factors)
 
     def short_of_rheobase(self, bias: Array, most: Array) -> Array:
         """A bias that only tends to the threshold must not cross it through rounding."""

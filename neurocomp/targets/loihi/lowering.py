@@ -13,19 +13,12 @@ from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 
-from neurocomp.arrays import Array
+from neurocomp.base.arrays import Array
 from neurocomp.ir.neurons import Neurons
 from neurocomp.ir.observed import Observed
+from neurocomp.targets.target import Feed
 
 TINY = 1e-30
-
-
-class Feed(NamedTuple):
-    """An edge reaches `port` of the step with `gain`, and `later` steps after its own delay."""
-
-    port: str
-    gain: Array
-    later: int = 0
 
 
 class Inflow(NamedTuple):
@@ -51,7 +44,7 @@ class Load(NamedTuple):
     states: Mapping[str, Array]
 
 
-class Lowered(NamedTuple):
+class Scaled(NamedTuple):
     """`factors` holds the integer that stands for 1 in each register and state."""
 
     neurons: Neurons
@@ -74,7 +67,7 @@ class Lowering(ABC):
         """The most at which the registers hold their values, and the states their load."""
 
     @abstractmethod
-    def lower(self, scale: Array, used: frozenset[str], load: Load) -> Lowered:
+    def lower(self, scale: Array, used: frozenset[str], load: Load) -> Scaled:
         """`used` names the ports that get any input; `load` is a generous one."""
 
     def load_under(self, inflows: Mapping[str, Inflow], depth: float) -> Load:

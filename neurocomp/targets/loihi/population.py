@@ -4,31 +4,31 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from neurocomp.arrays import Array
-from neurocomp.chips import Chip
-from neurocomp.ir.findings import PopulationFacts, WeightError
-from neurocomp.ir.network import Network
-from neurocomp.ir.observed import Observed
+from neurocomp.base.arrays import Array
+from neurocomp.base.errors import FitError
+from neurocomp.ir.findings import WeightError
+from neurocomp.ir.model import Dynamics
 from neurocomp.ir.projection import Projection
 from neurocomp.ir.weights import Kernel
-from neurocomp.models.base import Dynamics
 from neurocomp.models.equations import Equations
 from neurocomp.models.lif import Lif
 from neurocomp.targets.loihi.ceilings import Budget, largest_row_peaks
 from neurocomp.targets.loihi.equations import TracedEquations
 from neurocomp.targets.loihi.inflows import Supply, inflow_seen
 from neurocomp.targets.loihi.lif import LifLowering
-from neurocomp.targets.loihi.lowering import Lowered, Lowering
+from neurocomp.targets.loihi.lowering import Lowering
 from neurocomp.targets.loihi.rounding import Rounded, WeightRules, round_parts, split
 from neurocomp.targets.loihi.scales import choose_scale, shared_channels
 from neurocomp.targets.loihi.stock_lif import USUAL_HABITS, StockLif
+from neurocomp.targets.loihi.weights import HIGHEST_EXPONENT, LOWEST_EXPONENT
 from neurocomp.targets.loihi.wide_lif import WideLif
+from neurocomp.targets.target import Lowered, Request
 
 _GOOD_ENOUGH = 0.02  # An estimated error past which dearer means are worth their price.
 _FLOOR_LOSS = 0.003  # The share of the signal that half a unit lost in every step may come to.
@@ -37,7 +37,7 @@ _SCALE_LEVELS = 4
 _SMALL_POPULATION = 256
 
 
-class Effort(NamedTuple):
+class _Effort(NamedTuple):
     """The means spent on one population, beyond the cheapest.
 
     `fine` spends room and weight formats. `made_up` has the bias make up for the stock neuron's
@@ -52,29 +52,20 @@ class Effort(NamedTuple):
     trim: float = 1.0
 
 
-class QuantisedPopulation(NamedTuple):
-    """`edges` holds the integer projections that stand for each edge of the network."""
-
-    lowering: Lowering
-    scale: Array
-    lowered: Lowered
-    edges: dict[int, list[Projection]]
-    facts: PopulationFacts
-    weight_errors: dict[int, WeightError]
-    notes: list[str]
-
-
-@dataclass
 class PopulationQuantiser:
-    network: Network
-    at: int
-    edges: Sequence[int]
-    chip: Chip
-    rules: WeightRules
-    seen: Observed | None
-    effort: Effort
+    """Chooses a population's step and scale, and rounds its weights."""
 
-    def run(self) -> QuantisedPopulation:
+    def __init__(self, request: Request) -> None:
+        self.network, self.at, self.edges = request.network, request.at, request.edges
+        self.chip, self.seen, self.effort = request.chip, request.seen, _Effort(**request.effort)
+        self.rules = WeightRules(
+            request.weight_bits,
+            max(self.chip.arithmetic.lowest_weight_exponent, LOWEST_EXPONENT),
+            min(self.chip.arithmetic.highest_weight_exponent, HIGHEST_EXPONENT),
+            self.chip.core.synapse_formats,
+        )
+
+    def run(self) -> Lowered:
         budget, held_at = self._best_budget()
         lowering, supplies = budget.lowering, budget.supplies
         channels = shared_channels([supply.projection.weights for supply in supplies])
@@ -91,19 +82,29 @@ class PopulationQuantiser:
             scaled = weights.with_values(weights.values * weights.spread(scale))
             edges[supply.edge].append(replace(supply.projection, weights=scaled))
         used = frozenset(supply.projection.port for supply in supplies)
-        lowered = lowering.lower(scale, used, budget.generous_load)
+        neurons, factors = lowering.lower(scale, used, budget.generous_load)
         by_edge = {edge: [own for own in rounded if own.part.edge == edge] for edge in self.edges}
         errors = {edge: _weight_error(own) for edge, own in by_edge.items() if own}
-        facts = self._facts(budget, scale, lowered, rounded)
-        notes = list(self._notes(lowering, held_at))
-        return QuantisedPopulation(lowering, scale, lowered, edges, facts, errors, notes)
+        causes = _expected_errors(budget, scale, rounded)
+        return Lowered(
+            neurons,
+            edges,
+            estimate=math.hypot(*causes.values()),
+            cause=max(causes, key=causes.__getitem__, default="rounding"),
+            weight_errors=errors,
+            notes=list(self._notes(lowering, held_at)),
+            formulas=lowering,
+            scale=scale,
+            factors=factors,
+        )
 
     def _best_budget(self) -> tuple[Budget, float]:
         """The stock neuron and the weights as they are, unless that is estimated to lose much."""
         model, arithmetic = self.network.populations[self.at].model, self.chip.arithmetic
         if isinstance(model, Equations):
             return self._budget(TracedEquations(model, arithmetic, self.seen)), math.inf
-        assert isinstance(model, Lif)
+        if not isinstance(model, Lif):
+            raise FitError(f"{self.chip.name} has no integer form of the model {model.name!r}")
         made_up, wide = self.effort.made_up, self.effort.wide
         steps = self.seen.steps if self.seen else None
         stock = partial(StockLif, model, arithmetic, steps=steps, trim=self.effort.trim)
@@ -176,25 +177,6 @@ class PopulationQuantiser:
         sharing = sum(size <= _SMALL_POPULATION for size in sizes) if small else 1
         return max(1, min(_SCALE_LEVELS, (self.chip.core.thresholds or 2**30) // sharing))
 
-    def _facts(
-        self, budget: Budget, scale: Array, lowered: Lowered, rounded: Sequence[Rounded]
-    ) -> PopulationFacts:
-        share = float(np.mean(1 / scale)) * budget.lowering.left_of_errors()
-        errors = {cause: e * share for cause, e in budget.unit_errors.items()}
-        errors |= budget.lowering.time_errors()
-        for own in rounded:
-            cause = f"the weights of {own.part.projection.name} are rounded"
-            errors[cause] = max(errors.get(cause, 0), own.effect)
-        unit = next((view.unit for view in lowered.neurons.views.values()), None)
-        realised = budget.lowering.realised()
-        return PopulationFacts(
-            self.network.populations[self.at].name,
-            None if unit is None else float(np.abs(unit).max()),
-            {key: (float(times.min()), float(times.max())) for key, times in realised.items()},
-            estimate=math.hypot(*errors.values()),
-            cause=max(errors, key=errors.__getitem__, default="rounding"),
-        )
-
     def _notes(self, lowering: Lowering, held_at: float) -> Iterator[str]:
         name = self.network.populations[self.at].name
         if isinstance(lowering, WideLif):
@@ -207,6 +189,17 @@ class PopulationQuantiser:
             yield f"weights into {name} are held at {held_at:g} thresholds, to resolve small ones"
         if self.effort.doubled and self.edges:
             yield f"weights into {name} may take a second synapse, for what rounding left over"
+
+
+def _expected_errors(budget: Budget, scale: Array, rounded: Sequence[Rounded]) -> dict[str, float]:
+    """By cause, the relative error to expect."""
+    share = float(np.mean(1 / scale)) * budget.lowering.left_of_errors()
+    errors = {cause: error * share for cause, error in budget.unit_errors.items()}
+    errors |= budget.lowering.time_errors()
+    for own in rounded:
+        cause = f"the weights of {own.part.projection.name} are rounded"
+        errors[cause] = max(errors.get(cause, 0), own.effect)
+    return errors
 
 
 def _weight_error(rounded: Sequence[Rounded]) -> WeightError:

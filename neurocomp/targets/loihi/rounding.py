@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from neurocomp.arrays import Array
+from neurocomp.base.arrays import Array
 from neurocomp.ir.projection import Projection, WeightFormat, sign_mode_of
 from neurocomp.ir.weights import Kernel, Sparse, Weights
+from neurocomp.targets.loihi.weights import MANTISSA_BITS, grain, largest
 
 _SAMPLE = 4096
 _SPLIT_UP_TO = 2**15  # Synapses that still fit one core once each carries an index.
@@ -50,7 +51,7 @@ class Part:
 
     @cached_property
     def format(self) -> WeightFormat:
-        return WeightFormat(sign_mode_of(self.values), bits=self.rules.bits)
+        return WeightFormat(sign_mode_of(self.values), 0, self.rules.bits)
 
     @cached_property
     def row_peaks(self) -> Array:
@@ -84,20 +85,20 @@ class Part:
         """The estimated error that comes from the scale, beyond that of the mantissa's bits."""
         if self.need(0.0) <= scale:
             return 0.0
-        return min(_ROUNDING * self.format.grain / (self.typical * scale), 1) * self.importance
+        return min(_ROUNDING * grain(self.format) / (self.typical * scale), 1) * self.importance
 
     def need(self, error: float) -> float:
         """The scale that keeps the error to this, or from which no scale does better."""
         if self.importance <= error:
             return 0.0
-        full = self.format.largest / self.peak
+        full = largest(self.format) / self.peak
         if self.fan_in >= _AVERAGING_FAN_IN and self.rules.lowest_exponent < 0:
             full = min(
                 full, max(self.rules.least_scale_to_floor, full * 2.0**self.rules.lowest_exponent)
             )
-        if self.rules.bits < 8 or not error:
+        if self.rules.bits < MANTISSA_BITS or not error:
             return full
-        return min(_ROUNDING * self.format.grain * self.importance / self.typical / error, full)
+        return min(_ROUNDING * grain(self.format) * self.importance / self.typical / error, full)
 
     def exponent(self, peak: Any) -> Any:
         """The lowest exponent that holds a weight of `peak` accumulator units.
@@ -107,7 +108,7 @@ class Part:
         """
         harmless = peak >= self.peak * self.rules.least_scale_to_floor
         lowest = self.rules.lowest_exponent * (harmless & (self.fan_in >= _AVERAGING_FAN_IN))
-        needed = np.ceil(np.log2(np.maximum(peak, 1e-30) / self.format.largest) - 1e-9)
+        needed = np.ceil(np.log2(np.maximum(peak, 1e-30) / largest(self.format)) - 1e-9)
         return np.maximum(needed, lowest)
 
 
@@ -121,7 +122,7 @@ def split(drives: Sequence[tuple[int, Projection]], rules: WeightRules) -> list[
     parts = []
     for edge, projection in drives:
         pieces = [projection]
-        if rules.bits == 8 and not isinstance(projection.weights, Kernel):
+        if rules.bits == MANTISSA_BITS and not isinstance(projection.weights, Kernel):
             finer = [
                 band
                 for side in _by_sign(projection, rules.fine)
@@ -193,14 +194,14 @@ def round_parts(
     for part, exponent in zip(parts, exponents, strict=True):
         weights, stored = part.projection.weights, replace(part.format, exponent=exponent)
         wanted = part.values * weights.spread(scale)
-        steps = _steps(part, wanted / (stored.grain * 2.0**exponent), scale, exponent, ties)
+        steps = _steps(part, wanted / (grain(stored) * 2.0**exponent), scale, exponent, ties)
         projections = [_stored(part, steps, stored)]
-        left = wanted - steps * stored.grain * 2.0**exponent
+        left = wanted - steps * grain(stored) * 2.0**exponent
         second = WeightFormat("mixed", max(exponent - 7, 0), stored.bits)
         spare = len(formats | {("mixed", second.exponent)}) <= (part.rules.formats or math.inf)
         if doubled and spare and exponent > 1:
             formats.add(("mixed", second.exponent))
-            step = second.grain * 2.0**second.exponent
+            step = grain(second) * 2.0**second.exponent
             more = np.clip(np.rint(left / step), -127, 127) * (_tie_shares(part.values) == 0)
             projections += [_stored(part, more, second)] if more.any() else []
             left, steps = left - more * step, np.abs(steps) + np.abs(more)
@@ -223,9 +224,11 @@ def _exponents(parts: Sequence[Part], scale: Array) -> list[int]:
 
 def _steps(part: Part, exact: Array, scale: Array, exponent: int, ties: str | None) -> Array:
     """Each weight as a whole number of its format's steps."""
-    weights, grain = part.projection.weights, part.format.grain
+    weights, spacing = part.projection.weights, grain(part.format)
     steps = np.rint(exact)
-    if part.rules.bits == 8:  # Fewer bits are asked for to see, or train for, plain rounding.
+    if (
+        part.rules.bits == MANTISSA_BITS
+    ):  # Fewer bits are asked for to see, or train for, plain rounding.
         _carry_along_rows(weights, exact, steps)
     if ties:
         # n weights of 1/n reach the threshold exactly; they must do the same in integers.
@@ -233,10 +236,10 @@ def _steps(part: Part, exact: Array, scale: Array, exponent: int, ties: str | No
         towards = np.ceil(exact - 1e-9) if ties == "fire" else np.floor(exact + 1e-9)
         steps = np.where(tied, towards, steps)
         # Nor may rounding carry one weight across the threshold.
-        level = weights.spread(scale) / (grain * 2.0**exponent)
+        level = weights.spread(scale) / (spacing * 2.0**exponent)
         steps += (part.values > 1) & (steps <= level) & (steps < exact)
         steps -= (part.values < 1) & (steps >= level) & (steps > exact) & (steps > 1)
-    most = part.format.largest // grain
+    most = largest(part.format) // spacing
     return np.asarray(np.clip(steps, -most, most))
 
 
@@ -264,8 +267,8 @@ def _carry_along_rows(weights: Weights, exact: Array, steps: Array) -> None:
 
 
 def _stored(part: Part, steps: Array, stored: WeightFormat) -> Projection:
-    mantissas, exponent = (steps * stored.grain).astype(np.int16), stored.exponent
-    while exponent < 0 and not (mantissas % (2 * stored.grain)).any():
+    mantissas, exponent = (steps * grain(stored)).astype(np.int16), stored.exponent
+    while exponent < 0 and not (mantissas % (2 * grain(stored))).any():
         mantissas, exponent = mantissas // 2, exponent + 1
     weights, stored = (
         part.projection.weights.with_values(mantissas),

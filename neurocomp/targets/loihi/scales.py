@@ -6,9 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from neurocomp.arrays import Array, collapse
+from neurocomp.base.arrays import Array, collapse
 from neurocomp.ir.weights import Kernel
 from neurocomp.targets.loihi.rounding import Part
+from neurocomp.targets.loihi.weights import grain, largest
 
 _MANTISSAS = np.arange(128, 256)
 _FEW_VALUES = 256
@@ -32,8 +33,8 @@ def choose_scale(
     for base in (uniform, uniform / 2, uniform / 4):
         ideal = ceilings
         for part in parts:
-            largest = part.format.largest * 2.0 ** part.exponent(part.peak * base)
-            ideal = np.minimum(ideal, largest / np.maximum(part.row_peaks, 1e-30))
+            most = largest(part.format) * 2.0 ** part.exponent(part.peak * base)
+            ideal = np.minimum(ideal, most / np.maximum(part.row_peaks, 1e-30))
         if channels and len(ideal) > 1:
             ideal = np.repeat(ideal.reshape(channels, -1).min(axis=1), len(ideal) // channels)
         scale = _to_levels(np.minimum(ideal, 64 * base), levels)
@@ -58,7 +59,7 @@ def _best_uniform(parts: Sequence[Part], top: float, unit_error: float) -> tuple
     errors = np.zeros(len(scales))
     for part in parts:
         values, counts = part.sample
-        step = part.format.grain * 2.0 ** part.exponent(part.peak * scales) / scales
+        step = grain(part.format) * 2.0 ** part.exponent(part.peak * scales) / scales
         if len(values) > _FEW_VALUES:
             squared = step**2 / 12
         else:
@@ -79,13 +80,13 @@ def _noise(parts: Sequence[Part], base: float, scale: Array) -> float:
     units = 1.0
     for part in parts:
         exponent = part.exponent(part.peak * base)
-        units += part.fan_in / 120 * (part.format.grain * 2.0**exponent) ** 2 + 4 * (exponent < 0)
+        units += part.fan_in / 120 * (grain(part.format) * 2.0**exponent) ** 2 + 4 * (exponent < 0)
     return float(units * np.mean(scale**-2.0))
 
 
 def _to_levels(ideal: Array, levels: int) -> Array:
     """Rounds down to a few thresholds, each of which a single weight can equal."""
     steps = np.quantile(ideal, (np.arange(levels) / levels) ** 1.3, method="lower")
-    grain = 2.0 ** (np.floor(np.log2(steps)) - 7)
-    steps = np.floor(steps / grain) * grain
+    spacing = 2.0 ** (np.floor(np.log2(steps)) - 7)
+    steps = np.floor(steps / spacing) * spacing
     return np.asarray(steps[np.searchsorted(steps, ideal, side="right") - 1])

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from neurocomp.arrays import Array, nearest
+from neurocomp.base.arrays import Array, nearest
 from neurocomp.chips.schema import Arithmetic
-from neurocomp.models.compartment import (
+from neurocomp.models.lif import Coefficients, Lif
+from neurocomp.targets.loihi.compartment import (
     DECAY_UNITY,
     INPUT_UNIT,
     LARGEST_BIAS_EXPONENT,
     LARGEST_BIAS_MANTISSA,
 )
-from neurocomp.models.lif import Coefficients, Lif
 from neurocomp.targets.loihi.lif import LifLowering
-from neurocomp.targets.loihi.lowering import TINY, Load, Lowered
+from neurocomp.targets.loihi.lowering import TINY, Load, Scaled
 
 _DRAIN = 0.5 / INPUT_UNIT  # What truncation takes from a state in each step, on average.
 _LARGEST_MAKE_UP = 0.8  # Of a threshold: by itself it must never fire the neuron.
@@ -87,7 +87,7 @@ class StockLif(LifLowering):
     def left_of_errors(self) -> float:
         return 1.0 if self.habits is None else _LEFT_BY_MAKE_UP
 
-    def lower(self, scale: Array, used: frozenset[str], load: Load) -> Lowered:
+    def lower(self, scale: Array, used: frozenset[str], load: Load) -> Scaled:
         model, units, compartment = self.model, scale * INPUT_UNIT, self.compartment(used)
         make_up = self._make_up(scale)
         step = compartment.step(self.arithmetic.accumulator_bits)

@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from neurocomp.arrays import Array
+from neurocomp.base.arrays import Array
 from neurocomp.chips.schema import Arithmetic
 from neurocomp.ir.step import StepBuilder, Value
-from neurocomp.models.compartment import STATE_BITS
 from neurocomp.models.fixed import fraction_bits
 from neurocomp.models.lif import Lif
+from neurocomp.targets.loihi.compartment import STATE_BITS
 from neurocomp.targets.loihi.lif import LifLowering
-from neurocomp.targets.loihi.lowering import Load, Lowered
+from neurocomp.targets.loihi.lowering import Load, Scaled
 
 _CARRY_BITS = 20
 _LARGEST_SCALE = 2.0**60
@@ -39,7 +39,7 @@ class WideLif(LifLowering):
         in_u = float(self.build_ups()[0].max())
         return {"its currents are rounded to whole units": currents * 0.3 * math.sqrt(in_u)}
 
-    def lower(self, scale: Array, used: frozenset[str], load: Load) -> Lowered:
+    def lower(self, scale: Array, used: frozenset[str], load: Load) -> Scaled:
         model, compartment = self.model, self.compartment(used)
         b = StepBuilder(self.arithmetic.accumulator_bits)
         # Each state counts in 2 ** shift parts of an accumulator unit.

@@ -1,0 +1,1 @@
+"""What users call and hold: `compile`, `simulate`, `Program`, `Result` and `Session`."""

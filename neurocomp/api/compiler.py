@@ -1,0 +1,62 @@
+"""`nc.compile`: checks what was asked for, and runs the passes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from neurocomp.api.program import Program
+from neurocomp.base.arrays import whole_number
+from neurocomp.base.errors import InputError, choices
+from neurocomp.base.limits import MAX_WEIGHT_BITS
+from neurocomp.chips import DEFAULT_CHIP, ChipLike, load_chip
+from neurocomp.fidelity.contract import calibration_batch, read_tolerance
+from neurocomp.fidelity.guard import Guard
+from neurocomp.fidelity.search import DEFAULT_TOLERANCE
+from neurocomp.frontend.graph import Graph, to_network
+from neurocomp.mapping.search import OBJECTIVES, Objective
+from neurocomp.passes.pipeline import PASSES, Compilation
+
+
+def compile(
+    graph: Graph,
+    chip: ChipLike = DEFAULT_CHIP,
+    calibration: Any = None,
+    *,
+    tolerance: float | None = DEFAULT_TOLERANCE,
+    objective: Objective = "energy",
+    max_cores: int | None = None,
+    max_chips: int | None = None,
+    weight_bits: int | None = None,
+    seed: int = 0,
+    on_stage: Callable[[str], None] = lambda stage: None,
+) -> Program:
+    """Quantises a graph for a chip and maps it onto cores.
+
+    Each population stays within `tolerance` of float, or an error says why it cannot: a
+    `FitError` here if the inputs are known, else a `RangeError` from the run. `calibration` holds
+    sample inputs, or a number of steps for a network that takes none. It sets the scales, is what
+    the result is checked on, and gives the mapper rates.
+    """
+    chip = load_chip(chip)
+    if objective not in OBJECTIVES:
+        raise InputError(f"objective is {objective!r}; {choices(objective, OBJECTIVES)}")
+    cap = math.inf if max_cores is None else whole_number(max_cores, "max_cores", 1)
+    if max_chips is not None:
+        cap = min(cap, whole_number(max_chips, "max_chips", 1) * chip.mesh.cores)
+    seed = whole_number(seed, "seed", 0)
+
+    on_stage("reading the graph")
+    network = to_network(graph)
+    if weight_bits is not None:
+        weight_bits = whole_number(weight_bits, "weight_bits", 2, MAX_WEIGHT_BITS)
+    weight_bits = weight_bits or network.weight_bits
+    tolerance = read_tolerance(tolerance, weight_bits)
+    batch = calibration_batch(network, calibration, seed)
+    job = Compilation(network, chip, batch, tolerance, weight_bits, objective, cap, seed)
+    for name, run in PASSES:
+        on_stage(name)
+        run(job)
+    guard = Guard(job.mapping, job.findings, job.faithful.coverage)
+    return Program(job.mapping, job.findings, job.usage, network, guard, job.faithful.quantised)

@@ -1,0 +1,62 @@
+"""A finished run as users hold it: it also prints itself and writes its report."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from neurocomp.api.executable import Executable
+from neurocomp.api.floats import run_in_float
+from neurocomp.base.errors import InputError, NeurocompWarning
+from neurocomp.base.files import PathLike
+from neurocomp.runs.run import Run
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result(Run):
+    """What a run recorded, counted and cost. It never changes, and its arrays are read-only.
+
+    `program` is the `Program` that ran, or None for the float reference.
+    """
+
+    program: Executable | None
+
+    @classmethod
+    def of(cls, run: Run) -> Result:
+        """The same run, able to print and to report."""
+        return cls(*(getattr(run, field.name) for field in fields(run)))
+
+    def report(
+        self,
+        path: PathLike,
+        labels: Any = None,
+        title: str = "neurocomp report",
+        classes: int | None = None,
+    ) -> Path:
+        """Writes one self-contained HTML page. `labels` and `classes` add the accuracy."""
+        from neurocomp.report.html import Closeup, shown_variables, write_report
+
+        program, batch = self.program, self.opening
+        if program is None or batch is None:
+            raise InputError("a report is about a chip; compile the graph and run that")
+        accuracy = None if labels is None else self.accuracy(labels, classes)
+        record = shown_variables(program.circuit)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", NeurocompWarning)  # The run itself gave them.
+            fixed = program.execute(batch, record, overflow="count")
+        network = program.network if program.findings.populations else None
+        real = run_in_float(network, batch, record) if network else None
+        return write_report(self, Closeup(record, fixed, real), path, accuracy, title)
+
+    def __repr__(self) -> str:
+        from neurocomp.report.text import as_text, result_tables
+
+        return as_text(result_tables(self))
+
+    def _repr_html_(self) -> str:
+        from neurocomp.report.html import as_html
+        from neurocomp.report.text import result_tables
+
+        return as_html(result_tables(self))

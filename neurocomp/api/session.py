@@ -1,0 +1,144 @@
+"""A run that is stepped, read, fed and reset by its caller."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from neurocomp.api.executable import Executable
+from neurocomp.api.result import Result
+from neurocomp.base.arrays import Array, whole_number
+from neurocomp.base.errors import InputError, choices
+from neurocomp.base.limits import MAX_STEPS
+from neurocomp.cost.counts import Counts, Ledger
+from neurocomp.cost.pricing import Cost, Pricing
+from neurocomp.fidelity.guard import Overflow, raises
+from neurocomp.fidelity.logbook import Logbook
+from neurocomp.runtime.backend import Setup, find_backend
+from neurocomp.runtime.inputs import Batch, read_batch
+from neurocomp.runtime.recording import plan_recording
+from neurocomp.runtime.tally import Tally
+
+
+class Session:
+    """One sample whose state lasts from call to call.
+
+    Stepping in pieces gives exactly what one `run` gives. A copy or a pickle goes on as the
+    original would, and apart from it. An interrupt leaves it at a whole step, which `steps` gives.
+    """
+
+    def __init__(
+        self,
+        program: Executable,
+        record: Any,
+        backend: str,
+        seed: int,
+        overflow: Overflow,
+        options: Mapping[str, Any],
+    ) -> None:
+        self.program, self._seed = program, whole_number(seed, "seed", 0)
+        self._plan, strict = plan_recording(program.circuit, record), raises(overflow)
+        setup = Setup(program.mapping, self._plan, self._seed, strict, options)
+        self._stepper = find_backend(backend).start(setup)
+        judged = strict and program.findings.populations
+        self._logbook = Logbook(program.guard, self._plan, self._seed) if judged else None
+        self._warned = False
+
+    def __copy__(self) -> Session:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _stepper=copy.copy(self._stepper))
+        twin._logbook = self._logbook and self._logbook.copy()
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Session:
+        return copy.copy(self)  # A program never changes, so twins share it.
+
+    @property
+    def steps(self) -> int:
+        """The steps taken since the last reset."""
+        return self._stepper.steps
+
+    def reset(self) -> None:
+        """Returns to the initial state, with no spikes in flight and nothing counted."""
+        self._warned = False
+        self._logbook = self._logbook and Logbook(self.program.guard, self._plan, self._seed)
+        self._stepper.reset()
+
+    def run(self, inputs: Any = None, steps: int | None = None) -> Result:
+        """Runs on from where it stands. The result holds these steps' recordings, and the
+        counts and cost of everything since the last reset.
+        """
+        batch = read_batch(self.program.circuit, inputs, steps)
+        if batch.batched:
+            raise InputError("a session runs one sample: pass inputs of shape (steps, *shape)")
+        return self._advance(batch)
+
+    def _advance(self, batch: Batch) -> Result:
+        if self.steps + batch.steps > MAX_STEPS:
+            raise InputError(f"a session runs at most {MAX_STEPS:,} steps between resets")
+        self._plan.require_room(self.program.circuit, 1, batch.steps)
+        if self._logbook:
+            self._logbook.before(batch, self.steps)
+        recording, tally = self._stepper.advance(batch)
+        if self._logbook:
+            self._logbook.after(tally)
+        return Result(
+            self.program,
+            replace(batch, seed=self._seed),
+            self._plan,
+            recording,
+            self._ledger(tally),
+        )
+
+    def step(self, inputs: Any = None) -> Array:
+        """Runs one step, on inputs without a time axis, and returns that step's output."""
+        if not self._gives_output:  # Said first, as a step that raises must not have been taken.
+            raise InputError(
+                "step() returns the output, but this session records none, or only part of it; "
+                "start it with the outputs in record=, or use run(inputs, steps=1)"
+            )
+        if isinstance(inputs, dict):
+            inputs = {name: np.asarray(value)[None] for name, value in inputs.items()}
+        elif inputs is not None:
+            inputs = np.asarray(inputs)[None]
+        batch = read_batch(self.program.circuit, inputs, 1)
+        if batch.batched:
+            raise InputError("step() takes one step's inputs; pass several steps to run()")
+        return np.array(self._advance(batch).output[0])
+
+    @cached_property
+    def _gives_output(self) -> bool:
+        circuit = self.program.circuit
+        return bool(circuit.nodes.outputs) and self._plan.covers(plan_recording(circuit, None))
+
+    def read(self, name: Hashable, variable: str) -> Array:
+        """A variable's present value, whether or not it is recorded."""
+        circuit, node = self.program.circuit, self.program.circuit.nodes[name]
+        views = circuit.on_chip[node.population].views if node.population in circuit.on_chip else {}
+        if variable not in views:
+            raise InputError(f"node {name!r} has no state {variable!r}; {choices(variable, views)}")
+        stored = self._stepper.read(node.population, views[variable].state)
+        return views[variable].read(stored[node.span], node.span).reshape(node.shape)
+
+    @property
+    def counts(self) -> Counts:
+        """The operations since the last reset."""
+        return self._ledger(self._stepper.tally()).counts
+
+    @property
+    def cost(self) -> Cost:
+        """The estimated energy and latency since the last reset."""
+        return Pricing(
+            self._ledger(self._stepper.tally()), self.program.chip, False, "cores"
+        ).cost()
+
+    def _ledger(self, tally: Tally) -> Ledger:
+        if not self._warned and tally.overflows.any():
+            self._warned = True
+            self.program.guard.warn_of_own_integers(tally)
+        return Ledger(self.program.circuit, self.program.mapping, tally)

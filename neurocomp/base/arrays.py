@@ -1,0 +1,75 @@
+"""Array types and the checks that turn what users pass into them."""
+
+from __future__ import annotations
+
+import reprlib
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from neurocomp.base.errors import InputError
+
+Array: TypeAlias = NDArray[Any]
+
+
+def frozen(array: Any, dtype: Any = None) -> Array:
+    """A read-only view, so that the owner's array keeps its own flags."""
+    view = np.asarray(array, dtype).view()
+    view.flags.writeable = False
+    return view
+
+
+def numbers(value: Any, what: str) -> Array:
+    """`value` as an array of finite real numbers, in its own type and without a copy."""
+    if hasattr(value, "detach"):
+        value = value.detach().cpu()
+    try:
+        array = np.asarray(value)
+    except (ValueError, TypeError):
+        array = np.asarray(None)
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{what} must be a number or an array of them, not {reprlib.repr(value)}")
+    if array.dtype.kind == "f" and array.size and not np.isfinite([array.min(), array.max()]).all():
+        raise InputError(f"{what} holds NaN or infinity; every value must be finite")
+    return array
+
+
+def first_fraction(array: Array) -> float | None:
+    if array.dtype.kind != "f":
+        return None
+    fractional = array != np.rint(array)
+    return float(array[fractional].flat[0]) if fractional.any() else None
+
+
+def whole_number(value: Any, what: str, low: int, high: int | None = None) -> int:
+    array = numbers(value, what)
+    if array.ndim or first_fraction(array) is not None or array.dtype.kind == "b":
+        raise InputError(f"{what} must be one whole number, not {reprlib.repr(value)}")
+    if array < low or (high is not None and array > high):
+        allowed = f"at least {low:,}" if high is None else f"from {low:,} to {high:,}"
+        raise InputError(f"{what} is {int(array):,}; it must be {allowed}")
+    return int(array)
+
+
+def positive_number(value: Any, what: str) -> float:
+    array = numbers(value, what)
+    if array.ndim or array <= 0:
+        raise InputError(f"{what} must be one number above 0, not {reprlib.repr(value)}")
+    return float(array)
+
+
+def nearest(values: Any) -> Array:
+    """Rounds halves up, also where float error has left them just short."""
+    return np.asarray(np.floor(np.asarray(values, np.float64) + (0.5 + 2.0**-20)))
+
+
+def collapse(values: Any) -> Array:
+    """One value where all are equal, else all of them; always one-dimensional."""
+    flat = np.ravel(values)
+    return flat[:1].copy() if (flat == flat[0]).all() else flat
+
+
+def span(values: Any) -> str:
+    low, high = np.min(values), np.max(values)
+    return f"{low:.6g}" if low == high else f"{low:.6g} to {high:.6g}"

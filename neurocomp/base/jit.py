@@ -1,0 +1,96 @@
+"""Compiles Numba kernels on first use, and keeps them in the user's cache folder.
+
+Numba's own cache trusts what it reads and needs a folder that it can write to. So it only ever
+sees a private temporary one, filled from a zip file: checksummed, and replaced atomically.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shutil
+import sys
+import tempfile
+import threading
+import zipfile
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import llvmlite.binding
+import numba
+import platformdirs
+
+from neurocomp.base.errors import FileError
+from neurocomp.base.files import writing
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+# Kernels never allocate, so they can do without reference counts.
+_OPTIONS: dict[str, Any] = {"nogil": True, "_nrt": False, "error_model": "numpy"}
+_COMPILING = threading.Lock()
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("NEUROCOMP_CACHE") or platformdirs.user_cache_dir("neurocomp"))
+
+
+def helper(function: Function) -> Function:
+    """A function that only kernels call."""
+    wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(Function, numba.njit(**_OPTIONS, **wrappers)(function))
+
+
+def kernel(function: Function) -> Function:
+    """A function that Python calls, always with arguments of the same types."""
+    compiled: list[Any] = []
+
+    def call(*arguments: Any) -> Any:
+        if not compiled:
+            with _COMPILING:
+                compiled.append(compiled[0] if compiled else _compile(function, arguments))
+        return compiled[0](*arguments)
+
+    return cast(Function, call)
+
+
+def _compile(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+    signature = tuple(numba.typeof(argument) for argument in arguments)
+    archive = cache_folder() / "kernels" / f"{function.__name__}-{_key(function, signature)}.zip"
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch, "numba")
+        try:
+            with zipfile.ZipFile(archive) as stored:
+                stored.extractall(folder)
+        except Exception:  # Missing or damaged, in any of the ways that zipfile knows.
+            shutil.rmtree(folder, ignore_errors=True)
+        config: Any = numba.config
+        users_folder, config.CACHE_DIR = config.CACHE_DIR, str(folder)
+        try:
+            dispatcher: Any = numba.njit(**_OPTIONS, cache=True)(function)
+        finally:
+            config.CACHE_DIR = users_folder
+        dispatcher.compile(signature)
+        dispatcher.disable_compile()
+        if dispatcher.stats.cache_misses:
+            with suppress(OSError, FileError):
+                _store(folder, archive)
+    return dispatcher
+
+
+def _store(folder: Path, archive: Path) -> None:
+    archive.parent.mkdir(parents=True, exist_ok=True)
+    with writing(archive) as draft, zipfile.ZipFile(draft, "w") as stored:
+        for file in folder.rglob("*.nb?"):
+            stored.write(file, file.relative_to(folder))
+
+
+def _key(function: Callable[..., Any], signature: tuple[Any, ...]) -> str:
+    """Covers the kernel's whole package, as Numba misses changes to the helpers."""
+    source = Path(function.__code__.co_filename)
+    host = llvmlite.binding.get_host_cpu_name(), llvmlite.binding.get_host_cpu_features().flatten()
+    facts = (sys.version, numba.__version__, host, signature, source, source.stat().st_mtime)
+    digest = hashlib.sha256(repr(facts).encode())
+    for module in sorted(source.parent.glob("*.py")):
+        digest.update(module.read_bytes())
+    return digest.hexdigest()[:20]

@@ -1,0 +1,13 @@
+"""The sizes past which input is refused, before anything is allocated."""
+
+MAX_NEURONS = 2**25
+MAX_SYNAPSES = 500_000_000
+MAX_DELAY_STEPS = 4096
+MAX_STEPS = 10**9
+MAX_SPIKE_COUNT = 2**15 - 1
+MAX_WEIGHT_BITS = 8
+MAX_ARRAY_BYTES = 4 * 2**30
+MAX_TEXT_BYTES = 2**29
+MAX_RECORDING_BYTES = 8 * 2**30
+MAX_RASTER_CELLS = 10**12
+MAX_MODEL_BYTES = 2**30

@@ -1,0 +1,133 @@
+"""From a `Network` to a checked mapping: the passes, by name and in order."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from neurocomp.base.arrays import Array
+from neurocomp.base.errors import FitError
+from neurocomp.chips import Chip
+from neurocomp.fidelity.contract import Faithful, faithful
+from neurocomp.ir.circuit import Circuit
+from neurocomp.ir.findings import Findings
+from neurocomp.ir.network import Network
+from neurocomp.mapping.check import check_mapping
+from neurocomp.mapping.layout import Mapping
+from neurocomp.mapping.packing import FanOutError
+from neurocomp.mapping.search import Objective, map_circuit
+from neurocomp.passes.relays import relay_fan_out, relay_long_delays
+from neurocomp.passes.retime import retime
+from neurocomp.runtime.inputs import Batch
+from neurocomp.targets import target_of
+
+_ASSUMED_RATE = 0.05  # Spikes per neuron and step, without calibration.
+_FAN_OUT_TRIES = 8
+
+
+@dataclass
+class Compilation:
+    """What was asked for, and then what the passes have made of it."""
+
+    network: Network
+    chip: Chip
+    calibration: Batch | None
+    tolerance: float | None
+    weight_bits: int | None
+    objective: Objective
+    max_cores: float
+    seed: int
+    faithful: Faithful = field(init=False)
+    findings: Findings = field(init=False)
+    circuit: Circuit = field(init=False)
+    mapping: Mapping = field(init=False)
+    usage: dict[str, Array] = field(init=False)
+
+    def take(self, circuit: Circuit) -> None:
+        """Every pass that makes a new circuit hands it over here, to be verified."""
+        if circuit is not vars(self).get("circuit"):
+            circuit.verify()
+            target_of(self.chip).verify(circuit)
+            self.circuit = circuit
+
+
+class Pass(NamedTuple):
+    """One step of compiling. `name` is what a progress display shows."""
+
+    name: str
+    run: Callable[[Compilation], None]
+
+
+def _count_neurons(job: Compilation) -> None:
+    """Refuses at once what the neurons alone rule out."""
+    neurons = sum(p.size for p in job.network.populations if p.role == "neurons")
+    if (cores := math.ceil(neurons / (job.chip.core.compartments or math.inf))) > job.max_cores:
+        raise FitError(
+            f"the network needs at least {cores:,} cores of {job.chip.name} for its {neurons:,} "
+            f"neurons, but only {job.max_cores:,.0f} are allowed; allow more, or use fewer "
+            "compartments"
+        )
+
+
+def _quantise(job: Compilation) -> None:
+    job.faithful = faithful(job.network, job.chip, job.calibration, job.weight_bits, job.tolerance)
+    job.findings = job.faithful.quantised.findings
+    job.take(job.faithful.quantised.circuit)
+
+
+def _retime(job: Compilation) -> None:
+    job.take(retime(job.circuit))
+
+
+def _relay(job: Compilation) -> None:
+    job.take(relay_long_delays(job.circuit, job.chip))
+
+
+def _map(job: Compilation) -> None:
+    """Only mapping shows whose fan-out is too large, so that is relayed on the way."""
+    for tries_left in range(_FAN_OUT_TRIES, -1, -1):
+        try:
+            options = job.objective, job.max_cores, job.seed
+            job.mapping = map_circuit(job.circuit, job.chip, _rates(job), *options)
+            break
+        except FanOutError as error:
+            relayed = relay_fan_out(job.circuit, job.chip, error.population, error.ways)
+            if relayed is None or not tries_left:
+                raise
+            job.take(relayed)
+    if len(job.circuit.populations) > len(job.network.populations):
+        note = "relays carry the spikes whose delay or fan-out is beyond a core's reach"
+        job.findings = replace(job.findings, notes=(*job.findings.notes, note))
+
+
+def _rates(job: Compilation) -> Array:
+    circuit, observed = job.circuit, job.faithful.observed
+    rates = np.zeros(circuit.starts[-1])
+    for at, group in enumerate(circuit.populations):
+        if "spikes" not in group.variables:
+            continue
+        if observed and at < len(observed):
+            rates[circuit.span(at)] = observed[at].rates
+        elif group.trains:
+            rates[circuit.span(at)] = group.trains.probability * group.trains.sources
+        else:
+            rates[circuit.span(at)] = _ASSUMED_RATE
+    return rates
+
+
+def _check(job: Compilation) -> None:
+    job.usage = check_mapping(job.mapping)
+
+
+PASSES = (
+    Pass("counting neurons", _count_neurons),
+    Pass("quantising", _quantise),
+    Pass("retiming", _retime),
+    Pass("relaying long delays", _relay),
+    Pass("mapping", _map),
+    Pass("checking", _check),
+)

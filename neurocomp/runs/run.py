@@ -1,0 +1,267 @@
+"""What a run gives back: recordings in the graph's own time and units, counts and cost."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from neurocomp.base.arrays import Array, frozen
+from neurocomp.base.errors import InputError, choices
+from neurocomp.base.limits import MAX_RECORDING_BYTES
+from neurocomp.chips import ChipLike, load_chip
+from neurocomp.cost.counts import Counts, Ledger
+from neurocomp.cost.pricing import Cost, Pricing, StaticShare
+from neurocomp.ir.circuit import Circuit
+from neurocomp.ir.model import IntegerDynamics
+from neurocomp.ir.network import Network
+from neurocomp.ir.nodes import Node
+from neurocomp.runs.compiled import Compiled
+from neurocomp.runtime import scoring
+from neurocomp.runtime.inputs import Batch
+from neurocomp.runtime.recording import Events, Recording, RecordPlan, default_variable
+
+_FLOAT_ERROR = 1e-12
+_OPENING_STEPS, _OPENING_CELLS = 1000, 2**24
+
+
+class SpikeList(NamedTuple):
+    """One entry per spike, in order. `neuron` is a flat index, `value` a count or payload."""
+
+    sample: Array
+    step: Array
+    neuron: Array
+    value: Array
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Run:
+    """What a run recorded and counted. It never changes, and its arrays are read-only.
+
+    `program` is None for the float reference. `batch` shows the caller's inputs as they are now;
+    `opening` is a copy of how the first sample began, which a report runs again.
+    """
+
+    program: Compiled | None
+    batch: Batch
+    plan: RecordPlan
+    recording: Recording
+    ledger: Ledger
+    opening: Batch | None = None
+
+    def __post_init__(self) -> None:
+        batch = self.batch
+        batch.lengths.flags.writeable = False
+        for trace in self.recording.traces.values():
+            trace.flags.writeable = False
+        if self.program and self.opening is None:
+            most = min(_OPENING_STEPS, _OPENING_CELLS // int(self.program.circuit.starts[-1]))
+            object.__setattr__(self, "opening", batch.opening(most))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Copied arrays are writable, so a copy is built anew, without what was cached."""
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))
+
+    @property
+    def samples(self) -> int:
+        return self.batch.samples
+
+    @property
+    def steps(self) -> int:
+        return self.batch.steps
+
+    @property
+    def dt(self) -> float:
+        return self.ledger.form.dt
+
+    @property
+    def counts(self) -> Counts:
+        return self.ledger.counts
+
+    @property
+    def cost(self) -> Cost:
+        """The estimated energy and latency per inference. Its dicts are the caller's own."""
+        dicts = {name: dict(x) for name, x in vars(self._cost).items() if isinstance(x, dict)}
+        return replace(self._cost, **cast(Any, dicts))
+
+    @cached_property
+    def _cost(self) -> Cost:
+        return self.price()
+
+    def price(
+        self, chip: ChipLike | None = None, realtime: bool = False, static: StaticShare = "cores"
+    ) -> Cost:
+        """The same run under another chip's costs, with steps that last `dt`, or with whole
+        chips powered.
+        """
+        if self.program is None:
+            raise InputError("the float reference has no cost; nc.compile the graph and run that")
+        priced = self.program.chip if chip is None else load_chip(chip)
+        if priced.timing and not self.program.chip.timing:
+            raise InputError(
+                f"a run on {self.program.chip.name} is not timed; compile for {priced.name}"
+            )
+        return Pricing(self.ledger, priced, realtime, static).cost()
+
+    @property
+    def output_names(self) -> tuple[Hashable, ...]:
+        return self.ledger.form.nodes.outputs
+
+    @property
+    def output(self) -> Array:
+        """The output node's spikes, or a read-out's `v`. Several are flattened and joined."""
+        return self._shaped(self._output)
+
+    @cached_property
+    def _output(self) -> Array:
+        if not self.output_names:
+            raise InputError("the network has no output node; mark one with output=True")
+        parts = [self._values(name, self._output_variable(name)) for name in self.output_names]
+        if len(parts) == 1:
+            return parts[0]
+        return np.concatenate(
+            [part.reshape(self.samples, self.steps, -1) for part in parts], axis=2
+        )
+
+    @property
+    def answers(self) -> Array:
+        """Per sample, the output with most spikes, or with the highest `v` summed over time.
+
+        A tie goes to the lowest index. -1 is no answer: no output fired, or a read-out stayed at
+        rest or has the same total for every output.
+        """
+        found = scoring.winners(self._totals, self._answered, self._totals.shape[1])
+        return frozen(found if self.batch.batched else found[0])
+
+    @property
+    def unanswered(self) -> int:
+        """How many samples gave no answer."""
+        return int(np.count_nonzero(~self._answered))
+
+    def accuracy(self, labels: Any, classes: int | None = None) -> float:
+        """The share of samples whose answer is their label. No answer is a wrong one.
+
+        `classes` states a population code: the outputs are summed in that many equal groups.
+        """
+        return scoring.accuracy(self._totals, self._answered, labels, classes)
+
+    @cached_property
+    def _totals(self) -> Array:
+        return np.asarray(self._output.sum(axis=1).reshape(self.samples, -1))
+
+    @cached_property
+    def _answered(self) -> Array:
+        totals, answered = self._totals, np.zeros(self.samples, bool)
+        variables = {name: self._output_variable(name) for name in self.output_names}
+        for name, variable in variables.items():
+            values = self._values(name, variable).reshape(self.samples, self.steps, -1)
+            if variable != "spikes":
+                node = self.ledger.form.nodes[name]
+                rest = scoring.starting_values(self.ledger.form, node.population, variable)
+                values = ~np.isclose(values, rest[node.span], rtol=_FLOAT_ERROR, atol=0)
+            answered |= (values.any(axis=2) & self.batch.running).any(axis=1)
+        if "spikes" not in variables.values() and totals.shape[1] > 1:
+            answered &= totals.max(axis=1) > totals.min(axis=1)
+        return answered
+
+    def spikes(self, name: Hashable) -> Array:
+        return self.trace(name, "spikes")
+
+    def trace(self, name: Hashable, variable: str) -> Array:
+        """Row t is the state after step t. Rows past a sample's length are 0."""
+        return self._shaped(self._values(name, variable))
+
+    def spike_list(self, name: Hashable) -> SpikeList:
+        """A node's spikes without the zeros between them."""
+        node = self._recorded(name, "spikes")
+        size, (cells, values, _) = self.ledger.sizes[node.population], self._events(node.population)
+        rows, neuron = np.divmod(cells, size)
+        own = (neuron >= node.start) & (neuron < node.start + node.size)
+        sample, step = np.divmod(rows[own], self.steps)
+        value = np.ones(len(step), np.int32) if values is None else values[own]
+        order = np.argsort(cells[own], kind="stable")
+        return SpikeList(sample[order], step[order], neuron[own][order] - node.start, value[order])
+
+    def is_recorded(self, name: Hashable, variable: str) -> bool:
+        node = self.ledger.form.nodes[name]
+        if variable == "spikes":
+            return node.population in self.plan.spikes
+        kept = self.plan.traces.get((node.population, variable), np.zeros(0))
+        return bool(node.start in kept[np.searchsorted(kept, node.start) :][:1])
+
+    def _output_variable(self, name: Hashable) -> str:
+        form = self.ledger.form
+        return default_variable(form.populations[form.nodes[name].population].variables)
+
+    def _shaped(self, values: Array) -> Array:
+        if not self.batch.batched:
+            return frozen(values[0])
+        return frozen(values.swapaxes(0, 1) if self.batch.time_major else values)
+
+    def _recorded(self, name: Hashable, variable: str) -> Node:
+        node = self.ledger.form.nodes[name]
+        known = self.ledger.form.populations[node.population].variables
+        if variable not in known:
+            raise InputError(f"node {name!r} has no {variable!r}; {choices(variable, known)}")
+        if not self.is_recorded(name, variable):
+            raise InputError(
+                f"{variable!r} of {name!r} was not recorded; run with "
+                f"record={{{name!r}: [{variable!r}]}}"
+            )
+        return node
+
+    def _events(self, population: int) -> Events:
+        """A population's spikes in the user's units."""
+        form, chunks = self.ledger.form, self.recording.spikes[population]
+        cells = np.concatenate([np.zeros(0, np.int64), *(chunk.cells for chunk in chunks)])
+        own = [np.ones(len(c), np.int32) if v is None else v for c, v, _ in chunks]
+        values = np.concatenate([np.zeros(0, np.int32), *own])
+        if isinstance(form, Circuit):
+            neurons = form.populations[population].neurons
+            real = neurons is not None and neurons.spike_unit != 1
+            return Events(
+                cells, values * neurons.spike_unit if neurons and real else values.astype(np.int32)
+            )
+        real = getattr(form.populations[population].model, "spike_unit", 1) != 1
+        return Events(cells, values.astype(np.float64 if real else np.int32))
+
+    @cached_property
+    def _rasters(self) -> dict[int, Array]:
+        return {}
+
+    def _raster(self, population: int) -> Array:
+        if population not in self._rasters:
+            shape = (self.samples, self.steps, self.ledger.sizes[population])
+            if 4 * np.prod(shape, dtype=float) > MAX_RECORDING_BYTES:
+                raise InputError(f"an array of {shape} spikes is too large; use spike_list(name)")
+            cells, values, _ = self._events(population)
+            assert values is not None
+            raster = self._rasters[population] = np.zeros(shape, values.dtype)
+            raster.ravel()[cells] = values
+            raster.flags.writeable = False
+        return self._rasters[population]
+
+    def of_population(self, population: int, variable: str) -> Array:
+        """(samples, steps, elements) of a population that was recorded whole."""
+        return self._read(Node(population, 0, (self.ledger.sizes[population],)), variable)
+
+    def _values(self, name: Hashable, variable: str) -> Array:
+        return self._read(self._recorded(name, variable), variable)
+
+    def _read(self, node: Node, variable: str) -> Array:
+        form = self.ledger.form
+        shape = (self.samples, self.steps, *node.shape)
+        if variable == "spikes":
+            return self._raster(node.population)[..., node.span].reshape(shape)
+        key = (node.population, variable)
+        first = int(np.searchsorted(self.plan.traces[key], node.start))
+        values = self.recording.traces[key][..., first : first + node.size]
+        if isinstance(form, Network):
+            whole = isinstance(form.populations[node.population].model, IntegerDynamics)
+            return values.astype(np.int64 if whole else np.float64).reshape(shape)
+        running = self.batch.running[:, :, None]
+        view = form.on_chip[node.population].views[variable]
+        return np.where(running, view.read(values, node.span), 0).reshape(shape)

@@ -1,0 +1,116 @@
+"""The compile summary, as plain data."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from typing import Any
+
+from neurocomp.base.arrays import Array
+from neurocomp.ir.circuit import Circuit
+from neurocomp.ir.findings import Findings
+from neurocomp.ir.ranges import can_overflow
+from neurocomp.mapping.layout import Mapping
+
+
+def summarise(
+    mapping: Mapping, findings: Findings, usage: dict[str, Array], has_float: bool
+) -> dict[str, Any]:
+    circuit, chip = mapping.circuit, mapping.chip
+    limits = {name: getattr(chip.core, name) for name in usage}
+    return {
+        "chip": chip.name,
+        "checked_against": chip.arithmetic.checked_against or None,
+        "cores": mapping.n_cores,
+        "chips": mapping.n_chips,
+        "neurons": sum(circuit.populations[at].size for at in circuit.on_chip),
+        "synapses": mapping.traffic.n_synapses,
+        "dt_ms": circuit.dt,
+        "extra_steps": circuit.lag,
+        "calibrated": findings.calibrated,
+        "tolerance": findings.tolerance if has_float else None,
+        "error": _error(findings),
+        "input_range": _input_range(circuit),
+        "populations": _populations(mapping, findings),
+        "projections": _projections(circuit, findings),
+        "fullest_core": {
+            name: {
+                "used": int(usage[name].max(initial=0)),
+                "limit": limit,
+                "evidence": chip.evidence(f"core.{name}")[0],
+            }
+            for name, limit in limits.items()
+            if limit
+        },
+        "notes": [*findings.notes, *([chip.caveat] if chip.caveat else [])],
+    }
+
+
+def _populations(mapping: Mapping, findings: Findings) -> list[dict[str, Any]]:
+    circuit, rows = mapping.circuit, []
+    facts = {fact.name: fact for fact in findings.populations}
+    for at, group in enumerate(circuit.populations):
+        row: dict[str, Any] = {"name": group.name, "model": group.model, "size": group.size}
+        if group.neurons:
+            fact = facts.get(group.name)
+            row |= {
+                "cores": len(set(mapping.core[circuit.span(at)].tolist())),
+                "overflow_impossible": not can_overflow(group.neurons, circuit.port_ranges(at)),
+                **mapping.target.describe(group.neurons),
+                "resolution": fact.resolution if fact else None,
+                "estimated_error": fact.estimate if fact else None,
+                "measured_error": fact.measured if fact else None,
+                "realised_ms": fact.realised if fact else {},
+            }
+        rows.append(row)
+    return rows
+
+
+def _projections(circuit: Circuit, findings: Findings) -> list[dict[str, Any]]:
+    delays: dict[str, list[float]] = {}
+    for p in circuit.projections:
+        delays.setdefault(p.name, []).extend(
+            (p.shortest_delay * circuit.dt, p.longest_delay * circuit.dt)
+        )
+    rows = [asdict(error) for error in findings.weights]
+    rounded = {error.edge for error in findings.weights}
+    for p in circuit.projections:
+        if p.name not in rounded or p.format is None:
+            exact = {"rms_error": 0.0, "max_error": 0.0, "zeroed": 0}
+            formats = str(p.format or "weighted by the host")
+            rows.append(
+                {"edge": p.name, "synapses": p.weights.synapses, "formats": formats, **exact}
+            )
+    named = {node.population for node in circuit.nodes.places.values()}
+    relayed = {p.name for p in circuit.projections if p.source not in named}
+    for row in rows:
+        own = delays.get(row["edge"], [0])
+        row["delay_ms"] = None if row["edge"] in relayed else (min(own), max(own))
+    return rows
+
+
+def _error(findings: Findings) -> dict[str, Any] | None:
+    """The population furthest from float: measured if `samples` is given, else estimated."""
+    errors = {
+        facts.name: facts.estimate if facts.measured is None else facts.measured
+        for facts in findings.populations
+    }
+    if not errors or None in errors.values():
+        return None
+    worst = max(findings.populations, key=lambda facts: errors[facts.name] or 0)
+    samples, steps = findings.checked_on or (None, None)
+    return {
+        "node": worst.name,
+        "share": min(errors[worst.name] or 0, 10.0),
+        "within_chance": bool(worst.measured and worst.measured <= (worst.chance or 0)),
+        "samples": samples,
+        "steps": steps,
+    }
+
+
+def _input_range(circuit: Circuit) -> dict[str, float]:
+    """The largest spike count and current that the scales were chosen for."""
+    peaks = {
+        role: [g.peak for g in circuit.populations if g.role == role and not g.repeats]
+        for role in ("spikes", "current")
+    }
+    return {role: min(own) for role, own in peaks.items() if own}

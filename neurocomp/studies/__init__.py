@@ -1,0 +1,1 @@
+"""Questions that take several runs: compare, sweep, NeuroBench metrics and f-I curves."""

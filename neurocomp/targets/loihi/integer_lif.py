@@ -1,0 +1,94 @@
+"""Lava's LIF in its own integers, passed through, and its two-compartment adaptive form."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+import numpy as np
+
+from neurocomp.base.arrays import span
+from neurocomp.base.errors import FitError
+from neurocomp.chips.schema import Arithmetic
+from neurocomp.ir.model import CLEAR_SCHEDULE, Parameters
+from neurocomp.ir.neurons import Neurons, View, int32_registers
+from neurocomp.ir.parameters import Option, Parameter
+from neurocomp.targets.loihi.compartment import (
+    DECAY_UNITY,
+    INPUT_UNIT,
+    LARGEST_BIAS_EXPONENT,
+    LARGEST_BIAS_MANTISSA,
+    LARGEST_THRESHOLD,
+    Compartment,
+)
+from neurocomp.targets.loihi.weights import LoihiIntegers
+
+# It forgets everything within a step, and fires on any input.
+RELAY = {"du": DECAY_UNITY - 1, "dv": DECAY_UNITY - 1, "vth": 0}
+_CHIP_REGISTERS = {
+    "du": (0, DECAY_UNITY - 1),
+    "vth": (0, LARGEST_THRESHOLD),
+    "bias_mant": (-LARGEST_BIAS_MANTISSA - 1, LARGEST_BIAS_MANTISSA),
+    "bias_exp": (0, LARGEST_BIAS_EXPONENT),
+}
+
+
+class LoihiLif(LoihiIntegers):
+    name = "loihi_lif"
+    adaptive: ClassVar[bool] = False
+    parameters: ClassVar[Parameters] = {
+        "du": Parameter(low=-1, high=DECAY_UNITY, whole=True),
+        "dv": Parameter(low=0, high=DECAY_UNITY, whole=True),
+        "vth": Parameter(low=0, high=2**25 - 1, whole=True),
+        "bias_mant": Parameter(0, low=-(2**15), high=2**15 - 1, whole=True),
+        "bias_exp": Parameter(0, low=-15, high=15, whole=True),
+        "u_init": Parameter(0, low=1 - 2**23, high=2**23, whole=True),
+        "v_init": Parameter(0, low=1 - 2**23, high=2**23 - 1, whole=True),
+        "strict": Option((True, False)),
+        **CLEAR_SCHEDULE,
+    }
+
+    def lower(self, arithmetic: Arithmetic) -> Neurons:
+        p = self.p
+        if arithmetic.bounded_registers:
+            self._require_chip_registers()
+        registers = {
+            "keep_u": DECAY_UNITY - 1 - p.du,
+            "keep_v": DECAY_UNITY - p.dv,
+            "threshold": p.vth * INPUT_UNIT - (not p.strict),
+            "bias": np.floor(p.bias_mant * 2.0**p.bias_exp),
+        }
+        if self.adaptive:
+            registers |= {"keep_a": DECAY_UNITY - p.da, "a_step": p.a_step}
+        step = Compartment(adaptive=self.adaptive).step(arithmetic.accumulator_bits)
+        return Neurons(
+            step,
+            int32_registers(registers),
+            initial=int32_registers(dict.fromkeys(step.states, 0) | {"u": p.u_init, "v": p.v_init}),
+            views={name: View(name) for name in step.states if name != "fired"},
+            clears=self.clears,
+            compartments=1 + self.adaptive,
+            side_state="a" if self.adaptive else None,
+            profile=tuple(name for name in registers if name.startswith("keep")),
+            threshold=("threshold",),
+            needs=() if p.strict else ("programmable_neurons",),
+        )
+
+    def _require_chip_registers(self) -> None:
+        found = [
+            f"{name} is {span(values)}, but the register holds {low} to {high}; "
+            "only chip='lava' takes more"
+            for name, (low, high) in _CHIP_REGISTERS.items()
+            if (values := getattr(self.p, name)).min() < low or values.max() > high
+        ]
+        if found:
+            raise FitError(*found)
+
+
+class LoihiAlif(LoihiLif):
+    name = "loihi_alif"
+    adaptive = True
+    parameters: ClassVar[Parameters] = {
+        **LoihiLif.parameters,
+        "da": Parameter(low=0, high=DECAY_UNITY, whole=True),
+        "a_step": Parameter(low=-(2**21), high=2**21, whole=True),
+    }

@@ -1,0 +1,123 @@
+"""Loihi as a `Target`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from neurocomp.base.errors import FitError, Problems, VerificationError
+from neurocomp.chips import Chip, load_chip
+from neurocomp.ir.circuit import Circuit
+from neurocomp.ir.model import RealDynamics
+from neurocomp.ir.neurons import Neurons
+from neurocomp.ir.projection import WeightFormat
+from neurocomp.targets.loihi.compartment import DECAY_UNITY, STATE_BITS, is_stock
+from neurocomp.targets.loihi.integer_lif import RELAY, LoihiLif
+from neurocomp.targets.loihi.population import PopulationQuantiser
+from neurocomp.targets.loihi.weights import MANTISSA_BITS, LoihiIntegers, grain, truncate
+from neurocomp.targets.target import (
+    CoreLayout,
+    Effort,
+    Lowered,
+    Means,
+    Relay,
+    Request,
+    RowFormat,
+    Target,
+)
+
+_LONGEST_DELAY = 64
+_OPERATIONS_OF_A_LIF = 12
+_MEANS = (
+    Means(0.2, {"fine": True}),
+    Means(0.2, {"made_up": True}),
+    Means(0.2, {"made_up": False}),
+    Means(0.3, {"fine": True, "wide": True}),
+    Means(0.5, {"fine": True, "doubled": True}),
+    Means(0.5, {"fine": True, "wide": True, "doubled": True}),
+)
+
+
+class Loihi(Target):
+    """Loihi 1, Loihi 2 and Lava's simulator. The layout is nengo-loihi's; see docs/mapping.md."""
+
+    name = "loihi"
+    layout = CoreLayout(
+        RowFormat(block_shift=6, header_bits=10, word_shift=6, least_index_bits=6),
+        state_bits=STATE_BITS,
+        table_entry_bits=32,
+        lone_synapse_bits=64,
+        least_delay_slots=8,
+        slots_of_a_shared_axon=2,
+        usual_neurons=512,
+    )
+    stand_in = "loihi1"
+    slowest_decay_steps = DECAY_UNITY
+
+    def lower(self, request: Request) -> Lowered:
+        model = request.population.model
+        if isinstance(model, RealDynamics):
+            return PopulationQuantiser(request).run()
+        if not isinstance(model, LoihiIntegers):
+            raise FitError(f"model {model.name!r} is in the integers of another family of chips")
+        _require_formats(request)
+        edges = {edge: [request.network.projections[edge]] for edge in request.edges}
+        return Lowered(model.lower(request.chip.arithmetic), edges)
+
+    def relay(self, chip: Chip, size: int) -> Relay:
+        stored = WeightFormat("excitatory", 0, chip.arithmetic.weight_bits)
+        neurons = LoihiLif(RELAY, (size,), dt=1.0).lower(chip.arithmetic)
+        return Relay(LoihiLif.name, neurons, grain(stored), stored)
+
+    def verify(self, circuit: Circuit) -> None:
+        problems = Problems(VerificationError)
+        for projection in circuit.synaptic:
+            stored, values = projection.format, projection.weights.values
+            assert stored is not None
+            problems.require(
+                stored.bits <= MANTISSA_BITS and (truncate(stored, values) == values).all(),
+                f"projection {projection.name}: its weights do not fit their format",
+            )
+        problems.raise_any()
+
+    def chip_problems(self, chip: Chip) -> Sequence[str]:
+        if (longest := chip.core.longest_delay_steps) <= _LONGEST_DELAY:
+            return ()
+        return [f"longest_delay_steps is {longest}, but a synapse holds at most {_LONGEST_DELAY}"]
+
+    def update_cost(self, neurons: Neurons) -> int:
+        """For microcode, which is not public, this is an estimate."""
+        if "programmable_neurons" in neurons.needs:
+            return -(-neurons.step.arithmetic_ops // _OPERATIONS_OF_A_LIF)
+        return neurons.compartments
+
+    def describe(self, neurons: Neurons) -> dict[str, str]:
+        return {"lava": "stock" if is_stock(neurons) else "CPU-only"}
+
+    def means(self, chip: Chip) -> Sequence[Means]:
+        return [means for means in _MEANS if _is_programmable(chip) or "wide" not in means.effort]
+
+    def trim(self, chip: Chip, factor: float) -> Effort | None:
+        return None if _is_programmable(chip) else {"trim": factor}
+
+    def unlimited(self, chip: Chip) -> tuple[Chip, Effort]:
+        return load_chip("lava"), {"made_up": False, "wide": False}
+
+
+def _is_programmable(chip: Chip) -> bool:
+    return "programmable_neurons" in chip.arithmetic.features
+
+
+def _require_formats(request: Request) -> None:
+    chip = request.chip
+    low, high = chip.arithmetic.lowest_weight_exponent, chip.arithmetic.highest_weight_exponent
+    for projection in (request.network.projections[edge] for edge in request.edges):
+        if projection.format and not low <= projection.format.exponent <= high:
+            raise FitError(
+                f"edge {projection.name} has weight_exp {projection.format.exponent}, but "
+                f"{chip.name} takes {low} to {high}; chip='lava' takes more"
+            )
+        if projection.format and projection.format.bits > request.weight_bits:
+            raise FitError(
+                f"edge {projection.name} has {projection.format.bits}-bit integer weights, "
+                f"but only {request.weight_bits} are allowed; set its num_weight_bits"
+            )
