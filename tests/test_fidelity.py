@@ -1,5 +1,6 @@
 """The chip does what the float network does, or the user is told why it cannot."""
 
+import contextlib
 import copy
 import os
 import re
@@ -291,6 +292,42 @@ def test_calibration_never_makes_it_worse(seed):
         for c in (None, inputs)
     )
     assert calibrated <= max(plain, 0.02 * np.linalg.norm(real))
+
+
+def test_inputs_of_the_same_mean_are_each_checked():
+    graph, steps = layer(1.0, kind="current", model="li", tau_mem=500), np.arange(2000)[:, None]
+    program = nc.compile(graph)
+    assert trace_error(graph, program, 0.1 * np.sin(steps / 300)) < 0.03
+    with pytest.raises(nc.RangeError, match="off from float"):
+        program.run(0.1 * np.sin(steps * 2.0))
+
+
+@pytest.mark.parametrize("loop", [False, True])
+def test_no_single_sample_leaves_a_read_out_wrong(loop):
+    rng = np.random.default_rng(0)
+    graph = layer(rng.normal(0, 0.05, (50, 200)), tau_mem=20)
+    graph.add_node("level", model="li", size=10)
+    graph.add_edge("out", "level", weight=rng.normal(0, 0.3, (10, 50)))
+    if loop:
+        graph.add_edge("out", "out", weight=1e-6 * np.eye(50))
+    program, inputs = nc.compile(graph), rng.random((12, 100, 200)) < 0.1
+    errors = []
+    for sample in inputs:
+        with contextlib.suppress(nc.RangeError):
+            errors.append(trace_error(graph, program, sample))
+    assert len(errors) >= 3
+    assert max(errors) <= 0.1
+
+
+@pytest.mark.parametrize(("level", "calibration"), [(1e-6, None), (200, 2)])
+def test_a_short_session_is_checked(level, calibration):
+    graph, inputs = layer(1.0, kind="current", model="li"), np.full((80, 1), level)
+    program = nc.compile(graph, calibration=calibration and np.full((80, 1), calibration))
+    session = program.start()
+    with pytest.raises(nc.RangeError):
+        [session.step(row) for row in inputs]
+    with pytest.raises(nc.RangeError):
+        program.start().run(inputs)
 
 
 def test_chaos_is_not_taken_for_error():

@@ -18,11 +18,11 @@ from neurocomp_lava.export import PROJECT_FILES
 NAME = "a\x1b[31m\nb\x9b"
 DYNAMICS = {
     "cell": "noise_std sigma C_m cm g_L R tau_minus tau_w Delta_T e_rev_E gbar_Na V_peak delay "
-    "learning_rule inhibition reset_delay current_decay tau_syn_in Vr refractory_interval",
+    "learning_rule inhibition reset_delay current_decay tau_syn_in Vr refractory_interval dt",
     "drive": "start stop duration spike_times rate_times origin",
     "edge": "learning_rule stdp plastic synapse_model tau_plus A_plus Wmax U tau_rec on_pre dw "
-    "receptor_type p_transmit weight_std indegree v_th",
-    "graph": "noise noise_std learning_rule tau_mem v_th delay C_m",
+    "receptor_type p_transmit weight_std indegree v_th scale",
+    "graph": "noise noise_std learning_rule tau_mem v_th delay C_m method",
 }
 LABELS = (
     "pos color label cell_type x y z r radius layer name class hemisphere side neuropil nt_type "

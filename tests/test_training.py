@@ -62,7 +62,7 @@ def test_the_module_equals_the_emulator_before_and_after_steps(seed):
     optimiser = torch.optim.Adam(module.parameters(), 0.05)
     for _ in range(3):
         output = module(inputs, seed=1)
-        result = nc.compile(graph, "loihi2").run(inputs, record="all", seed=1)
+        result = nc.compile(graph, "loihi2", tolerance=None).run(inputs, record="all", seed=1)
         for name in ("conv", "loop"):
             np.testing.assert_array_equal(module.spikes(name).detach(), result.spikes(name))
         np.testing.assert_array_equal(output.detach(), result.output)

@@ -86,7 +86,7 @@ class Session:
             self._logbook.before(batch, self.steps)
         recording, tally = self._stepper.advance(batch)
         if self._logbook:
-            self._logbook.after(tally)
+            self._logbook.after(tally, batch.steps)
         return Result(
             self.program,
             replace(batch, seed=self._seed),

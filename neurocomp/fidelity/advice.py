@@ -28,8 +28,13 @@ def what_went_wrong(
     upstream = {network.populations[own].name for own in wiring.upstream({at})}
     facts = [facts for facts in findings.populations if facts.name in upstream]
     worst = max(facts, key=lambda own: (own.estimate or 0) * (4 if own.name == name else 1))
+    after_spikes = any(
+        d.spikes for d in verdict.deviations if d.population in wiring.upstream({at})
+    )
     if at in verdict.saturated:
         cause = "its state meets the end of the chip's range"
+    elif after_spikes and not verdict.of(at).spikes and (worst.estimate or 0) < tolerance / 10:
+        cause = "rounding moves some of the spikes before it by a step or more"
     elif worst.name == name:
         cause = worst.cause
     else:

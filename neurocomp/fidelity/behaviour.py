@@ -162,6 +162,10 @@ class Wiring:
             for at in layer
         }
 
+    def loop_numbers(self) -> dict[int, int]:
+        """Populations have the same number if each reaches the other."""
+        return dict(nx.condensation(self.graph).graph["mapping"])
+
     def after_loops(self) -> set[int]:
         loops = [own for own in nx.strongly_connected_components(self.graph) if len(own) > 1]
         members = set(nx.nodes_with_selfloops(self.graph)).union(*loops)

@@ -1,7 +1,8 @@
-"""Remembers the inputs on which a program has kept the contract, to spare like ones the check."""
+"""Remembers the inputs on which a program has kept the contract, to spare them the check."""
 
 from __future__ import annotations
 
+import zlib
 from collections import deque
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from neurocomp.base.arrays import Array
+from neurocomp.fidelity.excerpts import is_large
 from neurocomp.ir.network import Network
 from neurocomp.ir.weights import Kernel
 from neurocomp.runtime.inputs import Batch, input_nodes
@@ -21,12 +23,13 @@ _REMEMBERED = 256
 
 class Profile(NamedTuple):
     """The mean of each input element's positive part and of its negative one, times its weights;
-    and their sum for each input population.
+    and their sum for each input population. Only a `large` run is passed for being like another.
     """
 
     elements: Array
     levels: Array
     identity: tuple[int, ...]
+    large: bool
 
 
 class _Check(NamedTuple):
@@ -41,14 +44,17 @@ class Coverage:
     network: Network
     _checks: deque[_Check] = field(default_factory=lambda: deque(maxlen=_REMEMBERED))
     _envelope: Array = field(default_factory=lambda: np.zeros(1))
+    _refused: bool = False
 
     def profile(self, batch: Batch) -> Profile:
         means = {at: np.zeros((2, len(weights))) for at, weights in self._weights.items()}
+        identity = [batch.seed, zlib.crc32(batch.lengths.tobytes())]
         for name, array in batch.arrays.items():
             node, stride = self.network.nodes[name], array.size // _CELLS_TO_SCAN + 1
             # Whole samples where there are enough, as an input may follow a rhythm.
             scanned = array[::stride] if len(array) >= stride else array[:, : batch.steps : stride]
             rows = scanned[:, : batch.steps].reshape(-1, node.size)
+            identity += [node.population, node.start, zlib.crc32(rows.tobytes())]
             own = means[node.population][:, node.span]
             own[0] = rows.sum(axis=0, dtype=np.float32)
             if rows.dtype.kind in "if":
@@ -57,8 +63,12 @@ class Coverage:
             own /= len(rows)
         parts = [(means[at] * weights).ravel() for at, weights in self._weights.items()]
         elements = np.concatenate([np.zeros(1), *parts])
-        identity = hash(elements.tobytes()), hash(batch.lengths.tobytes()), batch.seed
-        return Profile(elements, np.array([part.sum() for part in parts]), identity)
+        levels = np.array([part.sum() for part in parts])
+        return Profile(elements, levels, tuple(identity), is_large(self.network, batch))
+
+    def distrust(self) -> None:
+        """Once any inputs were refused, likeness says too little about this program."""
+        self._refused = True
 
     def add(self, profile: Profile, steps: int, ample: bool) -> None:
         """`steps` were checked. Only an `ample` margin vouches for other inputs than these."""
@@ -69,7 +79,12 @@ class Coverage:
     def covers(self, profile: Profile, steps: int) -> bool:
         """Whether a check of this many steps would tell nothing new."""
         beyond = np.maximum(profile.elements - 2 * self._envelope, 0).sum()
-        familiar = beyond <= _NEW_SHARE * profile.elements.sum()
+        # A trace depends on the timing of its inputs, which their means do not show.
+        rates_only = all(
+            "spikes" in p.variables for p in self.network.populations if p.role == "neurons"
+        )
+        pooled = profile.large and rates_only and not self._refused
+        familiar = pooled and beyond <= _NEW_SHARE * profile.elements.sum()
         return any(
             check.identity == profile.identity
             or (

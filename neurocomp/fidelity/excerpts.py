@@ -16,6 +16,7 @@ from neurocomp.ir.weights import Dense, Kernel
 from neurocomp.runtime.inputs import Batch
 
 _SECONDS_FOR_STEPS, _SECONDS_FOR_SAMPLES = 3.0, 0.7
+_LARGE_SECONDS = 0.1
 _FEWEST_STEPS = 200
 _TIME_CONSTANTS_TO_SETTLE, _USUAL_STEPS = 10, 1000
 _CELLS_TO_SCAN = 2**22
@@ -44,6 +45,11 @@ def slowest_steps(network: Network) -> int:
 
 def affordable_steps(network: Network) -> int:
     return max(int(_SECONDS_FOR_STEPS / sum(_step_seconds(network))), _FEWEST_STEPS)
+
+
+def is_large(network: Network, batch: Batch) -> bool:
+    """Whether the run has millions of neuron updates, so that its counts are averages of many."""
+    return batch.samples * batch.steps * _step_seconds(network)[1] > _LARGE_SECONDS
 
 
 def settling_steps(network: Network) -> int:

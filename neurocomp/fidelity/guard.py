@@ -81,8 +81,15 @@ class Guard:
                 name, count = self.circuit.populations[at].name, tally.overflows[at]
                 warn(f"node {name!r}: an accumulator or current wrapped {count:,} times")
 
-    def check(self, batch: Batch, tally: Tally, plan: RecordPlan, unfinished: bool = False) -> None:
-        """Raises `RangeError` unless the run kept the contract.
+    def check(
+        self,
+        batch: Batch,
+        tally: Tally,
+        plan: RecordPlan,
+        unfinished: bool = False,
+        slack: float = 1,
+    ) -> None:
+        """Raises `RangeError` unless the run kept the contract, with `slack` times its tolerance.
 
         In an `unfinished` run, each neuron may still be about to fire its next spike.
         """
@@ -92,7 +99,7 @@ class Guard:
         for at in self.pinned(tally).keys() & {at for at, _ in plan.traces}:
             if self.circuit.on_chip[at].step.spike is not None:  # Rates say nothing of its traces.
                 raise self.out_of_range(at)
-        whole = self._check_against_float(batch, unfinished)
+        whole = self._check_against_float(batch, unfinished, slack)
         if not whole and self.affected(tally, "saturations"):
             self._check_saturations(batch, tally)
 
@@ -104,7 +111,7 @@ class Guard:
                 f"range {count:,} times; {self._way_out(worst)}"
             )
 
-    def _check_against_float(self, batch: Batch, unfinished: bool) -> bool:
+    def _check_against_float(self, batch: Batch, unfinished: bool, slack: float) -> bool:
         """Whether all of the batch is known to be right."""
         if not (self.coverage and self.findings.tolerance):
             return False
@@ -113,11 +120,13 @@ class Guard:
             return False
         reference = Reference.run(network, excerpt(network, batch, self._steps_to_check))
         verdict = reference.judge(self.mapping, unfinished)
-        verdict = reference.allowing_for_chance(verdict, self.mapping, self.tolerance)
-        if verdict.wrong(self.tolerance):
+        verdict = reference.allowing_for_chance(verdict, self.mapping, self.tolerance, unfinished)
+        if verdict.wrong(slack * self.tolerance):
+            self.coverage.distrust()
             problem = advice.what_went_wrong(network, self.findings, verdict, self.tolerance)
             raise RangeError(f"{problem}; {self._way_out(reference.batch)}")
-        self.coverage.add(profile, reference.batch.steps, verdict.worst <= self.tolerance / 3)
+        if not unfinished:
+            self.coverage.add(profile, reference.batch.steps, verdict.worst <= self.tolerance / 3)
         return reference.batch is batch
 
     @cached_property

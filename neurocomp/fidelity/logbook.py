@@ -14,7 +14,8 @@ from neurocomp.runtime.inputs import Batch, input_nodes
 from neurocomp.runtime.recording import RecordPlan
 from neurocomp.runtime.tally import Tally
 
-_FIRST_CHECK = 100
+_FIRST_CHECK, _SETTLED = 8, 100
+_EARLY_SLACK = 5  # A trace that has barely left rest is all rounding, and may yet come right.
 _KEPT_CELLS = 2**24
 
 
@@ -55,14 +56,14 @@ class Logbook:
             rows[start:stop] = 0
             rows[start : start + len(given)] = given.reshape(len(given), node.size)
 
-    def after(self, tally: Tally) -> None:
+    def after(self, tally: Tally, added: int) -> None:
         try:
-            self._check(tally, int(tally.lengths[0]))
+            self._check(tally, int(tally.lengths[0]), added)
         except RangeError as error:
             self._problems = error.problems
             raise
 
-    def _check(self, tally: Tally, steps: int) -> None:
+    def _check(self, tally: Tally, steps: int, added: int) -> None:
         guard, pinned = self.guard, {}
         if tally.overflows.any() or tally.saturations.any():
             guard.require_no_wrap(tally, self._batch(steps) if steps <= self._room else None)
@@ -71,9 +72,12 @@ class Logbook:
         if growing and steps > self._room:
             raise guard.out_of_range(min(pinned))
         due = 1.1 * self._checked if growing else max(2 * self._checked, _FIRST_CHECK)
+        if self._checked < _SETTLED:
+            due = min(due, _SETTLED)
         if steps >= min(due, self._room) > self._checked or (growing and not self._pinned):
             kept = int(min(steps, self._room))
-            guard.check(self._batch(kept), tally, self.plan, unfinished=True)
+            slack = _EARLY_SLACK if steps < _SETTLED and added < _FIRST_CHECK and not pinned else 1
+            guard.check(self._batch(kept), tally, self.plan, unfinished=True, slack=slack)
             self._checked = steps if steps < self._room else 2**62
             self._pinned = sum(pinned.values())
 

@@ -11,6 +11,7 @@ import numpy as np
 from neurocomp.fidelity.behaviour import (
     Behaviour,
     Deviation,
+    Wiring,
     deviations,
     in_float,
     on_chip,
@@ -64,25 +65,48 @@ class Reference:
             deviations(self.network, self.behaviour, found, unfinished), wrapped, saturated
         )
 
-    def allowing_for_chance(self, verdict: Verdict, mapping: Mapping, tolerance: float) -> Verdict:
+    def allowing_for_chance(
+        self, verdict: Verdict, mapping: Mapping, tolerance: float, unfinished: bool = False
+    ) -> Verdict:
         """Takes a second, slower look at what seems wrong, and raises `chance` where it is due.
 
-        Spikes that chaos has moved are no fault of a read-out, and nor are a few others. A count
-        may scatter as much as it does in float when the weights are nudged.
+        Spikes that chaos has moved are no fault of a read-out, and nor are a few that an
+        `unfinished` run may still owe. A count may scatter as much as it does in float when the
+        weights are nudged.
         """
         wrong = verdict.wrong(tolerance) - verdict.wrapped
         chances = {
             at: verdict.of(at).error
             for at, own in replay_read_outs(self.network, mapping, self.batch, wrong).items()
-            if own.error <= tolerance and (at in self._sensitive or own.moved <= _FEW_MOVED)
+            if own.error <= tolerance
+            and ((unfinished and own.moved <= _FEW_MOVED) or self._is_chaotic(at, tolerance))
         }
-        if (wrong - chances.keys()) & self._sensitive:
-            chances = {at: self._scatter[at] for at in wrong & self._sensitive} | chances
+        for at in (wrong & self._sensitive) - chances.keys():
+            if verdict.of(at).spikes or self._is_chaotic(at, tolerance):
+                chances[at] = _NUDGE_MARGIN * self._scatter[at]
         allowed = (
             d._replace(chance=max(d.chance, chances.get(d.population, 0)))
             for d in verdict.deviations
         )
         return verdict._replace(deviations=list(allowed))
+
+    def _is_chaotic(self, population: int, tolerance: float) -> bool:
+        """A loop is an excuse only if it matters, and the float network fails to follow itself."""
+        if any(own.ranges for own in self.network.populations):
+            return True
+        return (
+            population in self._sensitive
+            and self._without_loops[population] > tolerance
+            and self._scatter[population] > tolerance
+        )
+
+    @cached_property
+    def _without_loops(self) -> dict[int, float]:
+        """How far each population moves when the edges that close a loop are taken away."""
+        loops = Wiring.of(self.network).loop_numbers()
+        kept = tuple(p for p in self.network.projections if loops[p.source] != loops[p.target])
+        opened = in_float(replace(self.network, projections=kept), self.batch)
+        return {d.population: d.error for d in deviations(self.network, self.behaviour, opened)}
 
     @cached_property
     def _sensitive(self) -> set[int]:
@@ -106,5 +130,5 @@ class Reference:
             nudged = in_float(replace(self.network, projections=tuple(projections)), self.batch)
             for at, error, *_ in deviations(self.network, self.behaviour, nudged):
                 if at in scatter:
-                    scatter[at] = max(scatter[at], _NUDGE_MARGIN * error)
+                    scatter[at] = max(scatter[at], error)
         return scatter

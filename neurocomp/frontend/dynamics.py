@@ -58,6 +58,7 @@ _NODES = {
     r"i_dc|i_inj|i_const|dc|bias_current|input_current": "use bias = resistance × current",
     r"inhibition|wta|lateral_inhibition": "add an inhibitory edge from the node to itself",
     r"all_to_all|linear_features|(recurrent|input)_weights|w_rec": "weights belong to an edge",
+    r"dt|time_?step": "all nodes share one step: graph.graph['dt'], in ms",
     r"reset_delay": "use reset='subtract_late' for snnTorch's delayed reset, or 'subtract'",
     r"state_quant|dropout|frozen|clamp|clamped": _OWN_MODEL,
     r"(spike|rate)_(times|values)|spiketimes|firing_times": _SCHEDULE,
@@ -82,7 +83,7 @@ _PATTERNS: dict[Place, dict[str, str]] = {
         r"allow_(autapses|multapses|self_connections)": _WIRING,
         r"(weight|delay|w)_(std|sd|sigma)": "draw a value for each synapse, and give the matrix",
         r"(axon(al)?|dendritic|syn(aptic)?)_delay": "use delay: the whole travel time, in ms",
-        r"gain|weight_scale|conductance|g_?max": "multiply weight by it",
+        r"gain|(weight_)?scale|conductance|g_?max": "multiply weight by it",
     },
     "graph": {
         r"tau.*|delay|default_delay|default_weight": "give it on each node or edge that it is for",

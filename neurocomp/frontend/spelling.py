@@ -121,7 +121,7 @@ def graph_mistake(name: str) -> str | None:
     """Why an attribute of the graph cannot be ignored, if it cannot."""
     if advice := misplaced_dynamics(name, "graph"):
         return f"{name!r} is not an attribute of the graph; {advice}"
-    if name.lower() in ("integrator", "integration_method", "solver") or _near(
+    if name.lower() in ("integrator", "method", "integration_method", "solver") or _near(
         name, ["integration"]
     ):
         return f"{name!r} is not an attribute of the graph; use integration='euler' or 'exact'"

@@ -191,7 +191,9 @@ def _sums(network: Network, at: int, real: Run, fixed: Run) -> list[float]:
 
 def comparison_tables(comparison: Comparison) -> list[Table]:
     if comparison.agreement is None:
-        facts = [("rates", f"within {percent(comparison.deviation)} of float in every population")]
+        facts = [
+            ("error", f"at most {percent(comparison.deviation)} in any population's rate or trace")
+        ]
     else:
         facts = [("same answer", percent(comparison.agreement))]
     if first := comparison.first_difference:

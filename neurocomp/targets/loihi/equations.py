@@ -73,7 +73,8 @@ class TracedEquations(Lowering):
                 raise FitError(
                     f"the terms of {name!r} can grow so large that 31 bits resolve it only to "
                     f"{value.coarseness:.2g}; narrow what they are given, as in "
-                    "table(f, minimum(s.v, threshold))"
+                    "table(f, minimum(s.v, threshold)), or define input_limit(port) "
+                    "in the model's units"
                 )
             return held(name, value.at(fractions[name]).saturate(STATE_BITS))
 

@@ -116,7 +116,7 @@ class PopulationQuantiser:
             wide = error > _GOOD_ENOUGH * (2 if model.fires else 1)
         if made_up is None:
             own = sum(budget.unit_errors.values()) / np.median(budget.ceilings()) + decays
-            made_up = model.fires and own > 2 * _GOOD_ENOUGH
+            made_up = model.fires and own > 1.5 * _GOOD_ENOUGH
         habits = self.seen.means if self.seen and self.seen.means else USUAL_HABITS
         if wide and "programmable_neurons" in arithmetic.features:
             budget = self._budget(WideLif(model, arithmetic))
