@@ -13,8 +13,9 @@ from neurocomp.fidelity.search import Search
 from neurocomp.ir.findings import Findings, PopulationFacts
 from neurocomp.ir.model import RealDynamics
 from neurocomp.ir.network import Network
+from neurocomp.targets import target_of
 
-_WELL_RESOLVED_STEPS = 200  # A time constant of this many steps is within 2.5% in 12 bits.
+_WELL_RESOLVED = 0.05  # A time constant of this share of the slowest is held within 2.5%.
 
 
 def what_went_wrong(
@@ -54,7 +55,7 @@ def keeps_contract(search: Search, chip: Chip) -> bool:
 def other_ways(search: Search, chip: Chip, verdict: Verdict) -> str:
     """For a network that calibration does not save."""
     ways = [f"chip={other.name!r}" for other in _abler_chips(chip) if keeps_contract(search, other)]
-    ways += larger_step(search.reference.network)
+    ways += larger_step(search.reference.network, chip)
     if not verdict.wrapped and verdict.worst < 0.7:
         ways.append(f"tolerance={math.ceil(verdict.worst * 24) / 20:g}")
     return listed(ways)
@@ -63,7 +64,7 @@ def other_ways(search: Search, chip: Chip, verdict: Verdict) -> str:
 def estimated_loss(network: Network, chip: Chip, facts: PopulationFacts, abler: bool) -> str:
     """For a network whose inputs are not known. `abler` says that another chip would do."""
     ways = [f"chip={other.name!r}" for other in _abler_chips(chip) if abler]
-    ways += [*larger_step(network), "calibration= to measure the error on your inputs"]
+    ways += [*larger_step(network, chip), "calibration= to measure the error on your inputs"]
     return (
         f"node {facts.name!r}: {facts.cause}, which puts it an estimated "
         f"{min(facts.estimate or 0, 1):.0%} or more off float; {listed(ways)}"
@@ -81,13 +82,14 @@ def _abler_chips(chip: Chip) -> list[Chip]:
     return [] if "programmable_neurons" in chip.arithmetic.features else able[:1]
 
 
-def larger_step(network: Network) -> list[str]:
+def larger_step(network: Network, chip: Chip) -> list[str]:
     """A step at which every decay is well resolved, if the fastest of them still allows it."""
     models = (p.model for p in network.populations if isinstance(p.model, RealDynamics))
     times = [tau[tau > 0] for model in models for tau in model.time_constants.values()]
     if not times:
         return []
-    wanted = max(float(tau.max()) for tau in times) / _WELL_RESOLVED_STEPS
+    resolved_steps = _WELL_RESOLVED * target_of(chip).slowest_decay_steps
+    wanted = max(float(tau.max()) for tau in times) / resolved_steps
     step = min(wanted, min(float(tau.min()) for tau in times) / 2)
     return [f"a larger dt (about {step:.2g} ms)"] if step >= max(2 * network.dt, wanted / 3) else []
 

@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from neurocomp.base.arrays import Array, span
-from neurocomp.base.errors import Problems, printable
+from neurocomp.base.errors import FitError, Problems, printable
 from neurocomp.base.limits import MAX_DELAY_STEPS
 from neurocomp.ir.weights import Sparse, Weights
 
@@ -68,6 +68,14 @@ class Projection:
             return replace(self, weights=self.weights.with_values(self.weights.values * kept))
         delay = self.delay if isinstance(self.delay, int) else compact_delay(self.delay[kept])
         return replace(self, weights=self.weights.select(kept), delay=delay)
+
+    def in_integers(self, values: Array, stored: WeightFormat) -> Projection:
+        """These synapses with `values` in place of their own, rounded to the nearest integers."""
+        if (largest := np.abs(whole := np.rint(values)).max(initial=0)) >= 2**15:
+            raise FitError(f"edge {self.name}: a weight would be {largest:,.0f}, past 16 bits")
+        return replace(
+            self, weights=self.weights.with_values(whole.astype(np.int16)), format=stored
+        )
 
     def by_delay(self) -> Iterator[tuple[int, Weights]]:
         if isinstance(self.delay, int):

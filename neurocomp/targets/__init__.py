@@ -1,5 +1,8 @@
 """Families of chips. Each owns its arithmetic: its steps, its weights, and what a core holds."""
 
+from neurocomp.ir.neurons import Neurons, View
+from neurocomp.ir.projection import WeightFormat
+from neurocomp.ir.step import StepBuilder
 from neurocomp.models import register
 from neurocomp.targets.loihi.integer_lif import LoihiAlif, LoihiLif
 from neurocomp.targets.loihi.integer_sigma_delta import LoihiSigmaDelta
@@ -17,10 +20,14 @@ __all__ = [
     "TARGETS",
     "CoreLayout",
     "Lowered",
+    "Neurons",
     "Relay",
     "Request",
     "RowFormat",
+    "StepBuilder",
     "Target",
+    "View",
+    "WeightFormat",
     "register_target",
     "target_of",
 ]

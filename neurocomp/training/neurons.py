@@ -72,8 +72,9 @@ class TorchStep:
                 return torch.ge(a, b).to(a.dtype)
             case "select":
                 # What a spike adds to adaptation is learnt through; the reset itself is not.
-                gates = by_register and self.step.ops[op.args[0]].code == "state"
-                return c + a * (b - c) if gates else torch.where(a != 0, b, c)
+                if by_register and self.step.ops[op.args[0]].code == "state":
+                    return c + straight_through(a, (a != 0).to(a.dtype)) * (b - c)
+                return torch.where(a != 0, b, c)
             case "div":
                 ratio = a.clamp(min=0) / b.clamp(min=1)
                 return straight_through(ratio, ratio.detach().floor())
