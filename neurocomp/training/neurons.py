@@ -73,7 +73,7 @@ class TorchStep:
             case "select":
                 # What a spike adds to adaptation is learnt through; the reset itself is not.
                 if by_register and self.step.ops[op.args[0]].code == "state":
-                    return c + straight_through(a, (a != 0).to(a.dtype)) * (b - c)
+                    return torch.addcmul(c, straight_through(a, (a != 0).to(a.dtype)), b - c)
                 return torch.where(a != 0, b, c)
             case "div":
                 ratio = a.clamp(min=0) / b.clamp(min=1)
