@@ -26,7 +26,7 @@ from neurocomp.base.errors import FileError
 from neurocomp.base.files import writing
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-# Kernels never allocate, so they can do without reference counts.
+# Kernels never allocate, so they can do without reference counts, which have no public switch.
 _OPTIONS: dict[str, Any] = {"nogil": True, "_nrt": False, "error_model": "numpy"}
 _COMPILING = threading.Lock()
 
@@ -64,7 +64,8 @@ def _compile(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
                 stored.extractall(folder)
         except Exception:  # Missing or damaged, in any of the ways that zipfile knows.
             shutil.rmtree(folder, ignore_errors=True)
-        config: Any = numba.config
+        cached = _contents(folder)
+        config: Any = numba.config  # NUMBA_CACHE_DIR would move the user's own caches too.
         users_folder, config.CACHE_DIR = config.CACHE_DIR, str(folder)
         try:
             dispatcher: Any = numba.njit(**_OPTIONS, cache=True)(function)
@@ -72,17 +73,22 @@ def _compile(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
             config.CACHE_DIR = users_folder
         dispatcher.compile(signature)
         dispatcher.disable_compile()
-        if dispatcher.stats.cache_misses:
+        if (compiled := _contents(folder)) != cached:
             with suppress(OSError, FileError):
-                _store(folder, archive)
+                _store(compiled, archive)
     return dispatcher
 
 
-def _store(folder: Path, archive: Path) -> None:
+def _contents(folder: Path) -> dict[str, bytes]:
+    files = (file for file in folder.rglob("*") if file.is_file())
+    return {file.relative_to(folder).as_posix(): file.read_bytes() for file in files}
+
+
+def _store(files: dict[str, bytes], archive: Path) -> None:
     archive.parent.mkdir(parents=True, exist_ok=True)
     with writing(archive) as draft, zipfile.ZipFile(draft, "w") as stored:
-        for file in folder.rglob("*.nb?"):
-            stored.write(file, file.relative_to(folder))
+        for name, content in files.items():
+            stored.writestr(name, content)
 
 
 def _key(function: Callable[..., Any], signature: tuple[Any, ...]) -> str:

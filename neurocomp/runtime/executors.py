@@ -5,9 +5,10 @@ from __future__ import annotations
 import hashlib
 import os
 import pickle
+from concurrent.futures import Executor
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 
@@ -21,16 +22,31 @@ from neurocomp.runtime.tally import Tally
 _LAST: dict[str, Mapping] = {}
 
 
-def run_on(executor: Any, backend: str, job: Job) -> tuple[Recording, Tally]:
+@runtime_checkable
+class Cluster(Protocol):
+    """What is used of a Dask `Client`."""
+
+    def nthreads(self) -> dict[str, int]: ...
+
+    def scatter(self, data: bytes, *, hash: bool) -> object: ...
+
+    def get_executor(self, *, pure: bool) -> Executor: ...
+
+
+Workers: TypeAlias = Executor | Cluster
+
+
+def run_on(executor: Workers, backend: str, job: Job) -> tuple[Recording, Tally]:
     """One task for each worker, so that none is sent the program twice."""
     if not hasattr(executor, "submit"):
         raise InputError(f"executor must be a concurrent.futures executor, not {executor!r}")
     payload: Any = pickle.dumps(replace(job.mapping, circuit=replace(job.mapping.circuit)))
-    digest, client = hashlib.sha256(payload).hexdigest(), getattr(executor, "_client", executor)
-    if hasattr(client, "scatter"):
-        workers = sum(client.nthreads().values()) or 1
-        executor, payload = client.get_executor(pure=False), client.scatter(payload, hash=False)
+    digest = hashlib.sha256(payload).hexdigest()
+    if isinstance(executor, Cluster):
+        workers = sum(executor.nthreads().values()) or 1
+        payload, executor = executor.scatter(payload, hash=False), executor.get_executor(pure=False)
     else:
+        # The standard library's pools have no public way to tell their size.
         workers = getattr(executor, "_max_workers", None) or os.cpu_count() or 1
     options = {"threads": 1, **job.options} if backend == "emulator" else job.options
     cuts = np.unique(np.linspace(0, job.batch.samples, workers + 1).astype(int)).tolist()
