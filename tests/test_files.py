@@ -136,6 +136,32 @@ def test_hdf5_links_and_huge_datasets_are_refused(tmp_path):
             nc.load(tmp_path / f"{name}.net")
 
 
+@pytest.mark.parametrize(
+    ("changed", "cause"),
+    [
+        ({"nodes": {"id": "a"}}, '"nodes" must be a list of objects'),
+        ({"edges": [["a", "a"]]}, '"edges" must be a list of objects'),
+        ({"nodes": [{"id": "a"}, {"id": "a"}]}, 'node 2 needs an "id" of its own'),
+        ({"edges": [{"source": "a", "target": "b"}]}, "'b', which is not a node"),
+        ({"graph": {"x": {"$": "tuple"}}}, "unknown kind"),
+        ({"graph": {"x": json.loads("[" * 200 + "]" * 200)}}, "nested more than"),
+    ],
+)
+def test_json_of_the_wrong_shape_is_refused(tmp_path, changed, cause):
+    (tmp_path / "g.json").write_text(json.dumps({"nodes": [{"id": "a"}], "edges": []} | changed))
+    with pytest.raises(nc.FileError, match=cause):
+        nc.load(tmp_path / "g.json")
+
+
+def test_json_keeps_odd_names_and_refuses_to_overwrite_an_attribute(tmp_path):
+    graph = nx.DiGraph([((("a", 1), 2), "b", {"key": 1})])
+    nc.save(graph, tmp_path / "g.json")
+    assert_same_graph(graph, nc.load(tmp_path / "g.json"))
+    graph.nodes["b"]["id"] = 7
+    with pytest.raises(nc.FileError, match="rename its attribute 'id'"):
+        nc.save(graph, tmp_path / "g.json")
+
+
 def test_files_that_networkx_wrote(tmp_path):
     graph = nx.DiGraph([("a", "b", {"delay": 3.0}), ("b", "a", {"weight": 0.5})], dt=0.5)
     (tmp_path / "plain.json").write_text(

@@ -25,7 +25,9 @@ COMMANDS = {
     **dict.fromkeys(
         ["graph_v1.npz", "graph_v1.json", "graph_v1.graphml"], "run {} --steps 3 --chip loihi2"
     ),
-    **dict.fromkeys(["program_v1.ncp", "edges.csv", "model.net"], "run {} --steps 3"),
+    **dict.fromkeys(
+        ["program_v1.ncp", "program_v2.ncp", "edges.csv", "model.net"], "run {} --steps 3"
+    ),
     "model.nir": "run {} --steps 3 --dt 0.0005",
     "chip.toml": "run camera.json --steps 3 --chip {}",
     **dict.fromkeys(
@@ -150,6 +152,48 @@ def test_damaged_files(samples, name, seed):
         contextlib.redirect_stdout(io.StringIO()),
         pytest.raises(SystemExit) as ended,
     ):
-        main(arguments)
+        main(arguments)  # It exits on a NeurocompError, and lets any other exception through.
+    assert not isinstance(ended.value.__context__, MemoryError)
     assert ended.value.code in (0, 1, 2)
     assert ended.value.code != 2 or path.name in errors.getvalue(), errors.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("name", "ours"),
+    [
+        ("graph_v1.json", "formats.node_link.decode_name"),
+        ("graph_v1.npz", "formats.values.Conv2d"),
+        ("graph_v1.graphml", "formats.graphml._restored"),
+        ("program_v2.ncp", "storage.program_file._load_group"),
+        ("edges.csv", "formats.spreadsheet._usual_width"),
+        ("model.net", "formats.slayer.exact_parts"),
+        ("model.nir", "formats.nir.reader.linear_node"),
+        ("chip.toml", "chips.loading._overlay"),
+        ("x.npz", "data.files._pick"),
+        ("spikes.csv", "data.tables._whole"),
+        ("events.bin", "data.events._nmnist"),
+    ],
+)
+def test_our_own_bug_is_not_blamed_on_the_file(samples, monkeypatch, name, ours):
+    def bug(*arguments, **options):
+        raise KeyError("our bug")
+
+    monkeypatch.setattr(f"neurocomp.{ours}", bug)
+    monkeypatch.chdir(samples)
+    with pytest.raises(KeyError, match="our bug"):
+        main(COMMANDS[name].format(name).split())
+
+
+def test_a_bug_in_a_child_is_not_blamed_on_the_file(samples, monkeypatch):
+    monkeypatch.setattr("neurocomp.formats.hdf5.MAX_MODEL_BYTES", "no number")
+    with pytest.raises(RuntimeError, match="ValueError"):
+        nc.load(samples / "model.net")
+
+
+def test_a_header_that_aborts_the_event_decoder_is_refused(samples, tmp_path):
+    pytest.importorskip("faery")
+    content = (samples / "events.aedat4").read_bytes()
+    for at in range(content.index(b"<dv"), content.index(b"<dv") + 4):
+        (tmp_path / "bad.aedat4").write_bytes(content[:at] + b"\xf9" + content[at + 1 :])
+        with pytest.raises(nc.FileError, match=r"bad\.aedat4: it is damaged"):
+            nc.data.read_events(tmp_path / "bad.aedat4")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import reprlib
 import zipfile
 from collections.abc import Hashable
 from pathlib import Path
@@ -13,7 +14,7 @@ import numpy as np
 
 from neurocomp.base.arrays import Array
 from neurocomp.base.errors import FileError
-from neurocomp.base.files import writing
+from neurocomp.base.files import parse_json, parsing, writing
 from neurocomp.base.limits import MAX_ARRAY_BYTES, MAX_TEXT_BYTES
 
 _MANIFEST = "manifest.json"
@@ -42,29 +43,29 @@ class ArchiveWriter:
 
 
 def open_zip(path: Path) -> zipfile.ZipFile:
-    file = zipfile.ZipFile(path)
+    with parsing():
+        file = zipfile.ZipFile(path)
     if (size := sum(member.file_size for member in file.infolist())) > MAX_ARRAY_BYTES:
         file.close()
         raise FileError(f"it unpacks to {size:,} bytes; the limit is {MAX_ARRAY_BYTES:,}")
     return file
 
 
-def read_member(file: zipfile.ZipFile, name: str) -> Array:
+def read_member(file: zipfile.ZipFile, name: object) -> Array:
     """An array of numbers, whose header must not claim more than the member holds."""
-    with file.open(name) as member:
-        major, _ = np.lib.format.read_magic(member)
-        header = (
-            np.lib.format.read_array_header_1_0
-            if major == 1
-            else np.lib.format.read_array_header_2_0
-        )
+    if not isinstance(name, str):
+        raise FileError(f"{reprlib.repr(name)} stands where the name of an array belongs")
+    npy = np.lib.format
+    with parsing(), file.open(name) as member:
+        major, _ = npy.read_magic(member)
+        header = npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0
         shape, _, dtype = header(member)
-        if dtype.hasobject:
-            raise FileError(f"{name} holds Python objects, which are never loaded")
-        if math.prod(shape) * dtype.itemsize > file.getinfo(name).file_size:
-            raise FileError(f"{name} is cut short")
-        member.seek(0)
-        array = np.lib.format.read_array(member, allow_pickle=False)
+    if dtype.hasobject:
+        raise FileError(f"{name} holds Python objects, which are never loaded")
+    if math.prod(shape) * dtype.itemsize > file.getinfo(name).file_size:
+        raise FileError(f"{name} is cut short")
+    with parsing(), file.open(name) as member:
+        array = npy.read_array(member, allow_pickle=False)
     return np.asarray(array.astype(array.dtype.newbyteorder("="), copy=False), order="C")
 
 
@@ -74,10 +75,15 @@ def read_manifest(file: zipfile.ZipFile, kind: str, newest: int) -> tuple[Any, i
         raise FileError(f"it is not a neurocomp {kind}")
     if file.getinfo(_MANIFEST).file_size > MAX_TEXT_BYTES:
         raise FileError(f"its manifest is larger than the limit of {MAX_TEXT_BYTES:,} bytes")
-    manifest = json.loads(file.read(_MANIFEST))
+    with parsing():
+        text = file.read(_MANIFEST)
+    if not isinstance(manifest := parse_json(text), dict):
+        raise FileError(f"it is not a neurocomp {kind}")
     if manifest.get("format") != f"neurocomp {kind}":
         raise FileError(f"it holds a {manifest.get('format')}, not a neurocomp {kind}")
-    require_version(manifest["version"], newest)
+    require_version(manifest.get("version"), newest)
+    if kind not in manifest:
+        raise FileError(f"its manifest lacks the {kind}")
     return manifest[kind], int(manifest["version"])
 
 

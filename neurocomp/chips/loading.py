@@ -11,7 +11,8 @@ from typing import Any, TypeAlias
 from pydantic import ValidationError
 
 from neurocomp.base.errors import FileError, InputError, choices
-from neurocomp.base.files import read_text, reading
+from neurocomp.base.files import parsing, read_text, reading
+from neurocomp.base.limits import MAX_NESTING
 from neurocomp.chips.schema import DEFAULT_TARGET, Chip
 
 if sys.version_info >= (3, 11):
@@ -54,7 +55,9 @@ def _builtin(name: str) -> Chip:
 
 def _read(path: Path) -> Chip:
     with reading(path):
-        written = tomllib.loads(read_text(path))
+        text = read_text(path)
+        with parsing():
+            written = tomllib.loads(text)
         base = written.pop("extends", None)
         if base is not None and base not in _builtin_names():
             raise FileError(f"it extends {base!r}; {choices(base, _builtin_names())}")
@@ -88,4 +91,8 @@ def _overlay(
             provenance[prefix + key] = entry
         else:
             fields[key] = fields.get(key) or {}
+            if not isinstance(fields[key], dict):
+                raise FileError(f"{prefix}{key} is a table without a value; add value = ...")
+            if prefix.count(".") > MAX_NESTING:
+                raise FileError(f"its tables are nested more than {MAX_NESTING} deep")
             _overlay(fields[key], entry, provenance, f"{prefix}{key}.")

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import math
+import tempfile
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from neurocomp.base.arrays import Array, numbers, positive_number, whole_number
 from neurocomp.base.errors import FileError, InputError, import_extra
-from neurocomp.base.files import PathLike, reading
+from neurocomp.base.files import PathLike, parse_in_child, parsing, reading
 from neurocomp.base.limits import MAX_ARRAY_BYTES, MAX_SPIKE_COUNT
 
 EVENT = np.dtype([("x", np.int32), ("y", np.int32), ("t", np.int64), ("p", np.int8)])
 CAMERA_SUFFIXES = (".raw", ".dat", ".es", ".aedat4", ".bin")
 _NMNIST_BYTES = 5
+_CHILD = Path(__file__).with_name("aedat_child.py")
 
 
 def read_events(path: PathLike) -> Array:
@@ -34,7 +37,8 @@ def read_events(path: PathLike) -> Array:
 
 
 def _nmnist(path: Path) -> tuple[Array, ...]:
-    raw = np.fromfile(path, np.uint8)
+    with parsing():
+        raw = np.fromfile(path, np.uint8)
     if raw.size % _NMNIST_BYTES:
         raise FileError(f"it is cut short: N-MNIST events take {_NMNIST_BYTES} bytes each")
     x, y, high, middle, low = raw.reshape(-1, _NMNIST_BYTES).T.astype(np.int64)
@@ -42,16 +46,28 @@ def _nmnist(path: Path) -> tuple[Array, ...]:
 
 
 def _camera(path: Path) -> tuple[Array, ...]:
-    faery = import_extra("faery", "events")
+    read = _aedat if path.suffix.lower() == ".aedat4" else _stream
+    events = read(path, import_extra("faery", "events"))
+    return events["x"], events["y"], events["t"], events["on"]
+
+
+def _aedat(path: Path, faery: ModuleType) -> Array:
+    """In a child, as faery aborts the whole process on a header that is not UTF-8."""
+    with tempfile.TemporaryDirectory() as scratch:
+        parse_in_child(_CHILD, path, "faery", copy := Path(scratch, "copy.npy"))
+        return np.asarray(np.load(copy), faery.EVENTS_DTYPE)
+
+
+def _stream(path: Path, faery: ModuleType) -> Array:
     try:
         # A header may omit the sensor's size, and events beyond the assumed one would be errors.
-        packets = list(faery.events_stream_from_file(path, dimensions_fallback=(2048, 2048)))
+        with parsing():
+            packets = list(faery.events_stream_from_file(path, dimensions_fallback=(2048, 2048)))
     except BaseException as error:
         if type(error).__name__ != "PanicException":  # How Rust's failures arrive.
             raise
         raise FileError(f"it is damaged ({error})") from None
-    events = np.concatenate([np.zeros(0, faery.EVENTS_DTYPE), *packets])
-    return events["x"], events["y"], events["t"], events["on"]
+    return np.concatenate([np.zeros(0, faery.EVENTS_DTYPE), *packets])
 
 
 def bin_events(
@@ -71,6 +87,8 @@ def bin_events(
     """
     if not set("xytp") <= set(getattr(getattr(events, "dtype", None), "fields", None) or ()):
         raise InputError("events must be a structured array with the fields x, y, t and p")
+    if len({events[name].shape for name in "xytp"}) > 1:
+        raise InputError("each event must have one x, y, t and p")
     shape = tuple(whole_number(side, "shape", 1) for side in shape)
     if len(shape) not in (2, 3) or (channels := math.prod(shape[:-2])) > 2:
         raise InputError(

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from neurocomp.base.archive import open_zip, read_member
-from neurocomp.base.arrays import Array
+from neurocomp.base.arrays import Array, whole_number
 from neurocomp.base.errors import FileError, choices
-from neurocomp.base.files import PathLike, reading
+from neurocomp.base.files import PathLike, parsing, reading
 from neurocomp.data.events import CAMERA_SUFFIXES, bin_events, read_events
 from neurocomp.data.tables import table_as_array, table_as_events
 from neurocomp.formats.spreadsheet import read_table
@@ -37,6 +37,7 @@ def load_inputs(
     With `any_width`, a table need not have a column for each input, as it is yet to be encoded.
     """
     path, form = Path(path), form_of(model)
+    steps = None if steps is None else whole_number(steps, "steps", 1)
     nodes, suffix = input_nodes(form), path.suffix.lower()
     shape = next(iter(nodes.values())).shape if len(nodes) == 1 else (len(nodes),)
     loaded: Any = read_events(path) if suffix in CAMERA_SUFFIXES else None
@@ -44,7 +45,7 @@ def load_inputs(
         if not nodes:
             raise FileError("the network has no input node to take it")
         if suffix == ".npy":
-            loaded = np.lib.format.open_memmap(path, "r")
+            loaded = _mapped(path)
         elif suffix == ".npz":
             with open_zip(path) as file:
                 names = [name.removesuffix(".npy") for name in file.namelist()]
@@ -78,7 +79,7 @@ def load_labels(path: PathLike) -> Array:
     path = Path(path)
     with reading(path):
         if path.suffix.lower() == ".npy":
-            return np.array(np.lib.format.open_memmap(path, "r"))
+            return np.array(_mapped(path))
         if path.suffix.lower() == ".npz":
             with open_zip(path) as file:
                 names = [name.removesuffix(".npy") for name in file.namelist()]
@@ -95,6 +96,11 @@ def form_of(model: Any) -> Form:
         return model
     form: Form = model.circuit if hasattr(model, "circuit") else to_network(model)
     return form
+
+
+def _mapped(path: Path) -> Array:
+    with parsing():
+        return np.lib.format.open_memmap(path, "r")
 
 
 def _pick(names: Sequence[str], key: str | None, usual: Sequence[str]) -> str:

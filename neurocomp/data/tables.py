@@ -97,6 +97,8 @@ def _spike_list(table: Table, shape: tuple[int, ...], dt: float, steps: int | No
         step = _whole(table, clocks[0])
     else:  # As everywhere, a bare time is in ms.
         times = np.array(table.numbers(clocks[0]))
+        if np.abs(times).max() > 2**53 * dt:
+            raise FileError(f"line {table.lines[int(np.abs(times).argmax())]} has too large a time")
         step = nearest(times / dt)
         if step.min() < 0:
             raise FileError(f"line {table.lines[int(step.argmin())]} has a negative time")

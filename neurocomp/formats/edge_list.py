@@ -55,7 +55,9 @@ def read_edge_list(
     signs: Mapping[str, float] | None = None,
 ) -> Graph:
     """Options name columns; False leaves one out. `signs` gives the meaning of, say, "GABA"."""
-    table, factor = read_table(path), float(numbers(scale, "scale"))
+    table, factor = read_table(path), numbers(scale, "scale")
+    if factor.ndim:
+        raise FileError(f"scale must be one number, not {scale!r}")
     if not table.header:
         raise FileError("it has no header; add a first row such as source,target,weight")
     given = {"source": source, "target": target, "weight": weight, "sign": sign}
@@ -82,7 +84,7 @@ def read_edge_list(
     )
     if columns["sign"] is not None:
         weights = _signed(table, columns["sign"], weights, signs or {})
-    attributes: dict[str, Sequence[Any]] = {"weight": [value * factor for value in weights]}
+    attributes: dict[str, Sequence[Any]] = {"weight": [value * float(factor) for value in weights]}
     if delays:
         attributes["delay"] = table.numbers(table.column("delay"))
     for at in others:
@@ -119,6 +121,10 @@ def _holds_signs(table: Table, column: int) -> bool:
 def _signed(
     table: Table, column: int, weights: Sequence[float], meanings: Mapping[str, float]
 ) -> list[float]:
+    if not isinstance(meanings, Mapping) or any(
+        numbers(value, "each of signs").ndim for value in meanings.values()
+    ):
+        raise FileError(f"signs is {meanings!r}; write it like {{'GABA': -1}}")
     known, signed = _SIGNS | {str(name).lower(): value for name, value in meanings.items()}, []
     for cell, weight, line in zip(table.cells(column), weights, table.lines, strict=True):
         sign = known.get(cell.lower().replace("\N{MINUS SIGN}", "-").replace(",", "."))

@@ -13,7 +13,7 @@ import networkx as nx
 
 from neurocomp.base.archive import decode_name, encode_name, require_version
 from neurocomp.base.errors import FileError, Problems
-from neurocomp.base.files import require_text_size, writing
+from neurocomp.base.files import parse_json, parsing, require_text_size, writing
 from neurocomp.formats.node_link import plainest
 from neurocomp.formats.values import VERSION, VERSION_KEY, decode, encode
 from neurocomp.frontend.graph import Graph
@@ -71,18 +71,20 @@ def _restored(attributes: Mapping[str, Any]) -> dict[str, Any]:
     restored = dict(attributes)
     for key, value in attributes.items():
         if isinstance(value, str) and value.startswith(_MARK):
-            restored[key] = decode(json.loads(value.removeprefix(_MARK)))
+            restored[key] = decode(parse_json(value.removeprefix(_MARK)))
         elif (
             isinstance(value, str) and value.startswith("[") and key in ("size", "weight", "delay")
         ):
-            restored[key] = json.loads(value)
+            restored[key] = parse_json(value)
     return restored
 
 
 def read_graphml(path: Path) -> Graph:
     require_text_size(path)
-    stored: Any = nx.read_graphml(path, force_multigraph=True)
-    _require_declared_nodes(path, stored)
+    with parsing():
+        stored: Any = nx.read_graphml(path, force_multigraph=True)
+        root = ElementTree.parse(path).getroot()
+    _require_declared_nodes(root, stored)
     if not stored.is_directed():
         raise FileError(
             "its graph is undirected; read it with networkx and use graph.to_directed()"
@@ -92,27 +94,30 @@ def read_graphml(path: Path) -> Graph:
     node_defaults, edge_defaults = (
         stored.graph.pop(f"{kind}_default", {}) for kind in ("node", "edge")
     )
+    if not isinstance(node_defaults, dict) or not isinstance(edge_defaults, dict):
+        raise FileError("rename its graph's attribute node_default or edge_default")
     multigraph = stored.graph.pop(_MULTIGRAPH, False)
     graph: nx.MultiDiGraph[Any] = nx.MultiDiGraph()
     graph.graph.update(_restored(stored.graph))
     names = {}
     for node, attributes in stored.nodes(data=True):
         names[node] = (
-            decode_name(json.loads(attributes.pop(_NAME))) if _NAME in attributes else node
+            decode_name(parse_json(str(attributes.pop(_NAME)))) if _NAME in attributes else node
         )
         graph.add_nodes_from([(names[node], _restored(node_defaults | attributes))])
     for source, target, attributes in stored.edges(data=True):
         key = (
-            decode_name(json.loads(attributes.pop(_EDGE_KEY))) if _EDGE_KEY in attributes else None
+            decode_name(parse_json(str(attributes.pop(_EDGE_KEY))))
+            if _EDGE_KEY in attributes
+            else None
         )
         key = graph.add_edge(names[source], names[target], key)
         graph.edges[names[source], names[target], key].update(_restored(edge_defaults | attributes))
     return graph if multigraph else plainest(graph)
 
 
-def _require_declared_nodes(path: Path, stored: Any) -> None:
+def _require_declared_nodes(root: ElementTree.Element, stored: Any) -> None:
     """NetworkX invents a node for a misspelt end, and merges edges or nodes that share an id."""
-    root = ElementTree.parse(path).getroot()
     declared = [node.get("id") for node in root.iterfind(".//{*}node")]
     for name in set(stored) - set(declared):
         raise FileError(f"an edge names {name!r}, which is not a node")

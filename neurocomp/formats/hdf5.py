@@ -3,37 +3,25 @@
 from __future__ import annotations
 
 import json
-import subprocess
-import sys
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from neurocomp.base.arrays import Array, numbers, whole_number
 from neurocomp.base.errors import FileError
-from neurocomp.base.limits import MAX_MODEL_BYTES
+from neurocomp.base.files import parse_in_child
+from neurocomp.base.limits import MAX_MODEL_BYTES, MAX_NEURONS
 
 _CHILD = Path(__file__).with_name("hdf5_child.py")
 
 
 def read_hdf5(path: Path) -> dict[str, Any]:
-    seconds = 15 + path.stat().st_size / 5e6
     with tempfile.TemporaryDirectory() as scratch:
         copy = Path(scratch, "copy.npz")
-        command = [sys.executable, str(_CHILD), str(path), str(copy), str(MAX_MODEL_BYTES)]
-        try:
-            done = subprocess.run(
-                command, capture_output=True, text=True, errors="replace", timeout=seconds
-            )
-        except subprocess.TimeoutExpired:
-            raise FileError(
-                f"it is damaged: HDF5 was still reading it after {seconds:.0f} s"
-            ) from None
-        if done.returncode:
-            raise FileError(
-                done.stderr.strip() if done.returncode == 1 else "it is damaged: HDF5 crashed on it"
-            )
+        parse_in_child(_CHILD, path, "HDF5", copy, MAX_MODEL_BYTES)
         tree: dict[str, Any] = {}
         with np.load(copy) as arrays:
             for number, (*groups, name) in enumerate(json.loads(str(arrays["paths"]))):
@@ -44,5 +32,26 @@ def read_hdf5(path: Path) -> dict[str, Any]:
     return tree
 
 
-def text_of(dataset: Any) -> str:
-    return str(np.ravel(dataset)[0])
+def group_in(parent: Mapping[str, Any], name: str) -> dict[str, Any]:
+    if not isinstance(group := parent.get(name), dict):
+        raise FileError(f"it has no group {name!r}")
+    return group
+
+
+def _dataset_in(group: Mapping[str, Any], name: str, default: object) -> Any:
+    dataset = group.get(name, default)
+    if dataset is None or isinstance(dataset, dict) or not np.size(dataset):
+        raise FileError(f"its {name} is missing or empty")
+    return dataset
+
+
+def text_in(group: Mapping[str, Any], name: str, default: str | None = None) -> str:
+    return str(np.ravel(_dataset_in(group, name, default))[0])
+
+
+def numbers_in(group: Mapping[str, Any], name: str, default: float | None = None) -> Array:
+    return numbers(_dataset_in(group, name, default), name)
+
+
+def sizes_in(group: Mapping[str, Any], name: str, low: int = 1) -> tuple[int, ...]:
+    return tuple(whole_number(n, name, low, MAX_NEURONS) for n in numbers_in(group, name).ravel())

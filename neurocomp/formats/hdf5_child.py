@@ -8,49 +8,70 @@ from __future__ import annotations
 import json
 import sys
 from collections.abc import Iterator
-from typing import Any
+from contextlib import contextmanager
+from typing import Any, NoReturn
 
 import h5py
 import numpy as np
 
 _DEEPEST = 32
+_REFUSED = 3  # Python itself exits with 1 on a bug.
+
+
+def refuse(cause: str) -> NoReturn:
+    print(cause)
+    sys.exit(_REFUSED)
+
+
+@contextmanager
+def parsing() -> Iterator[None]:
+    """As in `neurocomp.base.files`, which a script cannot count on finding."""
+    try:
+        yield
+    except Exception as error:
+        refuse(f"it is damaged or not HDF5 ({str(error)[:200]})")
 
 
 def datasets(group: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
     if len(path) > _DEEPEST:
-        sys.exit("its groups contain themselves, or are nested too deeply")
-    for name in group:
+        refuse("its groups contain themselves, or are nested too deeply")
+    with parsing():
+        links = {name: group.get(name, getlink=True) for name in group}
+    for name, link in links.items():
+        if not isinstance(name, str):
+            refuse(f"it is damaged: the name {name!r} is not text")
         where = "/".join((*path, name))
-        if not isinstance(group.get(name, getlink=True), h5py.HardLink):
-            sys.exit(f"{where} is a link, and links are not followed")
-        item = group[name]
+        if not isinstance(link, h5py.HardLink):
+            refuse(f"{where} is a link, and links are not followed")
+        with parsing():
+            item = group[name]
+            elsewhere = isinstance(item, h5py.Dataset) and (item.is_virtual or item.external)
+        if elsewhere:
+            refuse(f"{where} keeps its data in another file, which is not opened")
         if isinstance(item, h5py.Group):
             yield from datasets(item, (*path, name))
-        elif item.is_virtual or item.external:
-            sys.exit(f"{where} keeps its data in another file, which is not opened")
-        else:
+        elif isinstance(item, h5py.Dataset):
             yield (*path, name), item
 
 
 def main(source: str, destination: str, limit: str) -> None:
     paths, arrays, total = [], [], 0
-    with h5py.File(source, "r", locking=False) as file:
+    with parsing():
+        file = h5py.File(source, "r", locking=False)
+    with file:
         for path, item in datasets(file):
-            total += (item.size or 0) * max(item.dtype.itemsize, 8) + 1024
+            with parsing():
+                size, dtype = item.size, item.dtype
+            total += (size or 0) * max(dtype.itemsize, 8) + 1024
             if total > int(limit):
-                sys.exit(f"its arrays take more than the limit of {int(limit):,} bytes")
-            if h5py.check_string_dtype(item.dtype):
-                arrays.append(np.array(item.asstr("utf-8")[()], str))
-            elif item.dtype.kind in "biuf":
-                arrays.append(item[()])
-            else:
-                continue
-            paths.append(path)
+                refuse(f"its arrays take more than the limit of {int(limit):,} bytes")
+            text = h5py.check_string_dtype(dtype)
+            if size is not None and (text or dtype.kind in "biuf"):
+                with parsing():
+                    arrays.append(np.array(item.asstr("utf-8")[()], str) if text else item[()])
+                paths.append(path)
     np.savez(destination, *arrays, paths=json.dumps(paths))
 
 
 if __name__ == "__main__":
-    try:
-        main(*sys.argv[1:])
-    except Exception as error:
-        sys.exit(f"it is damaged or not HDF5 ({str(error)[:200]})")
+    main(*sys.argv[1:])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,10 @@ import networkx as nx
 import numpy as np
 from scipy import sparse
 
-from neurocomp.base.arrays import Array, numbers, whole_number
+from neurocomp.base.arrays import Array, positive_number, whole_number
 from neurocomp.base.errors import FileError, Problems
 from neurocomp.base.limits import MAX_NEURONS
-from neurocomp.formats.hdf5 import read_hdf5, text_of
+from neurocomp.formats.hdf5 import group_in, numbers_in, read_hdf5, sizes_in, text_in
 from neurocomp.formats.node_link import plainest
 from neurocomp.frontend.conv import Conv2d
 from neurocomp.frontend.graph import Graph
@@ -23,6 +24,7 @@ from neurocomp.targets.loihi.integer_lif import RELAY
 
 _BIAS_EXPONENT = 6
 _UNREADABLE = ("weight_rec", "bias_rec", "weight_scale")
+_CONV_OPTIONS = ("stride", "padding", "dilation", "groups")
 
 
 def read_slayer(
@@ -41,13 +43,18 @@ def read_slayer(
     layers = read_hdf5(path).get("layer")
     if not isinstance(layers, dict) or set(layers) != set(map(str, range(len(layers)))):
         raise FileError("it is not a lava-dl network, which has groups layer/0, layer/1 and so on")
+    step_ms = positive_number(step_ms, "step_ms")
+    reset_interval = whole_number(reset_interval, "reset_interval", 0)
+    reset_offset = whole_number(reset_offset, "reset_offset", -(2**31))
+    if input_shape is not None:
+        input_shape = tuple(whole_number(n, "input_shape", 1) for n in np.ravel(input_shape))
     builder = _Builder(
         nx.MultiDiGraph(dt=step_ms), reset_interval, reset_offset, strict, input_shape
     )
     problems = Problems(FileError)
     for number in range(len(layers)):
         with problems.at(f"layer/{number}"):
-            builder.add(layers[str(number)])
+            builder.add(group_in(layers, str(number)))
         problems.raise_any()
     return builder.finish()
 
@@ -64,7 +71,7 @@ class _Builder:
     axon_delay: Array = field(default_factory=lambda: np.zeros(1))
 
     def add(self, layer: dict[str, Any]) -> None:
-        kind = text_of(layer["type"])
+        kind = text_in(layer, "type")
         if kind == "flatten":
             return
         if kind not in ("input", "dense", "conv") or (kind == "input" and self.layers):
@@ -73,10 +80,10 @@ class _Builder:
             )
         for name in layer.keys() & _UNREADABLE:
             raise FileError(f"its {name!r} cannot be read")
-        shape = tuple(
-            whole_number(side, "shape", 1, MAX_NEURONS) for side in np.ravel(layer["shape"])
-        )
+        shape = sizes_in(layer, "shape")
         shape = (math.prod(shape),) if kind == "dense" else shape
+        if kind != "input":
+            _require_weights(kind, numbers_in(layer, "weight"), shape)
         name = f"layer{self.layers}"
         if not self.layers:
             current = {"kind": "current"} if kind == "input" else {}
@@ -84,8 +91,10 @@ class _Builder:
                 "input", model="input", size=self._input_size(kind, layer, shape), **current
             )
         self.graph.add_node(name, size=shape, **self._neurons(kind, layer, shape))
-        delay = numbers(layer.get("delay", 0), "delay")
+        delay = numbers_in(layer, "delay", 0)
         synaptic = kind == "dense" and delay.ndim == 2 and delay.shape == layer["weight"].shape
+        if synaptic and len(delay) != shape[0]:
+            raise FileError(f"its weight has shape {delay.shape}, but it has {shape[0]} neurons")
         if kind == "input":
             self.graph.add_edge("input", name, weight=1, connect="one_to_one", delay=0)
         else:
@@ -104,38 +113,40 @@ class _Builder:
         return tuple(self.input_shape or flat)
 
     def _neurons(self, kind: str, layer: dict[str, Any], shape: tuple[int, ...]) -> dict[str, Any]:
-        neuron = layer.get("neuron")
-        model = text_of(neuron["type"]) if neuron else None
+        neuron = group_in(layer, "neuron")
+        model, number = text_in(neuron, "type"), partial(numbers_in, neuron)
         # An input layer's own weight and bias describe how to scale an image, not the neurons.
         bias = (
-            _per_neuron(layer["bias"], shape, "bias") if "bias" in layer and kind != "input" else 0
+            _per_neuron(numbers_in(layer, "bias"), shape, "bias")
+            if "bias" in layer and kind != "input"
+            else 0
         )
-        if neuron and model == "SDNN":
+        if model == "SDNN":
             stage = (
                 "delta"
                 if kind == "input"
                 else "sigma"
-                if np.any(neuron.get("sigma_output"))
+                if number("sigma_output", 0).any()
                 else "both"
             )
             own: dict[str, Any] = {
                 "stage": stage,
-                "activation": text_of(neuron.get("activation", "relu")),
+                "activation": text_in(neuron, "activation", "relu"),
             }
             return {
                 "model": "loihi_sigma_delta",
-                "vth": neuron["vThMant"],
+                "vth": number("vThMant"),
                 "bias_mant": bias,
                 **own,
             }
-        if not neuron or model not in ("CUBA", "LOIHI"):
+        if model not in ("CUBA", "LOIHI"):
             raise FileError(f"neurons of type {model!r} cannot be read; CUBA, LOIHI and SDNN can")
-        if np.any(neuron.get("gradedSpike")) or np.any(neuron.get("refDelay", 1) > 1):
+        if number("gradedSpike", 0).any() or number("refDelay", 1).max() > 1:
             raise FileError("CUBA neurons with graded spikes or a refractory delay cannot be read")
         own = {
-            "du": neuron["iDecay"] - 1.0,
-            "dv": neuron["vDecay"],
-            "vth": neuron["vThMant"],
+            "du": number("iDecay") - 1.0,
+            "dv": number("vDecay"),
+            "vth": number("vThMant"),
             "strict": self.strict,
         }
         if self.reset_interval:
@@ -152,7 +163,10 @@ class _Builder:
             if kind == "dense"
             else weights.shape[:4]
         )
-        shift = layer["neuron"].get("wgtExp", layer["neuron"].get("weight_exp", 0))
+        exponent_name = "wgtExp" if "wgtExp" in layer["neuron"] else "weight_exp"
+        shift = numbers_in(layer["neuron"], exponent_name, 0)
+        if kind == "dense" and weights.size != shape[0] * math.prod(source):
+            raise FileError(f"its weight has shape {weights.shape}, but its input has {source}")
         steps = 1 + self.axon_delay + synaptic_delay
         steps = steps.flat[0] if (steps == steps.flat[0]).all() else steps
         parts = exact_parts(weights.reshape(shape))
@@ -163,10 +177,8 @@ class _Builder:
         for values, exponent in parts:
             weight: Any = values
             if kind == "conv":
-                weight = Conv2d(
-                    values,
-                    **{key: layer[key] for key in ("stride", "padding", "dilation", "groups")},
-                )
+                options: dict[str, Any] = {key: numbers_in(layer, key) for key in _CONV_OPTIONS}
+                weight = Conv2d(values, **options)
                 weight = weight.on(source).to_sparse().matrix() if np.ndim(steps) else weight
             delay = np.broadcast_to(
                 steps * self.graph.graph["dt"], weight.shape if np.ndim(steps) else ()
@@ -177,7 +189,7 @@ class _Builder:
                 self.last,
                 name,
                 weight=weight,
-                weight_exp=exponent + int(np.ravel(shift)[0]),
+                weight_exp=exponent + whole_number(shift.flat[0], exponent_name, -64, 64),
                 delay=delay,
             )
 
@@ -194,6 +206,13 @@ class _Builder:
             self.graph.add_node("output", model="loihi_lif", size=size, **RELAY)
             self.graph.add_edge(self.last, "output", connect="one_to_one", delay=delay.squeeze())
         return plainest(self.graph)
+
+
+def _require_weights(kind: str, weights: Array, shape: tuple[int, ...]) -> None:
+    # SLAYER keeps a last axis for time, of length 1.
+    kernel = weights.ndim >= 4 and weights.size == math.prod(weights.shape[:4])
+    if not (kernel if kind == "conv" else weights.size % shape[0] == 0):
+        raise FileError(f"its weight has shape {weights.shape}, which no {kind} layer {shape} has")
 
 
 def _per_neuron(values: Array, shape: tuple[int, ...], what: str) -> Array:

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from neurocomp.base.errors import FileError, choices
-from neurocomp.base.files import read_text
+from neurocomp.base.files import parsing, read_text
 
 _DELIMITERS = "\t;|,"
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?", re.ASCII)
@@ -99,9 +99,10 @@ def is_number(cell: str) -> bool:
 
 def _records(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    for row in reader:
-        if any(cells := [cell.strip() for cell in row]):
-            yield reader.line_num, cells
+    with parsing():  # What the caller raises between rows never enters a generator.
+        for row in reader:
+            if any(cells := [cell.strip() for cell in row]):
+                yield reader.line_num, cells
 
 
 def _usual_width(rows: Sequence[Sequence[str]]) -> tuple[int, int]:

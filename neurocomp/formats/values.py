@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,13 @@ from scipy import sparse
 
 from neurocomp.base.arrays import Array
 from neurocomp.base.errors import FileError
+from neurocomp.base.files import parsing
 from neurocomp.base.limits import MAX_NEURONS
 from neurocomp.frontend.conv import Conv2d
 
 VERSION = 1
 VERSION_KEY = "neurocomp_version"
+_CONV_FIELDS = {field.name for field in fields(Conv2d)}
 
 
 def encode(value: Any, put: Callable[[Array], Any] = np.ndarray.tolist) -> Any:
@@ -59,24 +62,35 @@ def encode(value: Any, put: Callable[[Array], Any] = np.ndarray.tolist) -> Any:
 
 
 def decode(value: Any, get: Callable[[Any], Any] = lambda data: data) -> Any:
+    """The reverse of `encode`. `get` fetches what `put` stored."""
     if isinstance(value, list):
         return [decode(item, get) for item in value]
     if not isinstance(value, dict) or "$" not in value:
         return value
-    match value["$"]:
-        case "float":
-            return float(value["text"])
-        case "tuple":
-            return tuple(decode(value["items"], get))
-        case "dict":
-            return dict(decode(value["items"], get))
-        case "array" if np.dtype(value["dtype"]).kind in "biuf":
-            return np.asarray(get(value["data"]), value["dtype"]).reshape(value["shape"])
-        case "sparse" if max(value["shape"]) <= MAX_NEURONS:
-            data, rows, columns = decode(value["items"], get)
-            listed = sparse.coo_array((data, (rows, columns)), tuple(value["shape"]))
-            summed = listed.tocsr()
-            return summed if summed.nnz == len(data) else listed  # Repeated pairs stay apart.
-        case "conv2d":
-            return Conv2d(**{name: decode(item, get) for name, item in value["fields"].items()})
+    match value:
+        case {"$": "float", "text": "inf" | "-inf" | "nan" as text}:
+            return float(text)
+        case {"$": "tuple", "items": list(items)}:
+            return tuple(decode(items, get))
+        case {"$": "dict", "items": list(items)}:
+            pairs = decode(items, get)
+            with parsing():
+                return dict(pairs)
+        case {"$": "array", "dtype": str(name), "shape": list(shape), "data": data}:
+            with parsing():
+                dtype = np.dtype(name)
+            if dtype.kind in "biuf":
+                contents = get(data)
+                with parsing():
+                    return np.asarray(contents, dtype).reshape(shape)
+        case {"$": "sparse", "shape": list(shape), "items": [_, _, _] as items} if all(
+            isinstance(side, int) and side <= MAX_NEURONS for side in shape
+        ):
+            data, rows, columns = decode(items, get)
+            with parsing():
+                listed = sparse.coo_array((data, (rows, columns)), tuple(shape))
+                summed = listed.tocsr()
+            return summed if summed.nnz == listed.nnz else listed  # Repeated pairs stay apart.
+        case {"$": "conv2d", "fields": {"kernel": _} as given} if given.keys() <= _CONV_FIELDS:
+            return Conv2d(**{name: decode(item, get) for name, item in given.items()})
     raise FileError(f"it holds a value of an unknown kind or size: {str(value)[:80]}")

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from neurocomp.base.arrays import Array, numbers
+from neurocomp.base.arrays import Array, whole_number
 from neurocomp.base.errors import FileError
 from neurocomp.base.limits import MAX_NEURONS, MAX_SYNAPSES
-from neurocomp.formats.hdf5 import text_of
+from neurocomp.formats.hdf5 import numbers_in, sizes_in, text_in
 from neurocomp.frontend.conv import Conv2d
 from neurocomp.ir.weights import Dense, Kernel, Sparse, Weights
 
@@ -28,9 +28,7 @@ class Linear(NamedTuple):
 
 
 def real(fields: Mapping[str, Any], name: str, default: float | None = None) -> Array:
-    return numbers(fields[name] if default is None else fields.get(name, default), name).astype(
-        np.float64
-    )
+    return numbers_in(fields, name, default).astype(np.float64)
 
 
 def per_element(values: Array, shape: Shape, name: str) -> Array:
@@ -55,6 +53,8 @@ def linear_node(kind: str, fields: Mapping[str, Any], shape: Shape) -> Linear:
     size = math.prod(shape)
     if kind in ("Linear", "Affine"):
         weight: Any = real(fields, "weight")
+        if weight.ndim < 2 or weight.size != math.prod(weight.shape[-2:]):
+            raise FileError(f"its weight has shape {weight.shape}; it must be a matrix")
         weight = weight.reshape(weight.shape[-2:])
         bias = per_element(real(fields, "bias", 0), weight.shape[:1], "bias")
         if weight.shape[1] == size:
@@ -69,7 +69,8 @@ def linear_node(kind: str, fields: Mapping[str, Any], shape: Shape) -> Linear:
         return Linear(diagonal(per_element(real(fields, "scale"), shape, "scale")), None, shape)
     if kind == "Flatten":
         first, last = (
-            int(fields.get(name, default)) for name, default in (("start_dim", 0), ("end_dim", -1))
+            whole_number(fields.get(name, default), name, -64, 64)
+            for name, default in (("start_dim", 0), ("end_dim", -1))
         )
         last = min(last, len(shape) - 1) % len(shape) + 1
         return Linear(
@@ -91,18 +92,16 @@ def linear_node(kind: str, fields: Mapping[str, Any], shape: Shape) -> Linear:
 
 
 def _convolution(kind: str, fields: Mapping[str, Any], shape: Shape) -> Kernel:
-    weight, options = (
-        real(fields, "weight"),
-        {name: fields[name] for name in ("stride", "padding", "dilation")},
-    )
-    if options["padding"].dtype.kind == "U":
-        options["padding"] = text_of(options["padding"])
-    groups = int(fields.get("groups", 1))
-    sides = (
-        tuple(np.ravel(fields["input_shape"]).tolist())
-        if "input_shape" in fields
-        else shape[2 - weight.ndim :]
-    )
+    weight, groups = real(fields, "weight"), whole_number(fields.get("groups", 1), "groups", 1)
+    if weight.ndim != (rank := 3 if kind == "Conv1d" else 4):
+        raise FileError(f"its weight has shape {weight.shape}; that of a {kind} has {rank} axes")
+    named = np.asarray(fields.get("padding")).dtype.kind == "U"
+    options: dict[str, Any] = {
+        "stride": numbers_in(fields, "stride"),
+        "padding": (text_in if named else numbers_in)(fields, "padding"),
+        "dilation": numbers_in(fields, "dilation"),
+    }
+    sides = sizes_in(fields, "input_shape") if "input_shape" in fields else shape[2 - weight.ndim :]
     if kind == "Conv1d":
         weight, sides = weight[:, :, None], (1, sides[-1])
         options = {
@@ -114,18 +113,19 @@ def _convolution(kind: str, fields: Mapping[str, Any], shape: Shape) -> Kernel:
     ).on(shape)
 
 
+def _pair(fields: Mapping[str, Any], name: str, low: int) -> Array:
+    if len(sizes := sizes_in(fields, name, low)) > 2:
+        raise FileError(f"its {name} is {sizes}; it must be one number or two")
+    return np.broadcast_to(sizes, 2)
+
+
 def _pooling(kind: str, fields: Mapping[str, Any], shape: Shape) -> Kernel:
-    volume, window = (math.prod(shape[:-2]), *shape[-2:]), np.broadcast_to(fields["kernel_size"], 2)
-    if (
-        len(volume) != 3
-        or (window > np.add(volume[1:], 2 * fields["padding"])).any()
-        or window.max() > 1024
-    ):
+    volume = (math.prod(shape[:-2]), *shape[-2:])
+    window, padding = _pair(fields, "kernel_size", 1), _pair(fields, "padding", 0)
+    if len(volume) != 3 or (window > np.add(volume[1:], 2 * padding)).any() or window.max() > 1024:
         raise FileError(f"its window {window.tolist()} does not fit its input of shape {shape}")
     weight = np.full((volume[0], 1, *window), 1.0 if kind == "SumPool2d" else 1 / window.prod())
-    return Conv2d(weight, fields.get("stride", window), fields["padding"], groups=volume[0]).on(
-        volume
-    )
+    return Conv2d(weight, fields.get("stride", window), tuple(padding), groups=volume[0]).on(volume)
 
 
 def as_conv(kernel: Kernel) -> Conv2d | None:

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import networkx as nx
 import numpy as np
 
-from neurocomp.base.arrays import Array, collapse, nearest, positive_number, whole_number
+from neurocomp.base.arrays import Array, collapse, nearest, positive_number
 from neurocomp.base.errors import FileError, Problems, choices
 from neurocomp.base.limits import MAX_DELAY_STEPS, MAX_NEURONS
-from neurocomp.formats.hdf5 import read_hdf5
+from neurocomp.formats.hdf5 import read_hdf5, sizes_in
 from neurocomp.formats.nir import structure
 from neurocomp.formats.nir.linear import (
     Linear,
@@ -120,10 +120,8 @@ class _Importer:
 
     def _input_shape(self, name: str) -> Shape:
         """Without the batch and time axes of length 1 that some exporters leave in."""
-        shape = tuple(
-            whole_number(n, "shape", 1) for n in np.ravel(self.nir.nodes[name]["fields"]["shape"])
-        )
-        if not shape or math.prod(shape) > MAX_NEURONS:
+        shape = sizes_in(self.nir.nodes[name]["fields"], "shape")
+        if math.prod(shape) > MAX_NEURONS:
             raise FileError(f"its shape is {shape}; the limit is {MAX_NEURONS:,} elements")
         fed = {self.kinds[node] for node in self.nir.successors(name)}
         rank = (

@@ -9,7 +9,8 @@ import networkx as nx
 import numpy as np
 
 from neurocomp.base.errors import FileError, Problems
-from neurocomp.formats.hdf5 import text_of
+from neurocomp.base.limits import MAX_NESTING
+from neurocomp.formats.hdf5 import group_in, text_in
 
 NEURONS = ("I", "IF", "LI", "LIF", "CubaLI", "CubaLIF")
 LINEAR = (
@@ -49,12 +50,15 @@ def _add_nodes(
     graph: nx.DiGraph[str], stored: Mapping[str, Any], prefix: str
 ) -> list[tuple[str, str]]:
     edges, ports = [], dict[str, dict[str, list[str]]]()
-    for name, fields in stored["nodes"].items():
-        kind = text_of(fields["type"])
+    for name in (nodes := group_in(stored, "nodes")):
+        fields = group_in(nodes, name)
+        if "type" not in fields:
+            raise FileError(f"node {prefix + name!r} has no type")
+        kind = text_in(fields, "type")
         if kind == "NIRGraph":
             edges += _add_nodes(graph, fields, f"{prefix}{name}.")
             inner = {
-                f"{name}.{key}": text_of(node["type"]) for key, node in fields["nodes"].items()
+                f"{name}.{key}": text_in(node, "type") for key, node in fields["nodes"].items()
             }
             ports[name] = {
                 port: [key for key in inner if inner[key] == port] for port in ("Output", "Input")
@@ -62,7 +66,10 @@ def _add_nodes(
         else:
             inside = prefix and kind in ("Input", "Output")
             graph.add_node(prefix + name, kind="Identity" if inside else kind, fields=fields)
-    for pair in np.reshape(stored["edges"], (-1, 2)).tolist():
+    listed = np.asarray(stored.get("edges"))
+    if listed.size % 2 or (listed.size and listed.dtype.kind != "U"):
+        raise FileError("its edges must be pairs of the names of nodes")
+    for pair in listed.reshape(-1, 2).tolist():
         ends = [
             ports[end][port] if end in ports else [end]
             for end, port in zip(pair, ("Output", "Input"), strict=True)
@@ -93,6 +100,8 @@ def _require_whole(graph: nx.DiGraph[str], problems: Problems) -> None:
     linear = graph.subgraph(name for name, kind in graph.nodes(data="kind") if kind not in NEURONS)
     problems.require(nx.is_directed_acyclic_graph(linear), "it has a loop without neurons")
     problems.raise_any()
+    if nx.dag_longest_path_length(linear) > MAX_NESTING:
+        raise FileError(f"more than {MAX_NESTING} nodes follow one another without neurons")
 
 
 def closing_edges(graph: nx.DiGraph[Any], inputs: Iterable[Hashable]) -> set[tuple[Any, Any]]:
