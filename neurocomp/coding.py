@@ -13,16 +13,16 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from neurocomp.base.arrays import Array, nearest, numbers, positive_number, whole_number
 from neurocomp.base.errors import InputError
 from neurocomp.base.limits import MAX_ARRAY_BYTES, MAX_SPIKE_COUNT
 
 
-def _unit_range(values: Any, low: float, high: float) -> Array:
+def _unit_range(values: ArrayLike, low: float, high: float) -> Array:
     given = numbers(values, "the values to encode").astype(np.float64)
     if not low < high:
         raise InputError(f"low ({low:g}) must lie below high ({high:g})")
@@ -35,11 +35,12 @@ def _unit_range(values: Any, low: float, high: float) -> Array:
 
 
 class Code(ABC):
-    """Subclasses work on batches. `resolution` bounds the error of a round trip."""
+    """A way to turn values into spikes and back. Subclasses work on batches."""
 
     @property
     @abstractmethod
-    def resolution(self) -> float: ...
+    def resolution(self) -> float:
+        """A bound on the error of encoding a value and decoding it again."""
 
     @abstractmethod
     def _encode(self, values: Array, seed: int) -> Array: ...
@@ -47,12 +48,14 @@ class Code(ABC):
     @abstractmethod
     def _decode(self, spikes: Array) -> Array: ...
 
-    def encode(self, values: Any, batched: bool = False, seed: int = 0) -> Array:
+    def encode(self, values: ArrayLike, batched: bool = False, seed: int = 0) -> Array:
+        """The spikes that stand for these values, with a time axis after any samples."""
         given = numbers(values, "the values to encode")
         spikes = self._encode(given if batched else given[None], whole_number(seed, "seed", 0))
         return spikes if batched else np.asarray(spikes[0])
 
-    def decode(self, spikes: Any, batched: bool = False) -> Array:
+    def decode(self, spikes: ArrayLike, batched: bool = False) -> Array:
+        """The values that these spikes stand for."""
         given = numbers(spikes, "the spikes to decode")
         if given.ndim < 1 + batched:
             raise InputError(f"the spikes have shape {given.shape}, which lacks a time axis")
@@ -121,7 +124,10 @@ class Rate(_Windowed):
 
 @dataclass(frozen=True)
 class Poisson(Rate):
-    """Independent draws in each step. `resolution` is the largest standard error."""
+    """Random spikes at a rate that follows the value, drawn independently in each step.
+
+    `resolution` is the largest standard error.
+    """
 
     @property
     def resolution(self) -> float:
@@ -172,7 +178,10 @@ class Phase(_Windowed):
 
 @dataclass(frozen=True)
 class Delta(Code):
-    """A signal (steps, *shape) becomes (steps, *shape, 2): counts of steps up, and down."""
+    """Spikes for each change of a signal by `threshold`.
+
+    A signal (steps, *shape) becomes (steps, *shape, 2): counts of steps up, and down.
+    """
 
     threshold: float
     start: float = 0.0
@@ -229,12 +238,16 @@ class Population:
             ((distance + 0.5) % 1 - 0.5 if self.circular else distance) / self._spacing
         )
 
-    def activities(self, values: Any) -> Array:
+    def activities(self, values: ArrayLike) -> Array:
+        """Each neuron's response to the values, from 0 to 1, on a new last axis."""
         distance = self._distance(_unit_range(values, self.low, self.high))
         return np.asarray((np.abs(distance) < 2) * np.cos(np.pi * distance / 4) ** 2)
 
-    def population_vector(self, activities: Any) -> Array:
-        """Each neuron near the most active one votes for its own angle, a quarter turn apart."""
+    def population_vector(self, activities: ArrayLike) -> Array:
+        """The values that these activities stand for.
+
+        Each neuron near the most active one votes for its own angle, a quarter turn apart.
+        """
         given = numbers(activities, "activities")
         if given.shape[-1:] != (self.neurons,):
             raise InputError(
@@ -251,6 +264,7 @@ class Population:
         )
 
     def then(self, code: Code) -> Code:
+        """A code that turns values into activities, and those into spikes by `code`."""
         return _Combined(self, code)
 
 

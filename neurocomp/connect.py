@@ -8,16 +8,17 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from neurocomp.base.arrays import Array, numbers, whole_number
 from neurocomp.base.errors import InputError
 from neurocomp.base.limits import MAX_NEURONS, MAX_SYNAPSES
 
-Weight: TypeAlias = float | Callable[[np.random.Generator, int], Any]
+Weight: TypeAlias = float | Callable[[np.random.Generator, int], ArrayLike]
 
 
 def _sizes(sources: int, targets: int, self_connections: bool) -> tuple[int, int]:
@@ -44,12 +45,13 @@ def _require_room(synapses: float) -> None:
 
 def _matrix(
     rows: Array, columns: Array, shape: tuple[int, int], weight: Weight, rng: np.random.Generator
-) -> Any:
+) -> sparse.csr_array:
     values = numbers(weight(rng, len(rows)) if callable(weight) else weight, "weight")
     return sparse.csr_array((np.broadcast_to(values, len(rows)), (rows, columns)), shape)
 
 
-def one_to_one(size: int, weight: Weight = 1, seed: int = 0) -> Any:
+def one_to_one(size: int, weight: Weight = 1, seed: int = 0) -> sparse.csr_array:
+    """Connects each neuron to the one with the same index."""
     index = np.arange(whole_number(size, "size", 1, MAX_NEURONS))
     return _matrix(index, index, (size, size), weight, np.random.default_rng(seed))
 
@@ -61,8 +63,8 @@ def fixed_probability(
     weight: Weight = 1,
     seed: int = 0,
     self_connections: bool = True,
-) -> Any:
-    """Each pair is connected independently. Only the gaps between synapses are drawn."""
+) -> sparse.csr_array:
+    """Connects each pair independently. Only the gaps between synapses are drawn."""
     targets, choices = _sizes(sources, targets, self_connections)
     rng = np.random.default_rng(seed)
     if not 0 <= probability <= 1:
@@ -84,8 +86,8 @@ def fixed_in_degree(
     weight: Weight = 1,
     seed: int = 0,
     self_connections: bool = True,
-) -> Any:
-    """Each target has `degree` distinct sources."""
+) -> sparse.csr_array:
+    """Connects each target to `degree` distinct sources, chosen at random."""
     targets, choices = _sizes(sources, targets, self_connections)
     rng = np.random.default_rng(seed)
     _require_room(targets * (degree := whole_number(degree, "degree", 0, choices)))
@@ -103,7 +105,7 @@ def neighbourhood(
     weight: float | Callable[[float], float] = 1,
     periodic: bool = False,
     self_connections: bool = False,
-) -> Any:
+) -> sparse.csr_array:
     """Neurons on a line or grid, each fed by those within `radius`.
 
     Here `weight` may be a function of the distance. With `periodic`, the edges wrap round.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Protocol
 
 import networkx as nx
 import numpy as np
@@ -26,7 +26,14 @@ _SYNAPSES = (
 _ONLOOKERS = (_SINK, "io.sink.Read", "monitor.process.Monitor")
 
 
-def from_lava(process: Any) -> Graph:
+class LavaProcess(Protocol):
+    """A Process of Lava, which need not be installed."""
+
+    @property
+    def in_ports(self) -> object: ...
+
+
+def from_lava(process: LavaProcess) -> Graph:
     """The graph of everything connected to `process`, with each Process's name as its node's.
 
     A RingBuffer becomes an input node, and its data goes to `graph.graph["inputs"]`. Nodes at a

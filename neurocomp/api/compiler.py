@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 from neurocomp.api.program import Program
 from neurocomp.base.arrays import whole_number
@@ -17,12 +16,13 @@ from neurocomp.fidelity.search import DEFAULT_TOLERANCE
 from neurocomp.frontend.graph import Graph, to_network
 from neurocomp.mapping.search import OBJECTIVES, Objective
 from neurocomp.passes.pipeline import PASSES, Compilation
+from neurocomp.runtime.inputs import Calibration
 
 
 def compile(
     graph: Graph,
     chip: ChipLike = DEFAULT_CHIP,
-    calibration: Any = None,
+    calibration: Calibration | None = None,
     *,
     tolerance: float | None = DEFAULT_TOLERANCE,
     objective: Objective = "energy",

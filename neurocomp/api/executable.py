@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from neurocomp.base.files import PathLike
 from neurocomp.cost.counts import Ledger
@@ -14,9 +13,9 @@ from neurocomp.fidelity.guard import Guard, Overflow, raises
 from neurocomp.runs.compiled import Compiled
 from neurocomp.runs.run import Run
 from neurocomp.runtime.backend import Job, find_backend
-from neurocomp.runtime.executors import run_on
+from neurocomp.runtime.executors import Workers, run_on
 from neurocomp.runtime.inputs import Batch
-from neurocomp.runtime.recording import plan_recording
+from neurocomp.runtime.recording import Record, plan_recording
 from neurocomp.storage.program_file import write_program
 
 
@@ -29,14 +28,14 @@ class Executable(Compiled):
     def execute(
         self,
         batch: Batch,
-        record: Any = None,
+        record: Record | None = None,
         backend: str = "emulator",
         *,
         overflow: Overflow = "raise",
-        executor: Any = None,
+        executor: Workers | None = None,
         count_steps: bool = False,
         progress: Callable[[float], None] | None = None,
-        options: Mapping[str, Any] = {},
+        options: Mapping[str, object] = {},
     ) -> Run:
         """Runs inputs that have been read already. `Program.run` explains the arguments."""
         guarded, plan = raises(overflow), plan_recording(self.circuit, record)

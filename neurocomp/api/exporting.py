@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
 
 from neurocomp.api.program import Program
 from neurocomp.base.files import PathLike
+from neurocomp.runtime.inputs import Inputs
 from neurocomp_lava.export import write_export
 from neurocomp_lava.lowering import Layout
 
@@ -14,7 +14,7 @@ from neurocomp_lava.lowering import Layout
 def export_lava(
     program: Program,
     folder: PathLike,
-    inputs: Any = None,
+    inputs: Inputs | None = None,
     steps: int | None = None,
     *,
     layout: Layout = "auto",

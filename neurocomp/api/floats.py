@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from neurocomp.cost.counts import Ledger
 from neurocomp.ir.network import Network
 from neurocomp.runs.run import Run
 from neurocomp.runtime.inputs import Batch
-from neurocomp.runtime.recording import plan_recording
+from neurocomp.runtime.recording import Record, plan_recording
 from neurocomp.runtime.reference import run_reference
 
 
-def run_in_float(network: Network, batch: Batch, record: Any) -> Run:
+def run_in_float(network: Network, batch: Batch, record: Record | None) -> Run:
     """What `simulate` does, for callers that hold a network and a batch."""
     plan = plan_recording(network, record)
     plan.require_room(network, batch.samples, batch.steps)

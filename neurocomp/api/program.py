@@ -7,13 +7,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from numpy.typing import ArrayLike
+
 from neurocomp.api.executable import Executable
 from neurocomp.api.result import Result
 from neurocomp.api.session import Session
 from neurocomp.base.files import PathLike
 from neurocomp.fidelity.coverage import Coverage
 from neurocomp.fidelity.guard import Guard, Overflow
-from neurocomp.runtime.inputs import read_batch
+from neurocomp.runtime.executors import Workers
+from neurocomp.runtime.inputs import Inputs, read_batch
+from neurocomp.runtime.recording import Record
 from neurocomp.storage.program_file import read_program
 from neurocomp.targets.quantising import Quantised
 
@@ -29,16 +33,16 @@ class Program(Executable):
 
     def run(
         self,
-        inputs: Any = None,
+        inputs: Inputs | None = None,
         steps: int | None = None,
-        record: Any = None,
+        record: Record | None = None,
         backend: str = "emulator",
         *,
         time_major: bool = False,
-        lengths: Any = None,
+        lengths: ArrayLike | None = None,
         seed: int | None = 0,
         overflow: Overflow = "raise",
-        executor: Any = None,
+        executor: Workers | None = None,
         count_steps: bool = False,
         progress: Callable[[float], None] | None = None,
         **options: Any,
@@ -64,15 +68,15 @@ class Program(Executable):
 
     def stream(
         self,
-        batches: Iterable[Any],
+        batches: Iterable[Inputs],
         steps: int | None = None,
         *,
-        record: Any = None,
+        record: Record | None = None,
         backend: str = "emulator",
         time_major: bool = False,
         seed: int = 0,
         overflow: Overflow = "raise",
-        executor: Any = None,
+        executor: Workers | None = None,
         count_steps: bool = False,
         progress: Callable[[float], None] | None = None,
         **options: Any,
@@ -96,7 +100,7 @@ class Program(Executable):
 
     def start(
         self,
-        record: Any = None,
+        record: Record | None = None,
         backend: str = "emulator",
         *,
         seed: int = 0,

@@ -5,7 +5,8 @@ from __future__ import annotations
 import warnings
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+
+from numpy.typing import ArrayLike
 
 from neurocomp.api.executable import Executable
 from neurocomp.api.floats import run_in_float
@@ -31,7 +32,7 @@ class Result(Run):
     def report(
         self,
         path: PathLike,
-        labels: Any = None,
+        labels: ArrayLike | None = None,
         title: str = "neurocomp report",
         classes: int | None = None,
     ) -> Path:

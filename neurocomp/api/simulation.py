@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-from typing import Any
+from numpy.typing import ArrayLike
 
 from neurocomp.api.floats import run_in_float
 from neurocomp.api.result import Result
 from neurocomp.frontend.graph import Graph, to_network
-from neurocomp.runtime.inputs import read_batch
+from neurocomp.runtime.inputs import Inputs, read_batch
+from neurocomp.runtime.recording import Record
 
 
 def simulate(
     graph: Graph,
-    inputs: Any = None,
+    inputs: Inputs | None = None,
     steps: int | None = None,
-    record: Any = None,
+    record: Record | None = None,
     *,
     time_major: bool = False,
-    lengths: Any = None,
+    lengths: ArrayLike | None = None,
     seed: int | None = 0,
 ) -> Result:
     """Runs a graph in float64. `loihi_*` nodes, being integers already, run as Lava runs them."""

@@ -81,7 +81,7 @@ def run(
     _require_labels(labels, classes)
     require_apart([report, out], shared, model, labels)
     program, inputs = loading.load_with_inputs(model, shared, steps)
-    wanted = labels and nc.data.load_labels(labels)
+    wanted = nc.data.load_labels(labels) if labels else None
     with (
         loading.executor_of(workers) as executor,
         output.progress("running") as update,
@@ -99,7 +99,7 @@ def run(
             progress=update,
         )
     with loading.blaming(labels, InputError):
-        accuracy = result.accuracy(wanted, classes) if labels else None
+        accuracy = None if wanted is None else result.accuracy(wanted, classes)
     if out:
         with writing(out) as draft, draft.open("wb") as file:
             np.save(file, result.output)
@@ -201,7 +201,7 @@ def sweep(
     ):
         inputs = loading.load_inputs(graph, shared, longest)
         calibration = loading.calibration(graph, shared, longest, inputs)
-        wanted = labels and nc.data.load_labels(labels)
+        wanted = nc.data.load_labels(labels) if labels else None
         points = nc.sweep(
             graph,
             inputs,

@@ -85,24 +85,28 @@ class Counts(Operations[int]):
 
     @property
     def per_sample(self) -> Split:
+        """The counts of each sample."""
         return self._ledger.per_sample
 
     @property
     def per_population(self) -> Mapping[Hashable, Operations[int]]:
+        """The counts of each node, by its name."""
         return ByName(self._ledger.form, self._ledger.per_element.__getitem__)
 
     @property
     def per_core(self) -> Split:
+        """The counts of each core."""
         return self._ledger.per_core
 
     @property
     def per_step(self) -> Split:
-        """Summed over samples, in the graph's own steps."""
+        """The counts of each of the graph's own steps, summed over samples."""
         if self._ledger.per_step is None:
             raise InputError("counts per step are kept only on request: run with count_steps=True")
         return self._ledger.per_step
 
     def to_dict(self) -> dict[str, int]:
+        """The totals as plain data."""
         return {f.name: getattr(self, f.name) for f in fields(self) if f.repr}
 
 

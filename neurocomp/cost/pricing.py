@@ -6,7 +6,7 @@ import copy
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -29,7 +29,10 @@ PICO = 1e-12
 
 @dataclass(frozen=True)
 class Cost:
-    """Estimated means per inference (one sample). None stands for not publicly known."""
+    """The estimated energy and latency of one inference, as means over the samples.
+
+    None stands for not publicly known.
+    """
 
     chip: str
     samples: int
@@ -63,7 +66,7 @@ class Cost:
         return ByName(form, lambda span: {name: float(j[span].sum()) for name, j in terms.items()})
 
     def by_group_j(self) -> list[tuple[str, dict[str, float]]]:
-        """The same, with single neurons taken together as the compiler fused them."""
+        """Each term of `breakdown_j` per population, in which the compiler fused single neurons."""
         terms, circuit = (
             self._pricing.per_element(self._pricing.default),
             self._pricing.mapping.circuit,
@@ -76,7 +79,8 @@ class Cost:
             for at, group in enumerate(circuit.populations)
         ]
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
+        """The figures as plain data, ready for JSON."""
         plain = {f.name: copy.copy(getattr(self, f.name)) for f in fields(self) if f.repr}
         return plain | {"ann": dict(vars(self.ann))}
 

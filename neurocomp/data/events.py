@@ -6,7 +6,6 @@ import math
 import tempfile
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
 import numpy as np
 
@@ -22,7 +21,10 @@ _CHILD = Path(__file__).with_name("aedat_child.py")
 
 
 def read_events(path: PathLike) -> Array:
-    """Fields x, y, t (µs) and p. `.bin` is N-MNIST's; the others need the extra `events`."""
+    """The events of a camera recording, with the fields x, y, t (µs) and p.
+
+    `.bin` is N-MNIST's; the other formats need the extra `events`.
+    """
     path = Path(path)
     with reading(path):
         if path.stat().st_size > MAX_ARRAY_BYTES // 8:
@@ -71,7 +73,7 @@ def _stream(path: Path, faery: ModuleType) -> Array:
 
 
 def bin_events(
-    events: Any,
+    events: Array,
     shape: tuple[int, ...],
     step_us: float = 1000,
     steps: int | None = None,

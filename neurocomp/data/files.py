@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from neurocomp.base.files import PathLike, parsing, reading
 from neurocomp.data.events import CAMERA_SUFFIXES, bin_events, read_events
 from neurocomp.data.tables import table_as_array, table_as_events
 from neurocomp.formats.spreadsheet import read_table
-from neurocomp.frontend.graph import to_network
+from neurocomp.frontend.graph import Graph, to_network
 from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.network import Network
 from neurocomp.runtime.inputs import Form, input_nodes
@@ -23,9 +23,17 @@ from neurocomp.runtime.inputs import Form, input_nodes
 _TABLES = (".csv", ".tsv", ".txt")
 
 
+@runtime_checkable
+class HasCircuit(Protocol):
+    """A compiled program, whose class lies in a layer above this one."""
+
+    @property
+    def circuit(self) -> Circuit: ...
+
+
 def load_inputs(
     path: PathLike,
-    model: Any,
+    model: Graph | HasCircuit | Form,
     steps: int | None = None,
     key: str | None = None,
     any_width: bool = False,
@@ -91,11 +99,10 @@ def load_labels(path: PathLike) -> Array:
         return np.array(table.numbers(found[0]))
 
 
-def form_of(model: Any) -> Form:
+def form_of(model: Graph | HasCircuit | Form) -> Form:
     if isinstance(model, Circuit | Network):
         return model
-    form: Form = model.circuit if hasattr(model, "circuit") else to_network(model)
-    return form
+    return model.circuit if isinstance(model, HasCircuit) else to_network(model)
 
 
 def _mapped(path: Path) -> Array:

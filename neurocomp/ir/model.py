@@ -34,7 +34,7 @@ class Model:
     ports: ClassVar[tuple[str, ...]] = ()
     conducts: ClassVar[bool] = False  # Its weights are conductances, which have no sign.
 
-    def __init__(self, given: Mapping[str, Any], shape: tuple[int, ...], dt: float) -> None:
+    def __init__(self, given: Mapping[str, object], shape: tuple[int, ...], dt: float) -> None:
         self.dt = dt
         values: dict[str, Any] = {}
         found: list[str] = []
@@ -53,7 +53,8 @@ class Model:
             raise GraphError(*found)
 
     @classmethod
-    def default(cls, name: str, given: Mapping[str, Any]) -> Any:
+    def default(cls, name: str, given: Mapping[str, object]) -> object:
+        """The value of a parameter that was left out, which may depend on those `given`."""
         return cls.parameters[name].default
 
     def problems(self) -> Iterator[str]:
@@ -71,14 +72,17 @@ class Model:
 
     @property
     def role(self) -> Role:
+        """Whether the population is neurons on the chip, or a kind of input from the host."""
         return "neurons"
 
     @property
     def recordable(self) -> tuple[str, ...]:
+        """The variables that a run can record. The first is the output."""
         return ("spikes",)
 
     @property
     def trains(self) -> PoissonTrains | None:
+        """The random spike trains that the host draws for it, if any."""
         return None
 
 
@@ -90,6 +94,7 @@ class Dynamics(Model, ABC):
 
     @property
     def graded(self) -> bool:
+        """Whether its spikes carry a value."""
         return False
 
     @property
@@ -99,6 +104,7 @@ class Dynamics(Model, ABC):
 
     @cached_property
     def clears(self) -> Clears | None:
+        """The schedule on which its state returns to the initial one, if any."""
         interval = getattr(self.p, "reset_interval", 0)
         return Clears(interval, self.p.reset_offset) if interval else None
 
@@ -109,7 +115,7 @@ class Dynamics(Model, ABC):
     @abstractmethod
     def advance(
         self, state: Variables, arriving: Variables, currents: Variables
-    ) -> tuple[Variables, Any]:
+    ) -> tuple[Variables, Array | None]:
         """One step of the reference, from the weighted sums at each port: state and spikes."""
 
 
@@ -118,7 +124,7 @@ class RealDynamics(Dynamics):
 
     @property
     def time_constants(self) -> dict[str, Array]:
-        """In ms, by name. They tell how long a run must be to show the model's behaviour."""
+        """The time constants in ms, by name, which tell how long a run must be to show them."""
         return {name: value for name, value in vars(self.p).items() if name.startswith("tau")}
 
 
@@ -151,7 +157,7 @@ class IntegerDynamics(Dynamics):
 
     encoding: ClassVar[Encoding]
 
-    def __init__(self, given: Mapping[str, Any], shape: tuple[int, ...], dt: float) -> None:
+    def __init__(self, given: Mapping[str, object], shape: tuple[int, ...], dt: float) -> None:
         super().__init__(given, shape, dt)
         self._reference = self.lower(Arithmetic(bounded_registers=False))
 
@@ -169,7 +175,7 @@ class IntegerDynamics(Dynamics):
 
     def advance(
         self, state: Variables, arriving: Variables, currents: Variables
-    ) -> tuple[Variables, Any]:
+    ) -> tuple[Variables, Array | None]:
         step = self._reference.step
         ports = [arriving.get(port, 0) + currents.get(port, 0) for port in step.ports]
         values = self._reference.values([state[name] for name in step.states], ports)

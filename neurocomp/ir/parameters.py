@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -25,7 +24,8 @@ class Parameter:
     positive: bool = False
     whole: bool = False
 
-    def read(self, name: str, value: Any, shape: tuple[int, ...]) -> Array:
+    def read(self, name: str, value: object, shape: tuple[int, ...]) -> Array:
+        """Checks a value, and gives it flat: one number for all neurons, or one for each."""
         array = numbers(value, name)
         size = math.prod(shape)
         if array.size != 1 and array.shape not in (shape, (size,)):
@@ -56,9 +56,11 @@ class Option:
 
     @property
     def default(self) -> Hashable:
+        """The choice that holds where none is given."""
         return self.allowed[0]
 
-    def read(self, name: str, value: Any, shape: tuple[int, ...]) -> Hashable:
+    def read(self, name: str, value: object, shape: tuple[int, ...]) -> Hashable:
+        """Checks that a value is one of those allowed, and gives it."""
         if isinstance(value, np.generic):
             value = value.item()
         if isinstance(value, float) and value.is_integer():

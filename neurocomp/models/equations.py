@@ -10,26 +10,33 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from neurocomp.base.arrays import Array
 from neurocomp.base.errors import GraphError
 from neurocomp.ir.model import RealDynamics, Variables
+from neurocomp.models.fixed import Quantity
 
 
 class State(NamedTuple):
     """A variable's initial value, and the magnitude that the chip must have room for."""
 
-    initial: Any
-    limit: Any
+    initial: Array | float
+    limit: Array | float
 
 
 class Equations(RealDynamics):
-    """Subclasses give `name`, `parameters`, `state` and `update`; see docs/models.md."""
+    """The base for a neuron model of your own, written once as real equations.
+
+    Subclasses give `name`, `parameters`, `state` and `update`; see docs/models.md.
+    """
 
     @abstractmethod
-    def state(self, p: Any) -> dict[str, State]:
+    def state(self, p: SimpleNamespace) -> dict[str, State]:
         """The variables. Those whose names start with an underscore cannot be recorded."""
 
     @abstractmethod
-    def update(self, s: Any, p: Any, x: Any, dt: float) -> tuple[Variables, Any]:
+    def update(
+        self, s: SimpleNamespace, p: SimpleNamespace, x: SimpleNamespace, dt: float
+    ) -> tuple[Variables, Quantity | None]:
         """The changed variables and the spike (None for a read-out), after `dt` ms.
 
         `x.<port>` is the weighted sum of arriving spikes, and `x.current` that of currents.
@@ -45,10 +52,12 @@ class Equations(RealDynamics):
 
     @property
     def substeps(self) -> int:
+        """How many times `update` runs in one step."""
         return 1
 
     @cached_property
     def declared(self) -> dict[str, State]:
+        """What `state` gives for this population's parameters."""
         return self.state(self.p)
 
     @cached_property
@@ -66,16 +75,16 @@ class Equations(RealDynamics):
 
     def advance(
         self, state: Variables, arriving: Variables, currents: Variables
-    ) -> tuple[Variables, Any]:
+    ) -> tuple[Variables, Array | None]:
         inputs = {**arriving, "current": sum(currents.values(), 0.0)}
         return self.through_substeps(state, inputs, store=lambda name, value: value)
 
     def through_substeps(
-        self, state: Variables, inputs: Variables, store: Callable[[str, Any], Any]
+        self, state: Variables, inputs: Variables, store: Callable[[str, Quantity], Quantity]
     ) -> tuple[Variables, Any]:
         """One whole step. `store` gives a changed variable as it will be held."""
         silence = dict.fromkeys((*self.ports, "current"), 0.0)
-        spike = None
+        spike: Any = None
         for _ in range(self.substeps):
             s, x = SimpleNamespace(**state), SimpleNamespace(**{**silence, **inputs})
             changed, fired = self.update(s, self.p, x, self.dt / self.substeps)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
@@ -157,14 +157,19 @@ class Fixed:
         raise GraphError("a model cannot branch on a variable with `if`; use where()")
 
 
+# What equations compute with: numbers in float, and `Fixed` while they are compiled.
+Quantity: TypeAlias = Array | float | Fixed
+
+
 def _is(value: Any, number: int) -> bool:
     return not isinstance(value, Fixed) and bool(np.all(value == number))
 
 
-def where(condition: Any, if_true: Any, if_false: Any) -> Any:
+def where(condition: Quantity, if_true: Quantity, if_false: Quantity) -> Quantity:
+    """Chooses between two values for each neuron, as equations cannot use `if`."""
     traced = next((x for x in (condition, if_true, if_false) if isinstance(x, Fixed)), None)
     if traced is None:
-        return np.where(condition, if_true, if_false)
+        return np.where(cast(Array, condition), cast(Array, if_true), cast(Array, if_false))
     trace = traced.trace
     if not isinstance(condition, Fixed):
         condition = trace.lift(np.asarray(condition, float), 0)
@@ -176,19 +181,21 @@ def where(condition: Any, if_true: Any, if_false: Any) -> Any:
     return Fixed(trace, condition.value.choose(*chosen), fraction, low, high, coarseness)
 
 
-def maximum(a: Any, b: Any) -> Any:
+def maximum(a: Quantity, b: Quantity) -> Quantity:
+    """The larger of two values, for each neuron."""
     if isinstance(a, Fixed):
         return a._joined(b, Value.at_least, max)
     return maximum(b, a) if isinstance(b, Fixed) else np.maximum(a, b)
 
 
-def minimum(a: Any, b: Any) -> Any:
+def minimum(a: Quantity, b: Quantity) -> Quantity:
+    """The smaller of two values, for each neuron."""
     if isinstance(a, Fixed):
         return a._joined(b, Value.at_most, min)
     return minimum(b, a) if isinstance(b, Fixed) else np.minimum(a, b)
 
 
-def table(function: Callable[[Array], Array], x: Any) -> Any:
+def table(function: Callable[[Array], Array], x: Quantity) -> Quantity:
     """`function(x)`: exact in float; on the chip, up to 256 straight pieces over x's range."""
     if not isinstance(x, Fixed):
         return function(np.asarray(x, float))
@@ -210,7 +217,7 @@ def table(function: Callable[[Array], Array], x: Any) -> Any:
     return Fixed(trace, value, fraction, float(heights.min()), float(heights.max()), 2.0**-fraction)
 
 
-def as_spike(x: Any, unit: float) -> Any:
+def as_spike(x: Quantity, unit: float) -> Quantity:
     """`x` as a graded spike will carry it: on the chip, a multiple of `unit`, a power of two."""
     if not isinstance(x, Fixed):
         return x

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from neurocomp.base.arrays import Array, frozen
 from neurocomp.base.errors import InputError, choices
@@ -67,18 +68,22 @@ class Run:
 
     @property
     def samples(self) -> int:
+        """How many samples were run."""
         return self.batch.samples
 
     @property
     def steps(self) -> int:
+        """How many steps each sample was given, padding included."""
         return self.batch.steps
 
     @property
     def dt(self) -> float:
+        """The length of a step in ms."""
         return self.ledger.form.dt
 
     @property
     def counts(self) -> Counts:
+        """The spikes, synaptic operations and messages of the whole run."""
         return self.ledger.counts
 
     @property
@@ -108,6 +113,7 @@ class Run:
 
     @property
     def output_names(self) -> tuple[Hashable, ...]:
+        """The nodes that make up `output`, in its order."""
         return self.ledger.form.nodes.outputs
 
     @property
@@ -141,7 +147,7 @@ class Run:
         """How many samples gave no answer."""
         return int(np.count_nonzero(~self._answered))
 
-    def accuracy(self, labels: Any, classes: int | None = None) -> float:
+    def accuracy(self, labels: ArrayLike, classes: int | None = None) -> float:
         """The share of samples whose answer is their label. No answer is a wrong one.
 
         `classes` states a population code: the outputs are summed in that many equal groups.
@@ -168,10 +174,14 @@ class Run:
         return answered
 
     def spikes(self, name: Hashable) -> Array:
+        """A node's spikes in each step, with the axes of the inputs."""
         return self.trace(name, "spikes")
 
     def trace(self, name: Hashable, variable: str) -> Array:
-        """Row t is the state after step t. Rows past a sample's length are 0."""
+        """A recorded variable of a node, step by step.
+
+        Row t is the state after step t. Rows past a sample's length are 0.
+        """
         return self._shaped(self._values(name, variable))
 
     def spike_list(self, name: Hashable) -> SpikeList:
@@ -186,6 +196,7 @@ class Run:
         return SpikeList(sample[order], step[order], neuron[own][order] - node.start, value[order])
 
     def is_recorded(self, name: Hashable, variable: str) -> bool:
+        """Whether this run kept that variable of that node."""
         node = self.ledger.form.nodes[name]
         if variable == "spikes":
             return node.population in self.plan.spikes
@@ -245,7 +256,7 @@ class Run:
         return self._rasters[population]
 
     def of_population(self, population: int, variable: str) -> Array:
-        """(samples, steps, elements) of a population that was recorded whole."""
+        """A variable of a population that was recorded whole, as (samples, steps, elements)."""
         return self._read(Node(population, 0, (self.ledger.sizes[population],)), variable)
 
     def _values(self, name: Hashable, variable: str) -> Array:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from neurocomp.base.arrays import Array, first_fraction, frozen, numbers, whole_number
@@ -16,7 +17,16 @@ from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.network import Network
 from neurocomp.ir.nodes import Node
 
+
+class SparseArray(Protocol):
+    """One of SciPy's sparse arrays or matrices."""
+
+    def toarray(self) -> Array: ...
+
+
 Form: TypeAlias = Network | Circuit
+# One array, or one for each input node. Keys are `Any`, as `Hashable` would bar a dict[str, ...].
+Inputs: TypeAlias = ArrayLike | SparseArray | Mapping[Any, ArrayLike | SparseArray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +96,10 @@ class Batch:
                 found[node.population] = np.zeros(shape, kind)
             found[node.population][:, : values.shape[1], node.span] = values
         return found
+
+
+# Sample inputs, or a number of steps for a network that takes none.
+Calibration: TypeAlias = Inputs | int | Batch
 
 
 def input_nodes(form: Form) -> dict[Hashable, Node]:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from neurocomp.base.arrays import Array
 from neurocomp.base.errors import InputError, Problems, choices
 from neurocomp.base.limits import MAX_RASTER_CELLS, MAX_RECORDING_BYTES
 from neurocomp.runtime.inputs import Form
+
+# Everything, or by node one variable, several or "all".
+Record: TypeAlias = Literal["all"] | Mapping[Any, str | Collection[str]]
 
 
 @dataclass(frozen=True, eq=False)

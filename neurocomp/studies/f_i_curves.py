@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import networkx as nx
+from numpy.typing import ArrayLike
 
 from neurocomp.api.compiler import compile
 from neurocomp.api.simulation import simulate
@@ -14,7 +15,7 @@ from neurocomp.runs.statistics import firing_rates
 
 
 def f_i_curve(
-    currents: Any,
+    currents: ArrayLike,
     chip: ChipLike | None = None,
     dt: float = 0.1,
     duration_ms: float = 1000.0,

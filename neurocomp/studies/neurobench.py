@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from neurocomp.api.program import Program
 from neurocomp.ir.projection import Projection
 from neurocomp.ir.weights import Kernel
 from neurocomp.runtime.host import Sources
-from neurocomp.runtime.inputs import read_batch
+from neurocomp.runtime.inputs import Inputs, read_batch
 
 
 @dataclass(frozen=True)
@@ -27,9 +26,11 @@ class NeuroBenchMetrics:
 
 
 def neurobench(
-    program: Program, inputs: Any = None, steps: int | None = None, seed: int = 0
+    program: Program, inputs: Inputs | None = None, steps: int | None = None, seed: int = 0
 ) -> NeuroBenchMetrics:
-    """An operation is a non-zero input meeting a non-zero weight, once however large the input.
+    """Runs a program and gives NeuroBench's complexity metrics for it.
+
+    An operation is a non-zero input meeting a non-zero weight, once however large the input.
 
     A step's operations are ACs if its inputs are all -1, 0 or 1, and otherwise MACs. Parallel
     edges, such as the two signs of a layer, count as one layer.

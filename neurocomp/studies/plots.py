@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
+from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter, PercentFormatter
+from numpy.typing import ArrayLike
 
 from neurocomp.chips import DEFAULT_CHIP, ChipLike, load_chip
 from neurocomp.report.style import CHIP, FLOAT, axes, label, legend_above
@@ -13,9 +15,14 @@ from neurocomp.studies import f_i_curves
 from neurocomp.studies.sweeping import Point
 
 
-def f_i_curve(currents: Any, chip: ChipLike = DEFAULT_CHIP, ax: Any = None, **options: Any) -> Any:
-    """`options` are those of `nc.analysis.f_i_curve`."""
-    ax = axes(ax)
+def f_i_curve(
+    currents: ArrayLike, chip: ChipLike = DEFAULT_CHIP, ax: Axes | None = None, **options: Any
+) -> Axes:
+    """A neuron's firing rate against a steady current, on the chip and in float.
+
+    `options` are those of `nc.analysis.f_i_curve`.
+    """
+    ax = cast(Axes, axes(ax))
     ax.plot(
         currents,
         f_i_curves.f_i_curve(currents, chip, **options),
@@ -36,7 +43,7 @@ def f_i_curve(currents: Any, chip: ChipLike = DEFAULT_CHIP, ax: Any = None, **op
     return ax
 
 
-def sweep(points: Sequence[Point], ax: Any = None) -> Any:
+def sweep(points: Sequence[Point], ax: Sequence[Axes] | None = None) -> Sequence[Axes]:
     """Accuracy against energy and against latency, on a pair of axes. Without labels, cores."""
     if ax is None:
         from matplotlib import pyplot

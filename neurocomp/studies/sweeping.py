@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from neurocomp.api.compiler import compile
 from neurocomp.base.errors import FitError
@@ -17,6 +18,8 @@ from neurocomp.chips import DEFAULT_CHIP, Chip, ChipLike, load_chip
 from neurocomp.frontend.graph import Graph
 from neurocomp.mapping.search import Objective
 from neurocomp.report.text import Table, make_table, score_text
+from neurocomp.runtime.executors import Workers
+from neurocomp.runtime.inputs import Calibration, Inputs
 
 
 @dataclass(frozen=True)
@@ -43,21 +46,21 @@ def _several(given: Any) -> list[Any]:
 
 def sweep(
     graph: Graph,
-    inputs: Any = None,
-    labels: Any = None,
+    inputs: Inputs | None = None,
+    labels: ArrayLike | None = None,
     *,
     classes: int | None = None,
     chips: ChipLike | Sequence[ChipLike] = (DEFAULT_CHIP,),
     objectives: Objective | Sequence[Objective] = ("energy",),
     weight_bits: int | Sequence[int | None] = (None,),
     steps: int | Sequence[int | None] = (None,),
-    calibration: Any = None,
-    executor: Any = None,
+    calibration: Calibration | None = None,
+    executor: Workers | None = None,
     progress: Callable[[float], None] = lambda done: None,
 ) -> list[Point]:
-    """Runs every combination. Fewer steps than the inputs have cut each sample short.
+    """Compiles and runs every combination of the options, to compare accuracy and cost.
 
-    `classes` is as in `Result.accuracy`.
+    Fewer steps than the inputs have cut each sample short. `classes` is as in `Result.accuracy`.
     """
     chosen = map(load_chip, _several(chips))
     designs = list(itertools.product(chosen, _several(objectives), _several(weight_bits)))

@@ -10,6 +10,7 @@ from typing import Any
 import networkx as nx
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import fx, nn
 
 from neurocomp.base.arrays import Array, numbers
@@ -24,7 +25,10 @@ _MONOTONIC_ENDS = ("softmax", "log_softmax", "Softmax", "LogSoftmax")
 
 
 def from_ann(
-    torch_module: nn.Module, calibration: Any, percentile: float = 99.9, reset: str = "subtract"
+    torch_module: nn.Module,
+    calibration: ArrayLike,
+    percentile: float = 99.9,
+    reset: str = "subtract",
 ) -> Graph:
     """A graph whose current input, held for some steps, stands in for the network's input.
 

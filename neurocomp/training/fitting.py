@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Collection
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from rich.console import Console
 from rich.progress import Progress
 from torch import Tensor
@@ -19,7 +20,7 @@ from neurocomp.base.errors import InputError, choices
 from neurocomp.chips import DEFAULT_CHIP, ChipLike
 from neurocomp.fidelity.excerpts import excerpt, telling_samples
 from neurocomp.frontend.graph import Graph
-from neurocomp.runtime.inputs import Batch, read_batch
+from neurocomp.runtime.inputs import Batch, Inputs, read_batch
 from neurocomp.training.balancing import balance
 from neurocomp.training.module import SpikingModule
 from neurocomp.training.surrogates import Surrogate, straight_through
@@ -33,8 +34,8 @@ _DEAD_ZONE = 0.5  # Of an edge's RMS weight at the start, when energy is in the 
 
 def fit(
     graph: Graph,
-    inputs: Any,
-    labels: Any,
+    inputs: Inputs,
+    labels: ArrayLike,
     chip: ChipLike = DEFAULT_CHIP,
     epochs: int = 20,
     energy_weight: float = 0,
@@ -119,7 +120,7 @@ def fit(
     return module.to_graph()
 
 
-def _classes(module: SpikingModule, data: Batch, labels: Any, loss: Loss | None) -> Array:
+def _classes(module: SpikingModule, data: Batch, labels: ArrayLike, loss: Loss | None) -> Array:
     network, given = module.network, np.ravel(numbers(labels, "labels"))
     outputs = [network.nodes[name] for name in network.nodes.outputs]
     kinds = {

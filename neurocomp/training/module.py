@@ -6,7 +6,7 @@ import copy
 from collections.abc import Collection, Hashable, Iterator
 from dataclasses import replace
 from types import SimpleNamespace
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import torch
@@ -24,7 +24,7 @@ from neurocomp.ir.ranges import value_ranges
 from neurocomp.ir.weights import Dense, Kernel
 from neurocomp.models.lif import Lif
 from neurocomp.runtime.host import Injector
-from neurocomp.runtime.inputs import Batch, read_batch
+from neurocomp.runtime.inputs import Batch, Inputs, read_batch
 from neurocomp.targets import target_of
 from neurocomp.targets.quantising import Quantised, quantise
 from neurocomp.targets.target import Trainable
@@ -68,7 +68,9 @@ class Neurons(nn.Module):
 
 
 class SpikingModule(nn.Module):
-    """Each call quantises the present parameters exactly as `nc.compile` would, and runs that.
+    """A graph as a PyTorch module, for a training loop of your own.
+
+    Each call quantises the present parameters exactly as `nc.compile` would, and runs that.
 
     `mode="float"` runs them unrounded instead. It takes inputs as `run` does, and returns
     `Result.output`; `spikes(name)` and `energy()` are about the last call. It never trains
@@ -136,12 +138,13 @@ class SpikingModule(nn.Module):
 
     def forward(
         self,
-        inputs: Any = None,
+        inputs: Inputs | None = None,
         steps: int | None = None,
         *,
         time_major: bool = False,
         seed: int = 0,
     ) -> Tensor:
+        """Runs the inputs as the chip would, and gives the output with a gradient."""
         batch = read_batch(self.network, inputs, steps, time_major, seed=seed)
         return self._shaped(next(self.windows(batch, batch.steps)))
 
@@ -219,6 +222,7 @@ class SpikingModule(nn.Module):
             )
 
     def spikes(self, name: Hashable) -> Tensor:
+        """A node's spikes in the latest run, with a gradient."""
         node, activity = self.network.nodes[name], self._latest()[1]
         if node.population not in activity.spikes:
             raise InputError(f"node {name!r} is a read-out, which sends no spikes")

@@ -35,6 +35,7 @@ class Surrogate:
         positive_number(self.sharpness, "sharpness")
 
     def slope(self, distance: Tensor) -> Tensor:
+        """The gradient of a spike at this distance from the threshold, in thresholds."""
         return _SHAPES[self.shape](self.sharpness * distance) * (self.sharpness / 2)
 
     def spike(self, excess: Tensor, threshold: Tensor) -> Tensor:

@@ -1,0 +1,91 @@
+"""Every public name says what it is for, and what it takes and gives."""
+
+import inspect
+import re
+from functools import cached_property
+
+import pytest
+
+import neurocomp as nc
+from neurocomp.api.executable import Executable
+from neurocomp.cost.counts import Counts
+from neurocomp.cost.pricing import Cost
+
+# Still to be given real types.
+UNTYPED = (
+    "neurocomp.frontend.conv",
+    "neurocomp.report.activity_plots",
+    "neurocomp.report.chip_plots",
+    "neurocomp.runs.compiled.Compiled.summary",
+    "neurocomp.models.equations.Equations.through_substeps",
+    "neurocomp.api.session",
+    "neurocomp.studies.comparison",
+)
+
+
+def is_ours(thing):
+    return getattr(thing, "__module__", "").startswith("neurocomp")
+
+
+def function_of(member):
+    if isinstance(member, property):
+        return member.fget
+    return member.func if isinstance(member, cached_property) else inspect.unwrap(member)
+
+
+def walk(name, thing):
+    """(name, thing, docstring) of all that is public in it. An override may inherit its text."""
+    if inspect.ismodule(thing):
+        yield name, thing, thing.__doc__
+        own = [
+            key
+            for key, value in vars(thing).items()
+            if key[0] != "_" and getattr(value, "__module__", None) == thing.__name__
+        ]
+        for key in getattr(thing, "__all__", own):
+            yield from walk(f"{name}.{key}", getattr(thing, key))
+    elif inspect.isclass(thing):
+        # A dataclass with no docstring is given its signature as one.
+        made_up = (thing.__doc__ or "").startswith(f"{thing.__name__}(")
+        yield name, thing, None if made_up else thing.__doc__
+        texts = {"__init__": thing.__doc__}
+        for base in filter(is_ours, reversed(thing.__mro__)):
+            for key, member in vars(base).items():
+                if inspect.isfunction(own := function_of(member)) and (
+                    key in texts or key[0] != "_"
+                ):
+                    texts[key] = own.__doc__ or texts.get(key)
+                    yield f"{name}.{key}", own, texts[key]
+    elif inspect.isfunction(own := function_of(thing)):
+        yield name, own, own.__doc__
+
+
+def faults(thing, docstring):
+    if not docstring:
+        yield "no docstring"
+    if inspect.isfunction(thing):
+        signature = inspect.signature(thing)
+        types = {
+            name: parameter.annotation
+            for name, parameter in signature.parameters.items()
+            if parameter.kind != parameter.VAR_KEYWORD
+        }
+        for name, annotation in (types | {"return": signature.return_annotation}).items():
+            if re.search(r"\bAny\b", str(annotation)):
+                yield f"Any in {name}"
+
+
+@pytest.mark.parametrize("name", [*nc.__all__, "Executable", "Cost", "Counts"])
+def test_public_names_have_docstrings_and_real_types(name):
+    if name == "training":
+        pytest.importorskip("torch")
+    returned = {"Executable": Executable, "Cost": Cost, "Counts": Counts}
+    public = walk(name, returned.get(name) or getattr(nc, name))
+    found = [
+        f"{place}: {fault}"
+        for place, thing, docstring in public
+        if inspect.ismodule(thing)
+        or not f"{thing.__module__}.{thing.__qualname__}".startswith(UNTYPED)
+        for fault in faults(thing, docstring)
+    ]
+    assert not found, "\n".join(found)
