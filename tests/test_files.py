@@ -266,6 +266,12 @@ def test_ambiguous_inputs_are_refused(tmp_path, text, cause):
         nc.data.load_inputs(tmp_path / "in.csv", inputs_for(3))
 
 
+def test_an_empty_column_of_labels_is_not_replaced_by_its_neighbour(tmp_path):
+    (tmp_path / "y.csv").write_text("id,label\n1,\n2,\n")
+    with pytest.raises(nc.FileError, match="more columns than are filled"):
+        nc.data.load_labels(tmp_path / "y.csv")
+
+
 def test_binning_with_crop_and_downsampling():
     events = np.rec.fromarrays(
         [[10, 13, 13, 50], [20, 21, 21, 0], [500, 1499, 1500, 600], [0, 1, 1, 1]], names="x,y,t,p"

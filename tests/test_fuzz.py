@@ -155,7 +155,8 @@ def test_damaged_files(samples, name, seed):
         main(arguments)  # It exits on a NeurocompError, and lets any other exception through.
     assert not isinstance(ended.value.__context__, MemoryError)
     assert ended.value.code in (0, 1, 2)
-    assert ended.value.code != 2 or path.name in errors.getvalue(), errors.getvalue()
+    if not isinstance(ended.value.__context__, nc.RangeError):  # A sound file, but a bad run.
+        assert ended.value.code != 2 or path.name in errors.getvalue(), errors.getvalue()
 
 
 @pytest.mark.parametrize(

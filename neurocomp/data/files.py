@@ -93,6 +93,9 @@ def load_labels(path: PathLike) -> Array:
                 names = [name.removesuffix(".npy") for name in file.namelist()]
                 return read_member(file, _pick(names, None, ("labels", "label", "y")))
         table = read_table(path)
+        # With a column left empty, "7," passes for one column that holds the number 7.
+        if len(table.header) == 1 and "," in table.header[0].strip(","):
+            raise FileError(f"its header, {table.header[0]!r}, names more columns than are filled")
         found = [0] if len(table.rows[0]) == 1 else table.find(["label", "labels", "class"])
         if len(found) != 1:
             raise FileError("labels need a table with one column, or with one named label")
