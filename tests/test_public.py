@@ -18,8 +18,6 @@ UNTYPED = (
     "neurocomp.report.chip_plots",
     "neurocomp.runs.compiled.Compiled.summary",
     "neurocomp.models.equations.Equations.through_substeps",
-    "neurocomp.api.session",
-    "neurocomp.studies.comparison",
 )
 
 

@@ -20,8 +20,8 @@ from neurocomp.cost.pricing import Cost, Pricing
 from neurocomp.fidelity.guard import Overflow, raises
 from neurocomp.fidelity.logbook import Logbook
 from neurocomp.runtime.backend import Setup, find_backend
-from neurocomp.runtime.inputs import Batch, read_batch
-from neurocomp.runtime.recording import plan_recording
+from neurocomp.runtime.inputs import Batch, Inputs, read_batch
+from neurocomp.runtime.recording import Record, plan_recording
 from neurocomp.runtime.tally import Tally
 
 
@@ -35,11 +35,11 @@ class Session:
     def __init__(
         self,
         program: Executable,
-        record: Any,
+        record: Record | None,
         backend: str,
         seed: int,
         overflow: Overflow,
-        options: Mapping[str, Any],
+        options: Mapping[str, object],
     ) -> None:
         self.program, self._seed = program, whole_number(seed, "seed", 0)
         self._plan, strict = plan_recording(program.circuit, record), raises(overflow)
@@ -69,7 +69,7 @@ class Session:
         self._logbook = self._logbook and Logbook(self.program.guard, self._plan, self._seed)
         self._stepper.reset()
 
-    def run(self, inputs: Any = None, steps: int | None = None) -> Result:
+    def run(self, inputs: Inputs | None = None, steps: int | None = None) -> Result:
         """Runs on from where it stands. The result holds these steps' recordings, and the
         counts and cost of everything since the last reset.
         """
@@ -95,7 +95,7 @@ class Session:
             self._ledger(tally),
         )
 
-    def step(self, inputs: Any = None) -> Array:
+    def step(self, inputs: Inputs | None = None) -> Array:
         """Runs one step, on inputs without a time axis, and returns that step's output."""
         if not self._gives_output:  # Said first, as a step that raises must not have been taken.
             raise InputError(

@@ -8,6 +8,7 @@ from typing import Any
 
 import networkx as nx
 import numpy as np
+from numpy.typing import ArrayLike
 
 from neurocomp.api.compiler import compile
 from neurocomp.api.floats import run_in_float
@@ -19,7 +20,7 @@ from neurocomp.frontend.graph import Graph
 from neurocomp.ir.network import Network
 from neurocomp.report.text import Table, as_text, make_table, percent
 from neurocomp.runs.run import Run
-from neurocomp.runtime.inputs import Batch, read_batch
+from neurocomp.runtime.inputs import Batch, Inputs, read_batch
 from neurocomp.runtime.scoring import starting_values
 from neurocomp.studies.blame import Difference, first_difference
 
@@ -80,12 +81,12 @@ class Comparison:
 
 def compare(
     graph: Graph,
-    inputs: Any = None,
+    inputs: Inputs | None = None,
     chip: ChipLike = DEFAULT_CHIP,
     *,
     steps: int | None = None,
     time_major: bool = False,
-    lengths: Any = None,
+    lengths: ArrayLike | None = None,
     seed: int = 0,
     **compile_options: Any,
 ) -> Comparison:
