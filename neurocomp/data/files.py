@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
 from neurocomp.base.archive import open_zip, read_member
-from neurocomp.base.arrays import Array
+from neurocomp.base.arrays import Array, whole_number
 from neurocomp.base.errors import FileError, choices
-from neurocomp.base.files import PathLike, reading
+from neurocomp.base.files import PathLike, parsing, reading
 from neurocomp.data.events import CAMERA_SUFFIXES, bin_events, read_events
 from neurocomp.data.tables import table_as_array, table_as_events
 from neurocomp.formats.spreadsheet import read_table
-from neurocomp.frontend.graph import to_network
+from neurocomp.frontend.graph import Graph, to_network
 from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.network import Network
 from neurocomp.runtime.inputs import Form, input_nodes
@@ -23,9 +23,17 @@ from neurocomp.runtime.inputs import Form, input_nodes
 _TABLES = (".csv", ".tsv", ".txt")
 
 
+@runtime_checkable
+class HasCircuit(Protocol):
+    """A compiled program, whose class lies in a layer above this one."""
+
+    @property
+    def circuit(self) -> Circuit: ...
+
+
 def load_inputs(
     path: PathLike,
-    model: Any,
+    model: Graph | HasCircuit | Form,
     steps: int | None = None,
     key: str | None = None,
     any_width: bool = False,
@@ -37,6 +45,7 @@ def load_inputs(
     With `any_width`, a table need not have a column for each input, as it is yet to be encoded.
     """
     path, form = Path(path), form_of(model)
+    steps = None if steps is None else whole_number(steps, "steps", 1)
     nodes, suffix = input_nodes(form), path.suffix.lower()
     shape = next(iter(nodes.values())).shape if len(nodes) == 1 else (len(nodes),)
     loaded: Any = read_events(path) if suffix in CAMERA_SUFFIXES else None
@@ -44,7 +53,7 @@ def load_inputs(
         if not nodes:
             raise FileError("the network has no input node to take it")
         if suffix == ".npy":
-            loaded = np.lib.format.open_memmap(path, "r")
+            loaded = _mapped(path)
         elif suffix == ".npz":
             with open_zip(path) as file:
                 names = [name.removesuffix(".npy") for name in file.namelist()]
@@ -78,23 +87,30 @@ def load_labels(path: PathLike) -> Array:
     path = Path(path)
     with reading(path):
         if path.suffix.lower() == ".npy":
-            return np.array(np.lib.format.open_memmap(path, "r"))
+            return np.array(_mapped(path))
         if path.suffix.lower() == ".npz":
             with open_zip(path) as file:
                 names = [name.removesuffix(".npy") for name in file.namelist()]
                 return read_member(file, _pick(names, None, ("labels", "label", "y")))
         table = read_table(path)
+        # With a column left empty, "7," passes for one column that holds the number 7.
+        if len(table.header) == 1 and "," in table.header[0].strip(","):
+            raise FileError(f"its header, {table.header[0]!r}, names more columns than are filled")
         found = [0] if len(table.rows[0]) == 1 else table.find(["label", "labels", "class"])
         if len(found) != 1:
             raise FileError("labels need a table with one column, or with one named label")
         return np.array(table.numbers(found[0]))
 
 
-def form_of(model: Any) -> Form:
+def form_of(model: Graph | HasCircuit | Form) -> Form:
     if isinstance(model, Circuit | Network):
         return model
-    form: Form = model.circuit if hasattr(model, "circuit") else to_network(model)
-    return form
+    return model.circuit if isinstance(model, HasCircuit) else to_network(model)
+
+
+def _mapped(path: Path) -> Array:
+    with parsing():
+        return np.lib.format.open_memmap(path, "r")
 
 
 def _pick(names: Sequence[str], key: str | None, usual: Sequence[str]) -> str:
