@@ -173,12 +173,17 @@ def _load_network(stored: schema.StoredNetwork, circuit: Circuit, get: Get) -> N
     projections = tuple(_load_projection(projection, get) for projection in stored.projections)
     network = Network(circuit.dt, tuple(populations), projections, circuit.nodes)
     network.verify()
-    forms = ([(p.role, p.variables) for p in own] for own in (populations, groups))
-    if next(forms) != next(forms) or any(
+    if not all(map(_stands_for, groups, populations)) or any(
         p.port not in populations[p.target].model.ports for p in projections
     ):
         raise FileError("its float network is not that of its integers")
     return network
+
+
+def _stands_for(group: Group, population: Population) -> bool:
+    """A target may leave out the later variables, which the check against float never reads."""
+    kept, wanted = group.variables, population.variables
+    return group.role == population.role and kept[:1] == wanted[:1] and {*kept} <= {*wanted}
 
 
 def _load_group(stored: schema.StoredGroup, get: Get) -> Group:
