@@ -11,13 +11,9 @@ from neurocomp.api.executable import Executable
 from neurocomp.cost.counts import Counts
 from neurocomp.cost.pricing import Cost
 
-# Still to be given real types.
 UNTYPED = (
-    "neurocomp.frontend.conv",
-    "neurocomp.report.activity_plots",
-    "neurocomp.report.chip_plots",
-    "neurocomp.runs.compiled.Compiled.summary",
-    "neurocomp.models.equations.Equations.through_substeps",
+    "neurocomp.runs.compiled.Compiled.summary",  # JSON, whose shape no type would make plainer.
+    "neurocomp.models.equations.Equations.through_substeps",  # Only targets call it.
 )
 
 

@@ -1,10 +1,13 @@
 """What every target must do. A toy one, which is all here, shows that none needs more."""
 
+from dataclasses import replace
+
 import networkx as nx
 import numpy as np
 import pytest
 
 import neurocomp as nc
+from neurocomp.base.errors import VerificationError
 from neurocomp.chips import builtin_chips
 from neurocomp.targets import (
     TARGETS,
@@ -19,7 +22,7 @@ from neurocomp.targets import (
 )
 from tests.circuits import assert_same_run, small_chip
 
-THRESHOLD, WEIGHTS = 4096, WeightFormat("mixed", exponent=0, bits=16)
+THRESHOLD, WEIGHTS = 4096, WeightFormat("mixed", exponent=3, bits=8)
 TOY_CHIP = """
 target = "toy"
 [arithmetic]
@@ -55,7 +58,7 @@ def shifting_neurons(chip, shift):
 
 
 class Toy(Target):
-    """Its neurons leak by a shift, and its weights are plain 16-bit integers."""
+    """Its neurons leak by a shift, and its weights are plain 8-bit integers."""
 
     name = "toy"
 
@@ -70,7 +73,7 @@ class Toy(Target):
         return Lowered(shifting_neurons(request.chip, shift), edges)
 
     def relay(self, chip, size):
-        return Relay("relay", shifting_neurons(chip, 0), THRESHOLD, WEIGHTS)
+        return Relay("relay", shifting_neurons(chip, 0), 1, WeightFormat("mixed", 12, 8))
 
 
 register_target(Toy())
@@ -95,7 +98,7 @@ def network(delay=1, tau_mem=16):
     graph.add_node("a", size=40, tau_mem=tau_mem)
     graph.add_node("b", size=20, tau_mem=8)
     graph.add_edge("in", "a", weight=rng.normal(0.03, 0.05, (40, 30)))
-    graph.add_edge("a", "b", weight=rng.normal(0.06, 0.05, (20, 40)), delay=delay)
+    graph.add_edge("a", "b", weight=rng.normal(0.06, 0.05, (20, 40)).clip(-0.2, 0.2), delay=delay)
     return graph, rng.random((300, 30)) < 0.2
 
 
@@ -139,6 +142,15 @@ def test_a_program_is_stored_and_reported(chip, tmp_path):
     assert result.cost.energy_j > 0
 
 
+@pytest.mark.lava
+def test_lava_gives_the_emulators_bits(chip):
+    graph, inputs = network(9)
+    program = nc.compile(graph, chip, tolerance=None)
+    ours = program.run(inputs[:40], record="all")
+    assert ours.output.any()
+    assert_same_run(ours, program.run(inputs[:40], record="all", backend="lava"))
+
+
 def test_what_does_not_fit_is_refused(chip):
     with pytest.raises(nc.FitError, match="cores"):
         nc.compile(network()[0], small_chip(chip, compartments=16), max_cores=3)
@@ -147,7 +159,7 @@ def test_what_does_not_fit_is_refused(chip):
 def test_the_toy_has_its_own_decay_and_its_own_prices(toy):
     graph, inputs = network()
     result = nc.compile(graph, toy).run(inputs, record="all")
-    weights, v = np.rint(graph.edges["in", "a"]["weight"] * THRESHOLD).astype(int), 0
+    weights, v = np.rint(graph.edges["in", "a"]["weight"] * THRESHOLD / 8).astype(int) * 8, 0
     for t in range(1, len(inputs)):
         v = v - v // 16 + weights @ inputs[t - 1]
         v[v >= THRESHOLD] = 0
@@ -169,3 +181,54 @@ def test_the_contract_covers_what_a_target_leaves_out(toy):
 def test_an_unknown_target_is_refused(toy):
     with pytest.raises(nc.InputError, match="names the target 'toys'"):
         nc.compile(network()[0], toy.model_copy(update={"target": "toys"}))
+
+
+def with_edges(**changes):
+    return lambda own: replace(
+        own, edges={at: [replace(parts[0], **changes)] for at, parts in own.edges.items()}
+    )
+
+
+def with_neurons(**changes):
+    return lambda own: replace(own, neurons=replace(own.neurons, **changes))
+
+
+SLIPS = {
+    "must be the list of projections": lambda own: replace(own, edges={}),
+    "reads only": with_edges(port="membrane"),
+    "needs integer weights": with_edges(format=None),
+    "request.weight_bits is 8": with_edges(format=WeightFormat("mixed", 3, 16)),
+    "holds -2 to 1": with_edges(format=WeightFormat("mixed", 3, 2)),
+    "holds 0 to 255": with_edges(format=WeightFormat("excitatory", 3, 8)),
+    "int32 array": with_neurons(initial={"v": 0}),
+    "needs a unit": with_neurons(views={"v": View("v")}),
+    "its views must be": with_neurons(views={}),
+}
+
+
+@pytest.mark.parametrize("message", SLIPS)
+def test_a_targets_slip_is_named(toy, message, monkeypatch):
+    lower = Toy.lower
+    monkeypatch.setattr(Toy, "lower", lambda self, request: SLIPS[message](lower(self, request)))
+    with pytest.raises(VerificationError, match=message):
+        nc.compile(network()[0], toy)
+
+
+def test_a_relay_that_stays_silent_is_refused(toy, monkeypatch):
+    monkeypatch.setattr(Toy, "relay", lambda *_: Relay("r", shifting_neurons(toy, 0), 1, WEIGHTS))
+    with pytest.raises(VerificationError, match="exactly the steps"):
+        nc.compile(network(20)[0], toy)
+
+
+@pytest.mark.parametrize(
+    "slip", [lambda v: v.times(0.9), lambda v: v == 0, lambda v: bool(v > 3), lambda v: v >> v]
+)
+def test_a_step_takes_nothing_that_it_would_misread(slip):
+    with pytest.raises(nc.InputError):
+        slip(StepBuilder(16).state("v"))
+
+
+def test_another_target_inherits_no_claim_of_accuracy(tmp_path):
+    (tmp_path / "chip.toml").write_text('extends = "loihi1"\ntarget = "toy"')
+    with pytest.raises(nc.FileError, match="another target"):
+        nc.load_chip(tmp_path / "chip.toml")

@@ -22,6 +22,7 @@ from neurocomp.targets.loihi.compartment import (
     is_stock,
     split_bias,
 )
+from neurocomp_lava.weights import in_lavas_formats
 
 Layout: TypeAlias = Literal["auto", "core", "population"]
 # Each Process is an OS process with eight threads and ten descriptors.
@@ -67,7 +68,8 @@ class Lowering:
                     (source.process, part.process, circuit.on_chip[at].step.ports.index(port))
                 )
         for projection in circuit.synaptic:
-            self._add_synapses(projection)
+            for held in in_lavas_formats(projection):
+                self._add_synapses(held)
 
     def _add(self, kind: str, **entries: Any) -> int:
         if len(self.processes) == _MOST_PROCESSES:

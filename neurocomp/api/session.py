@@ -13,7 +13,7 @@ import numpy as np
 from neurocomp.api.executable import Executable
 from neurocomp.api.result import Result
 from neurocomp.base.arrays import Array, whole_number
-from neurocomp.base.errors import InputError, choices
+from neurocomp.base.errors import BackendError, InputError, choices
 from neurocomp.base.limits import MAX_STEPS
 from neurocomp.cost.counts import Counts, Ledger
 from neurocomp.cost.pricing import Cost, Pricing
@@ -44,7 +44,9 @@ class Session:
         self.program, self._seed = program, whole_number(seed, "seed", 0)
         self._plan, strict = plan_recording(program.circuit, record), raises(overflow)
         setup = Setup(program.mapping, self._plan, self._seed, strict, options)
-        self._stepper = find_backend(backend).start(setup)
+        if not hasattr(found := find_backend(backend), "start"):
+            raise BackendError(f"the backend {backend!r} has no start(), so it runs no sessions")
+        self._stepper = found.start(setup)
         judged = strict and program.findings.populations
         self._logbook = Logbook(program.guard, self._plan, self._seed) if judged else None
         self._warned = False

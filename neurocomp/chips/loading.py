@@ -61,7 +61,9 @@ def _read(path: Path) -> Chip:
         base = written.pop("extends", None)
         if base is not None and base not in _builtin_names():
             raise FileError(f"it extends {base!r}; {choices(base, _builtin_names())}")
-        if base is None and not written.keys() & {"core", "arithmetic", "energy"}:
+        if base and written.get("target", family := _builtin(base).target) != family:
+            raise FileError(f"it extends {base}, and so cannot name another target than {family!r}")
+        if base is None and not written.keys() & {"target", "core", "arithmetic", "energy"}:
             raise FileError("it describes no chip: give extends, [core], [arithmetic] or [energy]")
         fields = _builtin(base).model_dump() if base else _defaults(written.get("target"))
         fields["name"] = path.stem

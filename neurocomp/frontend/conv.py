@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from neurocomp.base.arrays import numbers, whole_number
 from neurocomp.base.errors import GraphError
@@ -21,7 +22,7 @@ class Conv2d:
     height 1. `input_shape` stands in for that where the source node is flat.
     """
 
-    kernel: Any
+    kernel: ArrayLike
     stride: int | Pair = 1
     padding: int | Pair | Literal["same", "valid"] = 0
     dilation: int | Pair = 1
@@ -29,6 +30,7 @@ class Conv2d:
     input_shape: tuple[int, ...] | None = None
 
     def on(self, source: tuple[int, ...]) -> Kernel:
+        """The convolution as it applies to a source of this shape."""
         values = numbers(self.kernel, "the kernel")
         if values.ndim != 4 or not values.size:
             raise GraphError(f"the kernel has shape {values.shape}; it must be (out, in, H, W)")

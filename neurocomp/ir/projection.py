@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
 from neurocomp.base.arrays import Array, span
-from neurocomp.base.errors import FitError, Problems, printable
+from neurocomp.base.errors import FitError, Problems, VerificationError, choices, printable
 from neurocomp.base.limits import MAX_DELAY_STEPS
 from neurocomp.ir.weights import Sparse, Weights
 
@@ -27,6 +27,12 @@ class WeightFormat:
     sign_mode: SignMode
     exponent: int
     bits: int
+
+    def __post_init__(self) -> None:
+        if self.sign_mode not in (modes := get_args(SignMode)):
+            raise VerificationError(
+                f"sign_mode is {self.sign_mode!r}; {choices(self.sign_mode, modes)}"
+            )
 
     def __str__(self) -> str:
         return f"{self.bits}-bit {self.sign_mode} × 2^{self.exponent}"
@@ -69,9 +75,16 @@ class Projection:
         delay = self.delay if isinstance(self.delay, int) else compact_delay(self.delay[kept])
         return replace(self, weights=self.weights.select(kept), delay=delay)
 
+    def scaled(self, factor: float) -> Projection:
+        """These synapses with their real weights multiplied, as a current's edge needs."""
+        return replace(self, weights=self.weights.with_values(self.weights.values * factor))
+
     def in_integers(self, values: Array, stored: WeightFormat) -> Projection:
-        """These synapses with `values` in place of their own, rounded to the nearest integers."""
-        if (largest := np.abs(whole := np.rint(values)).max(initial=0)) >= 2**15:
+        """These synapses with `values`, in accumulator units, rounded to `stored`'s exponent."""
+        if (
+            not (largest := np.abs(whole := np.rint(values / 2.0**stored.exponent)).max(initial=0))
+            < 2**15
+        ):
             raise FitError(f"edge {self.name}: a weight would be {largest:,.0f}, past 16 bits")
         return replace(
             self, weights=self.weights.with_values(whole.astype(np.int16)), format=stored

@@ -8,9 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Literal, NamedTuple, TypeAlias
 
-from neurocomp.base.errors import VerificationError, printable
+from neurocomp.base.errors import InputError, VerificationError, printable
 
 # code: (number of arguments, lowest and highest immediate)
 OPERATIONS: dict[str, tuple[int, int, int]] = {
@@ -108,13 +109,22 @@ class Step:
 
 @dataclass(frozen=True, eq=False)
 class Value:
-    """A value of a step under construction. Comparisons give 0 or 1."""
+    """A value of a step under construction. `>` and `>=` give 0 or 1.
+
+    It has `+`, `-`, `//` (of what is not negative), and `<<` and `>>` by a constant.
+    """
 
     builder: StepBuilder
     position: int
 
     def _apply(self, code: str, *others: Operand, immediate: int = 0) -> Value:
         return self.builder.emit(code, self, *others, immediate=immediate)
+
+    def __bool__(self) -> bool:
+        raise InputError("a value of a step is not known yet; in place of `if`, use its choose()")
+
+    def __eq__(self, other: object) -> bool:
+        raise InputError("a step has no ==; use (a - b).choose(0, 1)")
 
     def __add__(self, other: Operand) -> Value:
         return self._apply("add", other)
@@ -143,27 +153,35 @@ class Value:
     def times(
         self, factor: Operand, shift: int = 0, rounding: Literal["trunc", "round"] = "trunc"
     ) -> Value:
+        """This times `factor` over 2 ** `shift`, towards zero or to the nearest."""
         return self._apply(f"mul_{rounding}", factor, immediate=shift)
 
     def at_most(self, other: Operand) -> Value:
+        """The smaller of the two."""
         return self._apply("min", other)
 
     def at_least(self, other: Operand) -> Value:
+        """The larger of the two."""
         return self._apply("max", other)
 
     def choose(self, if_set: Operand, if_zero: Operand) -> Value:
+        """`if_set` where this is not 0, else `if_zero`."""
         return self._apply("select", if_set, if_zero)
 
     def wrap(self, bits: int) -> Value:
+        """Two's complement in `bits`. A change counts as an overflow."""
         return self._apply("wrap", immediate=bits)
 
     def fold(self, bits: int) -> Value:
+        """One turn of 2 ** `bits` into (-half, half]. A change counts as an overflow."""
         return self._apply("fold", immediate=bits)
 
     def saturate(self, bits: int) -> Value:
+        """Held within ±(2 ** (`bits` - 1) - 1). A change counts as a saturation."""
         return self._apply("saturate", immediate=bits)
 
     def look_up(self, table: str) -> Value:
+        """The table's entry at this index, or at its nearer end."""
         return self._apply("lookup", immediate=self.builder.slot("lookup", table))
 
 
@@ -176,6 +194,9 @@ class StepBuilder:
         self._names: dict[str, list[str]] = {"state": [], "register": [], "port": [], "lookup": []}
 
     def emit(self, code: str, *args: Operand, immediate: int = 0) -> Value:
+        """Any operation of `OPERATIONS`."""
+        if not isinstance(immediate, Integral):
+            raise InputError(f"{code} takes a constant number of bits; for a register, use times()")
         values = [arg if isinstance(arg, Value) else self.constant(arg) for arg in args]
         op = Op(code, tuple(value.position for value in values), immediate)
         return Value(self, self._ops.setdefault(op, len(self._ops)))
@@ -186,12 +207,19 @@ class StepBuilder:
         return self._names[kind].index(name)
 
     def constant(self, number: int) -> Value:
+        """A whole number. Operations also take plain ones."""
+        if number != int(number):
+            raise InputError(
+                f"a step holds only integers, not {number}; for a share, use times(n, shift)"
+            )
         return self.emit("const", immediate=int(number))
 
     def state(self, name: str) -> Value:
+        """A variable, as the step before left it."""
         return self.emit("state", immediate=self.slot("state", name))
 
     def register(self, name: str) -> Value:
+        """A constant, which may differ from neuron to neuron."""
         return self.emit("register", immediate=self.slot("register", name))
 
     def port(self, name: str) -> Value:
@@ -201,6 +229,12 @@ class StepBuilder:
     def finish(
         self, updates: Mapping[str, Value], spike: Value | None, graded: bool = False
     ) -> Step:
+        """The step that gives each state its update, and sends `spike`."""
+        if missing := [name for name in self._names["state"] if name not in updates]:
+            raise InputError(f"the state {missing[0]!r} is read, but has no update")
+        updates = {
+            name: self.constant(v) if isinstance(v, int) else v for name, v in updates.items()
+        }
         for name in updates:
             self.slot("state", name)
         return Step(

@@ -14,6 +14,7 @@ from neurocomp.ir.circuit import Circuit, Group
 from neurocomp.ir.projection import Projection
 from neurocomp.ir.weights import Sparse
 from neurocomp.targets import target_of
+from neurocomp.targets.checking import check_relay
 
 
 @dataclass
@@ -39,7 +40,9 @@ class _Relays:
                 )
             )
             return at
-        model, neurons, weight, stored = target_of(self.chip).relay(self.chip, len(members))
+        relay = target_of(self.chip).relay(self.chip, len(members))
+        check_relay(relay, len(members))
+        model, neurons, weight, stored = relay
         self.groups.append(Group(name, model, len(members), "neurons", neurons, lag=origin.lag))
         ones = np.full(len(members), weight, np.int16)
         wires = Sparse.from_sorted(

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.legend import Legend
+from matplotlib.lines import Line2D
 
 from neurocomp.base.arrays import Array, whole_number
 from neurocomp.report.style import CHIP, FLOAT, axes, label, legend_above
@@ -38,8 +41,8 @@ def raster(
     reference: Run | None = None,
     sample: int = 0,
     neurons: int = 2000,
-    ax: Any = None,
-) -> Any:
+    ax: Axes | None = None,
+) -> Axes:
     """The spikes of a node's first `neurons`."""
     ax = axes(ax)
     shown = min(result.ledger.form.nodes[name].size, neurons)
@@ -47,7 +50,7 @@ def raster(
     for run, overlay, style in _layers(result, reference):
         spikes = run.spike_list(name)
         kept = (spikes.sample == sample) & (spikes.neuron < shown)
-        marker = {
+        marker: dict[str, Any] = {
             "marker": "o",
             "markersize": size * (0.5 if overlay else 1.1),
             "markeredgewidth": 0,
@@ -59,12 +62,12 @@ def raster(
         xlim=(-result.dt, result.steps * result.dt),
         ylim=(-1, shown),
     )
-    ax.yaxis.get_major_locator().set_params(integer=True)
+    ax.locator_params("y", integer=True)
     ax.set_title(f"spikes of {label(repr(name))}", loc="left")
     if reference is not None:
         legend_above(ax)
-        for handle in ax.get_legend().legend_handles:
-            handle.set_markersize(5)
+        for handle in cast(Legend, ax.get_legend()).legend_handles:
+            cast(Line2D, handle).set_markersize(5)
     return ax
 
 
@@ -75,8 +78,9 @@ def voltage(
     sample: int = 0,
     neuron: int = 0,
     variable: str = "v",
-    ax: Any = None,
-) -> Any:
+    ax: Axes | None = None,
+) -> Axes:
+    """One neuron's trace, beside that of a `reference` run."""
     ax = axes(ax)
     for run, overlay, style in _layers(result, reference):
         values = one_sample(run, name, variable, sample)
@@ -95,7 +99,8 @@ def voltage(
     return ax
 
 
-def rates(result: Run, name: Hashable, sample: int = 0, ax: Any = None) -> Any:
+def rates(result: Run, name: Hashable, sample: int = 0, ax: Axes | None = None) -> Axes:
+    """A histogram of a node's firing rates."""
     ax = axes(ax)
     ax.hist(
         statistics.firing_rates(one_sample(result, name, "spikes", sample), result.dt),
@@ -106,7 +111,8 @@ def rates(result: Run, name: Hashable, sample: int = 0, ax: Any = None) -> Any:
     return ax
 
 
-def intervals(result: Run, name: Hashable, sample: int = 0, ax: Any = None) -> Any:
+def intervals(result: Run, name: Hashable, sample: int = 0, ax: Axes | None = None) -> Axes:
+    """A histogram of the times between a node's spikes."""
     ax = axes(ax)
     ax.hist(
         np.concatenate(statistics.intervals(one_sample(result, name, "spikes", sample), result.dt)),
@@ -118,8 +124,13 @@ def intervals(result: Run, name: Hashable, sample: int = 0, ax: Any = None) -> A
 
 
 def population_rate(
-    result: Run, name: Hashable, bin_ms: float | None = None, sample: int = 0, ax: Any = None
-) -> Any:
+    result: Run,
+    name: Hashable,
+    bin_ms: float | None = None,
+    sample: int = 0,
+    ax: Axes | None = None,
+) -> Axes:
+    """A node's mean firing rate over time."""
     ax, spikes = axes(ax), one_sample(result, name, "spikes", sample)
     rate = statistics.population_rate(spikes, result.dt, bin_ms)
     ax.plot(

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import networkx as nx
 import numpy as np
 from matplotlib import colormaps
+from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.colors import ListedColormap
 from matplotlib.ticker import EngFormatter, PercentFormatter
@@ -21,7 +20,7 @@ from neurocomp.runs.run import Run
 _MOST_SHOWN = 24
 
 
-def network(program: Compiled, ax: Any = None) -> Any:
+def network(program: Compiled, ax: Axes | None = None) -> Axes:
     """Populations from the inputs on; of a large graph, the largest ones."""
     ax, circuit = axes(ax), program.circuit
     largest = sorted(range(len(circuit.populations)), key=lambda at: -circuit.populations[at].size)
@@ -70,7 +69,7 @@ def _shades(name: str) -> ListedColormap:
     return ListedColormap(colormaps[name](np.linspace(0.3, 1, 128)))
 
 
-def mesh(result: Run, ax: Any = None) -> Any:
+def mesh(result: Run, ax: Axes | None = None) -> Axes:
     """Each core coloured by its fullest resource, and each link by its traffic."""
     if result.program is None:
         raise InputError("the float reference has no cores; compile the graph and run that")
@@ -137,7 +136,7 @@ def mesh(result: Run, ax: Any = None) -> Any:
     return ax
 
 
-def energy(result: Run, ax: Any = None) -> Any:
+def energy(result: Run, ax: Axes | None = None) -> Axes:
     """The terms of the estimate, for the populations that cost most."""
     ax, cost = axes(ax), result.cost
     populations = [(name, terms) for name, terms in cost.by_group_j() if sum(terms.values())]
@@ -161,7 +160,8 @@ def energy(result: Run, ax: Any = None) -> Any:
     return ax
 
 
-def quantisation_error(program: Compiled, ax: Any = None) -> Any:
+def quantisation_error(program: Compiled, ax: Axes | None = None) -> Axes:
+    """The edges whose weights rounding changed most."""
     ax = axes(ax)
     worst = sorted(program.findings.weights, key=lambda error: error.rms_error)[-_MOST_SHOWN:]
     bars = ax.barh(range(len(worst)), [error.rms_error for error in worst], 0.6, color=CHIP)

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
+from matplotlib.axes import Axes
+
 from neurocomp.base.errors import printable
 
 CHIP, FLOAT, MUTED = "#1f6fb2", "#e8710a", "#8a94a0"
 _LONGEST_LABEL = 32
 
 
-def axes(ax: Any = None) -> Any:
+def axes(ax: Axes | None = None) -> Axes:
     if ax is None:
         from matplotlib import pyplot  # Only here, so that a report needs no display.
 

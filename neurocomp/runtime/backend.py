@@ -9,7 +9,7 @@ from importlib.metadata import entry_points
 from typing import Any, Protocol, cast
 
 from neurocomp.base.arrays import Array
-from neurocomp.base.errors import InputError, choices
+from neurocomp.base.errors import BackendError, InputError, choices
 from neurocomp.mapping.layout import Mapping as CoreMapping
 from neurocomp.runtime.inputs import Batch
 from neurocomp.runtime.recording import Recording, RecordPlan
@@ -87,4 +87,10 @@ def find_backend(name: str) -> Backend:
     plugins = {point.name: point for point in entry_points(group=_ENTRY_POINTS)}
     if name not in plugins:
         raise InputError(f"there is no backend {name!r}; {choices(name, [*_BUILT_IN, *plugins])}")
-    return cast(Backend, plugins[name].load())
+    try:
+        backend = plugins[name].load()
+    except (ImportError, AttributeError) as error:
+        raise BackendError(f"the backend {name!r} cannot be loaded: {error}") from error
+    if isinstance(backend, type) or not hasattr(backend, "run"):
+        raise BackendError(f"the backend {name!r} must be an instance or a module with run(job)")
+    return cast(Backend, backend)

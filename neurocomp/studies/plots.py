@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter, PercentFormatter
@@ -22,7 +22,7 @@ def f_i_curve(
 
     `options` are those of `nc.analysis.f_i_curve`.
     """
-    ax = cast(Axes, axes(ax))
+    ax = axes(ax)
     ax.plot(
         currents,
         f_i_curves.f_i_curve(currents, chip, **options),

@@ -7,6 +7,7 @@ from neurocomp.models import register
 from neurocomp.targets.loihi.integer_lif import LoihiAlif, LoihiLif
 from neurocomp.targets.loihi.integer_sigma_delta import LoihiSigmaDelta
 from neurocomp.targets.loihi.target import Loihi
+from neurocomp.targets.loihi.weights import LoihiIntegers
 from neurocomp.targets.registry import TARGETS, register_target, target_of
 from neurocomp.targets.target import CoreLayout, Lowered, Relay, Request, RowFormat, Target
 
@@ -19,6 +20,7 @@ __all__ = [
     "INTEGER_MODELS",
     "TARGETS",
     "CoreLayout",
+    "LoihiIntegers",
     "Lowered",
     "Neurons",
     "Relay",

@@ -17,6 +17,7 @@ from neurocomp.ir.network import Network
 from neurocomp.ir.neurons import Neurons
 from neurocomp.ir.observed import ASSUMED_COUNT, ASSUMED_CURRENT, Observed
 from neurocomp.ir.projection import Projection
+from neurocomp.targets.checking import check_lowered
 from neurocomp.targets.registry import target_of
 from neurocomp.targets.target import Effort, Lowered, Request
 
@@ -75,10 +76,12 @@ def quantise(
             observed[at] if observed else population.ranges,
         )
         if isinstance(model, Dynamics):
+            request = Request(network, at, incoming[at], chip, bits, seen, efforts.get(at, {}))
             with problems.at(f"node {population.name!r}"):
-                request = Request(network, at, incoming[at], chip, bits, seen, efforts.get(at, {}))
                 lowered[at] = target.lower(request)
                 neurons = _supported(lowered[at].neurons, model, chip)
+            if neurons:
+                check_lowered(lowered[at], request)
         name, size, role = population.name, population.size, population.role
         groups.append(
             Group(name, model.name, size, role, neurons, model.trains, _peak(model, seen))

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias, runtime_checkable
 import numpy as np
 
 from neurocomp.base.arrays import Array
+from neurocomp.base.errors import VerificationError
 from neurocomp.chips import Chip
 from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.findings import WeightError
@@ -118,7 +119,7 @@ class Lowered:
     neurons: Neurons
     edges: Mapping[int, Sequence[Projection]]
     estimate: float | None = None
-    cause: str = "it is rounded to integers"
+    cause: str = "its target rounds it, or leaves a part of the model out"
     weight_errors: Mapping[int, WeightError] = field(default_factory=dict)
     notes: Sequence[str] = ()
     formulas: Formulas | None = None
@@ -163,7 +164,25 @@ class Target(Protocol):
         """The neurons that pass spikes on, where a delay or a fan-out is beyond a core's reach."""
 
     def verify(self, circuit: Circuit) -> None:
-        """Raises `VerificationError` if a circuit holds what this family cannot encode."""
+        """Raises `VerificationError` if a circuit holds what this family cannot encode.
+
+        By default a weight is a plain integer of its format's bits and sign.
+        """
+        for projection in circuit.synaptic:
+            stored, values = projection.format, projection.weights.values
+            assert stored is not None
+            most = 2**stored.bits - 1
+            ranges = {
+                "excitatory": (0, most),
+                "inhibitory": (-most, 0),
+                "mixed": (-most // 2, most // 2),
+            }
+            low, high = ranges[stored.sign_mode]
+            if values.min(initial=0) < low or values.max(initial=0) > high:
+                raise VerificationError(
+                    f"edge {projection.name}: its weights reach from {values.min()} to "
+                    f"{values.max()}, but {stored} holds {low} to {high}"
+                )
 
     def chip_problems(self, chip: Chip) -> Sequence[str]:
         """What a chip's file says that no chip of this family can be."""

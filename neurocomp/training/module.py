@@ -270,7 +270,9 @@ class SpikingModule(nn.Module):
         own, population, exact = self.neuron_map[at], quantised.populations[at], self.mode == "chip"
         lowering, neurons, factors = population.formulas, population.neurons, population.factors
         if not isinstance(lowering, Trainable):
-            raise InputError(f"networks cannot be trained for {self.chip.name} yet")
+            raise InputError(
+                f"{self.chip.name} cannot be trained for: its target has no Trainable formulas"
+            )
         tensor = own.bias.new_tensor
         # The lowering's own formulas, unrounded: on the chip they only lend their gradient.
         p = own.parameters_as_tensors()
