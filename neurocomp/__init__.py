@@ -17,6 +17,7 @@ from neurocomp.base.errors import (
     NeurocompError,
     NeurocompWarning,
     RangeError,
+    VerificationError,
 )
 
 if TYPE_CHECKING:
@@ -29,7 +30,9 @@ if TYPE_CHECKING:
     from neurocomp.api.simulation import simulate
     from neurocomp.chips import load_chip
     from neurocomp.formats import load, save
+    from neurocomp.formats.nir.reader import from_nir
     from neurocomp.frontend.conv import Conv2d
+    from neurocomp.pytorch import from_torch
     from neurocomp.studies.comparison import compare
     from neurocomp.studies.neurobench import neurobench
     from neurocomp.studies.sweeping import sweep
@@ -49,6 +52,7 @@ __all__ = [
     "RangeError",
     "Result",
     "Session",
+    "VerificationError",
     "analysis",
     "coding",
     "compare",
@@ -57,6 +61,8 @@ __all__ = [
     "data",
     "export_lava",
     "from_lava",
+    "from_nir",
+    "from_torch",
     "load",
     "load_chip",
     "models",
@@ -76,6 +82,8 @@ _HOMES = {
     "compile": "neurocomp.api.compiler",
     "export_lava": "neurocomp.api.exporting",
     "from_lava": "neurocomp_lava",
+    "from_nir": "neurocomp.formats.nir.reader",
+    "from_torch": "neurocomp.pytorch",
     "load": "neurocomp.formats",
     "load_chip": "neurocomp.chips",
     "neurobench": "neurocomp.studies.neurobench",

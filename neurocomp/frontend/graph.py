@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, get_args
 
 import networkx as nx
 import numpy as np
@@ -17,7 +17,8 @@ from neurocomp.frontend.nodes import NodeSpec, make_populations, read_node
 from neurocomp.frontend.spelling import graph_mistake
 from neurocomp.frontend.wires import WireReader, Wires
 from neurocomp.ir.network import Network
-from neurocomp.ir.nodes import Nodes
+from neurocomp.ir.nodes import AnswerBy, Nodes
+from neurocomp.ir.parameters import Option
 from neurocomp.ir.timing import TightLoopError, lags, same_step_depths
 from neurocomp.models.equations import Equations
 from neurocomp.models.lif import Lif
@@ -30,7 +31,7 @@ def require_directed(graph: Any) -> None:
     if not isinstance(graph, nx.Graph):
         raise GraphError(
             f"expected a networkx.DiGraph, not {type(graph).__name__}; nc.load reads "
-            "one from a file"
+            "one from a file, and program.save stores a program"
         )
     if not graph.is_directed():
         raise GraphError("the graph is undirected; graph.to_directed() gives each edge both ways")
@@ -43,6 +44,9 @@ def to_network(graph: Graph) -> Network:
     bits = graph.graph.get("weight_bits")
     with problems.at("the graph"):
         bits = None if bits is None else whole_number(bits, "weight_bits", 2, MAX_WEIGHT_BITS)
+    answer_by = graph.graph.get("answer_by", "sum")
+    with problems.at("the graph"):
+        Option(get_args(AnswerBy)).read("answer_by", answer_by, ())
     ignored: set[str] = set()
     specs = _read_nodes(graph, ignored, problems)
     reader = EdgeReader(dt, ignored)
@@ -79,7 +83,7 @@ def to_network(graph: Graph) -> Network:
         dt,
         tuple(populations),
         tuple(make_projections(placed, wires, list(places.values()), populations)),
-        Nodes(places, outputs),
+        Nodes(places, outputs, answer_by),
         (*notes, *reader.truncated[:20]),
         bits,
     )

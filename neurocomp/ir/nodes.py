@@ -11,6 +11,8 @@ from neurocomp.base.errors import InputError, Problems, choices
 
 # What a population is to the chip. All but neurons live on the host.
 Role: TypeAlias = Literal["neurons", "spikes", "current", "poisson"]
+# How an output's steps make one score: their sum, the largest, or the last.
+AnswerBy: TypeAlias = Literal["sum", "max", "last"]
 
 
 class Node(NamedTuple):
@@ -31,6 +33,7 @@ class Node(NamedTuple):
 class Nodes:
     places: Mapping[Hashable, Node]
     outputs: tuple[Hashable, ...]
+    answer_by: AnswerBy = "sum"
 
     def __getitem__(self, name: Hashable) -> Node:
         if not isinstance(name, Hashable) or name not in self.places:

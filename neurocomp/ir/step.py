@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Literal, NamedTuple, TypeAlias
 
 from neurocomp.base.errors import InputError, VerificationError, printable
@@ -136,10 +136,10 @@ class Value:
         return self.builder.emit("sub", 0, self)
 
     def __lshift__(self, bits: int) -> Value:
-        return self._apply("shl", immediate=bits) if bits else self
+        return self._apply("shl", immediate=bits) if _moves(bits) else self
 
     def __rshift__(self, bits: int) -> Value:
-        return self._apply("shr", immediate=bits) if bits else self
+        return self._apply("shr", immediate=bits) if _moves(bits) else self
 
     def __floordiv__(self, other: Operand) -> Value:
         return self._apply("div", other)
@@ -185,6 +185,11 @@ class Value:
         return self._apply("lookup", immediate=self.builder.slot("lookup", table))
 
 
+def _moves(bits: object) -> bool:
+    """What is no whole number goes on to `emit`, which refuses it."""
+    return not isinstance(bits, Integral) or bits != 0
+
+
 class StepBuilder:
     """Records operations as Python evaluates them; a repeated one is stored once."""
 
@@ -208,6 +213,8 @@ class StepBuilder:
 
     def constant(self, number: int) -> Value:
         """A whole number. Operations also take plain ones."""
+        if not isinstance(number, Real):
+            raise InputError("a constant is one number; values for each neuron are a register()")
         if number != int(number):
             raise InputError(
                 f"a step holds only integers, not {number}; for a share, use times(n, shift)"

@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -28,6 +28,8 @@ class Equations(RealDynamics):
 
     Subclasses give `name`, `parameters`, `state` and `update`; see docs/models.md.
     """
+
+    currents_by_port: ClassVar[bool] = False  # They join a port's spikes, in place of `x.current`.
 
     @abstractmethod
     def state(self, p: SimpleNamespace) -> dict[str, State]:
@@ -76,7 +78,10 @@ class Equations(RealDynamics):
     def advance(
         self, state: Variables, arriving: Variables, currents: Variables
     ) -> tuple[Variables, Array | None]:
-        inputs = {**arriving, "current": sum(currents.values(), 0.0)}
+        inputs = dict(arriving)
+        for port, current in currents.items():
+            port = port if self.currents_by_port else "current"
+            inputs[port] = inputs.get(port, 0.0) + current
         return self.through_substeps(state, inputs, store=lambda name, value: value)
 
     def through_substeps(

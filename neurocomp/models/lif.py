@@ -12,6 +12,8 @@ from neurocomp.base.arrays import Array, nearest
 from neurocomp.ir.model import CLEAR_SCHEDULE, Parameters, RealDynamics, Variables
 from neurocomp.ir.parameters import LARGEST, Option, Parameter
 
+# In steps. A time constant must be finite, so this one stands for no decay at all.
+ENDLESS = 1e9
 _USUAL_BURST = 4
 _SLIGHT = 0.05
 _MEMBRANE: Parameters = {
@@ -29,7 +31,7 @@ _FIRING: Parameters = {
     "v_reset": Parameter("v_rest"),
     "v_min": Parameter(-LARGEST),
     "refractory": Parameter(0.0, low=0, high=1e6),
-    "reset": Option(("value", "subtract", "subtract_late")),
+    "reset": Option(("value", "subtract", "subtract_late", "subtract_raised", "none")),
     "strict": Option((False, True)),
     "max_spikes": Option(range(1, 2**15)),
 }
@@ -70,10 +72,10 @@ class Lif(RealDynamics):
             yield f"v_th ({p.v_th.min():g}) must lie above v_reset ({p.v_reset.max():g})"
         if (p.v_min > p.v_reset).any():
             yield f"v_min ({p.v_min.max():g}) must not lie above v_reset ({p.v_reset.min():g})"
-        if p.max_spikes > 1 and p.reset != "subtract":
-            yield "max_spikes above 1 needs reset='subtract'"
-        if p.reset == "subtract_late" and p.refractory.any():
-            yield "reset='subtract_late' cannot be combined with a refractory period"
+        if p.reset not in ("value", "subtract") and p.max_spikes > 1:
+            yield "max_spikes above 1 needs reset='subtract' or 'value'"
+        if p.reset not in ("value", "subtract") and p.refractory.any():
+            yield f"reset={p.reset!r} cannot be combined with a refractory period"
 
     @property
     def recordable(self) -> tuple[str, ...]:
@@ -172,7 +174,10 @@ class Lif(RealDynamics):
             return after, None
         if p.reset == "subtract_late":
             v = v - self.unit * state["fired"]
-        spikes = fired = v > p.v_th if p.strict else v >= p.v_th
+        reaches, threshold = np.greater if p.strict else np.greater_equal, p.v_th
+        if p.reset == "subtract_raised":
+            threshold = threshold + self.unit * reaches(state["v"], threshold)
+        spikes = fired = reaches(v, threshold)
         if self.pause.any():
             waiting = np.greater(state["wait"], 0)
             v = np.where(waiting, state["v"], v)
@@ -182,7 +187,7 @@ class Lif(RealDynamics):
             spikes = fired * np.clip((v - p.v_reset) // self.unit, 1, p.max_spikes)
         if p.reset == "value":
             v = np.where(fired, p.v_reset, v)
-        elif p.reset == "subtract":
+        elif p.reset in ("subtract", "subtract_raised"):
             v = v - spikes * self.unit
         return {**after, "v": np.maximum(v, p.v_min), "fired": fired}, spikes
 

@@ -136,6 +136,7 @@ class Run:
     def answers(self) -> Array:
         """Per sample, the output with most spikes, or with the highest `v` summed over time.
 
+        The graph's `answer_by` can put the largest or the last step in place of the sum.
         A tie goes to the lowest index. -1 is no answer: no output fired, or a read-out stayed at
         rest or has the same total for every output.
         """
@@ -156,7 +157,8 @@ class Run:
 
     @cached_property
     def _totals(self) -> Array:
-        return np.asarray(self._output.sum(axis=1).reshape(self.samples, -1))
+        output = self._output.reshape(self.samples, self.steps, -1)
+        return scoring.scores(output, self.batch, self.ledger.form.nodes.answer_by)
 
     @cached_property
     def _answered(self) -> Array:
@@ -169,7 +171,8 @@ class Run:
                 rest = scoring.starting_values(self.ledger.form, node.population, variable)
                 values = ~np.isclose(values, rest[node.span], rtol=_FLOAT_ERROR, atol=0)
             answered |= (values.any(axis=2) & self.batch.running).any(axis=1)
-        if "spikes" not in variables.values() and totals.shape[1] > 1:
+        summed = self.ledger.form.nodes.answer_by == "sum"
+        if not (summed and "spikes" in variables.values()) and totals.shape[1] > 1:
             answered &= totals.max(axis=1) > totals.min(axis=1)
         return answered
 

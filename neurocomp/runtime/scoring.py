@@ -10,7 +10,8 @@ from neurocomp.base.arrays import Array, first_fraction, numbers, whole_number
 from neurocomp.base.errors import InputError
 from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.model import Dynamics
-from neurocomp.runtime.inputs import Form
+from neurocomp.ir.nodes import AnswerBy
+from neurocomp.runtime.inputs import Batch, Form
 
 NO_ANSWER = -1
 _BEYOND_CHANCE = 1e-4
@@ -26,6 +27,15 @@ def starting_values(form: Form, population: int, variable: str) -> Array:
     model = form.populations[population].model
     assert isinstance(model, Dynamics)
     return np.broadcast_to(model.initial()[variable], size)
+
+
+def scores(output: Array, batch: Batch, answer_by: AnswerBy) -> Array:
+    """One score for each output of each sample, from (samples, steps, outputs)."""
+    if answer_by == "sum":
+        return np.asarray(output.sum(axis=1))
+    if answer_by == "last":
+        return np.asarray(output[np.arange(batch.samples), batch.lengths - 1])
+    return np.asarray(np.where(batch.running[..., None], output, output.min()).max(axis=1))
 
 
 def winners(totals: Array, answered: Array, classes: int) -> Array:

@@ -53,6 +53,7 @@ def write_program(
         "projections": [_store_projection(projection, put) for projection in circuit.projections],
         "nodes": [(encode_name(name), *node) for name, node in circuit.nodes.places.items()],
         "outputs": [encode_name(name) for name in circuit.nodes.outputs],
+        "answer_by": circuit.nodes.answer_by,
         "core": put(mapping.core),
         "sites": put(mapping.sites),
         "storage": mapping.storage,
@@ -139,7 +140,7 @@ def read_program(path: Path) -> tuple[Mapping, Findings, dict[str, Array], Netwo
             stored.dt,
             tuple(_load_group(group, get) for group in stored.populations),
             tuple(_load_projection(projection, get) for projection in stored.projections),
-            Nodes(places, tuple(map(decode_name, stored.outputs))),
+            Nodes(places, tuple(map(decode_name, stored.outputs)), stored.answer_by),
         )
         circuit.verify()
         target_of(chip).verify(circuit)

@@ -240,6 +240,7 @@ class StoredProgram(_StoredCircuit):
     chip: StoredChip
     findings: StoredFindings
     network: StoredNetwork | None
+    answer_by: Literal["sum", "max", "last"] = "sum"
 
 
 def current(manifest: Any, version: int) -> StoredProgram:

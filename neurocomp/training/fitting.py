@@ -151,23 +151,30 @@ def _subset(data: Batch, chosen: Array, seed: int) -> Batch:
 
 
 class _Objective:
-    """Cross-entropy of the output summed over time, at a learnt temperature, plus energy."""
+    """Cross-entropy of the output's scores, at a learnt temperature, plus energy."""
 
     def __init__(self, module: SpikingModule, probe: Batch, energy_weight: float) -> None:
         self.module, self.energy_weight = module, energy_weight
         with torch.no_grad():
-            scores = next(module.windows(probe, probe.steps)).sum(dim=0).flatten(1)
+            scores = self._scores(next(module.windows(probe, probe.steps)), None)
             self.first_energy = float(module.energy()) if energy_weight else 1.0
         spread = max(float(scores.std(correction=0)), 1.0)
         self.log_gain = scores.new_tensor(-math.log(spread)).requires_grad_()
 
+    def _scores(self, output: Tensor, earlier: Tensor | None) -> Tensor:
+        """As `Result.answers` takes them, from a window of steps and the scores before it."""
+        steps, answer_by = output.flatten(2), self.module.network.nodes.answer_by
+        if answer_by == "last":
+            return steps[-1]
+        steps = steps if earlier is None else torch.cat([earlier[None], steps])
+        return steps.sum(dim=0) if answer_by == "sum" else steps.amax(dim=0)
+
     def backward(self, batch: Batch, labels: Array, window: int, ramp: float) -> Array:
         """Returns the loss and the accuracy."""
         wanted = torch.tensor(labels, device=self.log_gain.device)
-        earlier: Tensor | float = 0.0
+        earlier: Tensor | None = None
         for output in self.module.windows(batch, window):
-            scores = earlier + output.sum(dim=0).flatten(1)
-            scores = _reviving(scores, wanted)
+            scores = _reviving(self._scores(output, earlier), wanted)
             total = loss = functional.cross_entropy(
                 scores * self.log_gain.exp(), wanted, label_smoothing=0.02
             )

@@ -1,4 +1,4 @@
-"""NIR's linear nodes as weights, and chains of them folded into one."""
+"""NIR's linear nodes as weights."""
 
 from __future__ import annotations
 
@@ -11,12 +11,12 @@ from scipy import sparse
 
 from neurocomp.base.arrays import Array, whole_number
 from neurocomp.base.errors import FileError
-from neurocomp.base.limits import MAX_NEURONS, MAX_SYNAPSES
+from neurocomp.base.limits import MAX_NEURONS
+from neurocomp.formats.folding.affine import Shape
+from neurocomp.formats.folding.weights import diagonal, require_room
 from neurocomp.formats.hdf5 import numbers_in, sizes_in, text_in
 from neurocomp.frontend.conv import Conv2d
 from neurocomp.ir.weights import Dense, Kernel, Sparse, Weights
-
-Shape = tuple[int, ...]
 
 
 class Linear(NamedTuple):
@@ -42,13 +42,6 @@ def per_element(values: Array, shape: Shape, name: str) -> Array:
     raise FileError(f"its {name} has shape {values.shape}, but its input has {shape}")
 
 
-def diagonal(factors: Array) -> Sparse:
-    index = np.arange(len(factors))
-    return Sparse.from_sorted(
-        np.array(factors, np.float64), index, index, (len(factors), len(factors))
-    )
-
-
 def linear_node(kind: str, fields: Mapping[str, Any], shape: Shape) -> Linear:
     size = math.prod(shape)
     if kind in ("Linear", "Affine"):
@@ -62,7 +55,7 @@ def linear_node(kind: str, fields: Mapping[str, Any], shape: Shape) -> Linear:
         if weight.shape[1] != shape[-1]:
             raise FileError(f"its weight has shape {weight.shape}, but its input has {shape}")
         rows = size // shape[-1]
-        _require_room(rows * weight.size)
+        require_room(rows * weight.size)
         repeated = sparse.kron(sparse.identity(rows), sparse.csr_array(weight))
         return Linear(Sparse.of(repeated), np.tile(bias, rows), (*shape[:-1], len(weight)))
     if kind == "Scale":
@@ -126,95 +119,3 @@ def _pooling(kind: str, fields: Mapping[str, Any], shape: Shape) -> Kernel:
         raise FileError(f"its window {window.tolist()} does not fit its input of shape {shape}")
     weight = np.full((volume[0], 1, *window), 1.0 if kind == "SumPool2d" else 1 / window.prod())
     return Conv2d(weight, fields.get("stride", window), tuple(padding), groups=volume[0]).on(volume)
-
-
-def as_conv(kernel: Kernel) -> Conv2d | None:
-    """The edge weight that gives exactly this kernel, if there is one."""
-    for padding in (kernel.padding, *(["same"] if kernel.stride == (1, 1) else [])):
-        options: Any = kernel.stride, padding, kernel.dilation, kernel.groups, kernel.source_shape
-        reach = np.multiply(kernel.dilation, np.subtract(kernel.values.shape[2:], 1))
-        if (
-            padding == "same"
-            or (reach < np.add(kernel.source_shape[1:], 2 * np.array(padding))).all()
-        ):
-            made = (conv := Conv2d(kernel.values, *options)).on(kernel.source_shape)
-            if (made.target_shape, made.padding) == (kernel.target_shape, kernel.padding):
-                return conv
-    return None
-
-
-def listed(weights: Weights) -> Any:
-    if isinstance(weights, Kernel):
-        _require_room(weights.shape[0] * weights.values[0].size)
-    return weights.values if isinstance(weights, Dense) else weights.to_sparse().matrix()
-
-
-def _require_room(synapses: int) -> None:
-    if synapses > MAX_SYNAPSES // 10:
-        raise FileError(
-            f"folding it would take {synapses:,} synapses; the limit is {MAX_SYNAPSES // 10:,}"
-        )
-
-
-def compose(second: Weights | None, first: Weights | None) -> Weights | None:
-    """`second` after `first`. Convolutions stay kernels wherever that is exact."""
-    if first is None or second is None:
-        return first or second
-    if (
-        isinstance(first, Kernel)
-        and isinstance(second, Sparse)
-        and _is_diagonal(second)
-        and first.shares(second.values)
-    ):
-        return first.with_values(first.values * first.spread(second.values))
-    if isinstance(second, Kernel) and isinstance(first, Sparse) and _is_diagonal(first):
-        by_channel = first.values.reshape(second.source_shape[0], -1)
-        if (by_channel == by_channel[:, :1]).all():
-            first = Kernel(
-                by_channel[:, :1, None, None],
-                second.source_shape,
-                second.source_shape,
-                groups=len(by_channel),
-            )
-    if (
-        isinstance(first, Kernel)
-        and isinstance(second, Kernel)
-        and first.target_shape == second.source_shape
-    ):
-        folded, probe = (
-            _compose_kernels(second, first),
-            np.random.default_rng(0).random((1, first.shape[1])),
-        )
-        # Padding between the two is not always the same as padding before both.
-        if as_conv(folded) and np.allclose(
-            folded.apply(probe), second.apply(first.apply(probe)), 1e-9, 1e-12
-        ):
-            return folded
-    if isinstance(first, Dense) or isinstance(second, Dense):
-        _require_room(second.shape[0] * first.shape[1])
-    product = listed(second) @ listed(first)
-    return Sparse.of(product) if sparse.issparse(product) else Dense(product)
-
-
-def _is_diagonal(weights: Sparse) -> bool:
-    square = len(weights.values) == weights.shape[0] == weights.shape[1]
-    return square and bool((weights.targets == weights.sources).all())
-
-
-def _compose_kernels(second: Kernel, first: Kernel) -> Kernel:
-    outer, inner = second.ungrouped(), first.ungrouped()
-    rows, columns = (
-        np.add.outer(
-            np.arange(outer.shape[2 + axis]) * second.dilation[axis] * first.stride[axis],
-            np.arange(inner.shape[2 + axis]) * first.dilation[axis],
-        )
-        for axis in (0, 1)
-    )
-    _require_room(len(outer) * inner.shape[1] * int(rows.max() + 1) * int(columns.max() + 1))
-    values = np.zeros((len(outer), inner.shape[1], rows.max() + 1, columns.max() + 1))
-    for y, x in np.ndindex(outer.shape[2:]):
-        values[:, :, rows[y][:, None], columns[x]] += np.tensordot(outer[:, :, y, x], inner, 1)
-    (stride_y, stride_x), (pad_y, pad_x) = first.stride, first.padding
-    stride = second.stride[0] * stride_y, second.stride[1] * stride_x
-    padding = pad_y + second.padding[0] * stride_y, pad_x + second.padding[1] * stride_x
-    return Kernel(values, first.source_shape, second.target_shape, stride, padding)

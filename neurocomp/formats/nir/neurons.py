@@ -1,95 +1,117 @@
-"""NIR's neurons as our models, under one framework's rule."""
+"""NIR's neurons, under one framework's rule."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from neurocomp.base.arrays import Array, collapse
-from neurocomp.base.errors import FileError
-from neurocomp.formats.nir.linear import Shape, per_element, real
-from neurocomp.formats.nir.rules import Rule
+from neurocomp.base.errors import GraphError
+from neurocomp.formats.folding.affine import Shape
+from neurocomp.formats.folding.cells import Cells, snntorch_reset
+from neurocomp.formats.nir.linear import per_element, real
+from neurocomp.formats.nir.rules import EXPORTERS, PLAIN, Kind, Rule, Stage
 
 _SLOWEST = 1e5  # Steps. A slower time constant means that dt is in the wrong unit.
-
-
-class Converted(NamedTuple):
-    """A node's attributes, and the factors on weights of spikes and on steady input."""
-
-    attributes: dict[str, Any]
-    spike_gain: Array
-    steady_gain: Array
+_UNBOUNDED = ("tau", "tau_mem", "tau_syn", "r", "w_in")  # Infinite where nothing decays.
+_Field = Callable[..., Array]
 
 
 @dataclass(frozen=True)
 class Stepping:
-    """`dt` is in the file's unit of time, `step_ms` in ours."""
+    """What the file does not say. `step` is as the exporter states it."""
 
-    rule: Rule
-    dt: float
-    step_ms: float
-    reset: str
+    exporter: str | None
+    step: float
+    reset: str | None
     reset_delay: bool
+    max_spikes: int | None
+    v_min: float | None
 
-    def convert(
+    @property
+    def rule(self) -> Rule:
+        return PLAIN if self.exporter is None else EXPORTERS[self.exporter]
+
+    @property
+    def dt(self) -> float:
+        """The step in the file's unit of time."""
+        return self.rule.file_step(self.step)
+
+    def cells(
         self, kind: str, fields: Mapping[str, Any], shape: Shape, fires: bool, recurrent: bool
-    ) -> Converted:
+    ) -> Cells:
         def field(name: str, default: float | None = None) -> Array:
-            return collapse(per_element(real(fields, name, default), shape, name))
+            stored = np.asarray(fields.get(name))
+            endless = name in _UNBOUNDED and stored.dtype.kind == "f" and np.isinf(stored).any()
+            values = stored.astype(float) if endless else real(fields, name, default)
+            return collapse(per_element(values, shape, name))
 
-        attributes: dict[str, Any] = {"size": shape, "v_init": 0.0}
+        if (own := self.rule.kinds.get(kind)) is None:
+            raise GraphError(
+                f"it is a {kind}, but {self.exporter} is known to write only "
+                f"{', '.join(self.rule.kinds)}; dt= without exporter= reads it by the plain rule"
+            )
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+            cells = self._linear_part(kind, own, field)
+        if not np.isfinite(cells.gain).all():
+            raise GraphError("its r, w_in or time constant gives its input no finite effect")
+        starts = [name for name in self.rule.starts_at if name in fields]
+        cells = replace(cells, v_init=field(starts[0]) if starts else 0.0)
+        return self._firing(cells, kind, own, field, recurrent) if fires else cells
+
+    def _linear_part(self, kind: str, own: Kind, field: _Field) -> Cells:
         if kind in ("I", "IF"):
-            attributes |= {"model": "if" if fires else "integrator", "tau_mem": self.step_ms}
-            lost, gain = np.ones(1), self.dt * field("r")
-        else:
-            rate = self._rate(field("tau_mem" if "Cuba" in kind else "tau"))
-            lost, gain = 1 - self.rule.keep(rate), self.rule.gain(kind, "v", rate, field("r"))
-            attributes |= {
-                "model": "lif" if fires else "li",
-                "tau_mem": self.step_ms / lost,
-                "v_rest": field("v_leak"),
-            }
-        spike_gain, steady_gain = gain, gain / lost
-        if "Cuba" in kind:
-            rate = self._rate(field("tau_syn"))
-            kept, gain = (
-                self.rule.keep(rate),
-                gain * self.rule.gain(kind, "i", rate, field("w_in", 1)),
-            )
-            filtered = kept > 1e-7
-            attributes["tau_syn"] = filtered * self.step_ms / -np.log(np.maximum(kept, 1e-7))
-            spike_gain, steady_gain = (
-                np.where(filtered, gain / lost, gain),
-                gain / lost / (1 - kept * filtered),
-            )
-        if fires:
-            attributes |= self._firing(
-                field("v_threshold"), field("v_reset", 0), {kind, "recurrent" * recurrent}
-            )
-        return Converted(attributes, spike_gain, steady_gain)
+            self._require_step(own, np.ones(1), field("r"))
+            return Cells(keep_v=1.0, gain=own.into_v(Stage(self.dt, 1.0, field("r"))))
+        tau = field("tau_mem" if "Cuba" in kind else "tau")
+        self._require_step(own, tau, field("r"))
+        v = self._stage(tau, field("r"))
+        cells = Cells(v.kept, own.into_v(v), v_rest=field("v_leak"))
+        if "Cuba" not in kind:
+            return cells
+        i = self._stage(field("tau_syn"), field("w_in", 1))
+        return replace(cells, keep_i=i.kept, gain=cells.gain * own.into_i(i))
 
-    def _rate(self, tau: Array) -> Array:
-        if (
-            tau.min() <= 0
-            or tau.max() > _SLOWEST * self.dt
-            or self.rule.keep(self.dt / tau).min() < -1e-5
-        ):
-            raise FileError(
-                f"its time constant is {tau.flat[0] / self.dt:.3g} steps of {self.dt:g}, "
-                "which cannot "
-                "be; check dt= (in the file's unit, usually seconds) and exporter="
-            )
+    def _stage(self, tau: Array, factor: Array) -> Stage:
         rate = self.dt / tau
-        return np.where(self.rule.keep(rate) < 0, 1, rate)  # A float32 tau just below dt.
+        kept = self.rule.keep(rate)
+        unlikely = (tau <= 0) | (kept < -1e-5) | (np.isfinite(tau) & (rate < 1 / _SLOWEST))
+        if unlikely.any() and not self.rule.bounded:
+            raise GraphError(
+                f"its time constant is {tau[unlikely][0] / self.dt:.3g} steps of {self.dt:g}, "
+                "which cannot be; check dt= (in the file's unit, usually seconds) and exporter="
+            )
+        return Stage(rate, np.maximum(kept, 0), factor)
 
-    def _firing(self, threshold: Array, reset_value: Array, traits: set[str]) -> dict[str, Any]:
-        firing: dict[str, Any] = {"v_th": threshold, "strict": self.rule.strict}
-        if self.reset == "subtract":
-            firing |= {"v_reset": 0.0, **self.rule.subtraction}
-            return firing if self.reset_delay else firing | {"reset": "subtract"}
-        dead = self.reset_delay and not traits.isdisjoint(self.rule.dead_step)
-        start = reset_value if self.rule.starts_at_reset else 0.0
-        return firing | {"v_reset": reset_value, "v_init": start, "refractory": dead * self.step_ms}
+    def _require_step(self, own: Kind, tau: Array, r: Array) -> None:
+        """Some exporters' r gives their step away."""
+        steps = own.written_step(tau, r) if own.written_step else np.zeros(0)
+        if (other := steps[np.abs(steps / self.step - 1) > 1e-3]).size:
+            raise GraphError(
+                f"{self.exporter} would write this r for a step of {other[0]:.4g}, not "
+                f"{self.step:g}; pass that as dt=, or check exporter="
+            )
+
+    def _firing(self, cells: Cells, kind: str, own: Kind, field: _Field, recurrent: bool) -> Cells:
+        if self.reset is None:
+            raise GraphError(
+                f"the file cannot tell how it resets: pass reset='subtract' ({self.exporter}'s "
+                "default) or reset='value'. nc.from_torch reads that from the model itself"
+            )
+        if self.reset not in own.resets:
+            raise GraphError(f"a {kind} of {self.exporter} has only reset={own.resets[0]!r}")
+        cells = replace(
+            cells,
+            v_th=field("v_threshold"),
+            v_reset=field("v_reset", 0) if self.reset == "value" else 0.0,
+            reset=self.reset,
+            strict=self.rule.strict,
+            max_spikes=self.max_spikes or self.rule.max_spikes.get(self.reset, 1),
+            v_min=self.v_min,
+        )
+        if self.exporter != "snntorch":
+            return cells
+        return snntorch_reset(cells, self.reset_delay, kind == "CubaLIF", recurrent)

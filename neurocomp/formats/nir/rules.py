@@ -1,82 +1,141 @@
 """How each framework steps the neurons that it writes to NIR. The file records none of this.
 
-Every rule is one case of
-
-    i = keep_i * i + gain_i * x                               (with a synaptic current)
-    v = keep_v * v + (1 - keep_v) * v_leak + gain_v * (i or x)
+`tests/test_exporters.py` checks every entry of `EXPORTERS` against the framework itself.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from scipy.special import lambertw
 
-# From the rate dt / tau, the part kept in a step, and the file's r or w_in.
-Gain: TypeAlias = Callable[[Any, Any, Any], Any]
+from neurocomp.formats.folding.cells import BURSTS
 
 
-def _euler(rate: Any) -> Any:
-    return 1 - rate
+class Stage(NamedTuple):
+    """A current or a voltage: dt / tau, the share that a step keeps, and the file's r or w_in."""
+
+    rate: Any
+    kept: Any
+    factor: Any
+
+
+Gain: TypeAlias = Callable[[Stage], Any]
+# From a node's tau and r, the step that it was written for.
+WrittenStep: TypeAlias = Callable[[Any, Any], Any]
+
+
+def _euler(stage: Stage) -> Any:
+    return stage.rate * stage.factor
+
+
+def _whole(stage: Stage) -> Any:
+    return 1.0
+
+
+def _kept(stage: Stage) -> Any:
+    return stage.kept
+
+
+class Kind(NamedTuple):
+    """One type of node: what a unit of input adds to `v`, and to `i` where it has one."""
+
+    into_v: Gain = _euler
+    into_i: Gain = _euler
+    resets: tuple[str, ...] = ("value", "subtract")
+    written_step: WrittenStep | None = None
+
+
+@dataclass(frozen=True)
+class Rule:
+    """`usual_reset` is None where the file cannot tell. `starts_at` names the fields that `v`
+    starts from, of which the first that a node has counts. `sums` is False where the exporter
+    loses what follows a sum, and `bounded` where a decay may be at the end of its range.
+    """
+
+    kinds: Mapping[str, Kind]
+    usual_dt: float | None = None
+    file_step: Callable[[float], float] = lambda dt: dt
+    keep: Callable[[Any], Any] = lambda rate: 1 - rate
+    usual_reset: str | None = "value"
+    max_spikes: Mapping[str, int] = field(default_factory=dict)
+    strict: bool = True
+    starts_at: tuple[str, ...] = ()
+    sums: bool = True
+    bounded: bool = False
 
 
 def _exponential(rate: Any) -> Any:
     return np.exp(-rate)
 
 
-@dataclass(frozen=True)
-class Rule:
-    """`gains` replaces `r * rate`, by (node type, "i" or "v"). `dead_step` lists the neurons that
-    lose the step after a reset to a value.
-    """
-
-    usual_dt: float | None = None
-    file_step: Callable[[float], float] = lambda dt: dt
-    keep: Callable[[Any], Any] = _euler
-    gains: Mapping[tuple[str, str], Gain] = field(default_factory=dict)
-    usual_reset: str = "value"
-    subtraction: Mapping[str, Any] = field(default_factory=lambda: {"reset": "subtract"})
-    strict: bool = True
-    starts_at_reset: bool = False
-    dead_step: tuple[str, ...] = ()
-
-    def gain(self, kind: str, variable: str, rate: Any, resistance: Any) -> Any:
-        if special := self.gains.get((kind, variable)):
-            return special(rate, self.keep(rate), resistance)
-        return rate * resistance
+def _rockpools_step(tau: Any, r: Any) -> Any:
+    """It writes r = tau * exp(-dt / tau) / dt."""
+    return tau * lambertw(1 / r).real
 
 
-_BURSTS = {"reset": "subtract", "max_spikes": 2**15 - 1, "strict": False}
-PLAIN = Rule()
+def _snntorchs_gain(stage: Stage) -> Any:
+    """It writes tau / dt, which is infinite for a decay of 1."""
+    return np.where(np.isinf(stage.factor), 1, stage.rate * np.nan_to_num(stage.factor))
+
+
+_SNNTORCH = Kind(_snntorchs_gain, _snntorchs_gain, written_step=lambda tau, r: tau / r)
+PLAIN = Rule(dict.fromkeys(("I", "IF", "LI", "LIF", "CubaLI", "CubaLIF"), Kind()))
 EXPORTERS = {
     "snntorch": Rule(
-        1e-4, subtraction={"reset": "subtract_late"}, dead_step=("CubaLIF", "recurrent")
+        {"LIF": _SNNTORCH, "CubaLIF": _SNNTORCH},
+        usual_dt=1e-4,
+        keep=lambda rate: np.clip(1 - rate, 0, 1),
+        usual_reset=None,
+        sums=False,
+        bounded=True,
     ),
     "norse": Rule(
-        1e-3,
+        {
+            "IF": Kind(lambda stage: stage.factor, resets=("value",)),
+            "LI": Kind(),
+            "LIF": Kind(),
+            "CubaLIF": Kind(into_i=lambda stage: stage.factor, resets=("value",)),
+        },
+        usual_dt=1e-3,
         file_step=lambda dt: dt * dt,
-        gains={(kind, "i"): lambda rate, kept, w_in: w_in for kind in ("CubaLIF", "CubaLI")},
+        starts_at=("v_leak", "v_reset"),
+        sums=False,
     ),
     "sinabs": Rule(
-        1.0,
-        keep=_exponential,
-        gains={
-            ("LIF", "v"): lambda rate, kept, r: (1 - kept) * r,
-            ("LI", "v"): lambda rate, kept, r: r,
+        {
+            "IF": Kind(lambda stage: stage.factor),
+            "LI": Kind(lambda stage: stage.factor),
+            "LIF": Kind(lambda stage: (1 - stage.kept) * stage.factor),
         },
-        subtraction=_BURSTS,
+        usual_dt=1.0,
+        keep=_exponential,
+        usual_reset=None,
+        max_spikes={"subtract": BURSTS},
+        strict=False,
+        sums=False,
+        bounded=True,
     ),
     "rockpool": Rule(
-        1e-3,
-        keep=_exponential,
-        gains={
-            ("CubaLIF", "i"): lambda rate, kept, w_in: kept * w_in,
-            ("CubaLIF", "v"): lambda rate, kept, r: 1.0,
+        {
+            "LI": Kind(_kept, written_step=_rockpools_step),
+            "LIF": Kind(_whole, resets=("subtract",), written_step=_rockpools_step),
+            "CubaLIF": Kind(_whole, _kept, ("subtract",), _rockpools_step),
         },
+        usual_dt=1e-3,
+        keep=_exponential,
         usual_reset="subtract",
-        subtraction=_BURSTS,
+        max_spikes={"subtract": BURSTS},
+        strict=False,
+        sums=False,
     ),
-    "spikingjelly": Rule(1e-4, strict=False, starts_at_reset=True),
+    "spikingjelly": Rule(
+        {"IF": Kind(written_step=lambda tau, r: 1 / r), "LIF": Kind(), "CubaLIF": Kind()},
+        usual_dt=1e-4,
+        strict=False,
+        starts_at=("v_reset",),
+    ),
 }

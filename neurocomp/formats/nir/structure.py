@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
@@ -12,7 +13,7 @@ from neurocomp.base.errors import FileError, Problems
 from neurocomp.base.limits import MAX_NESTING
 from neurocomp.formats.hdf5 import group_in, text_in
 
-NEURONS = ("I", "IF", "LI", "LIF", "CubaLI", "CubaLIF")
+NEURONS = ("I", "IF", "LI", "LIF", "CubaLI", "CubaLIF", "Threshold")
 LINEAR = (
     "Linear",
     "Affine",
@@ -26,8 +27,11 @@ LINEAR = (
 )
 
 
-def flatten(stored: Mapping[str, Any]) -> nx.DiGraph[str]:
-    """Nodes carry `kind` and `fields`. The ports of a nested graph become "Identity" nodes."""
+def flatten(stored: Mapping[str, Any], sums: bool) -> nx.DiGraph[str]:
+    """Nodes carry `kind` and `fields`. The ports of a nested graph become "Identity" nodes.
+
+    Without `sums`, several edges into an Output are the mark of a lost layer.
+    """
     graph: nx.DiGraph[str] = nx.DiGraph()
     graph.add_edges_from(edges := _add_nodes(graph, stored, prefix=""))
     problems = Problems(FileError)
@@ -38,7 +42,7 @@ def flatten(stored: Mapping[str, Any]) -> nx.DiGraph[str]:
         elif kind not in (*NEURONS, *LINEAR, "Input", "Output", "Identity"):
             problems.add(f"node {name!r} is a {kind}, which cannot be imported")
     problems.raise_any()
-    _require_whole(graph, problems)
+    _require_whole(graph, problems, sums and not _looks_traced(graph))
     return graph
 
 
@@ -80,16 +84,26 @@ def _add_nodes(
     return edges
 
 
-def _require_whole(graph: nx.DiGraph[str], problems: Problems) -> None:
+def _looks_traced(graph: nx.DiGraph[str]) -> bool:
+    """Whether Rockpool's names or snnTorch's r show an exporter that loses what follows a sum."""
+    for name, fields in graph.nodes(data="fields"):
+        tau, r = (np.ravel(fields.get(key, fields.get(f"{key}_mem", ""))) for key in ("tau", "r"))
+        real = tau.dtype == r.dtype == np.float32 and tau.shape == r.shape
+        if re.search(r"_LIF\w*Torch$", name) or (real and np.allclose(tau, r * 1e-4, 1e-5, 0)):
+            return True
+    return False
+
+
+def _require_whole(graph: nx.DiGraph[str], problems: Problems, sums: bool) -> None:
     inputs = of_kind(graph, "Input")
     reached = {*inputs}.union(*(nx.descendants(graph, name) for name in inputs))
-    lost = "the exporter has lost part of the network"
+    lost = "the exporter has lost part of the network; nc.from_torch needs no exporter"
     problems.require(inputs and of_kind(graph, "Output"), "it needs an Input and an Output")
     for name, kind in graph.nodes(data="kind"):
         feeders = list(graph.predecessors(name))
         if name not in reached and not feeders:
             problems.add(f"nothing feeds node {name!r}: {lost}")
-        elif kind == "Output" and len(feeders) > 1:
+        elif kind == "Output" and len(feeders) > 1 and not sums:
             problems.add(f"{' and '.join(map(repr, feeders))} all end in {name!r}: {lost}")
         elif kind in LINEAR and not graph.out_degree(name):
             problems.add(f"node {name!r} feeds nothing: {lost}")

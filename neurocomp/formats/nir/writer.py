@@ -12,7 +12,7 @@ import numpy as np
 from neurocomp.base.arrays import Array
 from neurocomp.base.errors import GraphError, Problems
 from neurocomp.base.files import writing
-from neurocomp.formats.nir.linear import as_conv, listed
+from neurocomp.formats.folding.weights import as_conv, listed
 from neurocomp.formats.nir.structure import closing_edges
 from neurocomp.frontend.graph import Graph, to_network
 from neurocomp.ir.network import Network
@@ -43,7 +43,8 @@ def _unsayable(model: Lif) -> Iterator[str]:
     if model.fires:
         features |= {
             "a refractory period": model.pause.any(),
-            "reset by subtraction": p.reset != "value",
+            f"reset={p.reset!r}": p.reset != "value",
+            "max_spikes": p.max_spikes > 1,
             "v_min": (p.v_min > -LARGEST).any(),
         }
     return (feature for feature, used in features.items() if used)
@@ -174,6 +175,8 @@ class _Exporter:
             and weights.shares(gain)
             and ends == (weights.source_shape, weights.target_shape)
         ):
+            if len(set(weights.values.shape[2:])) > 1:
+                raise GraphError("the nir package takes only kernels that are as wide as high")
             options = (
                 conv.stride,
                 conv.padding,

@@ -55,7 +55,10 @@ class Compartment:
         if not self.fires:
             return b.finish({**updates, "v": v}, spike=None)
 
-        fired = v > b.register("threshold")
+        threshold = b.register("threshold")
+        if self.reset == "subtract_raised":
+            threshold += (b.state("v") > threshold).choose(b.register("drop"), 0)
+        fired = v > threshold
         if self.refractory:
             waiting = b.state("wait") > 0
             v, fired = waiting.choose(b.state("v"), v), waiting.choose(0, fired)
@@ -64,11 +67,12 @@ class Compartment:
         if self.bursts:
             count = (v // b.register("drop")).at_least(1).at_most(b.register("max_spikes"))
             spike = fired.choose(count, 0)
-            v = (v - spike.times(b.register("drop"))).saturate(STATE_BITS)
-        elif self.reset == "subtract":
-            v = fired.choose(v - b.register("drop"), v).saturate(STATE_BITS)
-        elif self.reset == "value":
+        if self.reset == "value":
             v = fired.choose(0, v)
+        elif self.bursts:
+            v = (v - spike.times(b.register("drop"))).saturate(STATE_BITS)
+        elif self.reset in ("subtract", "subtract_raised"):
+            v = fired.choose(v - b.register("drop"), v).saturate(STATE_BITS)
         if self.floor:
             v = v.at_least(b.register("floor"))
         if self.adaptive or self.reset == "subtract_late":

@@ -38,10 +38,11 @@ class TracedEquations(Lowering):
     def _input_limit(self, port: str) -> float:
         keys = [inflow_key(own, True) for own in self.model.ports]
         keys = keys if port == "current" else [inflow_key(port, False)]
+        keys += [inflow_key(port, True)] * self.model.currents_by_port
         return self._limit(self.model.input_limit(port), *keys)
 
     def feeds(self, port: str, current: bool) -> list[Feed]:
-        port = "current" if current else port
+        port = "current" if current and not self.model.currents_by_port else port
         return [Feed(port, np.array([1 / self._input_limit(port)]))]
 
     def largest_scale(self, load: Load) -> Array:

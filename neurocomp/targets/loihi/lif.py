@@ -19,7 +19,7 @@ from neurocomp.ir.neurons import Neurons, View, int32_registers
 from neurocomp.ir.observed import Observed
 from neurocomp.ir.parameters import LARGEST
 from neurocomp.ir.step import Step
-from neurocomp.models.lif import Coefficients, Lif
+from neurocomp.models.lif import ENDLESS, Coefficients, Lif
 from neurocomp.targets.loihi.compartment import STATE_BITS, Compartment
 from neurocomp.targets.loihi.lowering import TINY, Inflow, Load, Lowering, Scaled, largest_of
 from neurocomp.targets.target import Feed
@@ -44,6 +44,9 @@ class LifLowering(Lowering):
         self.model, self.arithmetic, self.coefficients = model, arithmetic, coefficients
         self.fires = model.fires
         self.has_floor = model.fires and bool((model.p.v_min > -LARGEST).any())
+        # Whether it makes no difference how far v goes past the threshold.
+        self.forgets = model.fires and model.p.reset == "value" and not model.graded
+        self.leaky = model.coefficients.leak > 2 / ENDLESS
         if model.fires:
             self.ties = "stay" if model.p.strict else "fire"
 
@@ -110,7 +113,7 @@ class LifLowering(Lowering):
     def build_ups(self, run: int = _SHORT_RUN) -> tuple[Array, Array, Array]:
         """What 1 in every step adds up to in u, in v and in a."""
         c = self.coefficients
-        in_v = 1 / c.leak if self.model.leaks else np.array([float(run)])
+        in_v = np.where(self.leaky, 1 / np.maximum(c.leak, TINY), run)
         return 1 / (1 - c.keep_i), in_v, 1 / np.maximum(1 - c.keep_a, TINY) * self.model.adapts
 
     def build_up(self) -> float:
@@ -136,13 +139,9 @@ class LifLowering(Lowering):
             return Load(inflow, {"u": u, "v": np.maximum(down, up)})
         step = np.abs(self.own.get("a_step", 0))
         a = np.minimum(step * in_a, depth / in_v + 2 * step)
-        v = (
-            down + np.minimum(a * in_v, 1)
-            if self.model.p.reset == "value"
-            else np.maximum(down, up)
-        )
+        v = down + np.minimum(a * in_v, 1) if self.forgets else np.maximum(down, up)
         depth = np.maximum(depth, 2 * inflow)
-        if self.model.p.reset == "value":
+        if self.forgets:
             depth = np.minimum(depth, -self.own["floor"])
         return Load(
             inflow, {"u": np.minimum(u, depth + 4 * inflow), "v": np.minimum(v, depth), "a": a}
@@ -159,7 +158,7 @@ class LifLowering(Lowering):
         a = farthest("a", 0.0) * -self._drive_per_unit["a"]
         v = farthest("v", model.origin) / model.unit * headroom
         states = {"u": np.maximum(u, inflow) * headroom, "a": a * headroom}
-        if self.fires and model.p.reset == "value":
+        if self.forgets:
             lowest = seen.extents["v"].low if "v" in seen.extents else model.origin
             v = np.minimum((model.origin - lowest) / model.unit * headroom, depth)
         elif self.fires:
@@ -226,10 +225,12 @@ class LifLowering(Lowering):
         if model.adapts:
             views["a"] = View("a", collapse(1 / (factors["a"] * self._drive_per_unit["a"])))
         needs = {
-            "subtractive_reset": self.fires and model.p.reset != "value",
+            "subtractive_reset": self.fires and model.p.reset.startswith("subtract"),
+            "programmable_neurons": self.fires and model.p.reset in ("subtract_raised", "none"),
             "graded_spikes": model.graded,
         }
-        fields["needs"] = (*fields.get("needs", ()), *(need for need in needs if needs[need]))
+        needed = (*fields.get("needs", ()), *(need for need in needs if needs[need]))
+        fields["needs"] = tuple(dict.fromkeys(needed))
         neurons = Neurons(
             step,
             int32_registers({name: values[name] for name in step.registers}),
@@ -243,7 +244,7 @@ class LifLowering(Lowering):
     def short_of_rheobase(self, bias: Array, most: Array) -> Array:
         """A bias that only tends to the threshold must not cross it through rounding."""
         leak = self.coefficients.leak
-        tends = self.model.leaks & (leak < 0.999) & (self.own["bias"] <= leak * (1 + 1e-12))
+        tends = self.leaky & (leak < 0.999) & (self.own["bias"] <= leak * (1 + 1e-12))
         return collapse(np.where(tends, np.minimum(bias, most), bias))
 
     def realised(self) -> dict[str, Array]:

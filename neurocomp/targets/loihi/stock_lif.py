@@ -9,7 +9,7 @@ import numpy as np
 
 from neurocomp.base.arrays import Array, nearest
 from neurocomp.chips.schema import Arithmetic
-from neurocomp.models.lif import Coefficients, Lif
+from neurocomp.models.lif import ENDLESS, Coefficients, Lif
 from neurocomp.targets.loihi.compartment import (
     DECAY_UNITY,
     INPUT_UNIT,
@@ -132,7 +132,8 @@ class StockLif(LifLowering):
         errors, realised = {}, self.realised()
         for name, asked in self.model.time_constants.items():
             # Far below a step, a time constant has no effect that could be wrong.
-            wanted, got = (np.maximum(tau, self.model.dt) for tau in (asked, realised[name]))
+            ends = self.model.dt, self.model.dt * ENDLESS
+            wanted, got = (np.clip(tau, *ends) for tau in (asked, realised[name]))
             at = np.abs(wanted / got - 1).argmax()
             cause = f"{name} of {wanted[at]:.4g} ms becomes {got[at]:.4g} in a 12-bit decay"
             errors[cause] = float(abs(wanted[at] / got[at] - 1))
@@ -141,13 +142,14 @@ class StockLif(LifLowering):
 
 def _in_twelve_bits(model: Lif, keep_level: bool, steps: float | None) -> Coefficients:
     own = model.coefficients
-    leak = np.clip(nearest(own.leak * DECAY_UNITY), 1, DECAY_UNITY - 1) / DECAY_UNITY * model.leaks
+    leaky = own.leak > 2 / ENDLESS
+    leak = np.clip(nearest(own.leak * DECAY_UNITY), 1, DECAY_UNITY - 1) / DECAY_UNITY * leaky
     keep_i, keep_a = (
         np.minimum(nearest(kept * DECAY_UNITY), DECAY_UNITY - 1) / DECAY_UNITY
         for kept in (own.keep_i, own.keep_a)
     )
     follows = keep_level and model.leaks
-    faster = np.where(leak < 1 - 1.5 / DECAY_UNITY, leak / own.leak, 1) if follows else 1
+    faster = np.where(leaky & (leak < 1 - 1.5 / DECAY_UNITY), leak / own.leak, 1) if follows else 1
     synaptic = own.synaptic_gain * faster * _same_mean(own.keep_i, keep_i, steps)
     adaptive = own.adaptive_gain * faster * _same_mean(own.keep_a, keep_a, steps)
     return Coefficients(leak, keep_i, keep_a, own.steady_gain * faster, synaptic, adaptive)

@@ -1,0 +1,49 @@
+"""Max pooling of real values: a unit that sends the largest of its ports' sums."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from functools import reduce
+from typing import Any, ClassVar
+
+from neurocomp.ir.model import Parameters, Variables
+from neurocomp.ir.parameters import Option, Parameter
+from neurocomp.models.equations import Equations, State
+from neurocomp.models.fixed import as_spike, maximum
+
+PORTS = tuple(f"in{number}" for number in range(9))
+_PAYLOAD_BITS = 16
+
+
+class Largest(Equations):
+    """It keeps nothing from step to step. Only the first `candidates` ports compete."""
+
+    name = "max"
+    ports = PORTS
+    currents_by_port = True
+    parameters: ClassVar[Parameters] = {
+        "candidates": Option(range(2, len(PORTS) + 1)),
+        "v_max": Parameter(30.0, positive=True),
+        **{f"bias_{port}": Parameter(0.0) for port in PORTS},
+    }
+
+    def __init__(self, given: Mapping[str, Any], shape: tuple[int, ...], dt: float) -> None:
+        super().__init__(given, shape, dt)
+        self.spike_unit = 2.0 ** min(math.frexp(self.p.v_max.max())[1] - _PAYLOAD_BITS, -1)
+
+    @property
+    def graded(self) -> bool:
+        return True
+
+    @property
+    def spike_peak(self) -> int:
+        return math.ceil(self.p.v_max.max() / self.spike_unit)
+
+    def state(self, p: Any) -> dict[str, State]:
+        return {"v": State(0, p.v_max)}
+
+    def update(self, s: Any, p: Any, x: Any, dt: float) -> tuple[Variables, Any]:
+        sums = (getattr(x, port) + getattr(p, f"bias_{port}") for port in PORTS[: p.candidates])
+        v = reduce(maximum, sums)
+        return {"v": v}, as_spike(v, self.spike_unit)
