@@ -38,7 +38,7 @@ class Largest(Equations):
 
     @property
     def spike_peak(self) -> int:
-        return math.ceil(self.p.v_max.max() / self.spike_unit)
+        return math.ceil(float(self.p.v_max.max()) / self.spike_unit)
 
     def state(self, p: Any) -> dict[str, State]:
         return {"v": State(0, p.v_max)}

@@ -2,26 +2,28 @@
 
 from __future__ import annotations
 
-import copy
 import math
-from collections.abc import Iterator
-from typing import Any
 
-import networkx as nx
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
-from torch import fx, nn
+from torch import nn
 
 from neurocomp.base.arrays import Array, numbers
-from neurocomp.base.errors import GraphError, InputError, Problems
-from neurocomp.formats.nir.linear import Shape, as_conv, compose, diagonal, linear_node, listed
+from neurocomp.base.errors import GraphError, InputError
+from neurocomp.formats.folding.affine import Affine, Shape
+from neurocomp.formats.folding.builder import Builder
+from neurocomp.formats.folding.cells import Cells
 from neurocomp.frontend.graph import Graph
-from neurocomp.ir.weights import Kernel, Weights
+from neurocomp.ir.parameters import Option
+from neurocomp.pytorch.tracing.borrowing import borrowed, call, require_module
+from neurocomp.pytorch.tracing.labels import grid
+from neurocomp.pytorch.tracing.results import Table, returned, tabulated
+from neurocomp.pytorch.tracing.signals import Folder, Signal
+from neurocomp.pytorch.tracing.tracer import Tracer
+from neurocomp.pytorch.tracing.windows import Windows
 
-_IGNORED = (nn.Identity, nn.Dropout, nn.Dropout2d, nn.Flatten, nn.Unflatten)
-_RESHAPES = ("flatten", "view", "reshape", "contiguous", "dropout")
-_MONOTONIC_ENDS = ("softmax", "log_softmax", "Softmax", "LogSoftmax")
+_TRACED_SAMPLES, _AT_ONCE = 8, 64
 
 
 def from_ann(
@@ -33,146 +35,96 @@ def from_ann(
     """A graph whose current input, held for some steps, stands in for the network's input.
 
     Each ReLU's `percentile` of activity on `calibration` becomes one spike a step. A last layer
-    without ReLU is a read-out that sums its input. Subtraction needs `loihi2`; `reset="value"`
-    fits `loihi1` and loses more.
+    without ReLU is a read-out that sums its input; a sigmoid or softmax after it is left out.
+    Subtraction needs `loihi2`; `reset="value"` fits `loihi1` and loses more.
     """
+    require_module(torch_module)
+    Option(("subtract", "value")).read("reset", reset, ())
     samples = numbers(calibration, "calibration").astype(np.float64)
     if samples.ndim < 2 or not samples.size or not 0 < percentile <= 100:
         raise InputError(
             "calibration must have the shape (samples, *input shape), and percentile be in (0, 100]"
         )
-    graph: nx.DiGraph[str] = nx.DiGraph()
-    shape: Shape = samples.shape[1:]
-    graph.add_node("input", model="input", kind="current", size=shape)
-    last, unit, weights, bias = "input", 1.0, None, np.zeros(math.prod(shape))
-
-    def add_layer(name: str, scale: float, **attributes: Any) -> None:
-        scaled = compose(diagonal(np.full(len(bias), unit / scale)), weights)
-        assert scaled is not None
-        conv = (
-            as_conv(scaled)
-            if isinstance(scaled, Kernel) and shape in (scaled.target_shape, (len(bias),))
-            else None
-        )
-        graph.add_node(name, size=shape, tau_mem=1.0, bias=bias / scale, **attributes)
-        graph.add_edge(last, name, weight=conv or listed(scaled), delay=0)
-
-    for name, layer, activations in _layers(torch_module, samples):
-        if layer == "relu":
-            scale = (
-                float(np.percentile(activations[activations > 0], percentile))
-                if activations.any()
-                else 1.0
-            )
-            # Starting half-way rounds counts to the nearest, not down.
-            add_layer(name, scale, model="if", reset=reset, v_init=0.5)
-            last, unit, weights, bias = name, scale, None, np.zeros(len(bias))
-        elif layer is not None:
-            own, added = _linear(layer, shape, activations.shape[1:])
-            weights, bias = compose(own, weights), own.apply(bias[None])[0] + added
-        shape = activations.shape[1:]
-    if weights is not None or last == "input":
-        add_layer("output", 1.0, model="integrator")
-    return graph
-
-
-def _layers(module: nn.Module, samples: Array) -> Iterator[tuple[str, Any, Array]]:
-    """In order: a name, the module or "relu" or None for a reshape, and what comes out."""
-    try:
-        traced = fx.symbolic_trace(nn.Sequential(copy.deepcopy(module)).cpu().double().eval())
-        runner = fx.Interpreter(traced, garbage_collect_values=False)
-        with torch.no_grad():
-            runner.run(torch.tensor(samples))
-    except Exception as error:
+    tracer = Tracer()
+    table, endings = _trace(torch_module, samples[:_TRACED_SAMPLES], tracer)
+    gates = _RateGates(samples, percentile, reset)
+    level = Folder(tracer.signals, gates).affine(table.operands[0])
+    expected = table.values[:, 0]
+    error = np.abs(gates.activations(level)[: len(expected)] - expected).max()
+    if not error <= 1e-3 * np.abs(expected).max() + 1e-6:
         raise GraphError(
-            f"the module cannot be traced on the calibration data: {str(error).splitlines()[0]}"
-        ) from error
-    problems, previous = Problems(GraphError), None
-    found: list[tuple[str, Any, Array]] = []
-    for node in traced.graph.nodes:
-        if not isinstance(value := runner.env[node], torch.Tensor):
-            continue
-        layer = traced.get_submodule(node.target) if node.op == "call_module" else None
-        kind = (
-            getattr(node.target, "__name__", str(node.target))
-            if layer is None
-            else type(layer).__name__
+            f"the module's result differs by {error:.3g} from that of the layers that it ran; "
+            "it may compute outside PyTorch"
         )
-        name = node.name.removeprefix("_0").lstrip("_") or kind
-        fed = [
-            source
-            for source in node.all_input_nodes
-            if isinstance(runner.env[source], torch.Tensor)
-        ]
-        chained, previous = fed == [previous], node
-        if node.op in ("placeholder", "output") or (
-            kind in _MONOTONIC_ENDS and all(user.op == "output" for user in node.users)
-        ):
-            continue
-        role: Any = (
-            "relu"
-            if kind.lower() in ("relu", "relu_")
-            else None
-            if kind in _RESHAPES or isinstance(layer, _IGNORED)
-            else _as_module(node, kind, layer)
+    notes = {"note": f"the output comes before the module's {endings[0]}"} if endings else {}
+    return gates.builder.finish([gates.output(level, table.shape)], **notes)
+
+
+def _trace(module: nn.Module, samples: Array, tracer: Tracer) -> tuple[Table, tuple[str, ...]]:
+    like = next((own for own in module.parameters() if own.is_floating_point()), torch.zeros(0))
+    with borrowed(module, tracer):
+        x = torch.tensor(np.ascontiguousarray(samples)).to(like)
+        source = tracer.signals.source("input", samples.shape[1:])
+        tracer.labels(x)[...] = grid(len(x), np.zeros(1, int), source.elements).reshape(x.shape)
+        results = returned(call(module, tracer, x), tracer)
+    if len(results) != 1:
+        raise GraphError(f"the module returns {len(results)} tensors; it must return one")
+    if obstacle := tracer.obstacle_in(results[0].traced.labels):
+        raise GraphError(
+            f"{obstacle}; linear layers, convolutions, BatchNorm, pooling, sums, ReLU and ReLU6 "
+            "can be converted"
         )
-        if role is NotImplemented or not chained:
-            problems.add(
-                f"layer {name!r} ({kind}) cannot be converted; a chain of Linear, Conv2d, "
-                "BatchNorm, average pooling, Flatten and ReLU can"
+    return tabulated(results[0].traced), results[0].endings
+
+
+class _RateGates:
+    """Makes a layer of neurons for each ReLU, and keeps what each would send if it were exact."""
+
+    def __init__(self, samples: Array, percentile: float, reset: str) -> None:
+        self.percentile, self.reset = percentile, reset
+        self.builder = Builder(1.0)
+        self.builder.add_input("input", samples.shape[1:], "current")
+        self._sent = {"input": samples.reshape(len(samples), -1)}
+
+    def activations(self, x: Affine) -> Array:
+        batches = (
+            {name: self._sent[name][start : start + _AT_ONCE] for name in x.sources}
+            for start in range(0, len(self._sent["input"]), _AT_ONCE)
+        )
+        return np.vstack([x.steady_value(batch) for batch in batches])
+
+    def largest(self, x: Affine, windows: Windows, signal: Signal) -> Affine:
+        """max(a, b) = a + relu(b - a)."""
+        for picks in windows.rounds(9):
+            rivals = [x.through(pick) for pick in picks]
+            while len(rivals) > 1:
+                a, b, *rest = rivals
+                rivals = [*rest, Affine.total([a, self._rectified(b.minus(a), math.inf, signal)])]
+            x = rivals[0]
+        return x
+
+    def clipped(self, x: Affine, low: float, high: float, signal: Signal) -> Affine:
+        if low == -math.inf:
+            return (
+                self._rectified(x.times(-1.0).plus(high), math.inf, signal).times(-1.0).plus(high)
             )
-        found.append(
-            (f"relu{sum(entry[1] == 'relu' for entry in found) + 1}", role, value.numpy().copy())
-        )
-    problems.raise_any()
-    yield from found
+        return self._rectified(x.plus(-low), high - low, signal).plus(low)
 
+    def _rectified(self, x: Affine, ceiling: float, signal: Signal) -> Affine:
+        """A neuron fires once a step at most, which is the ceiling of a ReLU6."""
+        name, active = f"relu{len(self._sent)}", self.activations(x).clip(0, ceiling)
+        unit = float(np.percentile(active[active > 0], self.percentile)) if active.any() else 1.0
+        self._sent[name] = active / (unit := min(unit, ceiling))
+        # Starting half-way rounds counts to the nearest, not down.
+        cells = Cells(1.0, v_init=0.5, v_th=1.0, reset=self.reset, strict=False)
+        shape = signal.shape if signal.size == x.size else (x.size,)
+        self.builder.add_cells(name, shape, cells, x.times(1 / unit))
+        return Affine.of(name, x.size).times(unit)
 
-def _as_module(node: fx.Node, kind: str, layer: nn.Module | None) -> Any:
-    pools = {"avg_pool2d": nn.AvgPool2d, "adaptive_avg_pool2d": nn.AdaptiveAvgPool2d}
-    layer = pools[kind](*node.args[1:], **node.kwargs) if kind in pools else layer
-    plain = (
-        isinstance(layer, nn.Linear | nn.AdaptiveAvgPool2d)
-        or (isinstance(layer, nn.Conv2d) and layer.padding_mode == "zeros")
-        or (isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d) and layer.track_running_stats)
-        or (
-            isinstance(layer, nn.AvgPool2d)
-            and layer.count_include_pad
-            and not (layer.ceil_mode or layer.divisor_override)
-        )
-    )
-    return layer if plain else NotImplemented
-
-
-@torch.no_grad()
-def _linear(layer: Any, shape: Shape, result: Shape) -> tuple[Weights, Array]:
-    if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d):
-        offset, one = (
-            layer(torch.full((1, *shape), level, dtype=torch.float64)).numpy().ravel()
-            for level in (0.0, 1.0)
-        )
-        return diagonal(one - offset), offset
-    if isinstance(layer, nn.AdaptiveAvgPool2d):
-        if np.remainder(shape[1:], result[1:]).any():
-            raise GraphError(
-                f"AdaptiveAvgPool2d from {shape[1:]} to {result[1:]} has uneven windows, and "
-                "cannot be converted"
-            )
-        layer = nn.AvgPool2d((shape[1] // result[1], shape[2] // result[2]))
-    names = ("weight", "bias", "kernel_size", "stride", "padding", "dilation", "groups")
-    fields = {
-        name: np.asarray(value.data if torch.is_tensor(value) else value)
-        for name in names
-        if (value := getattr(layer, name, None)) is not None
-    }
-    kind = (
-        "Linear"
-        if isinstance(layer, nn.Linear)
-        else "Conv2d"
-        if isinstance(layer, nn.Conv2d)
-        else "AvgPool2d"
-    )
-    weights, bias, _ = linear_node(kind, fields, shape)
-    assert weights is not None
-    assert bias is not None
-    return weights, bias
+    def output(self, level: Affine, shape: Shape) -> str:
+        source, weights, _, gain = level.paths[0]
+        plain = len(level.paths) == gain.size == 1 and not (weights or level.bias.any())
+        if plain and source != "input" and gain[0] > 0:
+            return source
+        self.builder.add_cells("output", shape, Cells(keep_v=1.0), level)
+        return "output"

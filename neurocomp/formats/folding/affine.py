@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
@@ -96,9 +96,9 @@ class Affine:
     def minus(self, other: Affine) -> Affine:
         return Affine.total([self, other.times(-1.0)])
 
-    def shifted(self, steps: int, steady: Collection[str] = ()) -> Affine:
-        """With its sources' values from `steps` earlier, but for those that are `steady`."""
-        spared = {FIRST_STEP, CLOCK, *steady}
+    def shifted(self, steps: int) -> Affine:
+        """With its sources' values from `steps` earlier, and its bias as it is."""
+        spared = FIRST_STEP, CLOCK
         paths = (p if p.source in spared else p._replace(delay=p.delay + steps) for p in self.paths)
         return Affine(tuple(paths), self.bias) if steps else self
 
@@ -125,4 +125,4 @@ def _joined(first: Path, second: Path, size: int) -> Path | None:
     if first.weights is second.weights:
         return first._replace(gain=collapse(first.gain + second.gain))
     weights = summed(first.resolved(size), second.resolved(size))
-    return weights and Path(first.source, weights, first.delay)
+    return Path(first.source, weights, first.delay) if weights else None

@@ -22,6 +22,11 @@ def diagonal(factors: Array) -> Sparse:
     )
 
 
+def picking(sources: Array, size: int, targets: Array, count: int) -> Sparse:
+    """A weight of 1 from each of `sources`, among `size`, to its target, among `count`."""
+    return Sparse.of(sparse.coo_array((np.ones(len(sources)), (targets, sources)), (count, size)))
+
+
 def as_conv(kernel: Kernel) -> Conv2d | None:
     """The edge weight that gives exactly this kernel, if there is one."""
     for padding in (kernel.padding, *(["same"] if kernel.stride == (1, 1) else [])):

@@ -1,0 +1,170 @@
+"""Finds the network's output among what a module returns, and gives it a node."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import networkx as nx
+import numpy as np
+
+from neurocomp.base.arrays import Array, collapse
+from neurocomp.base.errors import GraphError
+from neurocomp.formats.folding.affine import Affine
+from neurocomp.ir.nodes import AnswerBy
+from neurocomp.pytorch.layers import VOLTAGE, InnerState
+from neurocomp.pytorch.responses import alike, responses
+from neurocomp.pytorch.tracing.results import Table, tabulated
+from neurocomp.pytorch.tracing.signals import Folder, MixesSamples
+from neurocomp.pytorch.trial import Trial
+
+
+class Summed(NamedTuple):
+    """Each step adds `term` to what is `kept` of the steps before."""
+
+    term: Affine
+    kept: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Head:
+    """The module's result number `index` is `level` in each step, or else a sum over the steps.
+
+    With `share`, it is that share of the plain sum of `level`. With `kept`, it is the voltage of a
+    leaky integrator that `level` drives.
+    """
+
+    index: int
+    table: Table
+    level: Affine
+    endings: tuple[str, ...]
+    share: float | None = None
+    kept: Array | None = None
+
+    @property
+    def bare(self) -> str | None:
+        """The source that it is, as it is."""
+        if len(self.level.paths) != 1 or self.level.bias.any() or self.kept is not None:
+            return None
+        source, weights, delay, gain = self.level.paths[0]
+        return None if weights or delay or not np.allclose(gain, 1) else source
+
+    @property
+    def answer_by(self) -> AnswerBy:
+        if {"max", "amax"} & set(self.endings):
+            return "max"
+        return "sum" if self.share or len(self.table.steps) > 1 else "last"
+
+    @property
+    def layers(self) -> set[str]:
+        return {source.removesuffix(VOLTAGE) for source in self.level.sources}
+
+
+def heads_of(trial: Trial, folder: Folder) -> list[Head]:
+    """One for each returned tensor that the neurons have a part in."""
+    heads = []
+    for index, (traced, endings) in enumerate(trial.returned):
+        if obstacle := trial.tracer.obstacle_in(traced.labels):
+            # A state, or a figure for the whole batch, may be returned beside the output.
+            if isinstance(obstacle.cause, InnerState | MixesSamples) and len(trial.returned) > 1:
+                continue
+            raise GraphError(f"{obstacle}; return what comes before it")
+        if (table := tabulated(traced)).steps[-1] == 0:
+            continue
+        if table.steps[-1] < trial.steps:
+            raise GraphError(f"the module returns step {table.steps[-1]} of {trial.steps}")
+        head = Head(index, table, folder.affine(table.operands[-1]), endings)
+        heads.append(_over_time(head, trial.steps))
+    return heads
+
+
+def _over_time(head: Head, steps: int) -> Head:
+    each_step = len(head.table.steps) > 1
+    if each_step and head.table.operands[0].equals(head.table.operands[1]):
+        return head
+    if (summed := _as_sum(head.level, steps)) is None:
+        if each_step:
+            raise GraphError("the module works out its result in another way in each step")
+        return head
+    if each_step or not np.allclose(summed.kept, 1):
+        return replace(head, level=summed.term, kept=summed.kept)
+    averaged = all(np.allclose(path.gain * steps, 1) for path in summed.term.paths)
+    level = summed.term.times(steps if averaged else 1.0)
+    return replace(head, level=level, share=1 / steps if averaged else 1.0)
+
+
+def _as_sum(level: Affine, steps: int) -> Summed | None:
+    """If the level holds every step so far, each fainter by one factor than the next."""
+    if not (found := responses(level)) or max(p.delay for p in level.paths) != steps - 1:
+        return None
+    firsts = {name: min(d for own, d in found if own == name) for name, _ in found}
+    now, before = (
+        np.array([found.get((name, first + ago), 0 * level.bias) for name, first in firsts.items()])
+        for ago in (0, 1)
+    )
+    power = (now**2).sum(axis=0)
+    if not before.any():
+        return None
+    kept = np.where(power > 0, (now * before).sum(axis=0) / np.where(power > 0, power, 1), np.nan)
+    kept = collapse(np.nan_to_num(kept, nan=float(np.nanmean(kept))).round(12))
+    expected = {
+        (name, delay): found[name, first] * kept ** (delay - first)
+        for name, first in firsts.items()
+        for delay in range(first, steps)
+    }
+    if not alike(found, expected):
+        return None
+    paths = tuple(path for path in level.paths if path.delay == firsts.get(path.source))
+    repeats = (kept ** np.arange(steps)[:, None]).sum(axis=0)
+    return Summed(Affine(paths, level.bias / repeats), kept)
+
+
+def outputs_among(
+    heads: list[Head], graph: nx.MultiDiGraph[str], never_resets: Mapping[str, bool]
+) -> list[Head]:
+    """Modules also return their hidden layers and voltages; those are no outputs."""
+    order = {name: at for at, name in enumerate(never_resets)}
+
+    def latest(head: Head) -> int:
+        return max((order.get(name, -1) for name in _behind(head, graph)), default=-1)
+
+    def voltages(head: Head) -> list[str]:
+        return [s.removesuffix(VOLTAGE) for s in sorted(head.level.sources) if s.endswith(VOLTAGE)]
+
+    def rank(head: Head) -> tuple[int, ...]:
+        usable = all(never_resets[name] for name in voltages(head))
+        told = bool(head.share or head.endings)
+        return (
+            latest(head),
+            usable,
+            not head.bare,
+            bool(voltages(head)),
+            told,
+            len(head.table.steps),
+        )
+
+    def covers(better: Head, worse: Head) -> bool:
+        if not _behind(worse, graph) <= _behind(better, graph):
+            return False
+        same = worse.level.size == better.level.size and alike(
+            responses(worse.level), responses(better.level)
+        )
+        return bool(same or worse.bare or rank(worse)[:2] < rank(better)[:2])
+
+    kept: list[Head] = []
+    for head in sorted(heads, key=rank, reverse=True):
+        if latest(head) >= 0 and not any(covers(better, head) for better in kept):
+            kept.append(head)
+    if not kept:
+        raise GraphError("the module returns nothing that its neurons have a part in")
+    for name in (name for head in kept for name in voltages(head) if not never_resets[name]):
+        raise GraphError(
+            f"the module's result is the voltage of {name!r}, which fires and resets, but a chip "
+            "reports only such a layer's spikes; return those too, or make it a read-out"
+        )
+    return sorted(kept, key=lambda head: head.index)
+
+
+def _behind(head: Head, graph: nx.MultiDiGraph[str]) -> set[str]:
+    return head.layers.union(*(nx.ancestors(graph, name) for name in head.layers))

@@ -1,0 +1,119 @@
+"""`nc.from_torch`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch import nn
+
+from neurocomp.base.arrays import Array, first_fraction, positive_number
+from neurocomp.base.errors import GraphError, InputError
+from neurocomp.frontend.graph import Graph
+from neurocomp.ir.parameters import Option
+from neurocomp.pytorch.assembly import Assembly
+from neurocomp.pytorch.frameworks import is_known
+from neurocomp.pytorch.heads import Head
+from neurocomp.pytorch.proof import prove
+from neurocomp.pytorch.tracing.borrowing import require_module
+from neurocomp.pytorch.tracing.tracer import numbers_of
+from neurocomp.pytorch.trial import Trial, first_trial
+
+_ADDED_SPIKES = 0.25
+
+
+def from_torch(
+    module: nn.Module,
+    example: torch.Tensor | Array | tuple[object, ...],
+    *,
+    input_kind: Literal["spikes", "current"] | None = None,
+    step_ms: float | None = None,
+) -> Graph:
+    """The graph of a model made with snnTorch, SpikingJelly, Sinabs or Norse.
+
+    `example` is what the module is called with, or a tuple of its arguments; a few samples will
+    do. The graph takes (samples, steps, ...) as any other. It is checked against the module, which
+    is left as it was, and `GraphError` names the first layer that differs or has no counterpart.
+
+    The input is taken for spikes if the example holds only counts, unless `input_kind` says
+    otherwise. `step_ms` is the real time of a step: Norse's `dt`, or else 1.
+    """
+    require_module(module)
+    if input_kind is not None:
+        Option(("spikes", "current")).read("input_kind", input_kind, ())
+    arguments = _arguments(module, example)
+    tensors = [own for own in arguments if isinstance(own, torch.Tensor)]
+    trial = first_trial(module, arguments)
+    kinds = {name: input_kind or _kind(x) for name, x in zip(trial.inputs, tensors, strict=True)}
+    stated = [layer.neurons.step_ms for layer in trial.layers]
+    step_ms = next(filter(None, stated), 1.0) if step_ms is None else step_ms
+    assembly = Assembly(trial, kinds, positive_number(step_ms, "step_ms"))
+    graph = assembly.graph()
+    fired = prove(graph, assembly.outputs, trial, "on the example")
+    other = Trial(module, _stirred(arguments), trial.layout).run(trial.one_step_a_call)
+    if [layer.name for layer in other.layers] != [layer.name for layer in trial.layers]:
+        raise GraphError("which layers the module runs depends on its input")
+    fired |= prove(graph, assembly.outputs, other, "on an input other than the example")
+    graph.graph["note"] = _note(trial, assembly.outputs, _silent(graph, trial, fired))
+    return graph
+
+
+def _arguments(module: nn.Module, example: Any) -> list[Any]:
+    like = next((own for own in module.parameters() if own.is_floating_point()), torch.zeros(0))
+    arguments = [
+        torch.tensor(np.ascontiguousarray(own)).to(like) if isinstance(own, np.ndarray) else own
+        for own in (example if isinstance(example, tuple) else (example,))
+    ]
+    if not (tensors := [own for own in arguments if isinstance(own, torch.Tensor)]):
+        raise InputError(
+            f"the example is a {type(example).__name__} that holds no input; pass the tensor that "
+            "the module is called with, or a tuple of its arguments"
+        )
+    if not all(own.numel() and np.isfinite(numbers_of(own)).all() for own in tensors):
+        raise InputError("the example is empty, or holds a value that is not finite")
+    return arguments
+
+
+def _kind(tensor: torch.Tensor) -> str:
+    values = numbers_of(tensor)
+    return "spikes" if values.min() >= 0 and first_fraction(values) is None else "current"
+
+
+def _stirred(arguments: list[Any]) -> list[Any]:
+    """A livelier input, which shows up whatever held for the example alone."""
+    rng = np.random.default_rng(0)
+
+    def stirred(tensor: torch.Tensor) -> torch.Tensor:
+        values = rng.permutation(numbers_of(tensor).ravel()).reshape(tensor.shape)
+        if _kind(tensor) == "spikes":
+            values = np.maximum(values, rng.random(values.shape) < _ADDED_SPIKES)
+        else:
+            values = values * rng.uniform(1, 3, values.shape)
+        return torch.as_tensor(values).to(tensor.device, tensor.dtype)
+
+    return [stirred(own) if isinstance(own, torch.Tensor) else own for own in arguments]
+
+
+def _silent(graph: Graph, trial: Trial, fired: set[str]) -> list[str]:
+    firing = (layer for layer in trial.layers if "v_th" in graph.nodes.get(layer.name, {}))
+    silent = [layer for layer in firing if layer.name not in fired]
+    for layer in silent:
+        if not is_known(layer.neurons.module):
+            raise GraphError(
+                f"{layer.place} is of a class that we do not know, and never fired, so nothing "
+                "shows that it acts as its parent does; pass an example on which it fires"
+            )
+    return [layer.name for layer in silent]
+
+
+def _note(trial: Trial, outputs: Mapping[str, Head], silent: list[str]) -> str:
+    step = "one step a call" if trial.one_step_a_call else f"{trial.layout}, {trial.steps} steps"
+    parts = [f"read from PyTorch, where the example was taken as {step}"]
+    for name, head in outputs.items():
+        over_time = {None: [], 1.0: ["sum over time"]}.get(head.share, ["mean over time"])
+        if last := [*over_time, *head.endings]:
+            parts.append(f"{name!r} comes before the module's {' and '.join(last)}")
+    parts += [f"{', '.join(map(repr, silent))} never fired in the check"] * bool(silent)
+    return "; ".join(parts)
