@@ -96,9 +96,8 @@ class Recorder:
     def _by_sample(self, place: Place, neurons: Neurons, x: Traced) -> Traced:
         """As (steps, samples, elements)."""
         if obstacle := self.tracer.obstacle_in(x.labels):
-            raise (WrongLayout if isinstance(obstacle.cause, MixesSamples) else GraphError)(
-                str(obstacle)
-            )
+            in_doubt = isinstance(obstacle.cause, MixesSamples) and not self.layers
+            raise (WrongLayout if in_doubt else GraphError)(str(obstacle))
         x = Traced(*map(neurons.by_step, x))
         if x.labels[0].size % self.samples == 0:
             x = Traced(*(array.reshape(len(array), self.samples, -1) for array in x))

@@ -71,7 +71,7 @@ def lively(module, gain):
         for part in module.modules():
             if isinstance(part, nn.Linear | nn.Conv1d | nn.Conv2d):
                 part.weight.mul_(gain)
-            if isinstance(part, nn.modules.batchnorm._BatchNorm):
+            if isinstance(part, nn.BatchNorm1d | nn.BatchNorm2d) and part.affine:
                 part.running_mean.normal_(0, 0.2)
                 part.running_var.uniform_(0.6, 1.4)
                 part.weight.uniform_(0.8, 1.4)
