@@ -20,7 +20,6 @@ from tests import recorded
 from tests.circuits import assert_same_run, random_circuit, small_chip
 
 pytestmark = [pytest.mark.lava, pytest.mark.filterwarnings("ignore::neurocomp.NeurocompWarning")]
-ROOT = Path(__file__).parents[1]
 
 
 def child(*arguments, **options):
@@ -251,12 +250,3 @@ def test_importing_the_backend_does_not_import_lava():
         child("-c", "import sys, neurocomp, neurocomp_lava; print('lava' in sys.modules)")
         == "False\n"
     )
-
-
-def test_from_lava_on_the_recorded_cases(data):
-    child("-m", "tests.lava_by_hand", "recorded_cases", data, cwd=ROOT)
-
-
-@pytest.mark.parametrize("check", ["convolutions_and_ports", "refusals"])
-def test_from_lava(check):
-    child("-m", "tests.lava_by_hand", check, cwd=ROOT)

@@ -1,29 +1,39 @@
-"""Reads a fixed-point network of stock Lava Processes into a graph. It imports no Lava."""
+"""Reads a network of stock Lava Processes into a graph. It needs no Lava of its own."""
 
 from __future__ import annotations
 
 import math
 import warnings
 from collections.abc import Iterator
-from typing import Any, Protocol
+from dataclasses import replace
+from typing import Any, Literal, Protocol
 
 import networkx as nx
 import numpy as np
 from scipy import sparse
 
-from neurocomp.base.arrays import Array
-from neurocomp.base.errors import GraphError, NeurocompWarning, Problems
+from neurocomp.base.arrays import Array, first_fraction, numbers
+from neurocomp.base.errors import GraphError, InputError, NeurocompWarning, Problems, choices
+from neurocomp.base.limits import MAX_SPIKE_COUNT
 from neurocomp.frontend.conv import Conv2d
 from neurocomp.frontend.graph import Graph, to_network
 from neurocomp.targets.loihi.exact_weights import exact_parts
-
-_NEURONS = ("lif.process.LIF", "lif.process.LIFReset")
-_CONV, _SOURCE, _SINK = "conv.process.Conv", "io.source.RingBuffer", "io.sink.RingBuffer"
-_SYNAPSES = (
-    *("dense.process.Dense", "dense.process.DelayDense"),
-    *("sparse.process.Sparse", "sparse.process.DelaySparse", _CONV),
+from neurocomp_lava.reader_neurons import Node, fixed_node, floating_node
+from neurocomp_lava.reader_processes import (
+    CONV,
+    DELTA,
+    NEURONS,
+    SIGMA,
+    SIGMA_DELTA,
+    SINK,
+    SOURCE,
+    STOCK,
+    SYNAPSES,
+    Processes,
+    kind_of,
+    opened,
 )
-_ONLOOKERS = (_SINK, "io.sink.Read", "monitor.process.Monitor")
+from neurocomp_lava.reader_tag import FIXED, TAGS, infer_tag
 
 
 class LavaProcess(Protocol):
@@ -33,135 +43,158 @@ class LavaProcess(Protocol):
     def in_ports(self) -> object: ...
 
 
-def from_lava(process: LavaProcess) -> Graph:
+def from_lava(process: LavaProcess, tag: Literal["fixed_pt", "floating_pt"] | None = None) -> Graph:
     """The graph of everything connected to `process`, with each Process's name as its node's.
 
-    A RingBuffer becomes an input node, and its data goes to `graph.graph["inputs"]`. Nodes at a
-    Conv have their channels first.
+    `tag` is the `select_tag` that the network is run with. It is required where the parameters
+    could be either. A RingBuffer becomes an input node, and its data goes to
+    `graph.graph["inputs"]`. Nodes at a Conv have their channels first.
     """
     if not hasattr(process, "in_ports"):
         raise GraphError(f"expected a Lava Process, not {type(process).__name__}")
-    graph = _Reader(_connected(process)).read()
+    if tag is not None and tag not in TAGS:
+        raise InputError(f"tag is {tag!r}; {choices(tag, TAGS)}")
+    with opened(process, tag) as found:
+        _require_stock(found)
+        graph = _Reader(found, fixed=(tag or infer_tag(found)) == FIXED).read()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", NeurocompWarning)  # Compiling gives them.
         to_network(graph)
     return graph
 
 
-def _kind(process: Any) -> str:
-    return f"{type(process).__module__}.{type(process).__name__}".removeprefix("lava.proc.")
-
-
-def _connected(start: Any) -> list[Any]:
-    found, waiting = {id(start): start}, [start]
-    while waiting:
-        process = waiting.pop()
-        for port in (*process.in_ports, *process.out_ports, *process.ref_ports, *process.var_ports):
-            for other in (*port.get_src_ports(), *port.get_dst_ports()):
-                if other.process is not None and id(other.process) not in found:
-                    found[id(other.process)] = other.process
-                    waiting.append(other.process)
-    return sorted(found.values(), key=lambda process: process.id)
+def _require_stock(found: Processes) -> None:
+    problems, names = Problems(GraphError), [found.name(process) for process in found.leaves]
+    for process, name in zip(found.leaves, names, strict=True):
+        problems.require(
+            kind_of(process) in STOCK,
+            f"{name} is a {type(process).__name__}; only LIF, LIFReset, LIFRefractory, Sigma, "
+            "Delta, SigmaDelta, Dense, Sparse, their delay forms, Conv and RingBuffer can be read, "
+            "and Processes made of them whose sub-process model is imported",
+        )
+        problems.require(names.count(name) == 1, f"two Processes are named {name}")
+    problems.raise_any()
 
 
 def _feeders(port: Any) -> Iterator[tuple[Any, Array]]:
     """Each Process that feeds a port, and which of its outputs arrives at each position."""
     for before in port.in_connections:
         kind = type(before).__name__
-        if kind == "OutPort":
+        if kind == "OutPort" and kind_of(before.process) in STOCK:
             yield before.process, np.arange(math.prod(before.shape)).reshape(before.shape)
-        elif kind in ("ReshapePort", "TransposePort"):
-            for process, index in _feeders(before):
-                yield (
-                    process,
-                    index.reshape(before.shape)
-                    if kind == "ReshapePort"
-                    else index.transpose(before.axes),
-                )
+        elif kind == "TransposePort":
+            yield from ((p, index.transpose(before.axes)) for p, index in _feeders(before))
+        elif kind in ("ReshapePort", "InPort", "OutPort"):  # The last two: of a hierarchical one.
+            yield from ((p, index.reshape(before.shape)) for p, index in _feeders(before))
         else:
             raise GraphError(f"it is fed through a {kind}, which cannot be read")
 
 
 class _Reader:
-    def __init__(self, processes: list[Any]) -> None:
-        self.processes, self.problems = processes, Problems(GraphError)
+    def __init__(self, found: Processes, fixed: bool) -> None:
+        self.processes, self.name, self.fixed = found.leaves, found.name, fixed
         self.graph: nx.MultiDiGraph[Any] = nx.MultiDiGraph(inputs={})
-        self.channels_first: set[str] = set()
+        self.channels_first: set[Any] = set()
+        self.nodes: dict[Any, Node] = {}
 
     def read(self) -> Graph:
-        names = [process.name for process in self.processes]
-        for process in self.processes:
-            self.problems.require(
-                _kind(process) in (*_NEURONS, *_SYNAPSES, _SOURCE, *_ONLOOKERS),
-                f"{process.name} is a {type(process).__name__}; only LIF, LIFReset, Dense, Sparse, "
-                "their delay forms, Conv and RingBuffer can be read",
-            )
-            self.problems.require(
-                names.count(process.name) == 1, f"two Processes are named {process.name}"
-            )
-        self.problems.raise_any()
-        for step in (self._note_conv_ends, self._add_neurons, self._add_edges):
+        problems = Problems(GraphError)
+        for step in (self._note_conv_ends, self._add_neurons, self._add_edges, self._check_sink):
             for process in self.processes:
-                with self.problems.at(process.name):
+                with problems.at(self.name(process)):
                     step(process)
-            self.problems.raise_any()
+            problems.raise_any()
         return self.graph
 
     def _note_conv_ends(self, process: Any) -> None:
-        if _kind(process) == _CONV:
-            ends = [
-                (port.process, port)
-                for port in (*process.s_in.get_src_ports(), *process.a_out.get_dst_ports())
-            ]
-            self.channels_first |= {end.name for end, port in ends if len(port.shape) == 3}
+        if kind_of(process) == CONV:
+            ports = (*process.s_in.get_src_ports(), *process.a_out.get_dst_ports())
+            self.channels_first |= {process, *(p.process for p in ports if len(p.shape) == 3)}
 
-    def _arrange(self, name: str, values: Array) -> Array:
+    def _arrange(self, process: Any, values: Array) -> Array:
         """Lava's (..., x, y, channel) as the node stores it."""
-        return np.moveaxis(values, -1, -3) if name in self.channels_first else values
+        return np.moveaxis(values, -1, -3) if process in self.channels_first else values
 
-    def _places(self, name: str, shape: tuple[int, ...]) -> Array:
+    def _size(self, process: Any, shape: tuple[int, ...]) -> tuple[int, ...]:
+        return self._arrange(process, np.empty(shape, bool)).shape
+
+    def _places(self, process: Any, shape: tuple[int, ...]) -> Array:
         """Where the node keeps each of Lava's elements."""
-        return np.argsort(self._arrange(name, np.arange(math.prod(shape)).reshape(shape)).ravel())
+        elements = np.arange(math.prod(shape)).reshape(shape)
+        return np.argsort(self._arrange(process, elements).ravel())
 
     def _add_neurons(self, process: Any) -> None:
-        if _kind(process) not in _NEURONS:
+        if kind_of(process) not in NEURONS:
             return
-        shape, settings = process.s_out.shape, {}
-        for name in ("du", "dv", "vth", "bias_mant", "bias_exp", "u", "v"):
-            value = np.asarray(getattr(process, name).init)
-            value = (
-                value.item()
-                if value.size == 1
-                else self._arrange(process.name, np.broadcast_to(value, shape))
-            )
-            settings[f"{name}_init" if name in "uv" else name] = value
-        if _kind(process).endswith("Reset"):
-            settings |= {
-                name: process.proc_params[name] for name in ("reset_interval", "reset_offset")
-            }
-            if np.any(settings["u_init"]) or np.any(settings["v_init"]):
-                raise GraphError("a LIFReset that starts away from 0 cannot be read")
-        if any(_kind(port.process) == _SINK for port in process.s_out.get_dst_ports()):
-            settings["output"] = True
-        size = self._arrange(process.name, np.empty(shape, bool)).shape
-        self.graph.add_node(process.name, model="loihi_lif", size=size, **settings)
+        shape = process.s_out.shape
 
-    def _sender(self, process: Any, kind: str, binary: bool) -> str:
-        """The node for a Process that sends; a RingBuffer's is made on first use."""
-        name: str = process.name
-        if _kind(process) in _NEURONS:
-            return name
-        if _kind(process) != _SOURCE:
+        def variable(name: str) -> Any:
+            value = numbers(getattr(process, name).init, name)
+            if value.size == 1:
+                return value.item()
+            try:
+                return self._arrange(process, np.broadcast_to(value, shape))
+            except ValueError:
+                raise GraphError(f"{name} has shape {value.shape}, not {shape}") from None
+
+        node = self.nodes[process] = (fixed_node if self.fixed else floating_node)(
+            process, variable
+        )
+        own = {
+            name: value if np.ndim(value) else np.asarray(value).item()
+            for name, value in node.attributes.items()
+        }
+        if any(kind_of(port.process) == SINK for port in process.s_out.get_dst_ports()):
+            own["output"] = True
+        self.graph.add_node(self.name(process), size=self._size(process, shape), **own)
+
+    def _check_sink(self, process: Any) -> None:
+        """Without this, other nodes would pass for the output that the sink asks for."""
+        if kind_of(process) == SINK and not nx.get_node_attributes(self.graph, "output"):
+            for feeder, _ in _feeders(process.a_in):
+                if kind_of(feeder) in SYNAPSES:
+                    raise GraphError(f"it records {self.name(feeder)}; only neurons are outputs")
+
+    def _sender(self, process: Any, target: Any, synapses: Any = None) -> str:
+        """The node that feeds `target`, through `synapses` or directly."""
+        name, kind = self.name(process), kind_of(process)
+        binary = synapses is not None and not np.any(synapses.num_message_bits.init)
+        if kind == SOURCE:
+            return self._source(process, target, binary, direct=synapses is None)
+        if kind not in NEURONS:
             raise GraphError(
                 f"it is fed by {name}, a {type(process).__name__}, with no neurons between"
             )
+        if kind == SIGMA:
+            raise GraphError(f"it is fed by {name}, but a Sigma can be read only as an output")
+        if binary and kind in (DELTA, SIGMA_DELTA):
+            raise GraphError(
+                f"{self.name(synapses)} counts each graded spike of {name} as 1, which cannot be "
+                "read; give it num_message_bits"
+            )
+        if self._takes_only_currents(target):
+            raise GraphError(
+                f"it is fed by {name}, but in floating point a Delta reads only inputs"
+            )
+        return name
+
+    def _takes_only_currents(self, target: Any) -> bool:
+        """Our `sigma_delta` sums all spikes over time, and no currents."""
+        return not self.fixed and kind_of(target) == DELTA
+
+    def _source(self, process: Any, target: Any, binary: bool, direct: bool) -> str:
+        """A RingBuffer's node, which is made on first use."""
+        name = self.name(process)
+        data = numbers(process.data.init, f"the data of {name}")
         data = self._arrange(
-            name, np.moveaxis(np.asarray(process.data.init).astype(np.int32), -1, 0)
+            process, np.moveaxis(data.astype(np.int32 if self.fixed else float), -1, 0)
         )
         data = (data != 0).astype(np.uint8) if binary else data
-        if kind == "spikes" and data.min() < 0:
-            raise GraphError(f"{name} sends negative graded spikes, which an input node cannot")
-        inputs = self.graph.graph["inputs"]
+        counts = first_fraction(data) is None and 0 <= data.min() <= data.max() <= MAX_SPIKE_COUNT
+        spikes = counts and not direct and not self._takes_only_currents(target)
+        if not (spikes or self.fixed) and kind_of(target) == SIGMA_DELTA:
+            name, data = f"{name}.sum", np.cumsum(data, axis=0)
+        kind, inputs = "spikes" if spikes else "current", self.graph.graph["inputs"]
         if name in inputs and (
             self.graph.nodes[name]["kind"] != kind or (inputs[name] != data).any()
         ):
@@ -171,45 +204,59 @@ class _Reader:
             )
         inputs[name] = data
         self.graph.add_node(name, model="input", kind=kind, size=data.shape[1:])
-        return name
+        if spikes or direct or not self.fixed:
+            return name
+        # An input node cannot send these values through Lava's integer weights; a neuron can.
+        if (relay := f"{name}.spikes") not in self.graph:
+            self.graph.add_node(
+                relay, model="loihi_sigma_delta", stage="relay", size=data.shape[1:]
+            )
+            self.graph.add_edge(name, relay, weight=1, connect="one_to_one", delay=0)
+        return relay
 
     def _add_edges(self, target: Any) -> None:
-        if _kind(target) not in _NEURONS:
+        if kind_of(target) not in NEURONS:
             return
-        rows = self._places(target.name, target.a_in.shape)
+        rows = self._places(target, target.a_in.shape)
         for feeder, arriving in _feeders(target.a_in):
-            if _kind(feeder) in _SYNAPSES:
-                self._add_synapses(feeder, target.name, rows[np.argsort(arriving.ravel())])
+            if kind_of(feeder) in SYNAPSES:
+                self._add_synapses(feeder, target, rows[np.argsort(arriving.ravel())])
                 continue
-            source = self._sender(feeder, "current", binary=False)
-            columns = self._places(source, feeder.s_out.shape)[arriving.ravel()]
+            source = self._sender(feeder, target)
+            columns = self._places(feeder, feeder.s_out.shape)[arriving.ravel()]
             wires = sparse.csr_array((np.ones(len(rows), int), (rows, columns)))
-            self.graph.add_edge(source, target.name, weight=wires, delay=0)
+            self._add_edge(source, target, wires, delay=0)
 
-    def _add_synapses(self, synapses: Any, target: str, rows: Array) -> None:
-        """`rows` and `columns` say where the nodes keep each output and input of the synapses."""
-        feeders, binary = list(_feeders(synapses.s_in)), not np.any(synapses.num_message_bits.init)
+    def _add_edge(self, source: str, target: Any, weight: Any, **edge: Any) -> None:
+        if not self.fixed:
+            node, current = self.nodes[target], self.graph.nodes[source].get("kind") == "current"
+            weight = _scaled(weight, np.ravel(node.current_gain if current else node.spike_gain))
+        self.graph.add_edge(source, self.name(target), weight=weight, **edge)
+
+    def _source_of(self, synapses: Any, target: Any) -> tuple[str, Array]:
+        """The node that feeds the synapses, and where it keeps each of their inputs."""
+        name, feeders = self.name(synapses), list(_feeders(synapses.s_in))
         if len(feeders) > 1:
-            raise GraphError(
-                f"{synapses.name} is fed by several Processes; give each its own synapses"
-            )
+            raise GraphError(f"{name} is fed by several Processes; give each its own synapses")
         if feeders:
-            source = self._sender(feeders[0][0], "spikes", binary)
-            columns = self._places(source, feeders[0][0].s_out.shape)[feeders[0][1].ravel()]
-        else:
-            source, shape = synapses.name, synapses.s_in.shape
-            self.channels_first |= {source} if _kind(synapses) == _CONV else set()
-            self.graph.add_node(
-                source, model="input", size=self._arrange(source, np.empty(shape, bool)).shape
-            )
-            columns = self._places(source, shape)
+            feeder, arriving = feeders[0]
+            places = self._places(feeder, feeder.s_out.shape)
+            return self._sender(feeder, target, synapses), places[arriving.ravel()]
+        kind = "current" if self._takes_only_currents(target) else "spikes"
+        shape = synapses.s_in.shape
+        self.graph.add_node(name, model="input", kind=kind, size=self._size(synapses, shape))
+        return name, self._places(synapses, shape)
+
+    def _add_synapses(self, synapses: Any, target: Any, rows: Array) -> None:
+        """`rows` and `columns` say where the nodes keep each output and input of the synapses."""
+        source, columns = self._source_of(synapses, target)
 
         def placed(matrix: Any) -> Any:
             matrix = sparse.csr_array(matrix) if sparse.issparse(matrix) else np.asarray(matrix)
             return matrix[np.argsort(rows)][:, np.argsort(columns)]
 
-        if _kind(synapses) == _CONV:
-            for conv, exponent in _convolutions(synapses):
+        if kind_of(synapses) == CONV:
+            for conv, stored in _convolutions(synapses, self.fixed):
                 kernel = conv.on(conv.input_shape or ())
                 ends = (rows, kernel.target_shape), (columns, kernel.source_shape)
                 inner = [
@@ -219,12 +266,10 @@ class _Reader:
                 weight = (
                     conv if aligned else placed(kernel.to_sparse().matrix()[inner[0]][:, inner[1]])
                 )
-                self.graph.add_edge(source, target, weight=weight, weight_exp=exponent)
+                self._add_edge(source, target, weight, **stored)
             return
-        given = {
-            name: synapses.proc_params.get(name)
-            for name in ("weight_exp", "num_weight_bits", "sign_mode")
-        }
+        formats = ("weight_exp", "num_weight_bits", "sign_mode") if self.fixed else ()
+        given = {name: synapses.proc_params.get(name) for name in formats}
         edge = {
             name: getattr(value, "name", value)
             for name, value in given.items()
@@ -234,26 +279,40 @@ class _Reader:
             delays = synapses.delays.init
             if np.max(delays) > synapses.proc_params["max_delay"]:
                 raise GraphError(
-                    f"{synapses.name} has delays above its max_delay, which Lava drops silently"
+                    f"{self.name(synapses)} has delays above its max_delay, which Lava drops "
+                    "silently"
                 )
             edge["delay"] = (
                 delays + 1
                 if isinstance(delays, int)
                 else _one_step_more(placed(delays), placed(synapses.weights.init))
             )
-        self.graph.add_edge(source, target, weight=placed(synapses.weights.init), **edge)
+        self._add_edge(source, target, placed(synapses.weights.init), **edge)
 
 
 def _one_step_more(delays: Any, weights: Any) -> Any:
     return delays + (weights != 0).astype(int) if sparse.issparse(delays) else delays + 1
 
 
-def _convolutions(conv: Any) -> Iterator[tuple[Conv2d, int]]:
-    """Lava's Conv neither clips nor truncates, so its kernel may need several edges."""
+def _scaled(weight: Any, gains: Array) -> Any:
+    """Weights times one gain, or one for each target."""
+    if isinstance(weight, Conv2d):
+        if (gains == gains[0]).all():
+            return replace(weight, kernel=np.asarray(weight.kernel) * float(gains[0]))
+        weight = weight.on(weight.input_shape or ()).to_sparse().matrix()
+    per_row = np.broadcast_to(gains, weight.shape[0])[:, None].astype(np.float64)
+    return (
+        sparse.csr_array(weight.multiply(per_row)) if sparse.issparse(weight) else weight * per_row
+    )
+
+
+def _convolutions(conv: Any, fixed: bool) -> Iterator[tuple[Conv2d, dict[str, int]]]:
+    """Lava's Conv neither clips nor truncates, so an integer kernel may need several edges."""
     kernel = np.asarray(conv.weight.init)[:, ::-1, ::-1].transpose(0, 3, 1, 2)
     settings = {
         name: getattr(conv, name).init for name in ("stride", "padding", "dilation", "groups")
     }
     x, y, channels = conv.input_shape
-    for values, exponent in exact_parts(kernel):
-        yield Conv2d(values, **settings, input_shape=(channels, x, y)), exponent
+    for values, exponent in exact_parts(kernel) if fixed else [(kernel, 0)]:
+        stored = {"weight_exp": exponent} if fixed else {}
+        yield Conv2d(values, **settings, input_shape=(channels, x, y)), stored

@@ -18,7 +18,7 @@ from neurocomp.base.limits import MAX_MODEL_BYTES, MAX_NEURONS
 _CHILD = Path(__file__).with_name("hdf5_child.py")
 
 
-def read_hdf5(path: Path) -> dict[str, Any]:
+def read_hdf5(path: Path, empty_groups: bool = False) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as scratch:
         copy = Path(scratch, "copy.npz")
         parse_in_child(_CHILD, path, "HDF5", copy, MAX_MODEL_BYTES)
@@ -29,6 +29,10 @@ def read_hdf5(path: Path) -> dict[str, Any]:
                 for part in groups:
                     group = group.setdefault(part, {})
                 group[name] = arrays[f"arr_{number}"]
+            for groups in json.loads(str(arrays["empty"])) if empty_groups else ():
+                group = tree
+                for part in groups:
+                    group = group.setdefault(part, {})
     return tree
 
 

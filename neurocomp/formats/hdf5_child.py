@@ -37,6 +37,8 @@ def datasets(group: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str
         refuse("its groups contain themselves, or are nested too deeply")
     with parsing():
         links = {name: group.get(name, getlink=True) for name in group}
+    if path and not links:
+        yield path, None
     for name, link in links.items():
         if not isinstance(name, str):
             refuse(f"it is damaged: the name {name!r} is not text")
@@ -55,11 +57,14 @@ def datasets(group: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str
 
 
 def main(source: str, destination: str, limit: str) -> None:
-    paths, arrays, total = [], [], 0
+    paths, empty, arrays, total = [], [], [], 0
     with parsing():
         file = h5py.File(source, "r", locking=False)
     with file:
         for path, item in datasets(file):
+            if item is None:
+                empty.append(path)
+                continue
             with parsing():
                 size, dtype = item.size, item.dtype
             total += (size or 0) * max(dtype.itemsize, 8) + 1024
@@ -70,7 +75,7 @@ def main(source: str, destination: str, limit: str) -> None:
                 with parsing():
                     arrays.append(np.array(item.asstr("utf-8")[()], str) if text else item[()])
                 paths.append(path)
-    np.savez(destination, *arrays, paths=json.dumps(paths))
+    np.savez(destination, *arrays, paths=json.dumps(paths), empty=json.dumps(empty))
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Mapping
 from typing import ClassVar
 
 import numpy as np
@@ -12,18 +13,23 @@ from neurocomp.chips.schema import Arithmetic
 from neurocomp.ir.model import CLEAR_SCHEDULE, Parameters
 from neurocomp.ir.neurons import Neurons, View, int32_registers
 from neurocomp.ir.parameters import Option, Parameter
+from neurocomp.ir.step import Step, StepBuilder
 from neurocomp.targets.loihi.compartment import (
+    DECAY_BITS,
     DECAY_UNITY,
+    INPUT_SHIFT,
     INPUT_UNIT,
     LARGEST_BIAS_EXPONENT,
     LARGEST_BIAS_MANTISSA,
     LARGEST_THRESHOLD,
+    STATE_BITS,
     Compartment,
 )
 from neurocomp.targets.loihi.weights import LoihiIntegers
 
 # It forgets everything within a step, and fires on any input.
 RELAY = {"du": DECAY_UNITY - 1, "dv": DECAY_UNITY - 1, "vth": 0}
+_LARGEST_DRIVE_EXPONENT = 8
 _CHIP_REGISTERS = {
     "du": (0, DECAY_UNITY - 1),
     "vth": (0, LARGEST_THRESHOLD),
@@ -44,8 +50,22 @@ class LoihiLif(LoihiIntegers):
         "u_init": Parameter(0, low=1 - 2**23, high=2**23, whole=True),
         "v_init": Parameter(0, low=1 - 2**23, high=2**23 - 1, whole=True),
         "strict": Option((True, False)),
+        "fires": Option((True, False)),
+        "drive_exp": Parameter(
+            0, low=-_LARGEST_DRIVE_EXPONENT, high=_LARGEST_DRIVE_EXPONENT, whole=True
+        ),
         **CLEAR_SCHEDULE,
     }
+
+    @classmethod
+    def default(cls, name: str, given: Mapping[str, object]) -> object:
+        if name == "vth" and str(given.get("fires")) == "False":
+            return 0
+        return super().default(name, given)
+
+    def problems(self) -> Iterator[str]:
+        if self.adaptive and (not self.p.fires or self.p.drive_exp.any()):
+            yield "fires=False and drive_exp are for loihi_lif alone"
 
     def lower(self, arithmetic: Arithmetic) -> Neurons:
         p = self.p
@@ -59,18 +79,27 @@ class LoihiLif(LoihiIntegers):
         }
         if self.adaptive:
             registers |= {"keep_a": DECAY_UNITY - p.da, "a_step": p.a_step}
-        step = Compartment(adaptive=self.adaptive).step(arithmetic.accumulator_bits)
+        if not p.fires:
+            del registers["threshold"]
+        compartment = Compartment(fires=p.fires, adaptive=self.adaptive)
+        if scaled := p.drive_exp.any():
+            registers["gain"] = 1 << (_LARGEST_DRIVE_EXPONENT + p.drive_exp)
+            step = _with_scaled_drive(compartment, arithmetic.accumulator_bits)
+        else:
+            step = compartment.step(arithmetic.accumulator_bits)
+        # A read-out's first variable is its output.
+        shown = [name for name in step.states if name != "fired"] if p.fires else ["v", "u"]
         return Neurons(
             step,
             int32_registers(registers),
             initial=int32_registers(dict.fromkeys(step.states, 0) | {"u": p.u_init, "v": p.v_init}),
-            views={name: View(name) for name in step.states if name != "fired"},
+            views={name: View(name) for name in shown},
             clears=self.clears,
             compartments=1 + self.adaptive,
             side_state="a" if self.adaptive else None,
             profile=tuple(name for name in registers if name.startswith("keep")),
-            threshold=("threshold",),
-            needs=() if p.strict else ("programmable_neurons",),
+            threshold=("threshold",) if p.fires else (),
+            needs=("programmable_neurons",) if scaled or not p.strict else (),
         )
 
     def _require_chip_registers(self) -> None:
@@ -82,6 +111,15 @@ class LoihiLif(LoihiIntegers):
         ]
         if found:
             raise FitError(*found)
+
+
+def _with_scaled_drive(compartment: Compartment, accumulator_bits: int) -> Step:
+    """SLAYER's batch norm: current and bias are scaled on their way into the voltage."""
+    b = StepBuilder(accumulator_bits)
+    u, v = (b.state(name).times(b.register(f"keep_{name}"), DECAY_BITS) for name in "uv")
+    u = (u + (b.port("input") << INPUT_SHIFT)).wrap(32).fold(STATE_BITS)
+    drive = (u + b.register("bias")).times(b.register("gain"), _LARGEST_DRIVE_EXPONENT)
+    return compartment.finish(b, {"u": u}, v + drive)
 
 
 class LoihiAlif(LoihiLif):

@@ -1,0 +1,33 @@
+"""`from_lava` against real Lava. The checks are in lava_by_hand.py, which runs as a child."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.test_lava import child
+
+pytestmark = pytest.mark.lava
+
+
+def check(*arguments):
+    child("-m", "tests.lava_by_hand", *arguments, cwd=Path(__file__).parents[1])
+
+
+def test_the_recorded_cases(data):
+    check("recorded_cases", data)
+
+
+@pytest.mark.parametrize("name", ["convolutions_and_ports", "floating_lifs", "floating_on_a_chip"])
+def test_gives_lavas_spikes(name):
+    check(name)
+
+
+@pytest.mark.parametrize("tag", ["fixed_pt", "floating_pt"])
+@pytest.mark.parametrize("name", ["sigma_delta", "hierarchy"])
+def test_gives_lavas_output_under_either_tag(name, tag):
+    check(name, tag)
+
+
+@pytest.mark.parametrize("name", ["tags", "models_and_their_tags", "refusals"])
+def test_asks_or_refuses(name):
+    check(name)
