@@ -25,6 +25,7 @@ from benchmarks.common import publish
 
 SAMPLES, STEPS = 4, 60
 STATE, SIGMA = 2**12, 2**18  # What 1.0 is in a voltage or a graded spike, and in a sigma.
+MEAN_ERROR = 3e-4  # A chip holds no exact sixth.
 CUBA = {"threshold": 1.0, "current_decay": 0.3, "voltage_decay": 0.1}
 SDNN = {"threshold": 0.1, "activation": torch.relu}
 
@@ -74,6 +75,9 @@ def networks(slayer: Any) -> Iterator[tuple[str, tuple[int, ...], list[Any]]]:
     mean, scale = {"norm": norm.MeanOnlyBatchNorm}, {"norm": norm.WgtScaleBatchNorm}
     yield "dense, with delays", flat, [dense(delay=True), dense(delay=True)]
     yield "decays per neuron", flat, [dense(neuron={"shared_param": False})]
+    ties = {"threshold": 0.25, "current_decay": 1, "voltage_decay": 0}
+    yield "voltages at the threshold", flat, [dense(neuron=ties, weight_scale=0.5)]
+    yield "scale=1024", flat, [dense(neuron={"scale": 1024, "threshold": 0.2}, weight_scale=0.5)]
     yield "input with neurons", flat, [c.Input(dict(CUBA), weight=0.5, bias=0.125), dense()]
     yield "input without", image, [c.Input(delay_shift=False), conv()]
     strided = block(c.Conv, 4, 6, (3, 2), stride=(2, 1), dilation=(1, 2), groups=2)
@@ -104,7 +108,35 @@ def networks(slayer: Any) -> Iterator[tuple[str, tuple[int, ...], list[Any]]]:
     yield "SDNN, signed input", flat, [sdnn(s.Dense, 24, 24), sdnn(s.Dense, 24, 9, delay=True)]
     normed = [sdnn(s.Dense, 24, 24, neuron=scale, weight_scale=size) for size in (0.5, 6)]
     yield "SDNN, batch norm", flat, [*normed, sdnn(s.Dense, 24, 9, neuron=mean)]
+    yield "SDNN, pool", image, [sdnn(s.Conv, 2, 3, 3), sdnn(s.Pool, 2, weight_scale=0.25)]
     yield "SDNN, Affine", flat, [sdnn(s.Dense, 24, 24), block(c.Affine, 24, 5, dynamics=False)]
+
+
+def unreadable(slayer: Any) -> Iterator[tuple[list[Any], str]]:
+    """Blocks that take 8 inputs, and the cause that their refusal must name."""
+    b, rf = slayer.block, {"threshold": 1.0, "period": 8, "decay": 0.1}
+    adaptive = {"threshold_step": 0.1, "threshold_decay": 0.1, "refractory_decay": 0.1}
+    yield [b.alif.Dense(CUBA | adaptive, 8, 8)], "ALIF"
+    yield [b.rf.Dense(rf, 8, 8)], "RF_PHASE"
+    yield [b.rf_iz.Dense(rf, 8, 8)], "RF_IZ"
+    yield [b.adrf.Dense(rf | adaptive, 8, 8)], "ADRF_PHASE"
+    yield [b.cuba.KWTA(dict(CUBA), 8, 8, 2)], "KWTA"
+    yield [b.cuba.Dense(CUBA | {"graded_spike": True}, 8, 8)], "graded spikes"
+    yield [b.sigma_delta.Dense(SDNN | {"activation": torch.tanh}, 8, 8)], "tanh"
+    yield [b.cuba.Dense(CUBA, 8, 8), b.sigma_delta.Dense(SDNN, 8, 8)], "after spikes of 1"
+    yield [b.sigma_delta.Dense(SDNN, 8, 8), b.cuba.Dense(CUBA, 8, 8)], "after graded spikes"
+
+
+def require_refusal(blocks: list[Any], cause: str, path: Path) -> None:
+    torch.nn.Sequential(*blocks)(torch.ones(1, 8, 4))  # A block learns its shape by running.
+    export(blocks, path)
+    try:
+        nc.load(path)
+    except nc.FileError as error:
+        if cause not in str(error):
+            raise
+    else:
+        sys.exit(f"{cause} was read, and not refused")
 
 
 def later(x: torch.Tensor) -> torch.Tensor:
@@ -173,7 +205,8 @@ def compare(shape: tuple[int, ...], blocks: list[Any], path: Path) -> tuple[int,
     for block, sent in zip(blocks, forward(blocks, x), strict=True):
         kind, theirs = type(block).__name__, sent.movedim(-1, 1).flatten(2).double().numpy()
         if kind == "Average":  # It follows the last block's own shift by a step.
-            pairs.append((np.round(result.output[:, :-1], 4), np.round(theirs[:, 1:], 4)))
+            mean, wanted = result.output[:, :-1], theirs[:, 1:]
+            pairs.append((np.where(abs(mean - wanted) < MEAN_ERROR, wanted, mean), wanted))
         elif kind in ("Affine", "Output"):
             pairs.append((result.output, theirs * (SIGMA if is_sdnn(blocks[0]) else STATE)))
         elif getattr(block, "neuron", None) is not None:
@@ -194,10 +227,10 @@ def main() -> None:
     slayer = import_slayer()
     torch.manual_seed(0)
     with tempfile.TemporaryDirectory() as folder, torch.no_grad():
-        counts = {
-            name: compare(shape, blocks, Path(folder, "model.net"))
-            for name, shape, blocks in networks(slayer)
-        }
+        path = Path(folder, "model.net")
+        counts = {name: compare(shape, blocks, path) for name, shape, blocks in networks(slayer)}
+        for blocks, cause in unreadable(slayer):
+            require_refusal(blocks, cause, path)
     rows = [(name, *(f"{n:,}" for n in found)) for name, found in counts.items()]
     publish("lava.md", "slayer", ("Layers", "Values", "Not 0", "Differing"), rows)
     sys.exit(any(differing for *_, differing in counts.values()))

@@ -20,6 +20,7 @@ neurocomp_lava.enable()
 warnings.simplefilter("ignore", nc.NeurocompWarning)
 
 from lava.magma.core.decorator import implements, tag  # noqa: E402
+from lava.magma.core.model.py.model import PyLoihiProcessModel  # noqa: E402
 from lava.magma.core.model.sub.model import AbstractSubProcessModel  # noqa: E402
 from lava.magma.core.process.ports.ports import InPort, OutPort  # noqa: E402
 from lava.magma.core.process.process import AbstractProcess  # noqa: E402
@@ -186,6 +187,8 @@ def tags():
     for doubtful, why in [
         (either, "valid in both"),
         (SigmaDelta(shape=(1,), vth=0.5, state_exp=2), "valid in both"),
+        (SigmaDelta(shape=(1,), vth=0.33, spike_exp=6, state_exp=6), "valid in both"),
+        (chain(Dense(weights=np.eye(1) * 9.5, weight_exp=2), LIF(shape=(1,))), "valid in both"),
         (LIF(shape=(1,), du=4095, dv=0.5), "outside floating point's 0 to 1, but .* float as dv"),
     ]:
         with pytest.raises(nc.GraphError, match=f"{why}.*pass tag="):
@@ -202,7 +205,7 @@ def sigma_delta(tag):
         weights = 2 * rng.integers(-9, 12, (5, 5)) if fixed else rng.normal(0.1, 0.5, (5, 5))
         return Dense(weights=weights, num_message_bits=16)
 
-    waves = scale * np.sin(np.arange(STEPS) * rng.uniform(0.1, 0.5, (5, 1)))
+    waves = (40 if fixed else 6) * np.sin(np.arange(STEPS) * rng.uniform(0.1, 0.5, (5, 1)))
     signal = source.RingBuffer(data=waves)
     neurons = [
         Delta(shape=(5,), vth=0.21 * scale, **exponents),
@@ -294,8 +297,32 @@ def models_and_their_tags():
             self.proc = proc
 
     assert simulated(nc.from_lava(Pacer())).spikes("pacer.neuron").sum() == STEPS // 7
-    with pytest.raises(nc.GraphError, match="does not pick one of its sub-process models: Fixed"):
+    with pytest.raises(nc.GraphError, match="does not pick one of its models: Fixed"):
         nc.from_lava(Pacer(), tag=FLOATING)
+
+    @implements(proc=Pacer, protocol=LoihiProtocol)
+    @tag(FIXED)
+    class InPython(PyLoihiProcessModel):
+        """Lava prefers this to the Processes within, and it may compute anything."""
+
+    with pytest.raises(nc.GraphError, match="does not pick one of its models"):
+        nc.from_lava(Pacer(), tag=FIXED)
+
+
+class Closed(AbstractProcess):
+    """It has no ports, and nothing joins its two neurons."""
+
+
+@implements(proc=Closed, protocol=LoihiProtocol)
+@tag("its_own")
+class ClosedModel(AbstractSubProcessModel):
+    def __init__(self, proc):
+        self.slow, self.fast = (LIF(shape=(1,), bias_mant=bias, vth=10) for bias in (2, 4))
+
+
+def without_ports():
+    result = simulated(nc.from_lava(Closed(name="box"), tag=FLOATING))
+    assert (result.spikes("box.slow").sum(), result.spikes("box.fast").sum()) == (10, 20)
 
 
 def refusals():

@@ -28,6 +28,10 @@ def test_gives_lavas_output_under_either_tag(name, tag):
     check(name, tag)
 
 
+def test_reads_the_processes_within_one_that_has_no_ports():
+    check("without_ports")
+
+
 @pytest.mark.parametrize("name", ["tags", "models_and_their_tags", "refusals"])
 def test_asks_or_refuses(name):
     check(name)

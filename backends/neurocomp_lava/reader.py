@@ -22,6 +22,7 @@ from neurocomp_lava.reader_neurons import Node, fixed_node, floating_node
 from neurocomp_lava.reader_processes import (
     CONV,
     DELTA,
+    FIXED,
     NEURONS,
     SIGMA,
     SIGMA_DELTA,
@@ -29,11 +30,12 @@ from neurocomp_lava.reader_processes import (
     SOURCE,
     STOCK,
     SYNAPSES,
+    TAGS,
     Processes,
     kind_of,
     opened,
 )
-from neurocomp_lava.reader_tag import FIXED, TAGS, infer_tag
+from neurocomp_lava.reader_tag import infer_tag
 
 
 class LavaProcess(Protocol):

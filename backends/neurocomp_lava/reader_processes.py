@@ -5,7 +5,6 @@ from __future__ import annotations
 import importlib
 import importlib.util
 import sys
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -13,6 +12,7 @@ from typing import Any
 
 from neurocomp.base.errors import GraphError
 
+FIXED, FLOATING = TAGS = ("fixed_pt", "floating_pt")
 LIF, LIF_RESET, LIF_REFRACTORY = (f"lif.process.LIF{end}" for end in ("", "Reset", "Refractory"))
 SIGMA, DELTA, SIGMA_DELTA = (f"sdn.process.{name}" for name in ("Sigma", "Delta", "SigmaDelta"))
 CONV, SOURCE, SINK = "conv.process.Conv", "io.source.RingBuffer", "io.sink.RingBuffer"
@@ -36,15 +36,19 @@ class Processes:
     leaves: list[Any] = field(default_factory=list)
     models: dict[Any, Any] = field(default_factory=dict)
     holders: dict[Any, tuple[Any, str]] = field(default_factory=dict)
-    taken: Counter[str] = field(default_factory=Counter)
+
+    def lineage(self, process: Any) -> Iterator[Any]:
+        """The Process, and each that it lies within."""
+        yield process
+        if process in self.holders:
+            yield from self.lineage(self.holders[process][0])
 
     def name(self, process: Any) -> str:
-        """Its own; or within another, where it has none or shares it, `holder.attribute`."""
-        own: str = process.name
-        if process in self.holders and (own == f"Process_{process.id}" or self.taken[own] > 1):
-            holder, attribute = self.holders[process]
-            return f"{self.name(holder)}.{attribute}"
-        return own
+        """Its own; within another, `holder.attribute`, since Lava renames those as it compiles."""
+        if process not in self.holders:
+            return str(process.name)
+        holder, attribute = self.holders[process]
+        return f"{self.name(holder)}.{attribute}"
 
 
 @contextmanager
@@ -62,14 +66,13 @@ def opened(start: Any, tag: str | None) -> Iterator[Processes]:
             if inner is None:
                 found.leaves.append(process)
             for attribute, member in inner or ():
-                if member is not process and member not in found.models:
+                if member not in found.lineage(process):
                     found.holders.setdefault(member, (process, attribute))
-            for other in _neighbours(process):
+            for other in (*_neighbours(process), *(member for _, member in inner or ())):
                 if other not in seen:
                     seen.add(other)
                     waiting.append(other)
         found.leaves.sort(key=lambda process: process.id)
-        found.taken.update(process.name for process in seen)
         yield found
 
 
@@ -107,7 +110,9 @@ def _expand(
     """The Processes within one, once wired; None if it has no sub-process model."""
     if kind_of(process) in STOCK:
         return None
-    if process.model_class and hasattr(process.model_class, "find_sub_procs"):  # Lava has run it.
+    if process.model_class:  # Lava has run it.
+        if not hasattr(process.model_class, "find_sub_procs"):
+            return None
         found.models[process] = process.model_class
         inner = zip(process.procs.member_names, process.procs.members, strict=True)
         return [*inner, *_members(process)]
@@ -140,16 +145,18 @@ def _model_of(process: Any, tag: str | None) -> Any:
     package = type(process).__module__.rpartition(".")[0]
     if package and importlib.util.find_spec(f"{package}.models"):
         importlib.import_module(f"{package}.models")
-    module = sys.modules.get("lava.magma.core.model.sub.model")
-    defined = _subclasses(module.AbstractSubProcessModel) if module else ()
+    defined = _subclasses(importlib.import_module("lava.magma.core.model.model").AbstractProcessModel)
     # Of two with one name, the later replaced the earlier, as in a notebook.
     models = [*{m.__name__: m for m in defined if m.implements_process is type(process)}.values()]
+    if not any(hasattr(model, "find_sub_procs") for model in models):
+        return None
     fitting = [model for model in models if tag in model.tags] or [
-        model for model in models if tag is None or not model.tags
+        model for model in models if tag is None or not set(model.tags) & set(TAGS)
     ]
-    if models and len(fitting) != 1:
+    if len(fitting) != 1:
         listed = ", ".join(f"{model.__name__} (tags {model.tags})" for model in models)
         raise GraphError(
-            f"{process.name}: tag={tag!r} does not pick one of its sub-process models: {listed}"
+            f"{process.name}: tag={tag!r} does not pick one of its models: {listed}; "
+            "run a step in Lava first, and its choice is read"
         )
-    return fitting[0] if fitting else None
+    return fitting[0] if hasattr(fitting[0], "find_sub_procs") else None

@@ -9,20 +9,24 @@ import numpy as np
 from scipy import sparse
 
 from neurocomp.base.errors import GraphError
-from neurocomp_lava.reader_processes import LIF_REFRACTORY, LIFS, SOURCE, Processes, kind_of
+from neurocomp_lava.reader_processes import FIXED, FLOATING, LIF_REFRACTORY, LIFS, SOURCE, TAGS, Processes, kind_of
 
-FIXED, FLOATING = TAGS = ("fixed_pt", "floating_pt")
+_EXPONENTS = ("bias_exp", "weight_exp", "spike_exp", "state_exp")
 
 
 def infer_tag(found: Processes) -> str:
-    """Options such as weight_exp tell nothing: floating point accepts them, and ignores them."""
+    """Fractions mean floating point, unless an exponent that only fixed point uses says otherwise.
+
+    Exponents alone tell nothing: floating point accepts them.
+    """
     reasons: dict[str, str] = {}
     for process in (*found.leaves, *found.models):
         for tag, reason in _demands(process, found.models.get(process)):
             reasons.setdefault(tag, f"{found.name(process)} {reason}")
     if len(reasons) == 1:
         return next(iter(reasons))
-    if not reasons and any(map(_has_fractions, found.leaves)):
+    fractions, exponents = (any(map(has, found.leaves)) for has in (_has_fractions, _has_exponents))
+    if fractions and not (reasons or exponents):
         return FLOATING
     doubt = ", but ".join(reasons.values()) or "these parameters are valid in both"
     raise GraphError(
@@ -51,3 +55,7 @@ def _has_fractions(process: Any) -> bool:
         if values.dtype.kind == "f" and (values != np.floor(values)).any():
             return True
     return False
+
+
+def _has_exponents(process: Any) -> bool:
+    return any(np.any(process.proc_params.get(name, 0)) for name in _EXPONENTS)

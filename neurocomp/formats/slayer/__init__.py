@@ -123,7 +123,9 @@ class _Builder:
         own, exponents = reader.read(self._is_graded(source))
         if own["model"] == "loihi_lif" and own.get("fires", True):
             own["strict"] = self.strict
-        if own["model"] == "loihi_lif" and self.reset_interval:
+        if self.reset_interval and layer.is_sdnn:
+            raise FileError("SDNN neurons cannot be cleared; leave reset_interval out")
+        if self.reset_interval:
             offset = (self.reset_offset + depth) % self.reset_interval
             own |= {"reset_interval": self.reset_interval, "reset_offset": offset}
         self.graph.add_node(layer.node, size=layer.shape, **own)
@@ -169,7 +171,10 @@ class _Builder:
 
     def _is_graded(self, signal: Signal) -> bool:
         graded = {"changes", *(layer.node for layer in self.layers if layer.is_sdnn)}
-        return any(sender.node in graded for sender in signal.senders)
+        kinds = {sender.node in graded for sender in signal.senders}
+        if len(kinds) > 1:
+            raise FileError("a concat of graded spikes and spikes of 1 cannot be read")
+        return kinds.pop()
 
     def _add_average(self, layer: Layer, source: Signal) -> None:
         """A mean is no whole number, so this read-out alone is in real units."""

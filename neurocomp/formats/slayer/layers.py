@@ -102,8 +102,11 @@ def _layer(number: int, fields: Mapping[str, Any], node: str) -> Layer:
     delay = np.floor(numbers_in(fields, "delay", 0).astype(np.float64))
     if delay.min() < 0:
         raise FileError(f"its delay is {delay.min():g}; it cannot be negative")
-    if kind in DENSE and delay.ndim == 2 and delay.shape == numbers_in(fields, "weight").shape:
-        return Layer(number, kind, fields, shape, node, none, delay)
+    if kind in DENSE and (weights := numbers_in(fields, "weight")).ndim == 2:
+        # SLAYER writes one for each neuron. Lava also reads one for each synapse, or each input.
+        per_input = delay.shape == weights.shape[1:] and delay.size not in (1, len(weights))
+        if per_input or delay.shape == weights.shape:
+            return Layer(number, kind, fields, shape, node, none, np.atleast_2d(delay))
     return Layer(number, kind, fields, shape, node, per_neuron(delay, shape, "delay"), none)
 
 

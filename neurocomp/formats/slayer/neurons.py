@@ -47,6 +47,12 @@ class NeuronReader:
         model = text_in(neuron, "type", "CUBA")
         if model not in ("CUBA", "LOIHI", "SDNN"):
             raise FileError(f"neurons of type {model!r} cannot be read; CUBA, LOIHI and SDNN can")
+        if not self.is_input and graded_input != (model == "SDNN"):
+            sent = "spikes of 1" if model == "SDNN" else "graded spikes"
+            raise FileError(
+                f"{model} neurons cannot be read after {sent}: the file's integers would give "
+                "Lava another input than SLAYER had"
+            )
         # wgtExp is Loihi's, and multiplies the weights. weight_exp is batch norm's, and divides
         # current and bias. SLAYER limits the one that it uses, but not the one that it writes.
         gain, norm = self._exponent(neuron, "wgtExp"), self._exponent(neuron, "weight_exp")
@@ -91,11 +97,13 @@ class NeuronReader:
         # A stock neuron, which every chip has, divides by having smaller weights or a higher
         # threshold. That gives SLAYER's spikes only if no decay rounds at the new scale.
         u_exact, v_exact = (np.isin(decay, (0, DECAY_UNITY)).all() for decay in (du, dv))
-        if norm.any() and not (u_exact and ((v_exact and fires) or self.stay_whole(gain - norm))):
+        can_lift = u_exact and v_exact and fires
+        stock = can_lift or (u_exact and self.stay_whole(gain - norm))
+        if norm.any() and not (stock and norm.max() <= INPUT_SHIFT):
             own["drive_exp"], norm = -norm, np.zeros(1)
         lift = np.zeros(1) if self.stay_whole(gain - norm) else np.maximum(norm - gain, 0)
-        if lift.any() and not fires:
-            raise FileError("a read-out whose wgtExp leaves fractional weights cannot be read")
+        if lift.any() and not can_lift:
+            raise FileError("its wgtExp leaves fractional weights, which cannot be read")
         exponent = INPUT_SHIFT - norm + lift
         own["bias_exp"] = np.minimum(exponent, LARGEST_BIAS_EXPONENT)
         own["bias_mant"] = self._bias * 2.0 ** (exponent - own["bias_exp"])
