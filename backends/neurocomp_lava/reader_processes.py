@@ -145,7 +145,9 @@ def _model_of(process: Any, tag: str | None) -> Any:
     package = type(process).__module__.rpartition(".")[0]
     if package and importlib.util.find_spec(f"{package}.models"):
         importlib.import_module(f"{package}.models")
-    defined = _subclasses(importlib.import_module("lava.magma.core.model.model").AbstractProcessModel)
+    defined = _subclasses(
+        importlib.import_module("lava.magma.core.model.model").AbstractProcessModel
+    )
     # Of two with one name, the later replaced the earlier, as in a notebook.
     models = [*{m.__name__: m for m in defined if m.implements_process is type(process)}.values()]
     if not any(hasattr(model, "find_sub_procs") for model in models):

@@ -9,7 +9,16 @@ import numpy as np
 from scipy import sparse
 
 from neurocomp.base.errors import GraphError
-from neurocomp_lava.reader_processes import FIXED, FLOATING, LIF_REFRACTORY, LIFS, SOURCE, TAGS, Processes, kind_of
+from neurocomp_lava.reader_processes import (
+    FIXED,
+    FLOATING,
+    LIF_REFRACTORY,
+    LIFS,
+    SOURCE,
+    TAGS,
+    Processes,
+    kind_of,
+)
 
 _EXPONENTS = ("bias_exp", "weight_exp", "spike_exp", "state_exp")
 
