@@ -1,4 +1,4 @@
-"""lava-dl's files against their stored ground truths, and each kind of layer against plain loops."""
+"""lava-dl's files against their ground truths, and each kind of layer against plain loops."""
 
 import numpy as np
 import pytest
@@ -206,6 +206,16 @@ def test_the_neurons_that_lava_lacks_run_on_it(name, tmp_path):
     layers = (ON_EVERY_CHIP | ON_LOIHI_2)[name]
     program = nc.compile(nc.load(write(tmp_path / "m.net", *layers)), "loihi2")
     assert_as_by_hand(layers, program, backend="lava")
+
+
+@pytest.mark.parametrize("dtype", ["i1", "i8", "f2", "f4", ">f8"])
+def test_the_type_of_a_number_does_not_matter(dtype, tmp_path):
+    layers = [given(6), dense(neuron=UNROUNDED | {"weight_exp": -3}, bias=BIAS, delay=[0, 1] * 3)]
+    stored = {
+        name: np.array(layers[1][name], dtype) for name in ("weight", "bias", "delay", "shape")
+    }
+    path = write(tmp_path / "m.net", layers[0], layers[1] | stored | {"type": [b"dense"]})
+    assert_as_by_hand(layers, nc.compile(nc.load(path)))
 
 
 def test_average(tmp_path):

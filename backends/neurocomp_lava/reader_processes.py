@@ -134,7 +134,7 @@ def _restore(part: Any, state: dict[str, Any]) -> None:
     vars(part).update(state)
 
 
-def _subclasses(base: type) -> Iterable[Any]:
+def _subclasses(base: Any) -> Iterable[Any]:
     for child in base.__subclasses__():
         yield child
         yield from _subclasses(child)
