@@ -58,4 +58,5 @@ def numbers_in(group: Mapping[str, Any], name: str, default: float | None = None
 
 
 def sizes_in(group: Mapping[str, Any], name: str, low: int = 1) -> tuple[int, ...]:
-    return tuple(whole_number(n, name, low, MAX_NEURONS) for n in numbers_in(group, name).ravel())
+    sizes = numbers_in(group, name).ravel().tolist()
+    return tuple(whole_number(n, name, low, MAX_NEURONS) for n in sizes)
