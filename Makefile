@@ -1,6 +1,9 @@
 PYTHON ?= python3
 # One tested release. Where a CPU-only build is on offer, pip then takes that.
 TORCH ?= torch==2.13.0
+# What the importers are tested against. Their own requirements include drivers for hardware.
+FRAMEWORKS := norse==1.1.0 sinabs==3.1.3 rockpool==3.1.0 \
+	"spikingjelly==2.0.0; python_version >= '3.11'"
 BIN := .venv/bin
 
 .PHONY: demo test lint bench
@@ -31,6 +34,7 @@ bench: .venv-peers/peers
 
 .venv/dev: .venv/core
 	$(BIN)/pip install --quiet "$(TORCH)" --editable ".[dev,torch,events,dask]"
+	$(BIN)/pip install --quiet --no-deps $(FRAMEWORKS)
 	touch $@
 
 .venv-peers/peers: pyproject.toml

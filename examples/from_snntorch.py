@@ -1,56 +1,47 @@
-"""From a model trained in snnTorch, through NIR, to an energy figure. Needs the extra `peers`."""
+"""From a model trained in snnTorch to an energy figure. Needs the extra `torch`, and snnTorch."""
 
-import nir
 import snntorch
 import torch
-from snntorch.export_nir import export_to_nir
+from snntorch import utils
 
 import neurocomp as nc
 from neurocomp.demo import test_set
 
 
-def leaky(size: int, **options: bool) -> snntorch.Leaky:
-    return snntorch.Leaky(
-        torch.full((size,), 0.9),
-        torch.ones(size),
-        init_hidden=True,
-        reset_mechanism="zero",
-        **options,
-    )
-
-
 def count_spikes(model: torch.nn.Sequential, spikes: torch.Tensor) -> torch.Tensor:
-    for layer in model[1::2]:
-        layer.reset_mem()
+    utils.reset(model)
     return torch.stack([model(step)[0] for step in spikes.unbind(1)]).sum(0)
 
 
-def main() -> None:
-    spikes, labels = test_set()
-    inputs, wanted = torch.tensor(spikes).float(), torch.tensor(labels).long()
+def trained(spikes: torch.Tensor, labels: torch.Tensor) -> torch.nn.Sequential:
     torch.manual_seed(0)
     model = torch.nn.Sequential(
-        torch.nn.Linear(64, 48), leaky(48), torch.nn.Linear(48, 10), leaky(10, output=True)
+        torch.nn.Linear(64, 48),
+        snntorch.Leaky(beta=0.9, init_hidden=True),
+        torch.nn.Linear(48, 10),
+        snntorch.Leaky(beta=0.9, init_hidden=True, output=True),
     )
     optimiser = torch.optim.Adam(model.parameters(), 0.01)
     for _ in range(60):
         optimiser.zero_grad()
-        torch.nn.functional.cross_entropy(
-            count_spikes(model, inputs[:260]), wanted[:260]
-        ).backward()
+        torch.nn.functional.cross_entropy(count_spikes(model, spikes), labels).backward()
         optimiser.step()
-    theirs = count_spikes(model, inputs[260:]).argmax(1).numpy()
-    for layer in model[1::2]:
-        layer.reset_mem()
-    nir.write("digits.nir", export_to_nir(model, inputs[0, 0]))
+    return model
 
-    graph = nc.load("digits.nir", exporter="snntorch", reset="value")
-    result = nc.compile(graph, "loihi1", calibration=spikes[:32]).run(spikes[260:])
+
+def main() -> None:
+    digits, labels = test_set()
+    model = trained(torch.tensor(digits[:260]).float(), torch.tensor(labels[:260]).long())
+    spikes, labels = torch.tensor(digits[260:]).float(), labels[260:]
+
+    graph = nc.from_torch(model, spikes[:, 0])  # what the model is called with
+    result = nc.compile(graph, "loihi2", calibration=spikes).run(spikes)
+    print(result.cost.energy_j)  # an estimate, in joules per inference
+
+    theirs = count_spikes(model, spikes).argmax(1).numpy()
     assert (result.answers == theirs).mean() >= 0.95, "the chip answers as snnTorch does"
-    print(
-        f"snnTorch {(theirs == labels[260:]).mean():.0%}, chip "
-        f"{result.accuracy(labels[260:]):.0%}\n{result.cost}"
-    )
+    print(f"snnTorch {(theirs == labels).mean():.0%}, chip {result.accuracy(labels):.0%}")
+    print(result.cost)
     nc.plot.energy(result).figure.savefig("from_snntorch.png")
 
 

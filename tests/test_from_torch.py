@@ -11,7 +11,6 @@ torch = pytest.importorskip("torch")
 snn = pytest.importorskip("snntorch")
 
 from torch import nn  # noqa: E402
-from torch.nn import functional as f  # noqa: E402
 
 from tests.tutorials import framework, lively, tutorial  # noqa: E402
 
@@ -126,7 +125,9 @@ def linear_head(net, x):
 
 
 def leaky_head(net, x):
-    net.memory["v"] = torch.tensor([0.9, 0.5, 1, 0.2]) * net.memory.get("v", 0) + linear_head(net, x)
+    net.memory["v"] = torch.tensor([0.9, 0.5, 1, 0.2]) * net.memory.get("v", 0) + linear_head(
+        net, x
+    )
     return net.memory["v"]
 
 
@@ -195,7 +196,12 @@ def test_one_module_for_two_layers_and_one_layer_for_two_heads():
                 out, second = self.lif(self.fc(hidden), second)
                 record.append(out)
             out = torch.stack(record)
-            return {"left": self.left(out), "right": self.right(out), "all": record, "rate": out.mean()}
+            return {
+                "left": self.left(out),
+                "right": self.right(out),
+                "all": record,
+                "rate": out.mean(),
+            }
 
     net, x = Shared(), spikes(STEPS, 3, 6)
     result = nc.simulate(nc.from_torch(net, (spikes(STEPS, 2, 6, seed=1), 1.3)), x, time_major=True)
@@ -298,7 +304,10 @@ def between(change):
     [
         (lambda: two_layers(fc2=nn.Sequential(nn.LayerNorm(8))), r"'fc2.0' \(LayerNorm\)"),
         (lambda: two_layers(fc1=nn.Tanh(), fc2=nn.GELU()), r"'fc1' \(Tanh\) computes tanh"),
-        (lambda: two_layers(fc2=nn.BatchNorm1d(8, affine=False, track_running_stats=False)), "statistics"),
+        (
+            lambda: two_layers(fc2=nn.BatchNorm1d(8, affine=False, track_running_stats=False)),
+            "statistics",
+        ),
         (lambda: two_layers(lif2=Stubborn(0.8, init_hidden=True)), "'lif2'.*differs.*step"),
         (lambda: two_layers(lif2=Stubborn(0.8, 1e3, init_hidden=True)), "'lif2'.*never fired"),
         (lambda: two_layers(lif1=snn.Alpha(0.9, 0.8, init_hidden=True)), r"'lif1' \(Alpha\)"),

@@ -236,3 +236,33 @@ def test_export_refuses_what_nir_cannot_say(tmp_path, setting):
     with pytest.raises(nc.GraphError, match="'a/b': NIR cannot say"):
         nc.save(graph, tmp_path / "model.nir")
     assert not list(tmp_path.iterdir())
+
+
+def test_edges_into_an_output_are_summed():
+    one = np.ones(1)
+    nodes = {"in": nir.Input(np.array([1])), "out": nir.Output(np.array([1]))}
+    nodes |= {"each": nir.IF(2 * one, one), "third": nir.IF(0.4 * one, one)}
+    edges = [("in", "each"), ("each", "third"), ("third", "out"), ("each", "out")]
+    graph = nc.from_nir(nir.NIRGraph(nodes, edges), dt=1)
+    assert nc.compile(graph).run(np.ones((6, 1))).output.ravel().round(2).tolist() == [1, 1, 2] * 2
+
+
+@pytest.mark.parametrize("leaky", [False, True])
+def test_a_threshold_fires_on_a_sum_or_a_voltage_and_resets_nothing(leaky):
+    rng, one = np.random.default_rng(4), np.ones(3)
+    weight, inputs = rng.normal(0.3, 1, (3, 5)), rng.random((50, 5)) < 0.4
+    levels = inputs @ weight.T
+    for step in range(50 * leaky):
+        levels[step] = levels[step] / 4 + (0.75 * levels[step - 1] if step else 0)
+    layers = [nir.Linear(weight), *[nir.LI(4 * one, one, 0 * one)] * leaky, nir.Threshold(one / 2)]
+    graph = nc.from_nir(nir.NIRGraph.from_list(*layers), dt=1)
+    np.testing.assert_array_equal(nc.simulate(graph, inputs).output, levels > 0.5)
+    assert (nc.compile(graph, "loihi2").run(inputs).output == (levels > 0.5)).mean() > 0.97
+
+
+def test_export_refuses_a_kernel_that_nir_would_misread(tmp_path):
+    graph = nx.DiGraph([("in", "cells", {"weight": nc.Conv2d(np.ones((2, 1, 1, 3)))})])
+    graph.add_node("in", model="input", size=(1, 5, 5))
+    graph.add_node("cells", size=(2, 5, 3))
+    with pytest.raises(nc.GraphError, match="kernel"):
+        nc.save(graph, tmp_path / "model.nir")

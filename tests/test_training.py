@@ -199,10 +199,31 @@ class Functional(nn.Module):
         return self.out(x.view(x.size(0), -1))
 
 
+class Residual(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.stem = nn.Sequential(nn.Conv2d(1, 4, 3, padding=1), nn.ReLU(True), nn.MaxPool2d(2))
+        self.block, self.out = nn.Conv2d(4, 4, 3, padding=1), nn.Linear(4, 5)
+
+    def forward(self, x):
+        x = self.stem(x)
+        return self.out(torch.relu(x + self.block(x)).mean((2, 3)))
+
+
+def clipped():
+    layers = [nn.Flatten(2), nn.Conv1d(1, 3, 5, 2), nn.ReLU6(), nn.AdaptiveMaxPool1d(1)]
+    layers[1].weight.data *= 12
+    layers += [nn.Flatten(), nn.Linear(3, 5)]
+    layers[-1].weight.data /= 12
+    return nn.Sequential(*layers)
+
+
 @pytest.mark.parametrize(
     "make",
     [
         Functional,
+        Residual,
+        clipped,
         lambda: nn.Sequential(
             nn.Flatten(), nn.Linear(36, 20), nn.ReLU(), nn.Dropout(), nn.Linear(20, 5)
         ),
@@ -217,10 +238,20 @@ def test_a_converted_network_computes_the_anns_outputs(make):
     np.testing.assert_allclose(result.output[:, -1] / 200, ann.eval()(images).detach(), atol=0.02)
 
 
+@pytest.mark.parametrize("ending", [nn.Sigmoid(), nn.Softmax(1), nn.LogSoftmax(1)])
+def test_a_last_sigmoid_or_softmax_is_left_to_the_user(ending):
+    torch.manual_seed(0)
+    ann, x = nn.Sequential(nn.Linear(4, 9), nn.ReLU(), nn.Linear(9, 3), ending), torch.rand(20, 4)
+    graph = nc.training.from_ann(ann, x, percentile=100)
+    assert "comes before" in graph.graph["note"]
+    output = nc.simulate(graph, np.repeat(x.numpy()[:, None], 300, axis=1)).output[:, -1] / 300
+    np.testing.assert_allclose(ending(torch.tensor(output)), ann(x).detach(), atol=0.01)
+
+
 def test_an_unsupported_layer_is_refused_by_name():
-    with pytest.raises(nc.GraphError, match=r"(?s)MaxPool2d.*Tanh"):
+    with pytest.raises(nc.GraphError, match=r"'1' \(Sigmoid\)"):
         nc.training.from_ann(
-            nn.Sequential(nn.Conv2d(1, 2, 3), nn.MaxPool2d(2), nn.Tanh()), np.ones((2, 1, 6, 6))
+            nn.Sequential(nn.Conv2d(1, 2, 3), nn.Sigmoid(), nn.MaxPool2d(2)), np.ones((2, 1, 6, 6))
         )
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import neurocomp as nc
+from tests.circuits import assert_same_run
 
 torch = pytest.importorskip("torch")
 
@@ -33,3 +34,17 @@ def test_a_model_gives_its_frameworks_output_and_compiles(framework, name):
     program = nc.compile(graph, model.chip, calibration=model.inputs(32, seed=2)[1])
     totals, on_chip = output.sum(axis=1), program.run(ours).output.sum(axis=1)
     assert np.abs(on_chip - totals).sum() < 0.1 * np.abs(totals).sum()
+
+
+@pytest.mark.lava
+@pytest.mark.parametrize(
+    ("framework", "name"),
+    [("snntorch", "pooled_currents"), ("snntorch", "parallel"), ("norse", "lsnn")],
+)
+def test_neurons_made_for_imported_models_give_the_same_bits_on_lava(framework, name):
+    model = tutorial(framework, name)
+    example, inputs = model.inputs(2, seed=0)
+    program = nc.compile(nc.from_torch(model.module, example), "loihi2", inputs, tolerance=None)
+    ours = program.run(inputs, record="all")
+    assert ours.output.any()
+    assert_same_run(ours, program.run(inputs, record="all", backend="lava"))

@@ -75,14 +75,19 @@ def lava_python() -> tuple[str, dict[str, str]]:
     if (private_folder() / "lava").is_dir():
         paths = [str(private_folder()), *filter(None, [environment.get("PYTHONPATH")])]
         return sys.executable, environment | {"PYTHONPATH": os.pathsep.join(paths)}
-    if importlib.util.find_spec("lava") is None:
+    if not _is_importable():
         raise BackendError(_MISSING)
     return sys.executable, environment
 
 
+def _is_importable() -> bool:
+    """lava-dl alone also makes a package named `lava`."""
+    return all(importlib.util.find_spec(name) for name in ("lava", "lava.magma"))
+
+
 def enable() -> None:
     """Makes `import lava` work in this interpreter, to build a network for `from_lava`."""
-    if importlib.util.find_spec("lava") is None:
+    if not _is_importable():
         if not (private_folder() / "lava").is_dir():
             raise BackendError(_MISSING)
         sys.path.append(str(private_folder()))

@@ -13,6 +13,7 @@ from neurocomp.fidelity.search import Search
 from neurocomp.ir.findings import Findings, PopulationFacts
 from neurocomp.ir.model import RealDynamics
 from neurocomp.ir.network import Network
+from neurocomp.models.lif import ENDLESS
 from neurocomp.targets import target_of
 
 _WELL_RESOLVED = 0.05  # A time constant of this share of the slowest is held within 2.5%.
@@ -86,7 +87,8 @@ def larger_step(network: Network, chip: Chip) -> list[str]:
     """A step at which every decay is well resolved, if the fastest of them still allows it."""
     models = (p.model for p in network.populations if isinstance(p.model, RealDynamics))
     times = [tau[tau > 0] for model in models for tau in model.time_constants.values()]
-    if not times:
+    # No step resolves the time constant that stands for no decay.
+    if not times or max(tau.max() for tau in times) > ENDLESS * network.dt / 2:
         return []
     resolved_steps = _WELL_RESOLVED * target_of(chip).slowest_decay_steps
     wanted = max(float(tau.max()) for tau in times) / resolved_steps
