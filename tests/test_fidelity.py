@@ -417,3 +417,18 @@ def test_sizes_past_a_limit_are_refused_before_they_are_built():
         nc.compile(graph)
     with pytest.raises(nc.FitError, match="at least 938 cores"):
         nc.compile(graph, max_cores=128)
+
+
+def test_a_linear_head_is_held_to_its_total_only_where_that_is_its_score():
+    rng = np.random.default_rng(0)
+    graph = layer(rng.normal(0.02, 0.1, (40, 30)), tau_mem=70.0)
+    graph.add_node("head", model="li", tau_mem=1.0, size=3)
+    graph.add_edge("out", "head", weight=rng.normal(0.2, 0.5, (3, 40)))
+    inputs = rng.random((4, 400, 30)) < 0.25
+    real = nc.simulate(graph, inputs).output
+    fixed = nc.compile(graph, "loihi1", inputs).run(inputs).output
+    assert np.linalg.norm(fixed - real) > 0.1 * np.linalg.norm(real)
+    np.testing.assert_allclose(fixed.sum(axis=1), real.sum(axis=1), rtol=0.1)
+    graph.graph["answer_by"] = "last"
+    with pytest.raises(nc.FitError, match="'head'"):
+        nc.compile(graph, "loihi1", inputs)

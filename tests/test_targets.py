@@ -1,5 +1,7 @@
 """What every target must do. A toy one, which is all here, shows that none needs more."""
 
+import json
+import subprocess
 from dataclasses import replace
 
 import networkx as nx
@@ -20,6 +22,8 @@ from neurocomp.targets import (
     WeightFormat,
     register_target,
 )
+from neurocomp_lava import installation
+from neurocomp_lava.weights import in_lavas_formats
 from tests.circuits import assert_same_run, small_chip
 
 THRESHOLD, WEIGHTS = 4096, WeightFormat("mixed", exponent=3, bits=8)
@@ -148,6 +152,26 @@ def test_lava_gives_the_emulators_bits(chip):
     program = nc.compile(graph, chip, tolerance=None)
     ours = program.run(inputs[:40], record="all")
     assert ours.output.any()
+    assert_same_run(ours, program.run(inputs[:40], record="all", backend="lava"))
+
+
+@pytest.mark.lava
+def test_an_export_gives_the_emulators_spikes(chip, tmp_path):
+    graph, inputs = network(9)
+    program = nc.compile(graph, chip, tolerance=None)
+    folder = nc.export_lava(program, tmp_path / "out", inputs[:60])
+    python, environment = installation.lava_python()
+    printed = subprocess.check_output([python, folder / "run.py"], env=environment, timeout=300)
+    expected = np.argwhere(program.run(inputs[:60]).output).tolist()
+    assert json.loads(printed)["spikes"] == expected != []
+
+
+@pytest.mark.lava
+def test_lava_takes_weights_that_its_own_format_would_truncate(toy):
+    graph, inputs = network()
+    program = nc.compile(graph, toy, tolerance=None)
+    assert len(list(in_lavas_formats(program.circuit.projections[1]))) > 1
+    ours = program.run(inputs[:40], record="all")
     assert_same_run(ours, program.run(inputs[:40], record="all", backend="lava"))
 
 

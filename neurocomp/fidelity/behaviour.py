@@ -17,6 +17,7 @@ from neurocomp.ir.model import RealDynamics
 from neurocomp.ir.network import Network
 from neurocomp.mapping.layout import Mapping as CoreMapping
 from neurocomp.mapping.traffic import Storage
+from neurocomp.models.lif import Li
 from neurocomp.runtime.backend import Job, find_backend
 from neurocomp.runtime.inputs import Batch, Form
 from neurocomp.runtime.recording import Recording, RecordPlan
@@ -28,10 +29,18 @@ _FEW_SPIKES = 3
 
 
 class Behaviour(NamedTuple):
-    """By population: each neuron's spike count, or a read-out's trace as (steps, neurons)."""
+    """By population: each neuron's spike count, or a read-out's trace as (steps, neurons).
+
+    The samples follow one another in a trace, with these `lengths`.
+    """
 
     measures: Mapping[int, Array]
     tally: Tally
+    lengths: Array
+
+    def running_total(self, population: int) -> Array:
+        samples = np.split(self.measures[population], self.lengths.cumsum()[:-1])
+        return np.concatenate([trace.cumsum(axis=0) for trace in samples])
 
 
 class Deviation(NamedTuple):
@@ -119,7 +128,7 @@ def _behaviour(
             rest = np.atleast_1d(getattr(form.populations[at].model, "origin", 0.0))
             trace = trace - rest.take(kept, mode="clip")
         measures[at] = trace
-    return Behaviour(measures, tally)
+    return Behaviour(measures, tally, batch.lengths)
 
 
 def in_float(
@@ -184,19 +193,39 @@ def sensitive(form: Form) -> set[int]:
     return set(range(len(form.populations))) if trained else Wiring.of(form).after_loops()
 
 
+def _weighted_counts(form: Form) -> set[int]:
+    """Read-outs that keep nothing from step to step, and are scored by their sum.
+
+    Such a linear head only weights its layer's spikes, so like those it may be a step late.
+    """
+    if not isinstance(form, Network) or form.nodes.answer_by != "sum":
+        return set()
+    return {
+        p.target
+        for p in form.projections
+        if form.populations[p.source].role == "neurons"
+        and isinstance(model := form.populations[p.target].model, Li)
+        and (model.coefficients.leak == 1).all()
+        and not model.filtered.any()
+    }
+
+
 def deviations(
     form: Form, wanted: Behaviour, found: Behaviour, unfinished: bool = False
 ) -> list[Deviation]:
     """In an `unfinished` run, each neuron's last spike may only be late."""
-    chaotic, listed = sensitive(form), []
-    for at, right in wanted.measures.items():
-        differences = (found.measures[at] - right).astype(np.float64)
+    chaotic, summed, listed = sensitive(form), _weighted_counts(form), []
+    for at in wanted.measures:
+        right, own = (
+            x.running_total(at) if at in summed else x.measures[at] for x in (wanted, found)
+        )
+        differences = (own - right).astype(np.float64)
         squares = float(np.vdot(differences, differences))
         if right.ndim == 2:
             error = math.sqrt(squares / max(float(np.vdot(right, right)), 1e-200))
             listed.append(Deviation(at, error, 0.0, None))
             continue
-        spikes = int(right.sum()), int(found.measures[at].sum())
+        spikes = int(right.sum()), int(own.sum())
         # In a loop one moved spike changes all later ones, and counts scatter as Poisson's do.
         chance = 3 * math.sqrt(min(squares, sum(spikes))) * (at in chaotic)
         chance += unfinished * np.count_nonzero(differences)
