@@ -30,7 +30,7 @@ bench: .venv-peers/peers
 	touch $@
 
 .venv/dev: .venv/core
-	$(BIN)/pip install --quiet "$(TORCH)" --editable ".[dev,torch,events,dask]"
+	$(BIN)/pip install --quiet "$(TORCH)" --editable ".[dev,torch,events,parquet,dask]"
 	touch $@
 
 .venv-peers/peers: pyproject.toml

@@ -1,5 +1,6 @@
 """The command line, the report and the explorer."""
 
+import gzip
 import json
 import os
 import subprocess
@@ -14,6 +15,7 @@ from matplotlib import pyplot
 import neurocomp as nc
 from neurocomp.cli import main
 from neurocomp.explorer import Explorer
+from tests.test_events import write_heidelberg
 
 HOSTILE = "<script>[red]$\\frac{$\x1b[2J"
 
@@ -106,6 +108,33 @@ def test_a_sensor_table_is_encoded(cli):
         ]
         == 5
     )
+
+
+def test_the_options_of_tables_and_events(cli):
+    def spikes_in(options):
+        return cli(f"run net.json --json --calibration x.npy --input {options}")["counts"][
+            "messages"
+        ]
+
+    Path("s.txt").write_text("0 0.001\n3 0.0025\n")
+    assert "time_unit" in cli("run net.json --input s.txt --header neuron,time", status=2)
+    assert spikes_in("s.txt --header neuron,time --time-unit s --steps 9") == 2
+    Path("t.csv").write_text("0,1,2,3,4\n1,0,0,0,7\n0,0,0,0,7\n0,0,0,0,7\n")
+    assert spikes_in("t.csv --header true --columns 0,1,2,3") == 1
+    Path("e.csv").write_text("t,x,y,p\n0,1,1,1\n5,0,1,0\n")
+    assert spikes_in("e.csv --sensor 2,2 --steps 4") == 2
+    times = [np.arange(20) / 1000 + 1e-4] * 3
+    write_heidelberg("shd.h5", times, [[0] * 20, [0] * 20, [3] * 20], [1, 0, 1])
+    data = cli("run net.json --input shd.h5 --labels shd.h5 --samples 1: --json")
+    assert (data["samples"], data["steps"], data["accuracy"]) == (2, 20, 1)
+
+
+def test_the_options_of_a_connectome(cli):
+    Path("e.csv.gz").write_bytes(gzip.compress(b"a,b,2,GABA\nb,a,1,\n"))
+    options = "--load-option header=pre,post,w,nt_type --load-option signs={'GABA':-1,'':1}"
+    assert "e.ncp" in cli(f"compile e.csv.gz {options}")
+    Path("m.csv").write_text(",a,b\na,0,2\nb,1,0\n")
+    assert cli("check m.csv --load-option rows=source --json")["fits"]
 
 
 def test_chips_and_exports(cli):

@@ -1,6 +1,7 @@
 """Damaged files of every kind either work or end in a clear error that names them."""
 
 import contextlib
+import gzip
 import io
 import json
 import os
@@ -17,6 +18,7 @@ from hypothesis import strategies as st
 
 import neurocomp as nc
 from neurocomp.cli import main
+from tests.test_events import write_heidelberg
 from tests.test_nir import exportable
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -29,6 +31,12 @@ COMMANDS = {
         ["program_v1.ncp", "program_v2.ncp", "edges.csv", "model.net"], "run {} --steps 3"
     ),
     "model.nir": "run {} --steps 3 --dt 0.0005",
+    **dict.fromkeys(["edges.txt.gz", "edges.edgelist", "edges.parquet"], "run {} --steps 3"),
+    "matrix.csv": "run {} --steps 3 --load-option rows=source",
+    **dict.fromkeys(
+        ["table.txt", "events.csv", "events.dat"], "run camera.json --steps 5 --input {}"
+    ),
+    "shd.h5": "run row.json --steps 5 --input {}",
     "chip.toml": "run camera.json --steps 3 --chip {}",
     **dict.fromkeys(
         ["x.npy", "x.npz", "spikes.csv", "events.bin", "events.aedat4"],
@@ -50,12 +58,27 @@ def samples(tmp_path_factory):
     )
     (folder / "spikes.csv").write_text("sample,step,neuron,count\n0,0,1,1\n1,3,7,2\n")
     (folder / "events.bin").write_bytes(bytes([1, 0, 128, 0, 5, 0, 1, 0, 9, 0]))
+    (folder / "edges.txt.gz").write_bytes(gzip.compress(b"a b 1.5\nb c -2\n", mtime=0))
+    (folder / "edges.edgelist").write_text("a b {'weight': 1.5, 'delay': 2}\nb c {'delay': 1}\n")
+    (folder / "matrix.csv").write_text(",1,2,3\n1,0,2,0\n2,0,0,-3\n3,0.5,0,0\n")
+    (folder / "events.csv").write_text("t,x@2,y@2,on\n10,1,0,1\n2500,0,1,0\n")
+    np.savetxt(
+        folder / "table.txt", np.c_[:3, np.eye(3, 8)], "%g", header="time_ms a b c d e f g h"
+    )
+    write_heidelberg(folder / "shd.h5", [[0.001, 0.002], [0.003]], [[0, 7], [3]], [0, 1])
+    with contextlib.suppress(ImportError):
+        from pyarrow import parquet, table
+
+        edges = table({"pre": ["a", "b"], "post": ["b", "c"], "weight": [1.5, -2]})
+        parquet.write_table(edges, folder / "edges.parquet")
     np.save(folder / "x.npy", np.ones((5, 2, 2, 2)))
     np.savez(folder / "x.npz", input=np.ones((5, 2, 2, 2)))
     nc.save(exportable()[0], folder / "model.nir")
     camera = nx.DiGraph([("in", "out", {"weight": 0.3})])
     camera.add_node("in", model="input", size=(2, 2, 2))
     nc.save(camera, folder / "camera.json")
+    camera.nodes["in"]["size"] = 8
+    nc.save(camera, folder / "row.json")
     with h5py.File(folder / "model.net", "w") as file:
         layer = {
             "type": "dense",
@@ -73,7 +96,8 @@ def samples(tmp_path_factory):
         import faery
 
         events = np.array([(t, t % 2, 1, True) for t in range(40)], faery.EVENTS_DTYPE)
-        faery.events_stream_from_array(events, (2, 2)).to_file(folder / "events.aedat4")
+        for name in ("events.aedat4", "events.dat"):
+            faery.events_stream_from_array(events, (2, 2)).to_file(folder / name)
     return folder
 
 
@@ -140,11 +164,11 @@ def damage(original, path, rng):
 @settings(max_examples=int(os.environ.get("NEUROCOMP_FUZZ_EXAMPLES", 12)))
 def test_damaged_files(samples, name, seed):
     if not (samples / name).exists():
-        pytest.skip("needs the extra events")
+        pytest.skip("needs the extra events or parquet")
     path = samples / f"damaged-{name}"
     damage(samples / name, path, np.random.default_rng(seed))
     arguments = [
-        str(samples / word) if word == "camera.json" else word.format(path)
+        str(samples / word) if word.endswith(".json") else word.format(path)
         for word in COMMANDS[name].split()
     ]
     with (
@@ -171,7 +195,7 @@ def test_damaged_files(samples, name, seed):
         ("model.nir", "formats.nir.reader.linear_node"),
         ("chip.toml", "chips.loading._overlay"),
         ("x.npz", "data.files._pick"),
-        ("spikes.csv", "data.tables._whole"),
+        ("spikes.csv", "data.tables.spike_steps"),
         ("events.bin", "data.events._nmnist"),
     ],
 )

@@ -81,7 +81,7 @@ def run(
     _require_labels(labels, classes)
     require_apart([report, out], shared, model, labels)
     program, inputs = loading.load_with_inputs(model, shared, steps)
-    wanted = nc.data.load_labels(labels) if labels else None
+    wanted = loading.load_labels(labels, shared)
     with (
         loading.executor_of(workers) as executor,
         output.progress("running") as update,
@@ -201,7 +201,7 @@ def sweep(
     ):
         inputs = loading.load_inputs(graph, shared, longest)
         calibration = loading.calibration(graph, shared, longest, inputs)
-        wanted = nc.data.load_labels(labels) if labels else None
+        wanted = loading.load_labels(labels, shared)
         points = nc.sweep(
             graph,
             inputs,

@@ -42,7 +42,7 @@ def compile(
     from neurocomp.cli import loading, output
     from neurocomp.report.text import Table, program_tables
 
-    path = out or model.parent / f"{model.stem}.ncp"
+    path = out or model.parent / f"{Path(model.name.removesuffix('.gz')).stem}.ncp"
     require_apart([path], shared, model)
     if not loading.is_program(path):
         raise InputError(f"{path}: that ending is a graph's; a program's is .ncp")

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import ast
 import contextlib
 import json
 import math
 import multiprocessing
+import re
 import sys
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
@@ -26,20 +28,22 @@ from neurocomp.base.errors import (
 from neurocomp.base.units import run_size
 from neurocomp.cli.options import COMPILING, READING, Shared
 from neurocomp.cli.output import progress
-from neurocomp.data.files import form_of
+from neurocomp.data.files import form_of, options_of
 from neurocomp.fidelity.contract import has_real_neurons
 from neurocomp.fidelity.excerpts import excerpt, telling_samples
 from neurocomp.formats import GRAPH_SUFFIXES
+from neurocomp.formats.table_files import suffix_of
 from neurocomp.frontend.graph import Graph, to_network
 from neurocomp.runtime.inputs import input_nodes, read_batch
 
 _DEFAULT_CODE_STEPS = 32
 _CALIBRATION_SAMPLES = 128
+_FILE_OPTIONS = ("crop", "downsample", "sensor", "time_unit", "header", "columns", "samples")
 
 
 def is_program(path: Path) -> bool:
     """A program is saved under any name, so anything that is no kind of graph may be one."""
-    return path.suffix.lower() not in GRAPH_SUFFIXES
+    return suffix_of(path) not in (*GRAPH_SUFFIXES, ".gz")
 
 
 def load_graph(path: Path, shared: Shared) -> Graph:
@@ -52,10 +56,18 @@ def load_graph(path: Path, shared: Shared) -> Graph:
         name, equals, value = entry.partition("=")
         if not equals:
             raise InputError(f"--load-option is {entry!r}; write it as NAME=VALUE")
-        options[name] = value
-        with contextlib.suppress(ValueError):
-            options[name] = json.loads(value.lower() if value in ("True", "False") else value)
+        options[name] = _value_of(value)
     return nc.load(path, **options)
+
+
+def _value_of(text: str) -> Any:
+    """JSON, or Python as our messages spell it; anything else is text."""
+    with contextlib.suppress(ValueError, RecursionError):
+        return json.loads(text)
+    if text in ("True", "False") or text.startswith(("{", "[", "'")):
+        with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError):
+            return ast.literal_eval(text)
+    return text
 
 
 @contextlib.contextmanager
@@ -127,21 +139,43 @@ def numbers_in(text: str, option: str, kind: Any, count: int | None = None) -> l
 def load_inputs(model: Any, shared: Shared, steps: int | None, option: str = "input") -> Any:
     if (path := shared.get(option)) is None:
         return None
-    form, binning = (
-        form_of(model),
-        {name: shared[name] for name in ("crop", "downsample") if name in shared},
-    )
-    if "crop" in binning:
-        binning["crop"] = numbers_in(binning["crop"], "--crop", int, 4)
-    encoding = "encode" in shared
-    inputs = nc.data.load_inputs(
-        path, form, steps, shared.get("key"), any_width=encoding, **binning
-    )
+    form, encoding = form_of(model), "encode" in shared
+    other = shared.get("calibration" if option == "input" else "input")
+    options = _file_options(shared, path, other)
+    inputs = nc.data.load_inputs(path, form, steps, shared.get("key"), encoding, **options)
     with blaming(path, InputError):
         if encoding:
             inputs = _encoded(inputs, form, shared, steps or _DEFAULT_CODE_STEPS)
         read_batch(form, inputs, steps)
     return inputs
+
+
+def load_labels(path: Path | None, shared: Shared) -> Any:
+    return None if path is None else nc.data.load_labels(path, _samples(shared))
+
+
+def _samples(shared: Shared) -> slice | None:
+    if "samples" not in shared:
+        return None
+    if not (ends := re.fullmatch(r"(\d{0,18}):(\d{0,18})", shared["samples"])):
+        raise InputError(f"--samples is {shared['samples']!r}; write it like 0:500")
+    return slice(*(int(end) if end else None for end in ends.groups()))
+
+
+def _file_options(shared: Shared, path: Path, other: Path | None) -> dict[str, Any]:
+    """The options for this file, less those that are plainly meant for the other one."""
+    options = {name: shared[name] for name in _FILE_OPTIONS if name in shared}
+    for name, count in (("crop", 4), ("sensor", 2)):
+        if name in options:
+            options[name] = numbers_in(options[name], f"--{name}", int, count)
+    if "header" in options:
+        options["header"] = _value_of(options["header"])
+    if "samples" in options:
+        options["samples"] = _samples(shared)
+    if other is None or not options:
+        return options
+    theirs = set(options_of(other)) - set(options_of(path))
+    return {name: value for name, value in options.items() if name not in theirs}
 
 
 def _encoded(values: Any, form: Any, shared: Shared, steps: int) -> Any:

@@ -30,7 +30,7 @@ READING: dict[str, tuple[Any, str]] = {
     "dt": (float, "NIR: the step, in the file's unit of time."),
     "reset": (str, "NIR: value or subtract."),
     "step_ms": (float, "NIR, .net: the real time of a step."),
-    "load_option": (list[str], "NAME=VALUE for nc.load, as in readout=true or weight=synapses."),
+    "load_option": (list[str], "NAME=VALUE for nc.load, as in weight=synapses or rows=source."),
 }
 COMPILING: dict[str, tuple[Any, str]] = {
     "chip": (str, "A name from `neurocomp chips`, or a TOML file.  [default: loihi1]"),
@@ -51,10 +51,15 @@ FEEDING: dict[str, tuple[Any, str]] = {
     "threshold": (float, "The change that makes a spike, for --encode delta."),
     "crop": (str, "X,Y,WIDTH,HEIGHT of camera events to keep."),
     "downsample": (int, "Merge this many camera pixels each way."),
+    "sensor": (str, "WIDTH,HEIGHT of the camera, for a flat input."),
+    "time_unit": (str, "Of the input's times: s, ms, us, ns or steps."),
+    "header": (str, "Whether the input table has one: true, false, or the NAME,NAME it lacks."),
+    "columns": (str, "NAME,NAME of the input table's columns to take, in order."),
+    "samples": (str, "START:STOP of the samples to take from a Heidelberg set and the labels."),
     "seed": (int, "For Poisson trains and the mapper.  [default: 0]"),
 }
 INPUT: dict[str, tuple[Any, str]] = {
-    "input": (Path, "Inputs: .npy, .npz, .csv or a camera recording.")
+    "input": (Path, "Inputs: .npy, .npz, a table, a camera recording or a Heidelberg .h5.")
 }
 
 

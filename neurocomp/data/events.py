@@ -1,133 +1,117 @@
-"""Event-camera recordings, and their binning into steps."""
+"""Reads the recordings of event cameras."""
 
 from __future__ import annotations
 
-import math
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from types import ModuleType
 
 import numpy as np
 
-from neurocomp.base.arrays import Array, numbers, positive_number, whole_number
-from neurocomp.base.errors import FileError, InputError, import_extra
+from neurocomp.base.arrays import Array
+from neurocomp.base.errors import FileError, import_extra
 from neurocomp.base.files import PathLike, parse_in_child, parsing, reading
-from neurocomp.base.limits import MAX_ARRAY_BYTES, MAX_SPIKE_COUNT
+from neurocomp.base.limits import MAX_ARRAY_BYTES
+from neurocomp.data.binning import Sensor
+from neurocomp.data.clocks import is_clock
+from neurocomp.data.event_tables import EVENT_TITLES, table_as_events
+from neurocomp.formats.table import key
+from neurocomp.formats.table_files import TABLE_SUFFIXES, read_table, suffix_of
 
 EVENT = np.dtype([("x", np.int32), ("y", np.int32), ("t", np.int64), ("p", np.int8)])
 CAMERA_SUFFIXES = (".raw", ".dat", ".es", ".aedat4", ".bin")
-_NMNIST_BYTES = 5
+_NMNIST_BYTES, _NMNIST_SIDE = 5, 34
+_DAT_BYTES = 8
+# A header may omit the sensor's size, and events beyond the assumed one would be errors.
+_UNSTATED = (2048, 2048)
 _CHILD = Path(__file__).with_name("aedat_child.py")
+
+_Recording = tuple[tuple[Array, ...], Sensor | None]
 
 
 def read_events(path: PathLike) -> Array:
-    """The events of a camera recording, with the fields x, y, t (µs) and p.
+    """The events of a camera recording or of a table, with the fields x, y, t (µs) and p.
 
-    `.bin` is N-MNIST's; the other formats need the extra `events`.
+    `.bin` is N-MNIST's; the other cameras' formats need the extra `events`.
     """
     path = Path(path)
     with reading(path):
-        if path.stat().st_size > MAX_ARRAY_BYTES // 8:
-            raise FileError(f"it is larger than the limit of {MAX_ARRAY_BYTES // 8:,} bytes")
-        columns = _nmnist(path) if path.suffix.lower() == ".bin" else _camera(path)
-        events = np.empty(len(columns[0]), EVENT)
-        for name, column in zip("xytp", columns, strict=True):
-            events[name] = column
-        if not events.size:
-            raise FileError("it holds no events")
-        return events
+        if suffix_of(path) not in TABLE_SUFFIXES:
+            return read_recording(path)[0]
+        table = read_table(path, lambda cell: key(cell) in EVENT_TITLES or is_clock(cell))
+        return table_as_events(table, None)[0]
 
 
-def _nmnist(path: Path) -> tuple[Array, ...]:
+def read_recording(path: Path) -> tuple[Array, Sensor | None]:
+    """The events, and the size of the sensor if the file shows it."""
+    if path.stat().st_size > MAX_ARRAY_BYTES // 8:
+        raise FileError(f"it is larger than the limit of {MAX_ARRAY_BYTES // 8:,} bytes")
+    readers = {".bin": _nmnist, ".aedat4": _aedat, ".dat": _dat}
+    columns, sensor = readers.get(path.suffix.lower(), _stream)(path)
+    events = np.empty(len(columns[0]), EVENT)
+    for name, column in zip("xytp", columns, strict=True):
+        events[name] = column
+    if not events.size:
+        raise FileError("it holds no events")
+    return events, None if sensor == _UNSTATED else sensor
+
+
+def _nmnist(path: Path) -> _Recording:
     with parsing():
         raw = np.fromfile(path, np.uint8)
     if raw.size % _NMNIST_BYTES:
         raise FileError(f"it is cut short: N-MNIST events take {_NMNIST_BYTES} bytes each")
     x, y, high, middle, low = raw.reshape(-1, _NMNIST_BYTES).T.astype(np.int64)
-    return x, y, (high & 127) << 16 | middle << 8 | low, high >> 7
+    # N-Caltech101 shares the format, with another size for each recording.
+    sensor = (_NMNIST_SIDE,) * 2 if max(x.max(), y.max()) < _NMNIST_SIDE else None
+    return (x, y, (high & 127) << 16 | middle << 8 | low, high >> 7), sensor
 
 
-def _camera(path: Path) -> tuple[Array, ...]:
-    read = _aedat if path.suffix.lower() == ".aedat4" else _stream
-    events = read(path, import_extra("faery", "events"))
-    return events["x"], events["y"], events["t"], events["on"]
-
-
-def _aedat(path: Path, faery: ModuleType) -> Array:
+def _aedat(path: Path) -> _Recording:
     """In a child, as faery aborts the whole process on a header that is not UTF-8."""
+    import_extra("faery", "events")
     with tempfile.TemporaryDirectory() as scratch:
-        parse_in_child(_CHILD, path, "faery", copy := Path(scratch, "copy.npy"))
-        return np.asarray(np.load(copy), faery.EVENTS_DTYPE)
+        parse_in_child(_CHILD, path, "faery", copy := Path(scratch, "copy.npz"))
+        with np.load(copy) as arrays:
+            width, height = arrays["sensor"].tolist()
+            return tuple(arrays[name] for name in ("x", "y", "t", "on")), (width, height)
 
 
-def _stream(path: Path, faery: ModuleType) -> Array:
+def _dat(path: Path) -> _Recording:
+    """With faery's decoder itself, as its streams refuse the older type that N-CARS has."""
+    dat = import_extra("faery.extension", "events").dat
+    with _decoding(), dat.Decoder(path, _UNSTATED, "dat2") as decoder:
+        sensor, packets = decoder.dimensions, list(decoder)
+    if sensor is None:
+        raise FileError("it holds a camera's triggers, not its events")
+    with parsing(), path.open("rb") as file:
+        start = 2  # The type and the size of an event follow the header.
+        while file.peek(1).startswith(b"%"):
+            start += len(file.readline())
+    if (path.stat().st_size - start) % _DAT_BYTES:
+        raise FileError(f"it is cut short: its events take {_DAT_BYTES} bytes each")
+    if not packets:
+        raise FileError("it holds no events")
+    events = np.concatenate(packets)
+    return (events["x"], events["y"], events["t"], events["payload"] > 0), sensor
+
+
+def _stream(path: Path) -> _Recording:
+    faery = import_extra("faery", "events")
+    with _decoding():
+        stream = faery.events_stream_from_file(path, dimensions_fallback=_UNSTATED)
+        sensor, packets = stream.dimensions(), list(stream)
+    events = np.concatenate([np.zeros(0, faery.EVENTS_DTYPE), *packets])
+    return (events["x"], events["y"], events["t"], events["on"]), sensor
+
+
+@contextmanager
+def _decoding() -> Iterator[None]:
     try:
-        # A header may omit the sensor's size, and events beyond the assumed one would be errors.
         with parsing():
-            packets = list(faery.events_stream_from_file(path, dimensions_fallback=(2048, 2048)))
+            yield
     except BaseException as error:
         if type(error).__name__ != "PanicException":  # How Rust's failures arrive.
             raise
         raise FileError(f"it is damaged ({error})") from None
-    return np.concatenate([np.zeros(0, faery.EVENTS_DTYPE), *packets])
-
-
-def bin_events(
-    events: Array,
-    shape: tuple[int, ...],
-    step_us: float = 1000,
-    steps: int | None = None,
-    crop: tuple[int, int, int, int] | None = None,
-    downsample: int = 1,
-    start_us: int | None = None,
-) -> Array:
-    """Counts of events as (steps, *shape), by default from the first event on.
-
-    `events` has fields x, y, t and p, as Tonic gives. `shape` is (2, height, width) with OFF
-    before ON, or merges them as (1, height, width) or (height, width). `crop` is (x, y, width,
-    height) on the sensor, and is applied before `downsample`.
-    """
-    if not set("xytp") <= set(getattr(getattr(events, "dtype", None), "fields", None) or ()):
-        raise InputError("events must be a structured array with the fields x, y, t and p")
-    if len({events[name].shape for name in "xytp"}) > 1:
-        raise InputError("each event must have one x, y, t and p")
-    shape = tuple(whole_number(side, "shape", 1) for side in shape)
-    if len(shape) not in (2, 3) or (channels := math.prod(shape[:-2])) > 2:
-        raise InputError(
-            f"events fill a shape of (2, height, width) or (height, width), not {shape}"
-        )
-    x, y, time, polarity = (numbers(events[name], name).ravel() for name in "xytp")
-    if not len(time) and steps is None:
-        raise InputError("there are no events, so pass steps=")
-    origin = float(time.min() if start_us is None and len(time) else start_us or 0)
-    step = (time.astype(np.float64) - origin) // positive_number(step_us, "step_us")
-    steps = whole_number(step.max() + 1 if steps is None else steps, "steps", 1)
-    if steps * math.prod(shape) > MAX_ARRAY_BYTES // 2:
-        raise InputError(
-            f"{steps:,} steps of {shape} are too many to hold; use fewer steps, longer "
-            "ones or a crop"
-        )
-    kept, x, y = (step >= 0) & (step < steps), x.astype(np.int64), y.astype(np.int64)
-    if crop is not None:
-        if np.shape(crop) != (4,):
-            raise InputError(f"crop is {crop!r}; it must be (x, y, width, height)")
-        left, top, width, height = (whole_number(side, "crop", 0) for side in crop)
-        x, y = x - left, y - top
-        kept &= (x >= 0) & (x < width) & (y >= 0) & (y < height)
-    x, y = (axis[kept] // whole_number(downsample, "downsample", 1) for axis in (x, y))
-    if len(x) and (min(x.min(), y.min()) < 0 or x.max() >= shape[-1] or y.max() >= shape[-2]):
-        raise InputError(
-            f"events span x {x.min()} to {x.max()} and y {y.min()} to {y.max()}, but the input is "
-            f"{shape[-1]} wide and {shape[-2]} high; use crop= or downsample="
-        )
-    places = step[kept].astype(np.int64), (polarity[kept] > 0) * (channels - 1), y, x
-    cells, counts = np.unique(
-        np.ravel_multi_index(places, (steps, channels, *shape[-2:])), return_counts=True
-    )
-    if counts.max(initial=0) > MAX_SPIKE_COUNT:
-        raise InputError(
-            f"{counts.max():,} events fall into one bin; the limit is {MAX_SPIKE_COUNT:,}"
-        )
-    frames = np.zeros((steps, *shape), np.uint8 if counts.max(initial=0) < 256 else np.int16)
-    frames.ravel()[cells] = counts
-    return frames

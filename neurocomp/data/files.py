@@ -12,15 +12,41 @@ from neurocomp.base.archive import open_zip, read_member
 from neurocomp.base.arrays import Array, whole_number
 from neurocomp.base.errors import FileError, choices
 from neurocomp.base.files import PathLike, parsing, reading
-from neurocomp.data.events import CAMERA_SUFFIXES, bin_events, read_events
-from neurocomp.data.tables import table_as_array, table_as_events
-from neurocomp.formats.spreadsheet import read_table
+from neurocomp.data.binning import Sensor, bin_events
+from neurocomp.data.clocks import clocks_of
+from neurocomp.data.event_tables import table_as_events
+from neurocomp.data.events import CAMERA_SUFFIXES, read_recording
+from neurocomp.data.heidelberg import (
+    HEIDELBERG_SUFFIXES,
+    checked_samples,
+    heidelberg_inputs,
+    heidelberg_labels,
+)
+from neurocomp.data.tables import (
+    SAMPLE,
+    Wanted,
+    holds_events,
+    require_numbered_in_order,
+    table_as_array,
+)
+from neurocomp.formats.spreadsheet import Header
+from neurocomp.formats.table import Names, Table, is_number, names_in
+from neurocomp.formats.table_files import TABLE_SUFFIXES, read_table, suffix_of
+from neurocomp.formats.time_units import unit_named
 from neurocomp.frontend.graph import Graph, to_network
 from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.network import Network
 from neurocomp.runtime.inputs import Form, input_nodes
 
-_TABLES = (".csv", ".tsv", ".txt")
+_ARRAYS = (".npy", ".npz")
+_BINNING = ("step_us", "crop", "downsample", "start_us", "sensor")
+_OPTIONS = {
+    **dict.fromkeys(_ARRAYS, (*_BINNING, "time_unit")),
+    **dict.fromkeys(TABLE_SUFFIXES, (*_BINNING, "time_unit", "header", "columns")),
+    **dict.fromkeys(CAMERA_SUFFIXES, _BINNING),
+    **dict.fromkeys(HEIDELBERG_SUFFIXES, (*_BINNING, "samples")),
+}
+_LABELS = ("label", "labels", "class")
 
 
 @runtime_checkable
@@ -37,22 +63,35 @@ def load_inputs(
     steps: int | None = None,
     key: str | None = None,
     any_width: bool = False,
+    *,
+    time_unit: str | None = None,
+    header: Header = None,
+    columns: Names | None = None,
+    samples: slice | None = None,
     **binning: Any,
 ) -> Array | dict[Hashable, Array]:
     """What `run` takes, for `model`: a graph or a program. A `.npy` file is mapped, not read.
 
-    `key` picks an array of an `.npz`. `binning` goes to `bin_events`; a step lasts the model's dt.
-    With `any_width`, a table need not have a column for each input, as it is yet to be encoded.
+    `key` picks an array of an `.npz`, `columns` those of a table, and `samples` a part of a
+    Heidelberg set. `binning` goes to `bin_events`; a step lasts the model's dt. With `any_width`,
+    a table need not have a column for each input, as it is yet to be encoded. docs/files.md says
+    when `time_unit` and `header` are needed.
     """
     path, form = Path(path), form_of(model)
     steps = None if steps is None else whole_number(steps, "steps", 1)
-    nodes, suffix = input_nodes(form), path.suffix.lower()
-    shape = next(iter(nodes.values())).shape if len(nodes) == 1 else (len(nodes),)
-    loaded: Any = read_events(path) if suffix in CAMERA_SUFFIXES else None
+    nodes, suffix, time_unit = input_nodes(form), suffix_of(path), unit_named(time_unit)
+    given = {"time_unit": time_unit, "header": header, "columns": columns, "samples": samples}
     with reading(path):
         if not nodes:
             raise FileError("the network has no input node to take it")
-        if suffix == ".npy":
+        _require_options(suffix, [*binning, *(name for name in given if given[name] is not None)])
+        wanted, sensor = _wanted(form, any_width), None
+        timing: dict[str, Any] = {"step_us": 1000 * form.dt, "steps": steps}
+        if suffix in HEIDELBERG_SUFFIXES:
+            return heidelberg_inputs(path, wanted.shape, samples, **timing | binning)
+        if suffix in CAMERA_SUFFIXES:
+            loaded, sensor = read_recording(path)
+        elif suffix == ".npy":
             loaded = _mapped(path)
         elif suffix == ".npz":
             with open_zip(path) as file:
@@ -62,44 +101,100 @@ def load_inputs(
                 loaded = read_member(
                     file, _pick(names, key, ("input", "inputs", "spikes", "events"))
                 )
-        elif suffix in _TABLES:
-            events = table_as_events(table := read_table(path))
-            loaded = (
-                table_as_array(table, shape, form.dt, steps, any_width)
-                if events is None
-                else events
-            )
-        elif loaded is None:
-            raise FileError(
-                f"inputs are read from .npy, .npz, {', '.join(_TABLES + CAMERA_SUFFIXES)}"
-            )
+        else:
+            loaded, sensor = _from_table(path, wanted, steps, time_unit, header, columns)
+            time_unit = "us" if loaded.dtype.names else None
         if loaded.dtype.names:
-            return bin_events(
-                loaded, shape, **{"step_us": 1000 * form.dt, "steps": steps, **binning}
-            )
-        if binning:
-            raise FileError(f"it holds no camera events, so {', '.join(binning)} cannot apply")
+            known: dict[str, Any] = {"sensor": sensor, "time_unit": time_unit}
+            return bin_events(loaded, wanted.shape, **timing | known | binning)
+        if unused := [*binning, *["time_unit"] * bool(time_unit)]:
+            raise FileError(f"it holds no camera events, so {', '.join(unused)} cannot apply")
         return np.asarray(loaded)
 
 
-def load_labels(path: PathLike) -> Array:
-    """One class per sample, from `.npy`, `.npz` ("labels") or a table (its "label" column)."""
-    path = Path(path)
+def options_of(path: Path) -> Sequence[str]:
+    """The options of `load_inputs` that this file may have a use for."""
+    if suffix_of(path) == ".npy":
+        with reading(path):
+            if not _mapped(path).dtype.names:
+                return ()
+    return _OPTIONS.get(suffix_of(path), ())
+
+
+def _require_options(suffix: str, names: Sequence[str]) -> None:
+    if suffix not in _OPTIONS:
+        raise FileError(
+            f"inputs are read from {', '.join(_OPTIONS)}; only a table of text may be gzipped"
+        )
+    for name in names:
+        if name not in _OPTIONS[suffix]:
+            raise FileError(
+                f"a {suffix} file takes no option {name!r}; {choices(name, _OPTIONS[suffix])}"
+            )
+
+
+def _wanted(form: Form, any_width: bool) -> Wanted:
+    nodes = input_nodes(form)
+    names = [str(name) for name in nodes] if len(nodes) > 1 else []
+    shape = (len(names),) if names else next(iter(nodes.values())).shape
+    roles = {form.populations[node.population].role for node in nodes.values()}
+    return Wanted(names, shape, form.dt, "current" in roles, any_width)
+
+
+def _from_table(
+    path: Path,
+    wanted: Wanted,
+    steps: int | None,
+    time_unit: str | None,
+    header: Header,
+    columns: Names | None,
+) -> tuple[Array, Sensor | None]:
+    table = read_table(path, wanted.is_title, header)
+    if columns is not None:
+        picked = [table.column(name) for name in names_in(columns, "columns")]
+        times = [*table.find([""]), *clocks_of(table)]
+        table = table.only([*(at for at in times if at not in picked), *picked])
+    elif table.header and not wanted.names:
+        require_numbered_in_order(table)
+    if holds_events(table, wanted):
+        return table_as_events(table, time_unit)
+    return table_as_array(table, wanted, steps, time_unit, header), None
+
+
+def load_labels(path: PathLike, samples: slice | None = None) -> Array:
+    """One class per sample: from `.npy`, `.npz` ("labels"), a table or a Heidelberg set."""
+    path, part = Path(path), checked_samples(samples)
     with reading(path):
-        if path.suffix.lower() == ".npy":
-            return np.array(_mapped(path))
-        if path.suffix.lower() == ".npz":
+        if (suffix := suffix_of(path)) in HEIDELBERG_SUFFIXES:
+            return heidelberg_labels(path, samples)
+        if suffix == ".npy":
+            labels = np.array(_mapped(path))
+        elif suffix == ".npz":
             with open_zip(path) as file:
                 names = [name.removesuffix(".npy") for name in file.namelist()]
-                return read_member(file, _pick(names, None, ("labels", "label", "y")))
-        table = read_table(path)
-        # With a column left empty, "7," passes for one column that holds the number 7.
-        if len(table.header) == 1 and "," in table.header[0].strip(","):
-            raise FileError(f"its header, {table.header[0]!r}, names more columns than are filled")
-        found = [0] if len(table.rows[0]) == 1 else table.find(["label", "labels", "class"])
-        if len(found) != 1:
-            raise FileError("labels need a table with one column, or with one named label")
-        return np.array(table.numbers(found[0]))
+                labels = read_member(file, _pick(names, None, ("labels", "label", "y")))
+        else:
+            labels = _labels_in(read_table(path, lambda cell: cell.lower() in _LABELS))
+        return labels if samples is None else np.atleast_1d(labels)[part]
+
+
+def _labels_in(table: Table) -> Array:
+    named = [at for at in range(len(table.columns)) if at not in table.find([""])]
+    found = named if len(named) == 1 else table.find(_LABELS)
+    if len(found) != 1:
+        raise FileError("labels need a table with one column, or with a header that names a label")
+    if len(table.columns) == 1:
+        table.require_no_gaps()
+        if table.header and any(map(is_number, table.header[0].split()[1:])):
+            raise FileError(f"its first row, {table.header[0]!r}, may be a label or a title")
+    labels = table.numbers(found[0])
+    for at in filter(table.is_numeric, table.find(SAMPLE)):
+        if at not in found and (np.diff(table.numbers(at)) <= 0).any():
+            raise FileError(
+                f"{table.title(at)} is out of order; sort the rows by it, or delete it if they "
+                "are in the order of the inputs"
+            )
+    return labels
 
 
 def form_of(model: Graph | HasCircuit | Form) -> Form:

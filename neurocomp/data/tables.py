@@ -1,117 +1,209 @@
-"""Inputs from CSV: a list of spikes, of camera events, or a table with a row for each step."""
+"""Inputs from a table: a list of spikes, a list of events, or a row for each step."""
 
 from __future__ import annotations
 
 import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from neurocomp.base.arrays import Array, nearest
+from neurocomp.base.arrays import Array
 from neurocomp.base.errors import FileError
 from neurocomp.base.limits import MAX_ARRAY_BYTES, MAX_SPIKE_COUNT
-from neurocomp.data.events import EVENT
-from neurocomp.formats.spreadsheet import Table
+from neurocomp.data.clocks import clocks_of, is_clock, require_a_row_a_step, spike_steps
+from neurocomp.data.event_tables import EVENT_TITLES, POLARITY, event_columns
+from neurocomp.formats.spreadsheet import Header
+from neurocomp.formats.table import Table, key
+from neurocomp.formats.time_units import STEPS
 
-_STEP, _TIME_MS = ("step", "timestep", "time_step"), ("time_ms", "t_ms", "time (ms)")
-_BARE_TIME = ("time", "t", "timestamp", "times")
-_NEURON = ("neuron", "neuron_id", "index", "id", "channel", "unit", "i", "sender")
-
-
-def _whole(table: Table, column: int, below: float = 2**53) -> Array:
-    values = np.array(table.numbers(column))
-    if (
-        wrong := np.flatnonzero((values != np.rint(values)) | (values < 0) | (values >= below))
-    ).size:
-        raise FileError(
-            f"line {table.lines[wrong[0]]} has {values[wrong[0]]:g} under "
-            f"{table.header[column]!r}, "
-            f"which must be a whole number from 0 to {below - 1:,.0f}"
-        )
-    return values.astype(np.int64)
+_NEURON = (
+    *("neuron", "neurons", "neuron_id", "neuron_index", "index", "id", "i", "channel"),
+    *("unit", "units", "unit_id", "sender", "senders"),
+)
+SAMPLE = ("sample", "trial")
+_COUNTERS = ("index", "id", "row", "frame", "sample")
+# Text under these titles is more than a note.
+_TELLING = (*POLARITY, "sign", "port", "delay", "node", "population", "layer")
+_TITLES = set(map(key, (*_NEURON, *SAMPLE, *EVENT_TITLES, "count")))
 
 
-def table_as_events(table: Table) -> Array | None:
-    columns = [
-        table.find(names) for names in (["x"], ["y"], ["t", "timestamp"], ["p", "polarity", "on"])
-    ]
-    if not all(columns):
-        return None
-    events = np.empty(len(table.rows), EVENT)
-    events["x"], events["y"] = (_whole(table, found[0], 2**16) for found in columns[:2])
-    events["t"], events["p"] = (
-        _whole(table, columns[2][0]),
-        np.array(table.numbers(columns[3][0])) > 0,
-    )
-    return events
+@dataclass(frozen=True)
+class Wanted:
+    """What the network takes: one input node's shape, or a place for each of several `names`."""
+
+    names: Sequence[str]
+    shape: tuple[int, ...]
+    dt: float
+    currents: bool
+    any_width: bool
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def is_title(self, cell: str) -> bool:
+        return cell in self.names or key(cell) in _TITLES or is_clock(cell)
+
+
+def holds_events(table: Table, wanted: Wanted) -> bool:
+    """Columns t, x and y may also be a path, with a row for each step."""
+    found = event_columns(table)
+    if not {"t", "x"} <= found.keys():
+        return False
+    if wanted.any_width or (wanted.currents and len(found) < 4):
+        return len(found) == 4
+    return len(_value_columns(table)) != wanted.size or (len(found) == 4 and wanted.size > 3)
 
 
 def table_as_array(
-    table: Table, shape: tuple[int, ...], dt: float, steps: int | None, any_width: bool
+    table: Table, wanted: Wanted, steps: int | None, time_unit: str | None, header: Header
 ) -> Array:
-    if table.find(_NEURON) and table.find((*_STEP, *_TIME_MS, *_BARE_TIME)):
-        return _spike_list(table, shape, dt, steps)
-    clocks = table.find((*_STEP, *_TIME_MS, *_BARE_TIME, "time_s", "date", "datetime"))
-    columns = [at for at in range(len(table.rows[0])) if at not in clocks and table.has_numbers(at)]
-    if not clocks:
-        table.require_no_gaps()
-    elif not any_width:  # A signal that is to be encoded keeps its own sampling rate.
-        _require_a_row_a_step(table, dt)
-    shape = (len(columns),) if any_width and columns else shape
+    if table.doubtful:
+        raise FileError(
+            f"line {table.lines[0]} mixes text and numbers; pass header=True if it holds the "
+            "names of the columns, or header=False if it holds values"
+        )
+    if neurons := _neuron_columns(table, wanted):
+        return _spike_list(table, neurons, wanted, steps, time_unit)
+    columns = _value_columns(table)
+    shape = (len(columns),) if wanted.any_width and columns else wanted.shape
     if len(columns) != math.prod(shape):
         raise FileError(
             f"it has {len(columns)} columns of values for an input of {math.prod(shape)}; "
-            "a list of spikes needs the columns neuron, and step or time_ms"
+            + _advice_on_width(table, columns, math.prod(shape))
         )
-    return np.array([table.numbers(at) for at in columns]).T.reshape(-1, *shape)
-
-
-def _require_a_row_a_step(table: Table, dt: float) -> None:
-    for names, step in ((_STEP, 1), (_TIME_MS, dt), (["time_s"], dt / 1000)):
-        for at in table.find(names):
-            gaps = np.diff(table.numbers(at))
-            if (uneven := np.flatnonzero(np.abs(gaps - step) > step / 2)).size:
-                raise FileError(
-                    f"{table.header[at]!r} moves by {gaps[uneven[0]]:g} at line "
-                    f"{table.lines[uneven[0] + 1]}, but a row must be one step, which is {step:g}"
-                )
-
-
-def _require_milliseconds(times: Array, cells: Array, dt: float) -> None:
-    """Times in seconds crowd into a few steps. `cells` holds each spike's neuron and step."""
-    distinct = np.unique(np.vstack([cells, times]), axis=1).shape[1]
-    if 0 < times.max() < dt / 2 or distinct > 2 * np.unique(cells, axis=1).shape[1]:
-        raise FileError("its times look like seconds; give them in ms, under the name time_ms")
-
-
-def _spike_list(table: Table, shape: tuple[int, ...], dt: float, steps: int | None) -> Array:
-    clocks, neurons = table.find((*_STEP, *_TIME_MS, *_BARE_TIME)), table.find(_NEURON)
-    samples, counts = table.find(["sample", "trial"]), table.find(["count"])
-    known = clocks + neurons + samples + counts
-    # Notes may be left aside, but a column of numbers might be meant as weights or times.
-    unknown = any(table.has_numbers(at) for at in range(len(table.header)) if at not in known)
-    if unknown or len(clocks + neurons) != 2:
+    values = np.array([table.numbers(at) for at in _in_order(table, columns, wanted)]).T
+    if header is None and not table.header and not wanted.currents and _may_list_spikes(values):
         raise FileError(
-            "a list of spikes has the columns neuron, step or time_ms, and maybe sample and count"
+            "it has no header, and may list spikes; name its columns, as in "
+            "header='neuron,time_ms', or pass header=False if each row is a step"
         )
-    if table.find(_STEP):
-        step = _whole(table, clocks[0])
-    else:  # As everywhere, a bare time is in ms.
-        times = np.array(table.numbers(clocks[0]))
-        if np.abs(times).max() > 2**53 * dt:
-            raise FileError(f"line {table.lines[int(np.abs(times).argmax())]} has too large a time")
-        step = nearest(times / dt)
-        if step.min() < 0:
-            raise FileError(f"line {table.lines[int(step.argmin())]} has a negative time")
-    sample = _whole(table, samples[0]) if samples else np.zeros(len(step), int)
-    full = (int(sample.max()) + 1, steps or int(step.max()) + 1, math.prod(shape))
+    clocks = clocks_of(table)
+    if not clocks or time_unit == STEPS:
+        table.require_no_gaps()
+    if not clocks and table.header and not table.header[0] and _is_time_index(table):
+        clocks = [0]
+    if not clocks and time_unit not in (None, STEPS):
+        raise FileError("it has no column of times, so time_unit= cannot apply")
+    if not wanted.any_width:  # A signal that is to be encoded keeps its own sampling rate.
+        for at in [at for at in clocks if table.has_numbers(at)] or clocks:
+            require_a_row_a_step(table, at, wanted.dt, time_unit)
+    return values.reshape(-1, *shape)
+
+
+def _advice_on_width(table: Table, columns: list[int], size: int) -> str:
+    if not table.header:
+        return (
+            "if it lists spikes or events, name its columns, as in header='neuron,time_ms' "
+            "or header='t,x,y,p'"
+        )
+    aside = [table.title(at) for at in range(len(table.columns)) if at not in columns]
+    if len(columns) < size and aside:
+        advice = f"left out as time, row numbers, text or empty: {', '.join(aside[:8])}"
+    else:
+        advice = "pick them with columns=" if len(columns) > size else "add the others"
+    return f"{advice} (a list of spikes has the columns neuron, and step or time_ms)"
+
+
+def _is_time_index(table: Table) -> bool:
+    """pandas writes times, too, as a first column without a name."""
+    return table.has_numbers(0) or ":" in table.columns[0][0]
+
+
+def _counts_rows(table: Table, column: int) -> bool:
+    cells = table.columns[column]
+    return any(all(cell == str(row) for row, cell in enumerate(cells, start)) for start in (0, 1))
+
+
+def _value_columns(table: Table) -> list[int]:
+    aside = clocks_of(table) + table.find([""])
+    aside += [at for at in table.find(_COUNTERS) if _counts_rows(table, at)]
+    return [at for at in range(len(table.columns)) if at not in aside and table.has_numbers(at)]
+
+
+def _in_order(table: Table, columns: list[int], wanted: Wanted) -> list[int]:
+    """Columns that are named after the input nodes go to those; others go by their position."""
+    if not wanted.names or not table.header:
+        return columns
+    places = {table.header[at]: at for at in columns}
+    if all(name in places for name in wanted.names):
+        return [places[name] for name in wanted.names]
+    loose = {key(title): at for title, at in places.items()}
+    found = [loose.get(key(name)) for name in wanted.names]
+    if len(set(named := [at for at in found if at is not None])) == len(found):
+        return named
+    if any(at not in (None, own) for at, own in zip(found, columns, strict=False)):
+        raise FileError(
+            "only some of its columns are named after input nodes; name one after each of "
+            + ", ".join(wanted.names[:16])
+        )
+    return columns
+
+
+def require_numbered_in_order(table: Table) -> None:
+    """ch1, ch10, ch2 were sorted as text, and may be meant by number or by position."""
+    parts = [re.fullmatch(r"(\D*)(\d{1,9})", table.header[at]) for at in _value_columns(table)]
+    numbered = [(part[1], int(part[2])) for part in parts if part]
+    if len(numbered) == len(parts) and len(dict(numbered)) == 1 and numbered != sorted(numbered):
+        ordered = ",".join(f"{stem}{number}" for stem, number in sorted(numbered)[:3])
+        raise FileError(
+            f"its columns are numbered out of order; list them as the input takes them, as in "
+            f"columns='{ordered}{',...' * (len(numbered) > 3)}'"
+        )
+
+
+def _may_list_spikes(values: Array) -> bool:
+    """Whether one of two columns could name the inputs, and the other hold times."""
+    return values.shape[1] == 2 and any(
+        set(neurons) <= {0, 1} and times.max() > 3 and 2 * len(set(times)) > len(times)
+        for neurons, times in (values.T, values.T[::-1])
+    )
+
+
+def _neuron_columns(table: Table, wanted: Wanted) -> list[int]:
+    """The columns that name a neuron, if this is a list of spikes."""
+    found = table.find(_NEURON) if clocks_of(table) else []
+    if wanted.currents or wanted.any_width:  # Then I is a current.
+        found = [at for at in found if at not in table.find("i")]
+    found = [at for at in found if table.header[at] not in wanted.names]
+    counters = [at for at in found if at in table.find(_COUNTERS) and _counts_rows(table, at)]
+    others = set(_value_columns(table)) - {*table.find([*SAMPLE, "count"])}
+    if len(found) > len(counters) or others:
+        return [at for at in found if at not in counters]
+    return found
+
+
+def _spike_list(
+    table: Table, neurons: list[int], wanted: Wanted, steps: int | None, time_unit: str | None
+) -> Array:
+    clocks, samples, counts = clocks_of(table), table.find(SAMPLE), table.find(["count"])
+    if max(map(len, (neurons, clocks, samples, counts))) > 1:
+        raise FileError(
+            "a list of spikes has one column each for neuron, step or time_ms, and maybe sample "
+            "and count; delete or rename the others"
+        )
+    # Notes may be left aside, but a column of numbers might be meant as weights or times.
+    for at in {*_value_columns(table), *table.find(_TELLING)} - {*neurons, *samples, *counts}:
+        needed = ",".join(table.header[at] for at in neurons + samples + counts)
+        raise FileError(
+            f"a list of spikes has no use for {table.title(at)}, but only for neuron, step or "
+            f"time_ms, sample and count; columns={needed!r} leaves it out"
+        )
+    step = spike_steps(table, clocks[0], wanted.dt, time_unit)
+    sample = table.whole_numbers(samples[0]) if samples else np.zeros(len(step), int)
+    full = (int(sample.max()) + 1, steps or int(step.max()) + 1, wanted.size)
     if 4 * math.prod(full) > MAX_ARRAY_BYTES:
         raise FileError(
             f"it spans {full[0]:,} samples of {full[1]:,} steps, which is too many to hold"
         )
-    neuron, kept = _whole(table, neurons[0], full[2]), step < full[1]
-    if table.find(_BARE_TIME):
-        _require_milliseconds(times, np.stack([sample, neuron, step]), dt)
-    count = _whole(table, counts[0], MAX_SPIKE_COUNT + 1) if counts else np.ones(len(step), int)
-    raster = np.zeros(full, np.int32)
-    np.add.at(raster, (sample[kept], step[kept].astype(np.int64), neuron[kept]), count[kept])
-    return raster.reshape(*full[0 if samples else 1 : 2], *shape)
+    places, cells = {name: at for at, name in enumerate(wanted.names)}, table.cells(neurons[0])
+    if set(cells) <= places.keys():
+        neuron = np.array([places[cell] for cell in cells])
+    else:
+        neuron = table.whole_numbers(neurons[0], wanted.size)
+    count = table.whole_numbers(counts[0], MAX_SPIKE_COUNT + 1) if counts else np.ones_like(step)
+    raster, kept = np.zeros(full, np.int32), step < full[1]
+    np.add.at(raster, (sample[kept], step[kept], neuron[kept]), count[kept])
+    return raster.reshape(*full[0 if samples else 1 : 2], *wanted.shape)

@@ -15,6 +15,7 @@ from neurocomp.formats.nir.reader import read_nir
 from neurocomp.formats.nir.writer import write_nir
 from neurocomp.formats.node_link import read_json, read_npz, write_json, write_npz
 from neurocomp.formats.slayer import read_slayer
+from neurocomp.formats.table_files import TABLE_SUFFIXES, suffix_of
 from neurocomp.frontend.graph import Graph, require_directed
 
 _READERS: dict[str, Callable[..., Graph]] = {
@@ -23,7 +24,7 @@ _READERS: dict[str, Callable[..., Graph]] = {
     ".npz": read_npz,
     ".nir": read_nir,
     ".net": read_slayer,
-    **dict.fromkeys((".csv", ".tsv", ".txt"), read_edge_list),
+    **dict.fromkeys(TABLE_SUFFIXES, read_edge_list),
 }
 GRAPH_SUFFIXES = tuple(_READERS)
 _WRITERS: dict[str, Callable[[Graph, Path], None]] = {
@@ -35,19 +36,19 @@ _WRITERS: dict[str, Callable[[Graph, Path], None]] = {
 
 
 def load(path: PathLike, **options: Any) -> Graph:
-    """The graph in a file. docs/importing.md lists each format's options."""
+    """The graph in a file. docs/files.md and docs/importing.md list the options."""
     path = Path(path)
-    if (reader := _READERS.get(path.suffix.lower())) is None:
+    if (reader := _READERS.get(suffix_of(path))) is None:
         hint = (
             "nc.Program.load opens it"
             if path.suffix == ".ncp"
-            else f"graphs are in {', '.join(_READERS)}"
+            else f"graphs are in {', '.join(_READERS)}; only a table of text may be gzipped"
         )
         raise FileError(f"{path}: this is not a kind of file that holds a graph; {hint}")
     known = list(inspect.signature(reader).parameters)[1:]
     for name in options.keys() - set(known):
         raise InputError(
-            f"{path}: a {path.suffix} file takes no option {name!r}; {choices(name, known)}"
+            f"{path}: a {suffix_of(path)} file takes no option {name!r}; {choices(name, known)}"
         )
     with reading(path):
         return reader(path, **options)

@@ -2,139 +2,272 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import networkx as nx
+import numpy as np
 
-from neurocomp.base.arrays import numbers
+from neurocomp.base.arrays import Array, numbers
 from neurocomp.base.errors import FileError
+from neurocomp.formats.adjacency import may_be_matrix, read_matrix
+from neurocomp.formats.edge_signs import SIGN_TITLES, sign_column, signed
+from neurocomp.formats.neuron_names import neuron_names
 from neurocomp.formats.node_link import plainest
-from neurocomp.formats.spreadsheet import Table, read_table
+from neurocomp.formats.spreadsheet import Header
+from neurocomp.formats.table import Names, Table, is_number, key, names_in, words
+from neurocomp.formats.table_files import read_table
+from neurocomp.formats.time_units import MILLISECONDS, STEPS, split_unit, unit_of
 from neurocomp.frontend.graph import Graph
-from neurocomp.frontend.spelling import EDGE_ATTRIBUTES, edge_mistake, misplaced_dynamics
+from neurocomp.frontend.spelling import (
+    EDGE_ATTRIBUTES,
+    FORMAT_ATTRIBUTES,
+    edge_mistake,
+    misplaced_dynamics,
+)
+
+# A column's name; False for none; or None, to go by the titles.
+Column: TypeAlias = str | bool | None
 
 _USUAL_NAMES = {
-    "source": (
-        "source",
-        "pre",
-        "from",
-        "src",
-        "presynaptic",
-        "pre_id",
-        "pre_root_id",
-        "bodyid_pre",
-    ),
-    "target": (
-        "target",
-        "post",
-        "to",
-        "dst",
-        "postsynaptic",
-        "post_id",
-        "post_root_id",
-        "bodyid_post",
-    ),
-    "weight": ("weight", "weights", "w", "synapses", "syn_count", "count", "strength", "nbr"),
-    "sign": ("sign", "polarity", "nt_type", "neurotransmitter", "transmitter"),
+    role: names.split()
+    for role, names in {
+        "source": "source pre from src presynaptic pre_id pre_root_id bodyid_pre source_id "
+        "pre_pt_root_id presynaptic_id pre_neuron from_node_id",
+        "target": "target post to dst postsynaptic post_id post_root_id bodyid_post target_id "
+        "post_pt_root_id postsynaptic_id post_neuron to_node_id",
+        "weight": "weight weights w synapses syn_count count strength nbr",
+        "port": "port",
+    }.items()
 }
-_SIGNS = {
-    **dict.fromkeys(("+", "+1", "1", "1.0", "e", "exc", "excitatory"), 1),
-    **dict.fromkeys(("-", "-1", "-1.0", "i", "inh", "inhibitory"), -1),
-}
+_DELAYS = ("delay", "delays", "latency", "latencies")
+# A title with one of these words is never passed over unasked.
+_TELLING_WORDS = {"delay": r".*delay|latenc|lags?$", "port": r"ports?$|receptor"}
+_TITLES = {key(name) for names in (*_USUAL_NAMES.values(), SIGN_TITLES, "ij") for name in names}
 
 
 def read_edge_list(
     path: Path,
     source: str | None = None,
     target: str | None = None,
-    weight: str | bool | None = None,
-    sign: str | bool | None = None,
+    weight: Column = None,
+    sign: Column = None,
     scale: float = 1.0,
     signs: Mapping[str, float] | None = None,
+    delay: Column = None,
+    port: Column = None,
+    time_unit: str | None = None,
+    ignore: Names = (),
+    header: Header = None,
+    rows: str | None = None,
 ) -> Graph:
-    """Options name columns; False leaves one out. `signs` gives the meaning of, say, "GABA"."""
-    table, factor = read_table(path), numbers(scale, "scale")
-    if factor.ndim:
+    """An edge list, or an adjacency matrix. docs/files.md gives the options."""
+    if numbers(scale, "scale").ndim:
         raise FileError(f"scale must be one number, not {scale!r}")
-    if not table.header:
-        raise FileError("it has no header; add a first row such as source,target,weight")
-    given = {"source": source, "target": target, "weight": weight, "sign": sign}
-    columns = {role: _column(table, role, name) for role, name in given.items()}
-    if columns["source"] is None or columns["target"] is None:
-        raise FileError(
-            f"say which of its columns ({', '.join(table.header)}) are source= and target="
-        )
-    delays = table.find(["delay"])
-    others = [at for at in range(len(table.header)) if at not in (*columns.values(), *delays)]
-    if sign is None and columns["sign"] is None:
-        columns["sign"] = next((at for at in others if _holds_signs(table, at)), None)
-    if (
-        weight is None
-        and columns["weight"] is None
-        and (numeric := [table.header[at] for at in others if table.is_numeric(at)])
-    ):
-        raise FileError(
-            f"say which column is the weight, as in weight={numeric[0]!r}, or pass weight=False"
-        )
+    given = {"source": source, "target": target, "weight": weight, "delay": delay, "port": port}
+    table = read_table(path, _is_title, header)
+    ignored = [table.column(name) for name in names_in(ignore, "ignore")]
+    table = table.only([at for at in range(len(table.columns)) if at not in ignored])
+    if len(table.columns) < 2:
+        raise FileError("it has one column, but an edge needs a source and a target")
+    has_ends = source or target or all(_found(table, end) for end in ("source", "target"))
+    if rows is not None or (not has_ends and may_be_matrix(table)):
+        for name, value in (given | {"sign": sign, "signs": signs, "time_unit": time_unit}).items():
+            if value is not None:
+                raise FileError(f"it is read as an adjacency matrix, so {name}= cannot apply")
+        return read_matrix(table, rows, float(scale))
 
-    weights = (
-        [1.0] * len(table.rows) if columns["weight"] is None else table.numbers(columns["weight"])
-    )
-    if columns["sign"] is not None:
-        weights = _signed(table, columns["sign"], weights, signs or {})
-    attributes: dict[str, Sequence[Any]] = {"weight": [value * float(factor) for value in weights]}
-    if delays:
-        attributes["delay"] = table.numbers(table.column("delay"))
-    for at in others:
-        if at != columns["sign"] and (title := table.header[at]) not in EDGE_ATTRIBUTES:
-            if "delay" in title.lower():
-                raise FileError(f"if the column {title!r} holds delays in ms, name it delay")
-            # A spare column of weights is dropped. One of dynamics stays, to be refused.
-            if not edge_mistake(title) or misplaced_dynamics(title, "edge"):
-                attributes[title] = [row[at] for row in table.rows]
+    table = _with_titles(table, header, bool(source or target))
+    unwanted = [at for role in _TELLING_WORDS if given[role] is False for at in _like(table, role)]
+    named = {table.column(own) for own in (*given.values(), sign) if isinstance(own, str)}
+    table = table.only([at for at in range(len(table.columns)) if at not in {*unwanted} - named])
+    columns = {role: _column(table, role, name) for role, name in given.items()}
+    ends = _ends(table, columns["source"], columns["target"], header)
+    if sign is None:
+        columns["sign"] = sign_column(table, _spare(table, columns))
+    else:
+        columns["sign"] = None if sign is False else table.column(str(sign))
+    _require_nothing_overlooked(table, columns, given)
+    attributes = {"weight": (_weights(table, columns, signs) * float(scale)).tolist()}
+    if columns["delay"] is not None:
+        attributes["delay"] = _delays(table, columns["delay"], time_unit).tolist()
+    elif time_unit is not None:
+        raise FileError("it has no column of delays, so time_unit= cannot apply")
+    if columns["port"] is not None:
+        attributes["port"] = [cell or None for cell in table.columns[columns["port"]]]
+    attributes |= _labels(table, _spare(table, columns))
     graph: nx.MultiDiGraph[Any] = nx.MultiDiGraph()
-    ends = zip(table.cells(columns["source"]), table.cells(columns["target"]), strict=True)
     graph.add_edges_from(
-        (*pair, {k: v[row] for k, v in attributes.items()}) for row, pair in enumerate(ends)
+        (*pair, {name: own[row] for name, own in attributes.items() if own[row] is not None})
+        for row, pair in enumerate(zip(*ends, strict=True))
     )
     return plainest(graph)
 
 
-def _column(table: Table, role: str, name: str | bool | None) -> int | None:
-    if isinstance(name, str):
-        return table.column(name)
-    found = [] if name is False else table.find(_USUAL_NAMES[role])
-    if len(found) > 1:
+def _is_title(cell: str) -> bool:
+    return key(cell) in _TITLES or split_unit(cell)[0] in _DELAYS
+
+
+def _with_titles(table: Table, header: Header, ends_named: bool) -> Table:
+    """Columns without names are source, target and weight, as NetworkX writes them."""
+    width = len(table.columns)
+    numbered = [title for title in table.header if title]
+    if ends_named or numbered != [str(at) for at in range(len(numbered))]:
+        if header is None and not ends_named and _first_row_is_an_edge(table):
+            columns = [[top, *own] for top, own in zip(table.header, table.columns, strict=True)]
+            return Table(["source", "target"], columns, [table.lines[0] - 1, *table.lines])
+        return table
+    if numbered:
+        table, width = table.only(range(width - len(numbered), width)), len(numbered)
+    usual = ["source", "target", "weight", "delay"]
+    # Only names of one kind, with at most one number after them, leave no doubt.
+    if (
+        not 2 <= width <= 3
+        or (width == 3 and not table.is_numeric(2))
+        or table.is_numeric(0) != table.is_numeric(1)
+    ):
+        example = ",".join((usual + [f"note{at}" for at in range(width)])[:width])
         raise FileError(
-            f"say which column is the {role}: "
-            f"{' or '.join(f'{role}={table.header[at]!r}' for at in found)}"
+            f"it has no header; name its {width} columns in their order, as in header={example!r}"
         )
+    return replace(table, header=usual[:width])
+
+
+def _first_row_is_an_edge(table: Table) -> bool:
+    """Two names are no header if one of them comes again as a neuron."""
+    return len(table.header) == 2 and any(
+        title and title in cells and not _is_title(title)
+        for title in table.header
+        for cells in table.columns
+    )
+
+
+def _found(table: Table, role: str) -> list[int]:
+    if role == "delay":
+        return [at for at, title in enumerate(table.header) if split_unit(title)[0] in _DELAYS]
+    found = table.find(_USUAL_NAMES[role])
+    if not found and role in ("source", "target") and len(table.find("ij")) == 2:
+        return table.find("i" if role == "source" else "j")  # As in Brian2 and PyNN.
+    return found
+
+
+def _like(table: Table, role: str) -> list[int]:
+    """The columns whose titles hint at this role."""
+    telling = re.compile(_TELLING_WORDS[role])
+    return [at for at, title in enumerate(table.header) if any(map(telling.match, words(title)))]
+
+
+def _column(table: Table, role: str, name: Column) -> int | None:
+    if name is not None:
+        return None if name is False else table.column(str(name))
+    found = _found(table, role)
+    if len(found) > 1:
+        options = " or ".join(f"{role}={table.header[at]!r}" for at in found)
+        raise FileError(f"say which column is the {role}: {options}")
     return found[0] if found else None
 
 
-def _holds_signs(table: Table, column: int) -> bool:
-    return any(row[column].lower() in ("inh", "inhibitory") for row in table.rows)
+def _spare(table: Table, columns: Mapping[str, int | None]) -> list[int]:
+    return [at for at, title in enumerate(table.header) if title and at not in columns.values()]
 
 
-def _signed(
-    table: Table, column: int, weights: Sequence[float], meanings: Mapping[str, float]
-) -> list[float]:
-    if not isinstance(meanings, Mapping) or any(
-        numbers(value, "each of signs").ndim for value in meanings.values()
-    ):
-        raise FileError(f"signs is {meanings!r}; write it like {{'GABA': -1}}")
-    known, signed = _SIGNS | {str(name).lower(): value for name, value in meanings.items()}, []
-    for cell, weight, line in zip(table.cells(column), weights, table.lines, strict=True):
-        sign = known.get(cell.lower().replace("\N{MINUS SIGN}", "-").replace(",", "."))
-        if sign is None:
+def _ends(
+    table: Table, source: int | None, target: int | None, header: Header
+) -> list[Sequence[str]]:
+    titles = ", ".join(filter(None, table.header))
+    names = ",".join(["source", "target", *(f"note{at}" for at in range(len(table.header) - 2))])
+    if header is None:
+        first_two = [at for at in (source, target) if at is not None] or [0, 1]
+        recurs = any(
+            table.header[at] in table.columns[other] and not _is_title(table.header[at])
+            for at in first_two
+            for other in first_two
+        )
+        if recurs or any(map(is_number, table.header)):
             raise FileError(
-                f"line {line} has the sign {cell!r}; say what it means, as in "
-                f"signs={{{cell!r}: -1}}, "
-                "or pass sign=False"
+                f"its first row ({titles}) looks like an edge; if so, name the columns, as in "
+                f"header={names!r}, or else pass header=True"
             )
-        if weight < 0 < sign:
-            raise FileError(f"line {line} has a negative weight but the sign {cell!r}")
-        signed.append(sign * abs(weight))
-    return signed
+    if source is None or target is None or source == target:
+        raise FileError(
+            f"if its first row ({titles}) is an edge, name the columns, as in header={names!r}; "
+            "if it is a header, say which columns are source= and target="
+        )
+    for at in (source, target):
+        cells = dict.fromkeys(table.cells(at))
+        marked = [cell for cell in cells if cell.startswith("#")]
+        if 0 < len(marked) < len(cells):
+            raise FileError(
+                f"{table.place(at, marked[0])}, which may be a comment or a lost value; "
+                "delete the row or rename the neuron"
+            )
+    titled = table.header[source], table.header[target]
+    pairs = zip(table.lines, table.columns[source], table.columns[target], strict=True)
+    if header is None and titled[0] in table.columns[source]:  # As where files were joined.
+        for line in (line for line, *pair in pairs if tuple(pair) == titled):
+            raise FileError(f"line {line} repeats the header; delete it, or pass header=True")
+    return neuron_names(table.columns[source], table.columns[target])
+
+
+def _require_nothing_overlooked(
+    table: Table, columns: Mapping[str, int | None], given: Mapping[str, Column]
+) -> None:
+    spare = _spare(table, columns)
+    for role in _TELLING_WORDS:
+        for title in (table.header[at] for at in _like(table, role) if at in spare):
+            if given[role] is None:
+                raise FileError(
+                    f"if the column {title!r} holds the {role}s, pass {role}={title!r}; "
+                    f"if not, ignore={title!r}"
+                )
+    if given["weight"] is None and columns["weight"] is None:
+        for at in filter(table.has_numbers, spare):
+            if table.is_numeric(at) or "weight" in words(table.header[at]):
+                raise FileError(
+                    f"say which column is the weight, as in weight={table.header[at]!r}, "
+                    "or pass weight=False"
+                )
+
+
+def _weights(
+    table: Table, columns: Mapping[str, int | None], signs: Mapping[str, float] | None
+) -> Array:
+    weight, sign = columns["weight"], columns["sign"]
+    weights = np.ones(len(table.lines)) if weight is None else table.numbers(weight)
+    if sign is not None:
+        return signed(table, sign, weights, signs or {})
+    if signs:
+        raise FileError("say with sign= which column signs= is for")
+    return weights
+
+
+def _delays(table: Table, column: int, time_unit: str | None) -> Array:
+    title = table.header[column]
+    unit = unit_of(title, time_unit)
+    if unit == STEPS:
+        raise FileError(
+            f"its column {title!r} counts steps, but a delay is in ms; multiply it by dt, "
+            "and name it delay"
+        )
+    if unit is None and words(title)[1:] and words(title)[-1] not in _DELAYS:  # "delay (min)"
+        raise FileError(f"say what unit {title!r} is in, with time_unit='ms', 's' or 'us'")
+    return table.numbers(column) * MILLISECONDS[unit or "ms"]
+
+
+def _labels(table: Table, spare: Sequence[int]) -> dict[str, Any]:
+    """The other columns, as attributes. One of dynamics stays too, for the graph to refuse."""
+    labels: dict[str, Any] = {}
+    for at in spare:
+        title, cells = table.header[at], table.columns[at]
+        if title in FORMAT_ATTRIBUTES:
+            labels[title] = table.numbers(at).tolist() if table.is_numeric(at) else table.cells(at)
+        elif title in EDGE_ATTRIBUTES:
+            continue  # Another was chosen for it, or it means nothing between single neurons.
+        elif misplaced_dynamics(title, "edge") or not (mistake := edge_mistake(title)):
+            labels[title] = cells
+        elif not (_is_title(title) or key(title).startswith(("weight", "connect"))):
+            raise FileError(f"{mistake} (ignore={title!r} leaves the column out)")
+    return labels
