@@ -117,7 +117,7 @@ def test_the_options_of_tables_and_events(cli):
         ]
 
     Path("s.txt").write_text("0 0.001\n3 0.0025\n")
-    assert "time_unit" in cli("run net.json --input s.txt --header neuron,time", status=2)
+    assert "--time-unit" in cli("run net.json --input s.txt --header neuron,time", status=2)
     assert spikes_in("s.txt --header neuron,time --time-unit s --steps 9") == 2
     Path("t.csv").write_text("0,1,2,3,4\n1,0,0,0,7\n0,0,0,0,7\n0,0,0,0,7\n")
     assert spikes_in("t.csv --header true --columns 0,1,2,3") == 1
@@ -134,6 +134,7 @@ def test_the_options_of_a_connectome(cli):
     options = "--load-option header=pre,post,w,nt_type --load-option signs={'GABA':-1,'':1}"
     assert "e.ncp" in cli(f"compile e.csv.gz {options}")
     Path("m.csv").write_text(",a,b\na,0,2\nb,1,0\n")
+    assert "--load-option rows=" in cli("check m.csv", status=2)
     assert cli("check m.csv --load-option rows=source --json")["fits"]
 
 

@@ -80,6 +80,7 @@ def test_doubtful_edge_lists_are_refused(tmp_path, text, cause):
         "# Nodes: 3 Edges: 3\n# FromNodeId\tToNodeId\tWeight\n",
         "# columns = ['i', 'j', 'weight']\n",
         "# a small worm\n\n",
+        "% asym weighted\n% 3 3 3\n",
         "The wiring of a worm\n\npre post weight\n",
     ],
 )
@@ -167,6 +168,7 @@ def test_the_advice_on_a_missing_header_keeps_the_first_edge(load, text):
         ("A,B\nB,C\n", {"source": "A", "target": "B"}, "looks like an edge"),
         ("pre,post\nA,B\n", {"header": "source,target"}, "a header already"),
         ("A,B,2\n", {"header": "source,target"}, "3 columns, but header= names 2"),
+        ("A,,\nB,C,1\nC,A,2\n", {}, "line 1 is no title"),
         ("0,1,2\nA,B,2\n", {}, "values or column numbers"),
         ("pre post weight\nA B\t2\nB C\t3\n", {}, "one delimiter"),
         ("pre post weight\nA B 2\nB 3\nC A 1\n", {}, "line 3 has 2 cells"),

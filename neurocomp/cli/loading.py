@@ -38,6 +38,7 @@ from neurocomp.runtime.inputs import input_nodes, read_batch
 
 _DEFAULT_CODE_STEPS = 32
 _CALIBRATION_SAMPLES = 128
+_TABLE_OPTIONS = "header|rows|source|weight|signs?|ignore|delay|port|time_unit"
 _FILE_OPTIONS = ("crop", "downsample", "sensor", "time_unit", "header", "columns", "samples")
 
 
@@ -57,7 +58,21 @@ def load_graph(path: Path, shared: Shared) -> Graph:
         if not equals:
             raise InputError(f"--load-option is {entry!r}; write it as NAME=VALUE")
         options[name] = _value_of(value)
-    return nc.load(path, **options)
+    with _spelt_for_the_shell("--load-option {name}=...", _TABLE_OPTIONS):
+        return nc.load(path, **options)
+
+
+@contextlib.contextmanager
+def _spelt_for_the_shell(form: str, names: str) -> Iterator[None]:
+    """Where advice names one of these Python arguments, says how to give it here."""
+    try:
+        yield
+    except FileError as error:
+        if not (found := re.search(rf"\b({names})=", error.problems[-1])):
+            raise
+        option = form.format(name=found[1], flag=found[1].replace("_", "-"))
+        advised = f"{error.problems[-1]} (here, write {option})"
+        raise FileError(*error.problems[:-1], advised) from error
 
 
 def _value_of(text: str) -> Any:
@@ -142,7 +157,8 @@ def load_inputs(model: Any, shared: Shared, steps: int | None, option: str = "in
     form, encoding = form_of(model), "encode" in shared
     other = shared.get("calibration" if option == "input" else "input")
     options = _file_options(shared, path, other)
-    inputs = nc.data.load_inputs(path, form, steps, shared.get("key"), encoding, **options)
+    with _spelt_for_the_shell("--{flag} ...", "|".join(_FILE_OPTIONS)):
+        inputs = nc.data.load_inputs(path, form, steps, shared.get("key"), encoding, **options)
     with blaming(path, InputError):
         if encoding:
             inputs = _encoded(inputs, form, shared, steps or _DEFAULT_CODE_STEPS)

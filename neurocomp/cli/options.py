@@ -55,7 +55,10 @@ FEEDING: dict[str, tuple[Any, str]] = {
     "time_unit": (str, "Of the input's times: s, ms, us, ns or steps."),
     "header": (str, "Whether the input table has one: true, false, or the NAME,NAME it lacks."),
     "columns": (str, "NAME,NAME of the input table's columns to take, in order."),
-    "samples": (str, "START:STOP of the samples to take from a Heidelberg set and the labels."),
+    "samples": (
+        str,
+        "START:STOP, as in 0:500, of the samples to take from a Heidelberg set and the labels.",
+    ),
     "seed": (int, "For Poisson trains and the mapper.  [default: 0]"),
 }
 INPUT: dict[str, tuple[Any, str]] = {

@@ -144,7 +144,7 @@ def _require_one_row(size: int, has_y: bool, x: Array, on: Array) -> None:
     if has_y:
         raise InputError(
             f"a flat input of {size:,} does not show where a row of pixels ends; "
-            "pass sensor=(width, height), or --sensor WIDTH,HEIGHT"
+            "pass sensor=(width, height)"
         )
     if on.any() and not on.all() and size % 2 == 0 and x.max() < size // 2:
         raise InputError(

@@ -40,7 +40,8 @@ def read_events(path: PathLike) -> Array:
         if suffix_of(path) not in TABLE_SUFFIXES:
             return read_recording(path)[0]
         table = read_table(path, lambda cell: key(cell) in EVENT_TITLES or is_clock(cell))
-        return table_as_events(table, None)[0]
+        events = table_as_events(table, None)[0]
+        return events.astype([(name, np.int64) for name in events.dtype.names or ()])
 
 
 def read_recording(path: Path) -> tuple[Array, Sensor | None]:

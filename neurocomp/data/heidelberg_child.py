@@ -22,7 +22,7 @@ sys.path.append(str(Path(__file__).parents[1] / "formats"))
 hdf5 = importlib.import_module("hdf5_child")
 
 _AT_ONCE = 64
-_FEWER = "take a part with samples=slice(0, 500), or --samples 0:500"
+_FEWER = "take a part with samples=slice(0, 500)"
 
 
 def spikes(found: dict[str, Any], request: dict[str, Any]) -> dict[str, Any]:

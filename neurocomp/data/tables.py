@@ -20,7 +20,7 @@ from neurocomp.formats.time_units import STEPS
 
 _NEURON = (
     *("neuron", "neurons", "neuron_id", "neuron_index", "index", "id", "i", "channel"),
-    *("unit", "units", "unit_id", "sender", "senders"),
+    *("unit", "units", "unit_id", "sender", "senders", "cell", "cell_id", "gid"),
 )
 SAMPLE = ("sample", "trial")
 _COUNTERS = ("index", "id", "row", "frame", "sample")
@@ -125,7 +125,7 @@ def _value_columns(table: Table) -> list[int]:
 
 def _in_order(table: Table, columns: list[int], wanted: Wanted) -> list[int]:
     """Columns that are named after the input nodes go to those; others go by their position."""
-    if not wanted.names or not table.header:
+    if len(wanted.names) != len(columns) or not table.header:
         return columns
     places = {table.header[at]: at for at in columns}
     if all(name in places for name in wanted.names):

@@ -59,6 +59,8 @@ def read_matrix(table: Table, rows: str | None, scale: float) -> Graph:
     if rows is None and (may_be_list or not symmetric):
         titles = ",".join(("source", "target", "weight", "delay")[: len(top)])
         other = f"; if each row is an edge, pass header={titles!r}" if may_be_list else ""
+        if table.header and len(table.header) == len(table.lines):
+            other = "; if each row is an edge, say which columns are source= and target="
         raise FileError(
             "it looks like an adjacency matrix; say whether each row is a source or a target, "
             f"with rows='source' (as in NetworkX) or rows='target'{other}"

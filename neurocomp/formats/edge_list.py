@@ -45,7 +45,7 @@ _USUAL_NAMES = {
 }
 _DELAYS = ("delay", "delays", "latency", "latencies")
 # A title with one of these words is never passed over unasked.
-_TELLING_WORDS = {"delay": r".*delay|latenc|lags?$", "port": r"ports?$|receptor"}
+_TELLING_WORDS = {"delay": r".*delay|latenc|conduction|(lags?|ms)$", "port": r"ports?$|receptor"}
 _TITLES = {key(name) for names in (*_USUAL_NAMES.values(), SIGN_TITLES, "ij") for name in names}
 
 
@@ -224,12 +224,15 @@ def _require_nothing_overlooked(
                     f"if not, ignore={title!r}"
                 )
     if given["weight"] is None and columns["weight"] is None:
-        for at in filter(table.has_numbers, spare):
-            if table.is_numeric(at) or "weight" in words(table.header[at]):
-                raise FileError(
-                    f"say which column is the weight, as in weight={table.header[at]!r}, "
-                    "or pass weight=False"
-                )
+        options = [
+            f"weight={table.header[at]!r}"
+            for at in spare
+            if table.is_numeric(at) or "weight" in words(table.header[at])
+        ]
+        if options:
+            raise FileError(
+                f"say which column is the weight: {' or '.join(options[:12])}, or weight=False"
+            )
 
 
 def _weights(

@@ -35,6 +35,8 @@ class _Row(NamedTuple):
     @property
     def is_remark(self) -> bool:
         first = next(filter(None, self.cells), "")
+        if first.startswith("%"):
+            return first == "%" or (first.startswith("% ") and len(self.filled) == 1)
         return first.startswith(("#", "sep=")) and not _MISSING.fullmatch(first)
 
 
@@ -63,6 +65,8 @@ def parse_table(text: str, is_title: IsTitle, header: Header) -> Table:
         raise FileError("it has a header but no rows")
 
     titles, columns = _columns(top, body, delimiter)
+    if top is None and above and any(above[-1].filled[0] in cells for cells in columns):
+        raise FileError(f"line {above[-1].line} is no title, yet it has fewer cells than the rest")
     if header is not None and not isinstance(header, bool):
         titles = names_in(header, "header")
         if len(titles) != len(columns):
@@ -172,7 +176,7 @@ def _header_in(
     row: _Row, delimiter: str, width: int, is_title: IsTitle, has_rival: bool
 ) -> _Row | None:
     """The names in a comment, as NumPy and PyNN write them, or in a row divided otherwise."""
-    text = re.sub(r"^#+\s?(columns = \[(.*)\]$)?", r"\2", delimiter.join(row.cells))
+    text = re.sub(r"^[#%]+\s?(columns = \[(.*)\]$)?", r"\2", delimiter.join(row.cells))
     loose = re.findall(r"[^\s,;|'\"\[\]()]+(?:\s*[(\[]\w+[)\]])?", text)
     for cells in (text.split(delimiter), *(text.split(mark) for mark in _DELIMITERS), loose):
         names = [cell.strip().strip(",'\"") for cell in cells]
