@@ -146,6 +146,10 @@ def same(y):
         (linear_head, lambda y: y[-1], lambda y: y[-1], "last"),
         (linear_head, lambda y: y.amax(0), lambda y: y.max(0), "max"),
         (leaky_head, same, same, "sum"),
+        (leaky_head, lambda y: y.mean(0), lambda y: y.mean(0), "sum"),
+        (linear_head, lambda y: y.sum(0) + 3, lambda y: y.sum(0), "sum"),
+        (linear_head, lambda y: 3 * y.mean(0) + 1, lambda y: y.mean(0), "sum"),
+        (linear_head, lambda y: y[-3:].sum(0), lambda y: y[-1], "last"),
         (leaky_head, lambda y: y[-1], lambda y: y[-1], "last"),
     ],
 )
@@ -319,6 +323,9 @@ def between(change):
         (lambda: between(lambda x: (x > 0).float()), "computes gt"),
         (lambda: two_layers(end=lambda y: y.sum(0).tanh()), "tanh.*return what comes before"),
         (lambda: two_layers(end=lambda y: -y.sum(0).softmax(1)), "softmax"),
+        (lambda: two_layers(end=lambda y: y.argmax(0)), "argmax over steps"),
+        (lambda: two_layers(end=lambda y: y[2:].sum(0)), "depends on the number of steps"),
+        (lambda: two_layers(linear_head, lambda y: y.mean(0).relu()), "number of steps"),
         (lambda: two_layers(end=lambda y: y[3]), "step 4 of 12"),
         (lambda: two_layers(end=lambda y: None), "returns nothing"),
         (lambda: two_layers(lambda n, x: n.lif1(x)[1], lif1=leaky(output=True)), "voltage of"),
@@ -331,6 +338,14 @@ def between(change):
 def test_what_cannot_be_expressed_is_refused_with_its_cause(make, cause):
     with pytest.raises(nc.GraphError, match=cause):
         nc.from_torch(make(), spikes(STEPS, 3, 6))
+
+
+@pytest.mark.parametrize("end", [lambda y: y[2:].sum(0), lambda y: y.mean(0).relu()])
+def test_a_result_that_one_fixed_length_leaves_in_doubt_is_refused(end):
+    net = two_layers(linear_head, end)
+    net.register_forward_pre_hook(lambda _, given: given[0].expand(STEPS, -1, -1))
+    with pytest.raises(nc.GraphError, match="depends on the number of steps"):
+        nc.from_torch(net, spikes(3, 6))
 
 
 def test_what_holds_for_the_example_alone_is_refused():

@@ -224,6 +224,7 @@ def clipped():
         Functional,
         Residual,
         clipped,
+        lambda: nn.Sequential(nn.Flatten(), nn.Linear(36, 5), nn.ReLU()),
         lambda: nn.Sequential(
             nn.Flatten(), nn.Linear(36, 20), nn.ReLU(), nn.Dropout(), nn.Linear(20, 5)
         ),

@@ -14,7 +14,7 @@ from neurocomp.formats.folding.cells import Cells
 from neurocomp.formats.folding.read_outs import read_out_of
 from neurocomp.frontend.graph import Graph
 from neurocomp.pytorch.gates import SpikingGates, require_spikes
-from neurocomp.pytorch.heads import Head, heads_of, outputs_among
+from neurocomp.pytorch.heads import TIED_TO_LENGTH, Head, heads_of, outputs_among, settled
 from neurocomp.pytorch.layers import VOLTAGE, Layer
 from neurocomp.pytorch.responses import alike, responses
 from neurocomp.pytorch.tracing.signals import Folder
@@ -25,7 +25,7 @@ class Assembly:
     """`outputs` gives, for each output node, what the module returned in its place."""
 
     def __init__(self, trial: Trial, kinds: Mapping[str, str], step_ms: float) -> None:
-        self.trial, self.builder = trial, Builder(step_ms)
+        self.trial, self.kinds, self.builder = trial, kinds, Builder(step_ms)
         self.layers = {layer.name: layer for layer in trial.layers}
         self.outputs: dict[str, Head] = {}
         for name, values in trial.inputs.items():
@@ -35,13 +35,21 @@ class Assembly:
         gates = SpikingGates(self.builder, trial.names, unsigned, binary)
         self.folder = Folder(trial.tracer.signals, gates)
         self.drives: dict[str, Affine] = {}
-
-    def graph(self) -> Graph:
-        for layer in self.trial.layers:
+        for layer in trial.layers:
             self._add_layer(layer, layer.cells, self._drive(layer))
+        self.heads = heads_of(trial, self.folder)
+
+    def graph(self, other: Trial) -> Graph:
+        """`other` is a second trial, of more steps if the module can take them."""
         never_resets = {layer.name: layer.never_resets for layer in self.trial.layers}
-        heads = heads_of(self.trial, self.folder)
+        steps, longer = self.trial.steps, dict[int, Head]()
+        if other.steps != steps and any(head.total for head in self.heads):
+            again = Assembly(other, self.kinds, self.builder.step_ms)
+            longer = {head.index: head for head in again.heads}
+        heads = [settled(head, steps, longer.get(head.index), other.steps) for head in self.heads]
         for head in outputs_among(heads, self.builder.graph, never_resets):
+            if other.steps == steps:
+                self._require_any_length(head)
             self.outputs[self._add_head(head)] = head
         idle = [
             name for name, resets in never_resets.items() if resets and name not in self.outputs
@@ -51,6 +59,18 @@ class Assembly:
         if len(ways := {head.answer_by for head in self.outputs.values()}) > 1:
             raise GraphError("the module's outputs are scored in different ways; return one")
         return self.builder.finish(self.outputs, answer_by=ways.pop())
+
+    def _require_any_length(self, head: Head) -> None:
+        """With one length to go by, "the last 8 steps" looks the same as "all but the first 2"."""
+        graph = self.builder.graph
+        gates = [name for name, model in graph.nodes(data="model") if model == "max"]
+        looks_back = any(delay for *_, delay in graph.in_edges(gates, data="delay"))
+        if (
+            head.answer_by == "last"
+            and head.kept is None
+            and (looks_back or head.level.longest_delay)
+        ):
+            raise GraphError(f"the module's result {TIED_TO_LENGTH}")
 
     def _drive(self, layer: Layer) -> Affine:
         drive = self._with_first_steps(layer)

@@ -21,7 +21,10 @@ _HEADROOM = 8  # Over the largest value that the example gave.
 def require_spikes(x: Affine) -> Affine:
     for source in sorted(x.sources):
         if source.endswith(VOLTAGE):
-            raise GraphError(f"it takes {source}, but a chip sends only spikes")
+            raise GraphError(
+                f"it takes {source}, but a chip sends only spikes. A read-out may be the module's "
+                "result, as it is or by one sum, mean or max over its stacked steps"
+            )
     return x
 
 

@@ -4,42 +4,39 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Literal
 
 import networkx as nx
 import numpy as np
 
-from neurocomp.base.arrays import Array, collapse
+from neurocomp.base.arrays import Array
 from neurocomp.base.errors import GraphError
-from neurocomp.formats.folding.affine import Affine
+from neurocomp.formats.folding.affine import FIRST_STEP, Affine
 from neurocomp.ir.nodes import AnswerBy
 from neurocomp.pytorch.layers import VOLTAGE, InnerState
 from neurocomp.pytorch.responses import alike, responses
+from neurocomp.pytorch.sums import as_sum, as_total_of_sum
 from neurocomp.pytorch.tracing.results import Table, tabulated
 from neurocomp.pytorch.tracing.signals import Folder, MixesSamples
 from neurocomp.pytorch.trial import Trial
 
-
-class Summed(NamedTuple):
-    """Each step adds `term` to what is `kept` of the steps before."""
-
-    term: Affine
-    kept: Array
+TIED_TO_LENGTH = (
+    "depends on the number of steps in a way that no network follows, as when it leaves some steps "
+    "out or passes their mean through a ReLU; return each step's values, and do the rest outside"
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Head:
-    """The module's result number `index` is `level` in each step, or else a sum over the steps.
-
-    With `share`, it is that share of the plain sum of `level`. With `kept`, it is the voltage of a
-    leaky integrator that `level` drives.
+    """The module's result number `index` is `level`, or with `kept` the voltage of a leaky
+    integrator that `level` drives; and then the `total` of that over the steps, if any.
     """
 
     index: int
     table: Table
     level: Affine
     endings: tuple[str, ...]
-    share: float | None = None
+    total: Literal["sum", "mean"] | None = None
     kept: Array | None = None
 
     @property
@@ -54,11 +51,11 @@ class Head:
     def answer_by(self) -> AnswerBy:
         if {"max", "amax"} & set(self.endings):
             return "max"
-        return "sum" if self.share or len(self.table.steps) > 1 else "last"
+        return "sum" if self.total or len(self.table.steps) > 1 else "last"
 
     @property
     def layers(self) -> set[str]:
-        return {source.removesuffix(VOLTAGE) for source in self.level.sources}
+        return {source.removesuffix(VOLTAGE) for source in self.level.sources - {FIRST_STEP}}
 
 
 def heads_of(trial: Trial, folder: Folder) -> list[Head]:
@@ -83,41 +80,30 @@ def _over_time(head: Head, steps: int) -> Head:
     each_step = len(head.table.steps) > 1
     if each_step and head.table.operands[0].equals(head.table.operands[1]):
         return head
-    if (summed := _as_sum(head.level, steps)) is None:
-        if each_step:
-            raise GraphError("the module works out its result in another way in each step")
+    if summed := as_sum(head.level, steps):
+        if each_step or not np.allclose(summed.kept, 1):
+            return replace(head, level=summed.term, kept=summed.kept)
+        return replace(head, level=summed.term, total="sum")
+    if each_step:
+        raise GraphError("the module works out its result in another way in each step")
+    if summed := as_total_of_sum(head.level, steps):
+        return replace(head, level=summed.term, kept=summed.kept, total="sum")
+    return head
+
+
+def settled(head: Head, steps: int, longer: Head | None, longer_steps: int) -> Head:
+    """One length cannot tell a sum from a mean, or a bias in each step from one after the sum."""
+    if head.total is None:
         return head
-    if each_step or not np.allclose(summed.kept, 1):
-        return replace(head, level=summed.term, kept=summed.kept)
-    averaged = all(np.allclose(path.gain * steps, 1) for path in summed.term.paths)
-    level = summed.term.times(steps if averaged else 1.0)
-    return replace(head, level=level, share=1 / steps if averaged else 1.0)
-
-
-def _as_sum(level: Affine, steps: int) -> Summed | None:
-    """If the level holds every step so far, each fainter by one factor than the next."""
-    if not (found := responses(level)) or max(p.delay for p in level.paths) != steps - 1:
-        return None
-    firsts = {name: min(d for own, d in found if own == name) for name, _ in found}
-    now, before = (
-        np.array([found.get((name, first + ago), 0 * level.bias) for name, first in firsts.items()])
-        for ago in (0, 1)
-    )
-    power = (now**2).sum(axis=0)
-    if not before.any():
-        return None
-    kept = np.where(power > 0, (now * before).sum(axis=0) / np.where(power > 0, power, 1), np.nan)
-    kept = collapse(np.nan_to_num(kept, nan=float(np.nanmean(kept))).round(12))
-    expected = {
-        (name, delay): found[name, first] * kept ** (delay - first)
-        for name, first in firsts.items()
-        for delay in range(first, steps)
-    }
-    if not alike(found, expected):
-        return None
-    paths = tuple(path for path in level.paths if path.delay == firsts.get(path.source))
-    repeats = (kept ** np.arange(steps)[:, None]).sum(axis=0)
-    return Summed(Affine(paths, level.bias / repeats), kept)
+    mean = replace(head, level=head.level.times(steps), total="mean")
+    if longer is None:
+        return mean if all(np.allclose(path.gain, 1) for path in mean.level.paths) else head
+    if alike(responses(mean.level), responses(longer.level.times(longer_steps))):
+        return mean
+    if head.kept is not None or np.allclose(head.level.bias, longer.level.bias, 1e-5, 1e-7):
+        return head
+    once = (head.level.bias - longer.level.bias) / (1 / steps - 1 / longer_steps)
+    return replace(head, level=head.level.plus(-once / steps).plus_once(once, step=0))
 
 
 def outputs_among(
@@ -134,7 +120,7 @@ def outputs_among(
 
     def rank(head: Head) -> tuple[int, ...]:
         usable = all(never_resets[name] for name in voltages(head))
-        told = bool(head.share or head.endings)
+        told = bool(head.total or head.endings)
         return (
             latest(head),
             usable,

@@ -9,19 +9,19 @@ import numpy as np
 import torch
 from torch import nn
 
-from neurocomp.base.arrays import Array, first_fraction, positive_number
+from neurocomp.base.arrays import Array, positive_number
 from neurocomp.base.errors import GraphError, InputError
 from neurocomp.frontend.graph import Graph
 from neurocomp.ir.parameters import Option
 from neurocomp.pytorch.assembly import Assembly
 from neurocomp.pytorch.frameworks import is_known
 from neurocomp.pytorch.heads import Head
+from neurocomp.pytorch.layers import VOLTAGE
 from neurocomp.pytorch.proof import prove
+from neurocomp.pytorch.stirring import kind_of, second_trial
 from neurocomp.pytorch.tracing.borrowing import require_module
 from neurocomp.pytorch.tracing.tracer import numbers_of
 from neurocomp.pytorch.trial import Trial, first_trial
-
-_ADDED_SPIKES = 0.25
 
 
 def from_torch(
@@ -46,16 +46,14 @@ def from_torch(
     arguments = _arguments(module, example)
     tensors = [own for own in arguments if isinstance(own, torch.Tensor)]
     trial = first_trial(module, arguments)
-    kinds = {name: input_kind or _kind(x) for name, x in zip(trial.inputs, tensors, strict=True)}
+    kinds = {name: input_kind or kind_of(x) for name, x in zip(trial.inputs, tensors, strict=True)}
     stated = [layer.neurons.step_ms for layer in trial.layers]
     step_ms = next(filter(None, stated), 1.0) if step_ms is None else step_ms
     assembly = Assembly(trial, kinds, positive_number(step_ms, "step_ms"))
-    graph = assembly.graph()
+    other = second_trial(trial)
+    graph = assembly.graph(other)
     fired = prove(graph, assembly.outputs, trial, "on the example")
-    other = Trial(module, _stirred(arguments), trial.layout).run(trial.one_step_a_call)
-    if [layer.name for layer in other.layers] != [layer.name for layer in trial.layers]:
-        raise GraphError("which layers the module runs depends on its input")
-    fired |= prove(graph, assembly.outputs, other, "on an input other than the example")
+    fired |= prove(graph, assembly.outputs, other, f"on another input, of {other.steps} steps")
     graph.graph["note"] = _note(trial, assembly.outputs, _silent(graph, trial, fired))
     return graph
 
@@ -76,26 +74,6 @@ def _arguments(module: nn.Module, example: Any) -> list[Any]:
     return arguments
 
 
-def _kind(tensor: torch.Tensor) -> str:
-    values = numbers_of(tensor)
-    return "spikes" if values.min() >= 0 and first_fraction(values) is None else "current"
-
-
-def _stirred(arguments: list[Any]) -> list[Any]:
-    """A livelier input, which shows up whatever held for the example alone."""
-    rng = np.random.default_rng(0)
-
-    def stirred(tensor: torch.Tensor) -> torch.Tensor:
-        values = rng.permutation(numbers_of(tensor).ravel()).reshape(tensor.shape)
-        if _kind(tensor) == "spikes":
-            values = np.maximum(values, rng.random(values.shape) < _ADDED_SPIKES)
-        else:
-            values = values * rng.uniform(1, 3, values.shape)
-        return torch.as_tensor(values).to(tensor.device, tensor.dtype)
-
-    return [stirred(own) if isinstance(own, torch.Tensor) else own for own in arguments]
-
-
 def _silent(graph: Graph, trial: Trial, fired: set[str]) -> list[str]:
     firing = (layer for layer in trial.layers if "v_th" in graph.nodes.get(layer.name, {}))
     silent = [layer for layer in firing if layer.name not in fired]
@@ -112,7 +90,8 @@ def _note(trial: Trial, outputs: Mapping[str, Head], silent: list[str]) -> str:
     step = "one step a call" if trial.one_step_a_call else f"{trial.layout}, {trial.steps} steps"
     parts = [f"read from PyTorch, where the example was taken as {step}"]
     for name, head in outputs.items():
-        over_time = {None: [], 1.0: ["sum over time"]}.get(head.share, ["mean over time"])
+        parts += [f"the output is the voltage of {name!r}"] * (head.bare == name + VOLTAGE)
+        over_time = [f"{head.total} over time"] * bool(head.total)
         if last := [*over_time, *head.endings]:
             parts.append(f"{name!r} comes before the module's {' and '.join(last)}")
     parts += [f"{', '.join(map(repr, silent))} never fired in the check"] * bool(silent)

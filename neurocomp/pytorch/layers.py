@@ -97,7 +97,8 @@ class Recorder:
         """As (steps, samples, elements)."""
         if obstacle := self.tracer.obstacle_in(x.labels):
             in_doubt = isinstance(obstacle.cause, MixesSamples) and not self.layers
-            raise (WrongLayout if in_doubt else GraphError)(str(obstacle))
+            advice = "" if self.layers else "; do that before the module is called"
+            raise (WrongLayout if in_doubt else GraphError)(f"{obstacle}{advice}")
         x = Traced(*map(neurons.by_step, x))
         if x.labels[0].size % self.samples == 0:
             x = Traced(*(array.reshape(len(array), self.samples, -1) for array in x))

@@ -17,7 +17,7 @@ from neurocomp.api.simulation import simulate
 from neurocomp.base.arrays import Array
 from neurocomp.base.errors import GraphError
 from neurocomp.frontend.graph import Graph
-from neurocomp.pytorch.heads import Head
+from neurocomp.pytorch.heads import TIED_TO_LENGTH, Head
 from neurocomp.pytorch.layers import PROVED_SAMPLES, Layer
 from neurocomp.pytorch.tracing.results import tabulated
 from neurocomp.pytorch.trial import Trial
@@ -40,8 +40,8 @@ def prove(graph: Graph, outputs: Mapping[str, Head], trial: Trial, where: str) -
             others = [_flat(own.spikes(layer.name)) for own in nudged]
             _require_ties(layer, ours, theirs, others, where)
     for name, head in outputs.items():
-        if name not in sent:
-            _require_same_level(name, head, result, trial, where)
+        ours = sent[name] if name in sent else _flat(result.trace(name, "v"))
+        _require_same_result(name, head, ours, trial, where)
     return {name for name, spikes in sent.items() if spikes.any()}
 
 
@@ -92,13 +92,16 @@ def _require_ties(
         )
 
 
-def _require_same_level(name: str, head: Head, result: Result, trial: Trial, where: str) -> None:
+def _require_same_result(name: str, head: Head, ours: Array, trial: Trial, where: str) -> None:
     table = tabulated(trial.returned[head.index].traced)
-    ours, theirs = _flat(result.trace(name, "v")), table.values[:PROVED_SAMPLES]
-    ours = ours.sum(axis=1, keepdims=True) * head.share if head.share else ours[:, table.steps - 1]
+    theirs = table.values[:PROVED_SAMPLES]
+    if head.total:
+        ours = ours.sum(axis=1, keepdims=True) / (trial.steps if head.total == "mean" else 1)
+    else:
+        ours = ours[:, table.steps - 1]
     if ours.shape != theirs.shape:
         raise GraphError(f"the module's result has another shape {where}")
     if not (error := np.abs(ours - theirs).max()) <= _READ_OUT_ERROR * np.abs(theirs).max() + 1e-6:
-        raise GraphError(
-            f"the module's result differs from the graph's {name!r} {where}, by up to {error:.3g}"
-        )
+        problem = f"the module's result differs from the graph's {name!r} {where}, by {error:.3g}"
+        longer = trial.steps != head.table.steps[-1]
+        raise GraphError(f"{problem}: it {TIED_TO_LENGTH}" if longer else problem)

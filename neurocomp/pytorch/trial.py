@@ -117,8 +117,9 @@ class Trial:
             if layer.drives[-1] is not layer.drives[-2]:
                 raise WrongLayout(
                     f"what feeds {layer.place} is worked out anew in each step, so no weights "
-                    "give it. Noise, a filter written by hand, or an input that is cut into steps "
-                    "inside the module would do that, as would an example of very few steps"
+                    "give it. Noise, a BatchNorm for each step, a filter written by hand, or an "
+                    "input that is cut into steps inside the module would do that, as would an "
+                    "example of very few steps"
                 )
         if not held and any(own.shape[1] < self.steps for own in self.inputs.values()):
             raise WrongLayout("the module takes more steps than its input has")

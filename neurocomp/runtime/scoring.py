@@ -40,7 +40,9 @@ def scores(output: Array, batch: Batch, answer_by: AnswerBy) -> Array:
 
 def winners(totals: Array, answered: Array, classes: int) -> Array:
     """Per sample, the class whose group of outputs has the largest total; the lowest, in a tie."""
-    best = totals.reshape(len(totals), classes, -1).sum(axis=2).argmax(axis=1)
+    sums = totals.reshape(len(totals), classes, -1).sum(axis=2)
+    # Equal sums of fractions differ in their last bits, by the order of their terms.
+    best = np.isclose(sums, sums.max(axis=1, keepdims=True), 1e-12, 0).argmax(axis=1)
     return np.where(answered, best, NO_ANSWER)
 
 

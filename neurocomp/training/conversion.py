@@ -11,7 +11,7 @@ from torch import nn
 
 from neurocomp.base.arrays import Array, numbers
 from neurocomp.base.errors import GraphError, InputError
-from neurocomp.formats.folding.affine import Affine, Shape
+from neurocomp.formats.folding.affine import Affine
 from neurocomp.formats.folding.builder import Builder
 from neurocomp.formats.folding.cells import Cells
 from neurocomp.frontend.graph import Graph
@@ -34,8 +34,8 @@ def from_ann(
 ) -> Graph:
     """A graph whose current input, held for some steps, stands in for the network's input.
 
-    Each ReLU's `percentile` of activity on `calibration` becomes one spike a step. A last layer
-    without ReLU is a read-out that sums its input; a sigmoid or softmax after it is left out.
+    Each ReLU's `percentile` of activity on `calibration` becomes one spike a step. The output is
+    a read-out that sums the network's result, without any last sigmoid or softmax.
     Subtraction needs `loihi2`; `reset="value"` fits `loihi1` and loses more.
     """
     require_module(torch_module)
@@ -57,7 +57,8 @@ def from_ann(
             "it may compute outside PyTorch"
         )
     notes = {"note": f"the output comes before the module's {endings[0]}"} if endings else {}
-    return gates.builder.finish([gates.output(level, table.shape)], **notes)
+    gates.builder.add_cells("output", table.shape, Cells(keep_v=1.0), level)
+    return gates.builder.finish(["output"], **notes)
 
 
 def _trace(module: nn.Module, samples: Array, tracer: Tracer) -> tuple[Table, tuple[str, ...]]:
@@ -120,11 +121,3 @@ class _RateGates:
         shape = signal.shape if signal.size == x.size else (x.size,)
         self.builder.add_cells(name, shape, cells, x.times(1 / unit))
         return Affine.of(name, x.size).times(unit)
-
-    def output(self, level: Affine, shape: Shape) -> str:
-        source, weights, _, gain = level.paths[0]
-        plain = len(level.paths) == gain.size == 1 and not (weights or level.bias.any())
-        if plain and source != "input" and gain[0] > 0:
-            return source
-        self.builder.add_cells("output", shape, Cells(keep_v=1.0), level)
-        return "output"

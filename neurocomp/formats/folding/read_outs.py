@@ -32,8 +32,8 @@ def read_out_of(
     )
     if not alike or level.longest_delay or level.sources - read_outs.keys():
         raise GraphError(
-            f"it takes the voltage of {', '.join(map(repr, read_outs))}, but a chip sends only "
-            "spikes; voltages can be summed and weighted only if all have the same decays"
+            f"it takes {', '.join(map(repr, read_outs))}, but a chip sends only spikes. Read-outs "
+            "can be summed and weighted only within a step, among themselves, and with equal decays"
         )
     drives = []
     for path in level.paths:

@@ -19,6 +19,10 @@ from neurocomp.pytorch.tracing.tracer import Tracer
 Forward = Callable[..., Any]
 
 
+class ModuleFails(GraphError):
+    """The user's own code raised an error."""
+
+
 def require_module(module: object) -> None:
     if not isinstance(module, nn.Module) or isinstance(module, torch.jit.ScriptModule):
         raise GraphError(
@@ -92,6 +96,6 @@ def call(module: nn.Module, tracer: Tracer, *args: Any, **kwargs: Any) -> Any:
     except NeurocompError:
         raise
     except Exception as error:
-        raise GraphError(
+        raise ModuleFails(
             f"the module fails on the example: {type(error).__name__}: {error}"
         ) from error

@@ -15,7 +15,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from neurocomp.base.arrays import Array
-from neurocomp.pytorch.tracing.labels import Traced
+from neurocomp.pytorch.tracing.labels import Traced, differs_along, stamp_of
 from neurocomp.pytorch.tracing.operations import RULES, OverTime
 from neurocomp.pytorch.tracing.signals import Inexpressible, Place, Signals
 
@@ -67,6 +67,11 @@ def tensors_in(value: Any) -> list[torch.Tensor]:
     found: list[torch.Tensor] = []
     each_tensor(value, found.append)
     return found
+
+
+def _spans_rows(labels: Array, axis: int | None = None) -> bool:
+    labels = labels.ravel() if axis is None else labels
+    return differs_along(stamp_of(labels), labels, axis or 0)
 
 
 class Tracer(TorchDispatchMode):
@@ -183,5 +188,9 @@ class Tracer(TorchDispatchMode):
             if name not in _ENDINGS and not isinstance(cause, OverTime):
                 return self.obstacle(cause.with_traceback(None))
             argument = Traced(*map(np.copy, self.traced(args[0])))
+            if name in _ENDINGS - {"sigmoid"} and _spans_rows(argument.labels, *args[1:2]):
+                return self.obstacle(
+                    Inexpressible(f"takes {name.strip('_')} over steps or samples")
+                )
             ending = name.strip("_"), argument, numbers_of(result).copy()
             return self.obstacle(cause.with_traceback(None), ending)
