@@ -324,3 +324,45 @@ def test_sizes_past_a_limit_are_refused(tmp_path, monkeypatch):
     parquet.write_table(arrow.table({"pre": [1] * 99, "post": [2] * 99}), tmp_path / "e.parquet")
     with pytest.raises(nc.FileError, match="99 rows; the limit is 50"):
         nc.load(tmp_path / "e.parquet")
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "attribute", "expected"),
+    [
+        ('"","V1","V2"\n"1",0,2\n"2",3,0\n', {"rows": "source"}, "weight", ["122", "213"]),
+        ("# source target delay\n# made on Monday\n3 1 5\n", {}, "delay", ["315"]),
+        ("# post pre w\n0,1,2\n1,2,3\n", {}, "weight", ["102", "213"]),
+        ("pre,post,w,psp\n1,2,3,EPSP\n2,1,4,IPSP\n", {}, "weight", ["123", "21-4"]),
+        (
+            "0,1,2\n1,2,2\n2,3,2\n3,0,2\n".replace(",", " "),
+            {},
+            "weight",
+            ["012", "122", "232", "302"],
+        ),
+        (
+            "0,0,1\n1,1,2\n2,2,0\n3,2,1\n",
+            {"header": ",source,target"},
+            "weight",
+            ["011", "121", "201", "211"],
+        ),
+    ],
+)
+def test_defaults_of_other_tools_are_read_as_they_are_meant(
+    load, text, options, attribute, expected
+):
+    edges = listed(load(text, **options), attribute)
+    assert [f"{source}{target}{value:g}" for source, target, value in edges] == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("0,0,1\n1,1,2\n2,2,0\n3,2,1\n", "counts the rows"),
+        ("0.12 0.5 0.3\n1.5 0.1 0.2\n", "no header"),
+        ("pre,post\n1,2\nNA,3\n", "lost value"),
+        ("Source,Target,Type\na,b,Undirected\n", "undirected"),
+    ],
+)
+def test_what_only_looks_like_directed_edges_is_refused(load, text, cause):
+    with pytest.raises(nc.FileError, match=cause):
+        load(text)

@@ -180,3 +180,24 @@ def test_labels(tmp_path, file, text):
 def test_doubtful_labels_are_refused(file, text, cause):
     with pytest.raises(nc.FileError, match=cause):
         nc.data.load_labels(file(text))
+
+
+@pytest.mark.parametrize("titles", ["c (mV),a (mV),b (mV)", "c_mV,a_mV,b_mV", "c [m/s],a,b [1/s]"])
+def test_a_unit_does_not_hide_the_name_of_a_column(file, titles):
+    graph = nx.DiGraph()
+    graph.add_nodes_from("abc", model="input", kind="current")
+    assert nc.data.load_inputs(file(f"{titles}\n3,1,2\n"), graph).tolist() == [[1, 2, 3]]
+
+
+def test_a_spike_late_in_the_last_step_is_kept(tmp_path):
+    (tmp_path / "spikes.dat").write_text("# NEST version: 3.6\nsender\ttime_ms\n0\t9.7\n0\t10.0\n")
+    spikes = nc.data.load_inputs(tmp_path / "spikes.dat", inputs_for(1, dt=1), steps=10)
+    assert spikes.ravel().tolist() == [0] * 9 + [1]
+
+
+def test_a_row_index_without_a_header_is_no_input(file):
+    path = file("".join(f"{row},1\n" for row in range(6)))
+    with pytest.raises(nc.FileError, match="counts the rows"):
+        nc.data.load_inputs(path, inputs_for(2, "current"))
+    assert nc.data.load_inputs(path, inputs_for(2, "current"), header=False)[-1].tolist() == [5, 1]
+    assert nc.data.load_labels(file("0\n2\n1\n"), header=True).tolist() == [2, 1]

@@ -79,7 +79,7 @@ def _value_of(text: str) -> Any:
     """JSON, or Python as our messages spell it; anything else is text."""
     with contextlib.suppress(ValueError, RecursionError):
         return json.loads(text)
-    if text in ("True", "False") or text.startswith(("{", "[", "'")):
+    if text in ("True", "False") or text.startswith(("{", "[", "(", "'")):
         with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError):
             return ast.literal_eval(text)
     return text
@@ -215,9 +215,12 @@ def _encoded(values: Any, form: Any, shared: Shared, steps: int) -> Any:
         "phase": nc.coding.Phase,
     }
     if kind == "delta" and not tuned:
-        if "threshold" not in shared or node.size % 2 or values.size % (node.size // 2):
+        if "threshold" not in shared:
+            raise InputError("--encode delta needs --threshold")
+        if node.size % 2 or values.size % (node.size // 2):
             raise InputError(
-                "--encode delta needs --threshold, and two input neurons (up, down) for each column"
+                "--encode delta needs two input neurons (up, down) for each column; the network "
+                f"has {node.size}"
             )
         batched = values.ndim > 2
         spikes = nc.coding.Delta(shared["threshold"]).encode(values, batched)

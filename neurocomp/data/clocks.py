@@ -36,8 +36,10 @@ def has_no_unit(title: str) -> bool:
     return unit is None and stem in _STEMS
 
 
-def spike_steps(table: Table, clock: int, dt: float, time_unit: str | None) -> Array:
-    """The step that is nearest to each row's time."""
+def spike_steps(
+    table: Table, clock: int, dt: float, time_unit: str | None, count: int | None
+) -> Array:
+    """The step that is nearest to each row's time, among the `count` that last until then."""
     title = table.header[clock]
     if (unit := unit_of(title, time_unit)) == STEPS:
         return table.whole_numbers(clock)
@@ -55,6 +57,8 @@ def spike_steps(table: Table, clock: int, dt: float, time_unit: str | None) -> A
     steps = nearest(times / step_size)
     if steps.min() < 0:
         raise FileError(f"line {table.lines[int(steps.argmin())]} has a negative time")
+    if count is not None:
+        steps[(steps == count) & (times / step_size < count - 1e-6)] = count - 1
     return steps.astype(np.int64)
 
 

@@ -79,7 +79,7 @@ def load_inputs(
     """
     path, form = Path(path), form_of(model)
     steps = None if steps is None else whole_number(steps, "steps", 1)
-    nodes, suffix, time_unit = input_nodes(form), suffix_of(path), unit_named(time_unit)
+    nodes, suffix, time_unit = input_nodes(form), _kind_of(path), unit_named(time_unit)
     given = {"time_unit": time_unit, "header": header, "columns": columns, "samples": samples}
     with reading(path):
         if not nodes:
@@ -118,7 +118,15 @@ def options_of(path: Path) -> Sequence[str]:
         with reading(path):
             if not _mapped(path).dtype.names:
                 return ()
-    return _OPTIONS.get(suffix_of(path), ())
+    return _OPTIONS.get(_kind_of(path), ())
+
+
+def _kind_of(path: Path) -> str:
+    """NEST's recordings are tables, but have the suffix of a camera's."""
+    if suffix_of(path) != ".dat":
+        return suffix_of(path)
+    with reading(path), path.open("rb") as file:
+        return ".txt" if file.read(6) == b"# NEST" else ".dat"
 
 
 def _require_options(suffix: str, names: Sequence[str]) -> None:
@@ -161,7 +169,7 @@ def _from_table(
     return table_as_array(table, wanted, steps, time_unit, header), None
 
 
-def load_labels(path: PathLike, samples: slice | None = None) -> Array:
+def load_labels(path: PathLike, samples: slice | None = None, header: Header = None) -> Array:
     """One class per sample: from `.npy`, `.npz` ("labels"), a table or a Heidelberg set."""
     path, part = Path(path), checked_samples(samples)
     with reading(path):
@@ -174,7 +182,7 @@ def load_labels(path: PathLike, samples: slice | None = None) -> Array:
                 names = [name.removesuffix(".npy") for name in file.namelist()]
                 labels = read_member(file, _pick(names, None, ("labels", "label", "y")))
         else:
-            labels = _labels_in(read_table(path, lambda cell: cell.lower() in _LABELS))
+            labels = _labels_in(read_table(path, lambda cell: cell.lower() in _LABELS, header))
         return labels if samples is None else np.atleast_1d(labels)[part]
 
 

@@ -62,6 +62,11 @@ def heidelberg_inputs(
         )
         frames = frames.astype(np.promote_types(frames.dtype, binned.dtype), copy=False)
         frames[sample] = binned
+    if times.size and not frames.any():
+        raise FileError(
+            f"its spikes lie from {times.min():g} to {times.max():g} s, and none in the {steps} "
+            "steps asked for; its times must be in seconds"
+        )
     return frames
 
 

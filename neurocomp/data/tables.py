@@ -15,12 +15,13 @@ from neurocomp.base.limits import MAX_ARRAY_BYTES, MAX_SPIKE_COUNT
 from neurocomp.data.clocks import clocks_of, is_clock, require_a_row_a_step, spike_steps
 from neurocomp.data.event_tables import EVENT_TITLES, POLARITY, event_columns
 from neurocomp.formats.spreadsheet import Header
-from neurocomp.formats.table import Table, key
+from neurocomp.formats.table import Table, key, words
 from neurocomp.formats.time_units import STEPS
 
 _NEURON = (
     *("neuron", "neurons", "neuron_id", "neuron_index", "index", "id", "i", "channel"),
     *("unit", "units", "unit_id", "sender", "senders", "cell", "cell_id", "gid"),
+    *("cluster", "cluster_id", "spike_clusters", "node_id", "node_ids"),
 )
 SAMPLE = ("sample", "trial")
 _COUNTERS = ("index", "id", "row", "frame", "sample")
@@ -80,6 +81,11 @@ def table_as_array(
             "it has no header, and may list spikes; name its columns, as in "
             "header='neuron,time_ms', or pass header=False if each row is a step"
         )
+    if header is None and not table.header and len(columns) > 1 and table.may_have_index:
+        raise FileError(
+            "it has no header, and its first column counts the rows; pass header=False if that "
+            "is an input, or else delete it"
+        )
     clocks = clocks_of(table)
     if not clocks or time_unit == STEPS:
         table.require_no_gaps()
@@ -130,7 +136,10 @@ def _in_order(table: Table, columns: list[int], wanted: Wanted) -> list[int]:
     places = {table.header[at]: at for at in columns}
     if all(name in places for name in wanted.names):
         return [places[name] for name in wanted.names]
-    loose = {key(title): at for title, at in places.items()}
+    # A title may end in a unit.
+    loose = {"".join(words(title)[:-1]): at for title, at in places.items()}
+    loose |= {key(re.sub(r"[(\[].*", "", title)): at for title, at in places.items()}
+    loose |= {key(title): at for title, at in places.items()}
     found = [loose.get(key(name)) for name in wanted.names]
     if len(set(named := [at for at in found if at is not None])) == len(found):
         return named
@@ -188,10 +197,11 @@ def _spike_list(
     for at in {*_value_columns(table), *table.find(_TELLING)} - {*neurons, *samples, *counts}:
         needed = ",".join(table.header[at] for at in neurons + samples + counts)
         raise FileError(
-            f"a list of spikes has no use for {table.title(at)}, but only for neuron, step or "
-            f"time_ms, sample and count; columns={needed!r} leaves it out"
+            f"a list of spikes has no use for {table.title(at)}. If it says how many spikes a row "
+            "stands for, name it count, and if it numbers the trials, sample; if it does not "
+            f"matter, columns={needed!r} leaves it out"
         )
-    step = spike_steps(table, clocks[0], wanted.dt, time_unit)
+    step = spike_steps(table, clocks[0], wanted.dt, time_unit, steps)
     sample = table.whole_numbers(samples[0]) if samples else np.zeros(len(step), int)
     full = (int(sample.max()) + 1, steps or int(step.max()) + 1, wanted.size)
     if 4 * math.prod(full) > MAX_ARRAY_BYTES:

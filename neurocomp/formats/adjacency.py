@@ -104,6 +104,8 @@ def _labelled(table: Table) -> tuple[Table, Sequence[str], Sequence[str]]:
     width, height = len(table.columns), len(table.lines)
     if table.header and (not table.header[0] or width != height or not table.is_numeric(0)):
         side, top = neuron_names(table.cells(0), table.header[1:])
+        if list(top) == [f"V{at + 1}" for at in range(height)] and not set(side) & set(top):
+            top = side  # R makes these up for columns that have no names.
         if table.header[0] and table.is_numeric(0) and not set(side) & set(top):
             raise FileError(f"its {height} rows have no names, and it has {width} columns")
         if side[-1].lower() in ("total", "sum", "all") or top[-1:] in (["Total"], ["All"]):

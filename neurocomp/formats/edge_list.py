@@ -43,6 +43,7 @@ _USUAL_NAMES = {
         "port": "port",
     }.items()
 }
+_LOST = {"NA", "NaN", "nan", "None", "NULL", "null"}  # Among names that are numbers.
 _DELAYS = ("delay", "delays", "latency", "latencies")
 # A title with one of these words is never passed over unasked.
 _TELLING_WORDS = {"delay": r".*delay|latenc|conduction|(lags?|ms)$", "port": r"ports?$|receptor"}
@@ -128,12 +129,25 @@ def _with_titles(table: Table, header: Header, ends_named: bool) -> Table:
         not 2 <= width <= 3
         or (width == 3 and not table.is_numeric(2))
         or table.is_numeric(0) != table.is_numeric(1)
+        or any(not table.is_whole(at) for at in (0, 1) if table.is_numeric(at))
     ):
         example = ",".join((usual + [f"note{at}" for at in range(width)])[:width])
         raise FileError(
             f"it has no header; name its {width} columns in their order, as in header={example!r}"
         )
+    if width == 3 and _may_be_indexed_pairs(table):
+        raise FileError(
+            "it has no header, and its first column counts the rows; pass "
+            "header='source,target,weight', or header=',source,target' if that is a row index"
+        )
     return replace(table, header=usual[:width])
+
+
+def _may_be_indexed_pairs(table: Table) -> bool:
+    """A chain or a ring starts each row with its number too, but goes on with the next."""
+    rows, first, second = table.columns
+    chained = list(first[:-1]) == list(rows[1:])
+    return table.may_have_index and not chained and all(map(str.isdigit, second))
 
 
 def _first_row_is_an_edge(table: Table) -> bool:
@@ -199,6 +213,8 @@ def _ends(
     for at in (source, target):
         cells = dict.fromkeys(table.cells(at))
         marked = [cell for cell in cells if cell.startswith("#")]
+        if all(map(is_number, cells.keys() - _LOST)):
+            marked += cells.keys() & _LOST
         if 0 < len(marked) < len(cells):
             raise FileError(
                 f"{table.place(at, marked[0])}, which may be a comment or a lost value; "
@@ -223,6 +239,11 @@ def _require_nothing_overlooked(
                     f"if the column {title!r} holds the {role}s, pass {role}={title!r}; "
                     f"if not, ignore={title!r}"
                 )
+    for at in (at for at in spare if {"Undirected", "undirected"} & {*table.columns[at]}):
+        raise FileError(
+            f"its column {table.header[at]!r} calls edges undirected, but each row is one "
+            f"directed edge; once it lists both directions, pass ignore={table.header[at]!r}"
+        )
     if given["weight"] is None and columns["weight"] is None:
         options = [
             f"weight={table.header[at]!r}"

@@ -10,8 +10,8 @@ from neurocomp.base.arrays import Array, numbers
 from neurocomp.base.errors import FileError
 from neurocomp.formats.table import Table, key, words
 
-_EXCITING = ("e", "ex", "exc", "excit", "excitatory", "excitation")
-_INHIBITING = ("inh", "inhib", "inhibitory", "inhibition")
+_EXCITING = ("e", "ex", "exc", "excit", "excitatory", "excitation", "epsp", "epsc")
+_INHIBITING = ("inh", "inhib", "inhibitory", "inhibition", "ipsp", "ipsc")
 _SIGNS = {
     **dict.fromkeys(("+", "+1", "1", "1.0", "pos", "positive", *_EXCITING), 1),
     **dict.fromkeys(("-", "-1", "-1.0", "neg", "negative", "i", "in", *_INHIBITING), -1),
@@ -24,7 +24,7 @@ _ANSWERS = {
 _FLAGS = {
     prefix + name: sign
     for names, sign in ((_EXCITING[2:], 1), (_INHIBITING, -1))
-    for name in names
+    for name in names[:-2]  # A column named EPSP holds sizes.
     for prefix in ("", "is", "pre", "preis")
 }
 SIGN_TITLES = ("sign", "polarity", "nt_type", "neurotransmitter", "transmitter", "ei", *_FLAGS)

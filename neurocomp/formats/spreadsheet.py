@@ -53,10 +53,8 @@ def parse_table(text: str, is_title: IsTitle, header: Header) -> Table:
 
     top, doubtful = None, False
     if header is None or header is True:
-        first_is_header = _holds_names(body, delimiter, is_title, header is True)
-        if above and not any(map(is_title, body[0].filled)):
-            top = _header_in(above[-1], delimiter, len(body[0].cells), is_title, first_is_header)
-        if top is None and first_is_header:
+        top = _header_above(above, body[0], delimiter, is_title, header is True)
+        if top is None and _holds_names(body, delimiter, is_title, header is True):
             top = body.pop(0)
         doubtful = top is None and not all(map(_is_value, body[0].filled))
     elif all(map(is_title, body[0].filled)) and max(map(len, body[0].filled)) > 1:
@@ -170,6 +168,20 @@ def _holds_names(body: Sequence[_Row], delimiter: str, is_title: IsTitle, stated
                 "pass header=False for values, or header=True"
             )
     return bool(texts) and all(map(is_title, texts))
+
+
+def _header_above(
+    above: Sequence[_Row], first: _Row, delimiter: str, is_title: IsTitle, stated: bool
+) -> _Row | None:
+    """The nearest. One that other remarks follow must show more plainly that it is a header."""
+    if any(map(is_title, first.filled)):
+        return None
+    has_rival = stated or not any(map(_is_value, first.filled))
+    found = (
+        _header_in(row, delimiter, len(first.cells), is_title, has_rival or row is not above[-1])
+        for row in above[:-_ROWS_LOOKED_AT:-1]
+    )
+    return next(filter(None, found), None)
 
 
 def _header_in(

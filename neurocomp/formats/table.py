@@ -97,9 +97,19 @@ class Table:
             raise FileError(self.place(column, ""))
         return self.columns[column]
 
+    @property
+    def may_have_index(self) -> bool:
+        """Whether the first column is 0, 1, 2 and so on, for too long to be chance."""
+        return len(self.lines) > 3 and all(c == str(row) for row, c in enumerate(self.columns[0]))
+
     def is_numeric(self, column: int) -> bool:
         filled = set(self.columns[column]) - {""}
         return 2 * sum(map(is_number, filled)) > len(filled)
+
+    def is_whole(self, column: int) -> bool:
+        """Whether none of its numbers has a fraction."""
+        found = filter(is_number, set(self.columns[column]))
+        return all(float(_plain(cell).replace(",", ".")).is_integer() for cell in found)
 
     def has_numbers(self, column: int) -> bool:
         return any(map(is_number, set(self.columns[column])))
