@@ -192,7 +192,7 @@ def test_damaged_files(samples, name, seed):
         ("program_v2.ncp", "storage.program_file._load_group"),
         ("edges.csv", "formats.spreadsheet._usual_width"),
         ("model.net", "formats.slayer.exact_parts"),
-        ("model.nir", "formats.nir.reader.linear_node"),
+        ("model.nir", "formats.nir.importer.linear_node"),
         ("chip.toml", "chips.loading._overlay"),
         ("x.npz", "data.files._pick"),
         ("spikes.csv", "data.tables.spike_steps"),

@@ -141,16 +141,16 @@ def in_torch(neurons, inputs, ranges):
 @register
 class RandomStep(LoihiIntegers):
     name = "random_step"
-    parameters = {"seed": nc.models.Parameter(0, whole=True)}  # noqa: RUF012
+    parameters = {"drawn": nc.models.Parameter(0, whole=True)}  # noqa: RUF012
 
     def lower(self, arithmetic):
-        return random_neurons(int(self.p.seed[0]))[0]
+        return random_neurons(int(self.p.drawn[0]))[0]
 
 
 def compiled(seed):
     graph = nx.DiGraph()
     graph.add_node("in", model="input", kind="current", size=SIZE)
-    graph.add_node("n", model="random_step", size=SIZE, seed=seed)
+    graph.add_node("n", model="random_step", size=SIZE, drawn=seed)
     graph.add_edge("in", "n", weight=1, connect="one_to_one", delay=0)
     return nc.compile(graph, "lava")
 
