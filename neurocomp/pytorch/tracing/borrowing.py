@@ -37,6 +37,8 @@ def borrowed(module: nn.Module, tracer: Tracer) -> Iterator[None]:
     A deep copy would not do: it fails on a module that has been trained and still holds state.
     """
     kept = {part: vars(part) for part in module.modules()}
+    # cuDNN rounds its convolutions to 10 bits, which is enough to move spikes.
+    cudnn, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
     try:
         with torch.random.fork_rng([]), torch.inference_mode(False), torch.no_grad():
             for part, own in kept.items():
@@ -47,6 +49,7 @@ def borrowed(module: nn.Module, tracer: Tracer) -> Iterator[None]:
             with tracer:
                 yield
     finally:
+        torch.backends.cudnn.enabled = cudnn
         for part, own in kept.items():
             object.__setattr__(part, "__dict__", own)
 

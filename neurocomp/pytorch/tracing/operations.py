@@ -335,7 +335,6 @@ RULES: dict[str, Callable[..., Array]] = {
     "neg": mul,
     "div": div,
     "native_batch_norm": batch_norm,
-    "cudnn_batch_norm": batch_norm,
     "mm": mm,
     "mv": mm,
     "bmm": bmm,
