@@ -249,6 +249,14 @@ def test_a_last_sigmoid_or_softmax_is_left_to_the_user(ending):
     np.testing.assert_allclose(ending(torch.tensor(output)), ann(x).detach(), atol=0.01)
 
 
+def test_a_converted_network_has_room_for_strong_inhibition():
+    torch.manual_seed(0)
+    ann, x = nn.Sequential(nn.Linear(30, 40), nn.ReLU(), nn.Linear(40, 3)), torch.rand(50, 30)
+    ann[0].weight.data[0] = -2
+    program = nc.compile(nc.training.from_ann(ann, x, reset="value"), "loihi1")
+    assert not program.run(np.repeat(x.numpy()[:, None], 32, axis=1)).counts.overflows
+
+
 def test_an_unsupported_layer_is_refused_by_name():
     with pytest.raises(nc.GraphError, match=r"'1' \(Sigmoid\)"):
         nc.training.from_ann(

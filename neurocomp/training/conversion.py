@@ -11,10 +11,11 @@ from torch import nn
 
 from neurocomp.base.arrays import Array, numbers
 from neurocomp.base.errors import GraphError, InputError
+from neurocomp.fidelity.calibration import calibrate
 from neurocomp.formats.folding.affine import Affine
 from neurocomp.formats.folding.builder import Builder
 from neurocomp.formats.folding.cells import Cells
-from neurocomp.frontend.graph import Graph
+from neurocomp.frontend.graph import Graph, to_network
 from neurocomp.ir.parameters import Option
 from neurocomp.pytorch.tracing.borrowing import borrowed, call, require_module
 from neurocomp.pytorch.tracing.labels import grid
@@ -22,8 +23,10 @@ from neurocomp.pytorch.tracing.results import Table, returned, tabulated
 from neurocomp.pytorch.tracing.signals import Folder, Signal
 from neurocomp.pytorch.tracing.tracer import Tracer
 from neurocomp.pytorch.tracing.windows import Windows
+from neurocomp.runtime.inputs import read_batch
 
 _TRACED_SAMPLES, _AT_ONCE = 8, 64
+_RANGED_SAMPLES, _RANGED_STEPS = 128, 16
 
 
 def from_ann(
@@ -58,7 +61,18 @@ def from_ann(
         )
     notes = {"note": f"the output comes before the module's {endings[0]}"} if endings else {}
     gates.builder.add_cells("output", table.shape, Cells(keep_v=1.0), level)
-    return gates.builder.finish(["output"], **notes)
+    return _with_ranges(gates.builder.finish(["output"], **notes), samples)
+
+
+def _with_ranges(graph: Graph, samples: Array) -> Graph:
+    """An ANN's sums reach further than a compiler would assume. The output's grow with time."""
+    network, some = to_network(graph), samples[:: math.ceil(len(samples) / _RANGED_SAMPLES)]
+    held = np.broadcast_to(some[:, None], (len(some), _RANGED_STEPS, *some.shape[1:]))
+    observed = calibrate(network, read_batch(network, held, None))
+    for name, node in network.nodes.places.items():
+        if name != "output":
+            graph.nodes[name]["trained_ranges"] = observed[node.population].to_attribute()
+    return graph
 
 
 def _trace(module: nn.Module, samples: Array, tracer: Tracer) -> tuple[Table, tuple[str, ...]]:
