@@ -314,12 +314,15 @@ Weights: TypeAlias = Dense | Sparse | Kernel
 
 def row_sums(weights: Weights) -> tuple[Array, Array]:
     """Per target, the sum of the negative weights and that of the positive ones."""
-    everyone = np.ones((1, weights.shape[1]))
-    low, high = (
-        weights.with_values(pick(weights.values, 0)).apply(everyone)[0]
-        for pick in (np.minimum, np.maximum)
-    )
+    low, high = (row_total(weights, pick(weights.values, 0)) for pick in (np.minimum, np.maximum))
     return low, high
+
+
+def row_total(weights: Weights, values: Array) -> Array:
+    """Per target, the sum of `values`, which has one for each stored weight."""
+    if isinstance(weights, Dense):  # BLAS would leave threads spinning, and halve torch's speed.
+        return np.asarray(values.sum(axis=1, dtype=np.float64))
+    return np.asarray(weights.with_values(values).apply(np.ones((1, weights.shape[1])))[0])
 
 
 def events_into(weights: Weights, spikes: Array) -> Array:

@@ -13,7 +13,7 @@ from neurocomp.base.arrays import Array
 from neurocomp.ir.model import Dynamics, Model, RealDynamics
 from neurocomp.ir.observed import Observed, inflow_key
 from neurocomp.ir.projection import Projection
-from neurocomp.ir.weights import row_sums
+from neurocomp.ir.weights import row_sums, row_total
 from neurocomp.targets.loihi.lowering import Inflow, Lowering
 
 _SIGMAS = 5
@@ -47,8 +47,7 @@ class Supply:
     @cached_property
     def _sums(self) -> tuple[Array, Array, Array]:
         weights = self.projection.weights
-        squares = weights.with_values(weights.values**2).apply(np.ones((1, weights.shape[1])))[0]
-        return *row_sums(weights), squares
+        return *row_sums(weights), row_total(weights, weights.values**2)
 
     @cached_property
     def row_peaks(self) -> Array:

@@ -207,7 +207,7 @@ def round_parts(
             left, steps = left - more * step, np.abs(steps) + np.abs(more)
         left /= weights.spread(scale)
         zeroed = weights.synapses - weights.with_values(steps).synapses
-        sums = float(np.vdot(left, left)), float(np.vdot(part.values, part.values))
+        sums = _sum_of_squares(left), _sum_of_squares(part.values)
         rounded.append(Rounded(part, projections, *sums, float(np.abs(left).max()), zeroed))
     return rounded
 
@@ -276,3 +276,8 @@ def _stored(part: Part, steps: Array, stored: WeightFormat) -> Projection:
     )
     projection = replace(part.projection, weights=weights, format=stored)
     return projection.select(mantissas != 0) if isinstance(weights, Sparse) else projection
+
+
+def _sum_of_squares(values: Array) -> float:
+    """Without BLAS, for the reason in `row_total`."""
+    return float(np.einsum("i,i", values.ravel(), values.ravel()))
