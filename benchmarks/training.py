@@ -69,17 +69,21 @@ def energy() -> None:
         "Training",
     ]
     publish("training.md", "energy", header, rows, f"Measured on {machine()}.")
+    plot_trade_off({row[0]: point for row, point in zip(rows, points, strict=True)})
+
+
+def plot_trade_off(points: dict[float, tuple[float, float]]) -> None:
     _, ax = pyplot.subplots(figsize=(6, 3.2), layout="constrained")
-    ax.plot(*zip(*points, strict=True), "o-")
-    for row, point in zip(rows, points, strict=True):
-        ax.annotate(f"{row[0]}", point, (0, 7), textcoords="offset points", ha="center")
+    ax.plot(*zip(*points.values(), strict=True), "o-")
+    for weight, point in points.items():
+        ax.annotate(f"{weight}", point, (0, 7), textcoords="offset points", ha="center")
     ax.set(
         xlabel="estimated total energy per digit (µJ)",
         ylabel="accuracy on loihi1 (%)",
-        xlim=0,
+        xlim=(0, 10),
+        ylim=(90, 100),
         title="Points are labelled with energy_weight",
     )
-    ax.margins(0.15)
     pyplot.savefig(ROOT / "docs" / "images" / "energy_weight.png", dpi=110)
 
 
