@@ -105,6 +105,15 @@ class Problems:
             raise self.kind(*self.found)
 
 
+@contextmanager
+def failing_at(place: object, kind: type[NeurocompError]) -> Iterator[None]:
+    """Raises at once, as `kind`, whatever the block raises, prefixed with `place`."""
+    problems = Problems(kind)
+    with problems.at(str(place)):
+        yield
+    problems.raise_any()
+
+
 def warn(*problems: str) -> None:
     """Gives one warning, laid out as an error with these problems would be."""
     warnings.warn(str(NeurocompError(*problems)), NeurocompWarning, stacklevel=3)

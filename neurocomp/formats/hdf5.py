@@ -25,14 +25,16 @@ def read_hdf5(path: Path, empty_groups: bool = False) -> dict[str, Any]:
         tree: dict[str, Any] = {}
         with np.load(copy) as arrays:
             for number, (*groups, name) in enumerate(json.loads(str(arrays["paths"]))):
-                group = tree
-                for part in groups:
-                    group = group.setdefault(part, {})
-                group[name] = arrays[f"arr_{number}"]
+                _group_at(tree, groups)[name] = arrays[f"arr_{number}"]
             for groups in json.loads(str(arrays["empty"])) if empty_groups else ():
-                group = tree
-                for part in groups:
-                    group = group.setdefault(part, {})
+                _group_at(tree, groups)
+    return tree
+
+
+def _group_at(tree: dict[str, Any], path: list[str]) -> dict[str, Any]:
+    """Makes it, if need be."""
+    for part in path:
+        tree = tree.setdefault(part, {})
     return tree
 
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from neurocomp.base.errors import GraphError, Problems
-from neurocomp.formats.folding.affine import Affine, Shape
+from neurocomp.base.errors import GraphError, failing_at
+from neurocomp.formats.folding.affine import Affine
 from neurocomp.formats.folding.builder import Builder
 from neurocomp.formats.folding.cells import Cells
 from neurocomp.formats.folding.read_outs import read_out_of
@@ -51,9 +51,7 @@ class Assembly:
             if other.steps == steps:
                 self._require_any_length(head)
             self.outputs[self._add_head(head)] = head
-        idle = [
-            name for name, resets in never_resets.items() if resets and name not in self.outputs
-        ]
+        idle = [name for name in self.layers if never_resets[name] and name not in self.outputs]
         graph = self.builder.graph
         graph.remove_nodes_from([name for name in idle if not graph.out_degree(name)])
         if len(ways := {head.answer_by for head in self.outputs.values()}) > 1:
@@ -99,13 +97,8 @@ class Assembly:
     def _add_layer(self, layer: Layer, cells: Cells, drive: Affine) -> None:
         if cells.v_th is not None and np.isinf(cells.v_th).all():
             cells = replace(cells, v_th=None)
-        self._add(layer.name, layer.shape, cells, drive, str(layer.place))
-
-    def _add(self, name: str, shape: Shape, cells: Cells, drive: Affine, place: str) -> None:
-        problems = Problems(GraphError)
-        with problems.at(place):
-            self.builder.add_cells(name, shape, cells, require_spikes(drive))
-        problems.raise_any()
+        with failing_at(layer.place, GraphError):
+            self.builder.add_cells(layer.name, layer.shape, cells, require_spikes(drive))
 
     def _add_head(self, head: Head) -> str:
         if head.bare in self.layers:
@@ -120,11 +113,10 @@ class Assembly:
             self.builder.graph.remove_node(name)
             self._add_layer(self.layers[name], *voltages[head.bare])
             return name
-        name, problems = self.trial.names.new("output"), Problems(GraphError)
-        with problems.at("the module's result"):
+        name = self.trial.names.new("output")
+        with failing_at("the module's result", GraphError):
             cells, drive = read_out_of(head.level, voltages)
             if head.kept is not None:
                 cells, drive = Cells(keep_v=head.kept), head.level
-        problems.raise_any()
-        self._add(name, head.table.shape, cells, drive, "the module's result")
+            self.builder.add_cells(name, head.table.shape, cells, require_spikes(drive))
         return name

@@ -19,7 +19,7 @@ from neurocomp.pytorch.heads import Head
 from neurocomp.pytorch.layers import VOLTAGE
 from neurocomp.pytorch.proof import prove
 from neurocomp.pytorch.stirring import kind_of, second_trial
-from neurocomp.pytorch.tracing.borrowing import require_module
+from neurocomp.pytorch.tracing.borrowing import require_module, tensor_for
 from neurocomp.pytorch.tracing.tracer import numbers_of
 from neurocomp.pytorch.trial import Trial, first_trial
 
@@ -52,16 +52,15 @@ def from_torch(
     assembly = Assembly(trial, kinds, positive_number(step_ms, "step_ms"))
     other = second_trial(trial)
     graph = assembly.graph(other)
-    fired = prove(graph, assembly.outputs, trial, "on the example")
-    fired |= prove(graph, assembly.outputs, other, f"on another input, of {other.steps} steps")
-    graph.graph["note"] = _note(trial, assembly.outputs, _silent(graph, trial, fired))
+    silent = prove(graph, assembly.outputs, trial, "on the example")
+    silent &= prove(graph, assembly.outputs, other, f"on another input, of {other.steps} steps")
+    graph.graph["note"] = _note(trial, assembly.outputs, _silent(trial, silent))
     return graph
 
 
 def _arguments(module: nn.Module, example: Any) -> list[Any]:
-    like = next((own for own in module.parameters() if own.is_floating_point()), torch.zeros(0))
     arguments = [
-        torch.tensor(np.ascontiguousarray(own)).to(like) if isinstance(own, np.ndarray) else own
+        tensor_for(module, own) if isinstance(own, np.ndarray) else own
         for own in (example if isinstance(example, tuple) else (example,))
     ]
     if not (tensors := [own for own in arguments if isinstance(own, torch.Tensor)]):
@@ -74,9 +73,8 @@ def _arguments(module: nn.Module, example: Any) -> list[Any]:
     return arguments
 
 
-def _silent(graph: Graph, trial: Trial, fired: set[str]) -> list[str]:
-    firing = (layer for layer in trial.layers if "v_th" in graph.nodes.get(layer.name, {}))
-    silent = [layer for layer in firing if layer.name not in fired]
+def _silent(trial: Trial, names: set[str]) -> list[str]:
+    silent = [layer for layer in trial.layers if layer.name in names]
     for layer in silent:
         if not is_known(layer.neurons.module):
             raise GraphError(

@@ -11,15 +11,22 @@ import numpy as np
 import torch
 
 from neurocomp.base.arrays import Array
-from neurocomp.base.errors import GraphError
+from neurocomp.base.errors import GraphError, failing_at
 from neurocomp.formats.folding.affine import Shape
 from neurocomp.formats.folding.cells import Cells
 from neurocomp.pytorch.frameworks.base import Neurons
 from neurocomp.pytorch.layouts import WrongLayout
 from neurocomp.pytorch.tracing.borrowing import Forward
-from neurocomp.pytorch.tracing.labels import ELEMENTS, Traced, grid, sample_of, step_of
+from neurocomp.pytorch.tracing.labels import (
+    ELEMENTS,
+    Traced,
+    grid,
+    sample_of,
+    step_of,
+    trailing_shape,
+)
 from neurocomp.pytorch.tracing.signals import Inexpressible, MixesSamples, Operand, Place, Signal
-from neurocomp.pytorch.tracing.tracer import Obstacle, Tracer, numbers_of, tensors_in
+from neurocomp.pytorch.tracing.tracer import Tracer, numbers_of, tensors_in
 
 PROVED_SAMPLES = 16
 _UNREACHABLE = 1e4  # A threshold this high is how frameworks write a read-out.
@@ -122,8 +129,7 @@ class Recorder:
     def _new_layer(self, place: Place, neurons: Neurons, x: torch.Tensor) -> Layer:
         whole = neurons.by_step(np.broadcast_to(0, x.shape)).shape[1:]
         size = math.prod(whole) // self.samples
-        shapes = (whole[axis:] for axis in reversed(range(len(whole))))
-        shape = next((own for own in shapes if math.prod(own) == size), (size,))
+        shape = trailing_shape(whole, size)
 
         def flat(value: Any) -> Any:
             if not isinstance(value, torch.Tensor | np.ndarray):
@@ -131,10 +137,8 @@ class Recorder:
             values = numbers_of(torch.as_tensor(value)).astype(np.float64)
             return np.broadcast_to(values, whole).ravel()[:size].copy()
 
-        try:
+        with failing_at(place, GraphError):
             cells = neurons.cells()
-        except GraphError as error:
-            raise GraphError(f"{place}: {error}") from error
         cells = replace(cells, **{f.name: flat(getattr(cells, f.name)) for f in fields(cells)})
         name, signals = self.names.new(place.name or "neurons"), self.tracer.signals
         spike_size = np.asarray(flat(neurons.spike_size))
@@ -175,9 +179,8 @@ class Recorder:
             raise GraphError(f"{layer.place} returns no spikes")
         neurons, now = layer.neurons, len(layer.drives)
         inner = InnerState("has state that is used, but a chip sends only spikes")
-        self.tracer.obstacles.append(Obstacle(layer.place, inner))
         for state in made[1:]:
-            self.tracer.labels(state)[...] = -len(self.tracer.obstacles)
+            self.tracer.labels(state)[...] = self.tracer.obstacle(inner, place=layer.place)
         last, each = neurons.voltages(result)
         if last is not None:
             self.tracer.labels(last)[...] = self._labels(layer.voltage, now, 1).reshape(last.shape)

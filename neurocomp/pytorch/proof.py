@@ -28,7 +28,7 @@ _READ_OUT_ERROR = 1e-3
 
 
 def prove(graph: Graph, outputs: Mapping[str, Head], trial: Trial, where: str) -> set[str]:
-    """Gives the layers that fired, since those that did not have shown little."""
+    """Gives the layers that never fired, since those have shown little."""
     layers = [layer for layer in trial.layers if "v_th" in graph.nodes.get(layer.name, {})]
     sent = {layer.name: _spikes(layer) for layer in layers}
     result = _forced(graph, trial, sent)
@@ -42,7 +42,7 @@ def prove(graph: Graph, outputs: Mapping[str, Head], trial: Trial, where: str) -
     for name, head in outputs.items():
         ours = sent[name] if name in sent else _flat(result.trace(name, "v"))
         _require_same_result(name, head, ours, trial, where)
-    return {name for name, spikes in sent.items() if spikes.any()}
+    return {name for name, spikes in sent.items() if not spikes.any()}
 
 
 def _flat(values: Array) -> Array:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
 from torch import nn
 
@@ -17,7 +16,7 @@ from neurocomp.formats.folding.builder import Builder
 from neurocomp.formats.folding.cells import Cells
 from neurocomp.frontend.graph import Graph, to_network
 from neurocomp.ir.parameters import Option
-from neurocomp.pytorch.tracing.borrowing import borrowed, call, require_module
+from neurocomp.pytorch.tracing.borrowing import borrowed, call, require_module, tensor_for
 from neurocomp.pytorch.tracing.labels import grid
 from neurocomp.pytorch.tracing.results import Table, returned, tabulated
 from neurocomp.pytorch.tracing.signals import Folder, Signal
@@ -76,9 +75,8 @@ def _with_ranges(graph: Graph, samples: Array) -> Graph:
 
 
 def _trace(module: nn.Module, samples: Array, tracer: Tracer) -> tuple[Table, tuple[str, ...]]:
-    like = next((own for own in module.parameters() if own.is_floating_point()), torch.zeros(0))
     with borrowed(module, tracer):
-        x = torch.tensor(np.ascontiguousarray(samples)).to(like)
+        x = tensor_for(module, samples)
         source = tracer.signals.source("input", samples.shape[1:])
         tracer.labels(x)[...] = grid(len(x), np.zeros(1, int), source.elements).reshape(x.shape)
         results = returned(call(module, tracer, x), tracer)

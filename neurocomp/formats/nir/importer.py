@@ -9,7 +9,7 @@ import networkx as nx
 import numpy as np
 
 from neurocomp.base.arrays import Array, collapse, nearest
-from neurocomp.base.errors import GraphError, Problems
+from neurocomp.base.errors import GraphError, failing_at
 from neurocomp.base.limits import MAX_DELAY_STEPS, MAX_NEURONS
 from neurocomp.formats.folding.affine import Affine, Shape
 from neurocomp.formats.folding.builder import Builder
@@ -41,12 +41,10 @@ class Importer:
         self.builder = Builder(step_ms)
 
     def graph(self, input_kind: str, note: str) -> Graph:
-        problems = Problems(GraphError)
         for stage in (lambda name: self._shape(name, input_kind), self._add_node):
             for name in self.order:
-                with problems.at(f"node {name!r}"):
+                with failing_at(f"node {name!r}", GraphError):
                     stage(name)
-                problems.raise_any()
         outputs = [self.shown[name] for name in sorted(self.shown)]
         # A read-out may have become part of a Threshold, or of a sum.
         unused = [n for n in self.order if self.kinds[n] in _READ_OUTS and n not in outputs]

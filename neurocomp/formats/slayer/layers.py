@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from neurocomp.base.arrays import Array
-from neurocomp.base.errors import FileError, Problems
+from neurocomp.base.errors import FileError, failing_at
 from neurocomp.base.limits import MAX_NEURONS
 from neurocomp.formats.hdf5 import group_in, numbers_in, sizes_in, text_in
 from neurocomp.formats.slayer.neurons import per_neuron
@@ -58,13 +58,8 @@ class Layer:
         return isinstance(neuron, dict) and text_in(neuron, "type", "CUBA") == "SDNN"
 
 
-@contextmanager
-def at_layer(number: int) -> Iterator[None]:
-    """Names the layer in whatever the block raises."""
-    problems = Problems(FileError)
-    with problems.at(f"layer/{number}"):
-        yield
-    problems.raise_any()
+def at_layer(number: int) -> AbstractContextManager[None]:
+    return failing_at(f"layer/{number}", FileError)
 
 
 def read_layers(groups: object) -> list[Layer]:

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
 
+from neurocomp.base.arrays import Array
 from neurocomp.formats.folding.cells import Cells
-
-AnyArray = TypeVar("AnyArray", bound=np.ndarray)
 
 
 @dataclass
@@ -57,7 +56,7 @@ class Neurons:
         """What a step's spikes add to the next step's input."""
         return None
 
-    def by_step(self, array: AnyArray) -> Any:
+    def by_step(self, array: Array) -> Array:
         """A view with the steps first."""
         return array[None] if self.time_axis is None else np.moveaxis(array, self.time_axis, 0)
 

@@ -8,9 +8,10 @@ from typing import Any
 
 import torch
 
+from neurocomp.base.arrays import Array
 from neurocomp.base.errors import GraphError
 from neurocomp.formats.folding.cells import BURSTS, Cells
-from neurocomp.pytorch.frameworks.base import AnyArray, Neurons
+from neurocomp.pytorch.frameworks.base import Neurons
 
 
 class Lif(Neurons):
@@ -70,7 +71,7 @@ class Lif(Neurons):
     def feedback(self, spikes: torch.Tensor) -> torch.Tensor | None:
         return self.module.rec_connect(spikes) if hasattr(self.module, "rec_connect") else None
 
-    def by_step(self, array: AnyArray) -> Any:
+    def by_step(self, array: Array) -> Array:
         if self.squeezed is None:
             return super().by_step(array)
         return array.reshape(*self.squeezed, *array.shape[1:]).swapaxes(0, 1)

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from neurocomp.base.arrays import Array
 from neurocomp.base.errors import GraphError, NeurocompError
 from neurocomp.pytorch.tracing.signals import Place
 from neurocomp.pytorch.tracing.tracer import Tracer
@@ -28,6 +29,12 @@ def require_module(module: object) -> None:
         raise GraphError(
             f"expected a torch.nn.Module that runs in Python, not a {type(module).__name__}"
         )
+
+
+def tensor_for(module: nn.Module, values: Array) -> torch.Tensor:
+    """Of the type, and on the device, of the module's parameters."""
+    like = next((own for own in module.parameters() if own.is_floating_point()), torch.zeros(0))
+    return torch.tensor(np.ascontiguousarray(values)).to(like)
 
 
 @contextmanager

@@ -6,6 +6,7 @@ and says why. A label's step counts from 1, and is 0 for what is held through al
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -52,6 +53,12 @@ def grid(samples: int, steps: Array, elements: Array) -> Array:
         raise GraphError(f"the example may have at most {MOST:,} samples, and as many steps")
     stamps = np.arange(samples, dtype=np.int64)[:, None] << _STEP_BITS | steps
     return np.asarray(stamps[:, :, None] << STAMP_SHIFT | elements)
+
+
+def trailing_shape(shape: tuple[int, ...], size: int) -> tuple[int, ...]:
+    """The fewest last axes that hold `size` elements, or else one axis."""
+    ends = (shape[axis:] for axis in reversed(range(len(shape))))
+    return next((own for own in ends if math.prod(own) == size), (size,))
 
 
 def sample_of(labels: Array) -> Array:

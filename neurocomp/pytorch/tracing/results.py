@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -12,7 +11,14 @@ import torch
 from neurocomp.base.arrays import Array
 from neurocomp.base.errors import GraphError
 from neurocomp.formats.folding.affine import Shape
-from neurocomp.pytorch.tracing.labels import Traced, sample_of, stacked, stamp_of, step_of
+from neurocomp.pytorch.tracing.labels import (
+    Traced,
+    sample_of,
+    stacked,
+    stamp_of,
+    step_of,
+    trailing_shape,
+)
 from neurocomp.pytorch.tracing.signals import Operand
 from neurocomp.pytorch.tracing.tracer import Tracer
 
@@ -75,8 +81,6 @@ def tabulated(traced: Traced) -> Table:
     values, labels = traced.values.ravel()[order], labels[order]
     last = range(len(steps))[-2:]
     operands = [Operand.at(steps[at], Traced(values[0, at], labels[0, at])) for at in last]
-    shapes = [traced.labels.shape[axis:] for axis in reversed(range(traced.labels.ndim))]
-    size = order.shape[2]
-    in_order = (np.diff(order) == 1).all()
-    shape = next((own for own in shapes if in_order and math.prod(own) == size), (size,))
+    size, in_order = order.shape[2], (np.diff(order) == 1).all()
+    shape = trailing_shape(traced.labels.shape, size) if in_order else (size,)
     return Table(values, steps, operands, shape)

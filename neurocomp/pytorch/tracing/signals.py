@@ -15,7 +15,7 @@ from typing import NamedTuple, Protocol, TypeAlias
 import numpy as np
 
 from neurocomp.base.arrays import Array
-from neurocomp.base.errors import GraphError
+from neurocomp.base.errors import GraphError, failing_at
 from neurocomp.formats.folding.affine import Affine, Shape
 from neurocomp.formats.folding.weights import picking
 from neurocomp.pytorch.tracing.labels import ELEMENTS, STAMP_SHIFT, Traced, sample_of, step_of
@@ -187,11 +187,9 @@ class Folder:
         for number in sorted(needed):
             signal = self._signals[number]
             operands = [self._gathered(own) for own in signal.operands]
-            try:
+            with failing_at(signal.place, GraphError):
                 arguments = Arguments(operands, list(signal.constants), self._gates, signal)
                 self._folded[number] = signal.fold(arguments)
-            except GraphError as error:
-                raise GraphError(f"{signal.place}: {error}") from error
         return self._gathered(operand)
 
     def _owners(self, operand: Operand) -> Array:

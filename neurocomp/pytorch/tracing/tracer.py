@@ -106,8 +106,8 @@ class Tracer(TorchDispatchMode):
             return Traced(numbers_of(tensor), self.labels(tensor))
         return Traced.constant(numbers_of(tensor))
 
-    def obstacle(self, cause: Inexpressible, ending: Any = None) -> int:
-        self.obstacles.append(Obstacle(self.signals.place, cause, ending))
+    def obstacle(self, cause: Inexpressible, ending: Any = None, place: Place | None = None) -> int:
+        self.obstacles.append(Obstacle(place or self.signals.place, cause, ending))
         return -len(self.obstacles)
 
     def obstacle_in(self, labels: Array) -> Obstacle | None:
