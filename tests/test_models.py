@@ -263,3 +263,15 @@ def test_equations_that_integers_cannot_follow_are_refused(name, rise, cause):
 def test_a_threshold_finer_than_the_payload_is_refused():
     with pytest.raises(nc.FitError, match="lower v_max"):
         nc.compile(single(1, model="sigma_delta", v_th=5e-5), "loihi2")
+
+
+def test_a_max_node_refuses_an_edge_that_it_would_pass_over():
+    graph = nx.MultiDiGraph()
+    graph.add_node("in", model="input", kind="current")
+    graph.add_node("largest", model="max")
+    for number in range(3):
+        graph.add_edge("in", "largest", weight=number + 1.0, port=f"in{number}", delay=0)
+    with pytest.raises(nc.GraphError, match="no port 'in2'"):
+        nc.simulate(graph, np.ones((1, 1)))
+    graph.nodes["largest"]["candidates"] = 3
+    assert nc.simulate(graph, np.ones((1, 1)), record="all").trace("largest", "v").item() == 3

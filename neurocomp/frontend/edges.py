@@ -232,7 +232,7 @@ def _has_negative(weight: Any) -> bool:
 
 
 def _port(port: Any, target: NodeSpec) -> str:
-    ports = target.model.ports
+    ports = target.model.ports_in_use(target.given)
     if not ports:
         raise GraphError(f"a node of model {target.model.name!r} takes no input")
     if port is not None and str(port) not in ports:

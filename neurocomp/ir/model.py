@@ -57,6 +57,11 @@ class Model:
         """The value of a parameter that was left out, which may depend on those `given`."""
         return cls.parameters[name].default
 
+    @classmethod
+    def ports_in_use(cls, given: Mapping[str, object]) -> tuple[str, ...]:
+        """The ports that a node with these parameters listens to."""
+        return cls.ports
+
     def problems(self) -> Iterator[str]:
         """What is wrong with the parameters taken together."""
         yield from ()

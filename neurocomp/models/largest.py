@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from functools import reduce
 from typing import Any, ClassVar
 
+from neurocomp.base.arrays import whole_number
 from neurocomp.ir.model import Parameters, Variables
 from neurocomp.ir.parameters import Option, Parameter
 from neurocomp.models.equations import Equations, State
@@ -17,7 +18,7 @@ _PAYLOAD_BITS = 16
 
 
 class Largest(Equations):
-    """It keeps nothing from step to step. Only the first `candidates` ports compete."""
+    """It keeps nothing from step to step. It has as many ports as `candidates`."""
 
     name = "max"
     ports = PORTS
@@ -31,6 +32,11 @@ class Largest(Equations):
     def __init__(self, given: Mapping[str, Any], shape: tuple[int, ...], dt: float) -> None:
         super().__init__(given, shape, dt)
         self.spike_unit = 2.0 ** min(math.frexp(self.p.v_max.max())[1] - _PAYLOAD_BITS, -1)
+
+    @classmethod
+    def ports_in_use(cls, given: Mapping[str, object]) -> tuple[str, ...]:
+        count = given.get("candidates", cls.default("candidates", given))
+        return PORTS[: whole_number(count, "candidates", 2, len(PORTS))]
 
     @property
     def graded(self) -> bool:
