@@ -366,3 +366,28 @@ def test_defaults_of_other_tools_are_read_as_they_are_meant(
 def test_what_only_looks_like_directed_edges_is_refused(load, text, cause):
     with pytest.raises(nc.FileError, match=cause):
         load(text)
+
+
+@pytest.mark.parametrize("comment", ["% sym unweighted", "# Undirected graph: roads.txt"])
+def test_an_undirected_list_is_not_read_one_way(tmp_path, comment):
+    (path := tmp_path / "net.txt").write_text(f"{comment}\n1 2\n2 3\n3 3\n")
+    with pytest.raises(nc.FileError, match="undirected=True"):
+        nc.load(path)
+    assert sorted(map("".join, nc.load(path, undirected=True).edges())) == [
+        "12",
+        "21",
+        "23",
+        "32",
+        "33",
+    ]
+    assert len(nc.load(path, undirected=False).edges) == 3
+
+
+def test_an_adjacency_list_and_repeated_column_numbers_are_not_read_as_edges(tmp_path):
+    nx.write_adjlist(nx.complete_graph(3, nx.DiGraph), path := tmp_path / "net.txt")
+    with pytest.raises(nc.FileError, match="adjacency list"):
+        nc.load(path)
+    path.write_text("0,1\n0,1\n1,2\n2,3\n")
+    with pytest.raises(nc.FileError, match="header=True"):
+        nc.load(path)
+    assert len(nc.load(path, header=True).edges) == 3

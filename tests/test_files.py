@@ -185,3 +185,12 @@ def test_a_chip_of_ones_own(tmp_path):
     path.write_text('extends = "loihi1"\n[core]\ncompartmens = 5\ninput_axons = -1')
     with pytest.raises(nc.FileError, match=r"(?s)core\.input_axons.*core\.compartmens"):
         nc.load_chip(path)
+
+
+def test_a_key_given_twice_in_json_is_refused(tmp_path):
+    node = '{"id": "a", "v_th": 1, "v_th": 2}'
+    (path := tmp_path / "net.json").write_text(
+        f'{{"directed": true, "nodes": [{node}], "links": []}}'
+    )
+    with pytest.raises(nc.FileError, match="'v_th' twice"):
+        nc.load(path)

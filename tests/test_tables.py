@@ -201,3 +201,37 @@ def test_a_row_index_without_a_header_is_no_input(file):
         nc.data.load_inputs(path, inputs_for(2, "current"))
     assert nc.data.load_inputs(path, inputs_for(2, "current"), header=False)[-1].tolist() == [5, 1]
     assert nc.data.load_labels(file("0\n2\n1\n"), header=True).tolist() == [2, 1]
+
+
+@pytest.mark.parametrize(
+    ("text", "asked", "options"),
+    [
+        (
+            "# times in seconds\nneuron,time\n0,3\n1,1\n1,1\n",
+            "speaks of seconds",
+            {"time_unit": "steps"},
+        ),
+        ("sender,step\n8,1\n7,3\n8,1\n", "first_neuron", {"first_neuron": 7}),
+        ("neuron,step\n2,1\n1,3\n2,1\n", "first_neuron", {"first_neuron": 1}),
+        ("trial,neuron,step\n1,1,1\n1,0,3\n1,1,1\n", "first_sample=1", {"first_sample": 1}),
+    ],
+)
+def test_a_unit_or_a_first_number_in_doubt_is_asked_for(file, text, asked, options):
+    with pytest.raises(nc.FileError, match=asked):
+        nc.data.load_inputs(file(text), inputs_for(2))
+    assert nc.data.load_inputs(file(text), inputs_for(2), **options).squeeze().tolist() == RASTER
+
+
+def test_pandas_number_over_one_column_of_fractions_is_no_step(file):
+    path, graph = file("0\n0.25\n1.0\n"), inputs_for(1, "current")
+    with pytest.raises(nc.FileError, match="header=True"):
+        nc.data.load_inputs(path, graph)
+    assert nc.data.load_inputs(path, graph, header=True).tolist() == [[0.25], [1.0]]
+
+
+def test_events_in_whole_milliseconds_are_not_taken_for_microseconds(file):
+    rows = "".join(f"{t},{t % 4},{t % 3},1\n" for t in range(300))
+    path, graph = file(f"t,x,y,p\n{rows}"), inputs_for((2, 4, 4), dt=1.0)
+    with pytest.raises(nc.FileError, match="too short"):
+        nc.data.load_inputs(path, graph)
+    assert len(nc.data.load_inputs(path, graph, time_unit="ms")) == 300

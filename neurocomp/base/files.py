@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import uuid
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -83,7 +84,7 @@ def read_text(path: Path) -> str:
 def parse_json(text: str | bytes) -> Any:
     """JSON that is shallow enough for the readers, which recurse into it."""
     with parsing():
-        parsed = json.loads(text)
+        parsed = json.loads(text, object_pairs_hook=_each_key_once)
     level: list[Any] = [[parsed]]
     for _ in range(MAX_NESTING):
         inner = (own.values() if isinstance(own, dict) else own for own in level)
@@ -91,6 +92,13 @@ def parse_json(text: str | bytes) -> Any:
         if not level:
             return parsed
     raise FileError(f"its values are nested more than {MAX_NESTING} deep")
+
+
+def _each_key_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(found := dict(pairs)) < len(pairs):
+        twice = Counter(name for name, _ in pairs).most_common(1)[0][0]
+        raise ValueError(f"an object has the key {twice!r} twice")
+    return found
 
 
 @contextmanager

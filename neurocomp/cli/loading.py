@@ -38,8 +38,17 @@ from neurocomp.runtime.inputs import input_nodes, read_batch
 
 _DEFAULT_CODE_STEPS = 32
 _CALIBRATION_SAMPLES = 128
-_TABLE_OPTIONS = "header|rows|source|weight|signs?|ignore|delay|port|time_unit"
-_FILE_OPTIONS = ("crop", "downsample", "sensor", "time_unit", "header", "columns", "samples")
+_TABLE_OPTIONS = "header|rows|source|weight|signs?|ignore|delay|port|time_unit|undirected"
+_FILE_OPTIONS: tuple[str, ...] = (
+    "crop",
+    "downsample",
+    "sensor",
+    "time_unit",
+    "header",
+    "columns",
+    "samples",
+)
+_FILE_OPTIONS += ("first_neuron", "first_sample")
 
 
 def is_program(path: Path) -> bool:

@@ -55,6 +55,8 @@ FEEDING: dict[str, tuple[Any, str]] = {
     "time_unit": (str, "Of the input's times: s, ms, us, ns or steps."),
     "header": (str, "Whether the input table has one: true, false, or the NAME,NAME it lacks."),
     "columns": (str, "NAME,NAME of the input table's columns to take, in order."),
+    "first_neuron": (int, "The number that a spike list gives the first input neuron."),
+    "first_sample": (int, "The number that a spike list gives the first sample."),
     "samples": (
         str,
         "START:STOP, as in 0:500, of the samples to take from a Heidelberg set and the labels.",

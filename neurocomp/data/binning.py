@@ -10,8 +10,7 @@ import numpy as np
 from neurocomp.base.arrays import Array, first_fraction, numbers, positive_number, whole_number
 from neurocomp.base.errors import InputError
 from neurocomp.base.limits import MAX_ARRAY_BYTES, MAX_SPIKE_COUNT
-from neurocomp.data.clocks import ASK_UNIT
-from neurocomp.formats.time_units import MILLISECONDS, STEPS, unit_named
+from neurocomp.formats.time_units import ASK_UNIT, MILLISECONDS, STEPS, unit_named
 
 Sensor: TypeAlias = tuple[int, int]  # Width and height.
 _FIELDS = {"x": ("x",), "y": ("y",), "t": ("t", "timestamp", "ts"), "p": ("p", "polarity", "on")}

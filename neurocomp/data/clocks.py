@@ -7,13 +7,20 @@ import numpy as np
 from neurocomp.base.arrays import Array, first_fraction, nearest
 from neurocomp.base.errors import FileError
 from neurocomp.formats.table import Table, words
-from neurocomp.formats.time_units import MILLISECONDS, STEPS, split_unit, unit_named, unit_of
+from neurocomp.formats.time_units import (
+    ASK_UNIT,
+    MILLISECONDS,
+    STEPS,
+    require_no_other_unit,
+    split_unit,
+    unit_named,
+    unit_of,
+)
 
 _STEMS = {"t", "ts", "time", "times", "timestamp", "timestamps", "spiketime", "spiketimes"}
 _STEMS |= {"elapsed", "elapsedtime", "date", "datetime"}
 # Whole numbers beyond this, over 100 s as ms, are as likely to be microseconds.
 _LONGEST_BARE_MS = 100_000
-ASK_UNIT = "say what unit it is in, with time_unit='s', 'ms' or 'us'"
 
 
 def is_clock(title: str) -> bool:
@@ -51,6 +58,8 @@ def spike_steps(
             f"{title!r} runs from {times.min():g} to {times.max():g}, which may be seconds or "
             f"another unit; {ASK_UNIT}, or name it time_ms or time_s"
         )
+    if unit is None:
+        require_no_other_unit(table.remarks, title, "ms")
     step_size = dt / MILLISECONDS[unit or "ms"]
     if np.abs(times).max() > 2**53 * step_size:
         raise FileError(f"line {table.lines[int(np.abs(times).argmax())]} has too large a time")
@@ -71,6 +80,8 @@ def require_a_row_a_step(table: Table, clock: int, dt: float, time_unit: str | N
     if not table.has_numbers(clock):
         raise FileError(f"{name} holds no plain numbers, so its rate cannot be checked; {anyway}")
     times, unit = table.numbers(clock), unit_of(title, time_unit)
+    if unit is None and title:
+        require_no_other_unit(table.remarks, title, "ms")
     sizes = {STEPS: 1.0} | {name: dt / size for name, size in MILLISECONDS.items()}
     # A row index counts rows. A bare time is believed where, as ms or as seconds, it keeps step.
     tried = [unit] if unit else [STEPS] if not title else ["ms", "s"] * has_no_unit(title)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
@@ -40,9 +41,10 @@ from neurocomp.runtime.inputs import Form, input_nodes
 
 _ARRAYS = (".npy", ".npz")
 _BINNING = ("step_us", "crop", "downsample", "start_us", "sensor")
+_FIRSTS = ("first_neuron", "first_sample")
 _OPTIONS = {
     **dict.fromkeys(_ARRAYS, (*_BINNING, "time_unit")),
-    **dict.fromkeys(TABLE_SUFFIXES, (*_BINNING, "time_unit", "header", "columns")),
+    **dict.fromkeys(TABLE_SUFFIXES, (*_BINNING, "time_unit", "header", "columns", *_FIRSTS)),
     **dict.fromkeys(CAMERA_SUFFIXES, _BINNING),
     **dict.fromkeys(HEIDELBERG_SUFFIXES, (*_BINNING, "samples")),
 }
@@ -68,6 +70,8 @@ def load_inputs(
     header: Header = None,
     columns: Names | None = None,
     samples: slice | None = None,
+    first_neuron: int | None = None,
+    first_sample: int | None = None,
     **binning: Any,
 ) -> Array | dict[Hashable, Array]:
     """What `run` takes, for `model`: a graph or a program. A `.npy` file is mapped, not read.
@@ -75,17 +79,23 @@ def load_inputs(
     `key` picks an array of an `.npz`, `columns` those of a table, and `samples` a part of a
     Heidelberg set. `binning` goes to `bin_events`; a step lasts the model's dt. With `any_width`,
     a table need not have a column for each input, as it is yet to be encoded. docs/files.md says
-    when `time_unit` and `header` are needed.
+    when the other options are needed.
     """
     path, form = Path(path), form_of(model)
     steps = None if steps is None else whole_number(steps, "steps", 1)
     nodes, suffix, time_unit = input_nodes(form), _kind_of(path), unit_named(time_unit)
     given = {"time_unit": time_unit, "header": header, "columns": columns, "samples": samples}
+    firsts: dict[str, Any] = {
+        name: whole_number(first, name, 0)
+        for name, first in zip(_FIRSTS, (first_neuron, first_sample), strict=True)
+        if first is not None
+    }
+    given |= firsts
     with reading(path):
         if not nodes:
             raise FileError("the network has no input node to take it")
         _require_options(suffix, [*binning, *(name for name in given if given[name] is not None)])
-        wanted, sensor = _wanted(form, any_width), None
+        wanted, sensor = replace(_wanted(form, any_width), **firsts), None
         timing: dict[str, Any] = {"step_us": 1000 * form.dt, "steps": steps}
         if suffix in HEIDELBERG_SUFFIXES:
             return heidelberg_inputs(path, wanted.shape, samples, **timing | binning)

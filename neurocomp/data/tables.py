@@ -23,6 +23,7 @@ _NEURON = (
     *("unit", "units", "unit_id", "sender", "senders", "cell", "cell_id", "gid"),
     *("cluster", "cluster_id", "spike_clusters", "node_id", "node_ids"),
 )
+_NUMBERED_BY_NEST = ("sender", "senders", "gid")  # Its nodes count from 1, across all populations.
 SAMPLE = ("sample", "trial")
 _COUNTERS = ("index", "id", "row", "frame", "sample")
 # Text under these titles is more than a note.
@@ -32,13 +33,18 @@ _TITLES = set(map(key, (*_NEURON, *SAMPLE, *EVENT_TITLES, "count")))
 
 @dataclass(frozen=True)
 class Wanted:
-    """What the network takes: one input node's shape, or a place for each of several `names`."""
+    """What the network takes: one input node's shape, or a place for each of several `names`.
+
+    `first_neuron` and `first_sample` are where a spike list starts to count, if the user said.
+    """
 
     names: Sequence[str]
     shape: tuple[int, ...]
     dt: float
     currents: bool
     any_width: bool
+    first_neuron: int | None = None
+    first_sample: int | None = None
 
     @property
     def size(self) -> int:
@@ -68,6 +74,8 @@ def table_as_array(
         )
     if neurons := _neuron_columns(table, wanted):
         return _spike_list(table, neurons, wanted, steps, time_unit)
+    if (wanted.first_neuron, wanted.first_sample) != (None, None):
+        raise FileError("it is no list of spikes, so first_neuron= and first_sample= cannot apply")
     columns = _value_columns(table)
     shape = (len(columns),) if wanted.any_width and columns else wanted.shape
     if len(columns) != math.prod(shape):
@@ -202,7 +210,7 @@ def _spike_list(
             f"matter, columns={needed!r} leaves it out"
         )
     step = spike_steps(table, clocks[0], wanted.dt, time_unit, steps)
-    sample = table.whole_numbers(samples[0]) if samples else np.zeros(len(step), int)
+    sample = _sample_numbers(table, samples[0], wanted) if samples else np.zeros(len(step), int)
     full = (int(sample.max()) + 1, steps or int(step.max()) + 1, wanted.size)
     if 4 * math.prod(full) > MAX_ARRAY_BYTES:
         raise FileError(
@@ -212,8 +220,30 @@ def _spike_list(
     if set(cells) <= places.keys():
         neuron = np.array([places[cell] for cell in cells])
     else:
-        neuron = table.whole_numbers(neurons[0], wanted.size)
+        neuron = _neuron_numbers(table, neurons[0], wanted)
     count = table.whole_numbers(counts[0], MAX_SPIKE_COUNT + 1) if counts else np.ones_like(step)
     raster, kept = np.zeros(full, np.int32), step < full[1]
     np.add.at(raster, (sample[kept], step[kept], neuron[kept]), count[kept])
     return raster.reshape(*full[0 if samples else 1 : 2], *wanted.shape)
+
+
+def _neuron_numbers(table: Table, column: int, wanted: Wanted) -> Array:
+    found, first = table.whole_numbers(column), wanted.first_neuron
+    numbered_by_nest = column in table.find(_NUMBERED_BY_NEST)
+    if first is None and found.min() and (numbered_by_nest or found.max() == wanted.size):
+        raise FileError(
+            f"{table.title(column)} runs from {found.min()} to {found.max()}, and so may not "
+            f"count from 0; say which number the first of the {wanted.size:,} inputs has, as in "
+            "first_neuron=1"
+        )
+    return table.whole_numbers(column, wanted.size + (first or 0), first or 0) - (first or 0)
+
+
+def _sample_numbers(table: Table, column: int, wanted: Wanted) -> Array:
+    first = wanted.first_sample
+    if first is None and (lowest := table.whole_numbers(column).min()):
+        raise FileError(
+            f"{table.title(column)} starts at {lowest}; pass first_sample={lowest} if that is the "
+            "first, or first_sample=0 if those before it are silent"
+        )
+    return table.whole_numbers(column, least=first or 0) - (first or 0)

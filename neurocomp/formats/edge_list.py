@@ -20,7 +20,13 @@ from neurocomp.formats.node_link import plainest
 from neurocomp.formats.spreadsheet import Header
 from neurocomp.formats.table import Names, Table, is_number, key, names_in, words
 from neurocomp.formats.table_files import read_table
-from neurocomp.formats.time_units import MILLISECONDS, STEPS, split_unit, unit_of
+from neurocomp.formats.time_units import (
+    MILLISECONDS,
+    STEPS,
+    require_no_other_unit,
+    split_unit,
+    unit_of,
+)
 from neurocomp.frontend.graph import Graph
 from neurocomp.frontend.spelling import (
     EDGE_ATTRIBUTES,
@@ -64,6 +70,7 @@ def read_edge_list(
     ignore: Names = (),
     header: Header = None,
     rows: str | None = None,
+    undirected: bool | None = None,
 ) -> Graph:
     """An edge list, or an adjacency matrix. docs/files.md gives the options."""
     if numbers(scale, "scale").ndim:
@@ -76,7 +83,9 @@ def read_edge_list(
         raise FileError("it has one column, but an edge needs a source and a target")
     has_ends = source or target or all(_found(table, end) for end in ("source", "target"))
     if rows is not None or (not has_ends and may_be_matrix(table)):
-        for name, value in (given | {"sign": sign, "signs": signs, "time_unit": time_unit}).items():
+        for name, value in (
+            given | {"sign": sign, "signs": signs, "time_unit": time_unit, "undirected": undirected}
+        ).items():
             if value is not None:
                 raise FileError(f"it is read as an adjacency matrix, so {name}= cannot apply")
         return read_matrix(table, rows, float(scale))
@@ -92,6 +101,8 @@ def read_edge_list(
     else:
         columns["sign"] = None if sign is False else table.column(str(sign))
     _require_nothing_overlooked(table, columns, given)
+    if undirected is None:
+        _require_directed(table, _spare(table, columns))
     attributes = {"weight": (_weights(table, columns, signs) * float(scale)).tolist()}
     if columns["delay"] is not None:
         attributes["delay"] = _delays(table, columns["delay"], time_unit).tolist()
@@ -105,6 +116,8 @@ def read_edge_list(
         (*pair, {name: own[row] for name, own in attributes.items() if own[row] is not None})
         for row, pair in enumerate(zip(*ends, strict=True))
     )
+    if undirected:
+        graph.add_edges_from([(b, a, own) for a, b, own in graph.edges(data=True) if a != b])
     return plainest(graph)
 
 
@@ -119,7 +132,8 @@ def _with_titles(table: Table, header: Header, ends_named: bool) -> Table:
     if ends_named or numbered != [str(at) for at in range(len(numbered))]:
         if header is None and not ends_named and _first_row_is_an_edge(table):
             columns = [[top, *own] for top, own in zip(table.header, table.columns, strict=True)]
-            return Table(["source", "target"], columns, [table.lines[0] - 1, *table.lines])
+            lines = [table.lines[0] - 1, *table.lines]
+            return replace(table, header=["source", "target"], columns=columns, lines=lines)
         return table
     if numbered:
         table, width = table.only(range(width - len(numbered), width)), len(numbered)
@@ -134,6 +148,12 @@ def _with_titles(table: Table, header: Header, ends_named: bool) -> Table:
         example = ",".join((usual + [f"note{at}" for at in range(width)])[:width])
         raise FileError(
             f"it has no header; name its {width} columns in their order, as in header={example!r}"
+        )
+    first, *others = zip(*table.columns, strict=True)
+    if header is None and first == tuple("012"[:width]) and first in others:
+        raise FileError(
+            "its first row comes again, and so may be column numbers; pass header=True if it "
+            "is, or header=False if it is an edge"
         )
     if width == 3 and _may_be_indexed_pairs(table):
         raise FileError(
@@ -239,11 +259,6 @@ def _require_nothing_overlooked(
                     f"if the column {title!r} holds the {role}s, pass {role}={title!r}; "
                     f"if not, ignore={title!r}"
                 )
-    for at in (at for at in spare if {"Undirected", "undirected"} & {*table.columns[at]}):
-        raise FileError(
-            f"its column {table.header[at]!r} calls edges undirected, but each row is one "
-            f"directed edge; once it lists both directions, pass ignore={table.header[at]!r}"
-        )
     if given["weight"] is None and columns["weight"] is None:
         options = [
             f"weight={table.header[at]!r}"
@@ -254,6 +269,24 @@ def _require_nothing_overlooked(
             raise FileError(
                 f"say which column is the weight: {' or '.join(options[:12])}, or weight=False"
             )
+
+
+def _require_directed(table: Table, spare: Sequence[int]) -> None:
+    """Gephi says it in a column; KONECT and SNAP, in a comment."""
+    places = [
+        f"its column {table.header[at]!r}"
+        for at in spare
+        if {"Undirected", "undirected"} & {*table.columns[at]}
+    ]
+    if re.search(r"^% ?sym\b|\bundirected\b|\bsymmetric\b", table.remarks.lower()):
+        places.append("a comment")
+    if table.remarks.startswith("% bip"):
+        raise FileError("it is bipartite, and each column numbers nodes of its own; rename them")
+    for place in places:
+        raise FileError(
+            f"{place} calls edges undirected; pass undirected=True to give every row both ways, "
+            "or undirected=False if each row is one directed edge"
+        )
 
 
 def _weights(
@@ -278,6 +311,8 @@ def _delays(table: Table, column: int, time_unit: str | None) -> Array:
         )
     if unit is None and words(title)[1:] and words(title)[-1] not in _DELAYS:  # "delay (min)"
         raise FileError(f"say what unit {title!r} is in, with time_unit='ms', 's' or 'us'")
+    if unit is None:
+        require_no_other_unit(table.remarks, title, "ms")
     return table.numbers(column) * MILLISECONDS[unit or "ms"]
 
 

@@ -1,4 +1,4 @@
-"""What `nx.write_edgelist` writes by default: two names and a dict on each line."""
+"""NetworkX's text files. `nx.write_edgelist` puts two names and a dict on each line."""
 
 from __future__ import annotations
 
@@ -14,6 +14,15 @@ _EDGE = re.compile(r"([^\s,;]+)[ \t,;]([^\s,;]+)[ \t,;](\{.*\})")
 _FIRST_LINE = re.compile(r"^[ \t]*([^#\s].*)", re.MULTILINE)
 _NUMPY_SCALAR = re.compile(r"np\.\w+\(([^()]*)\)")  # NumPy 2 prints np.float64(0.5).
 _MAX_ATTRIBUTES = 100
+
+
+def refuse_adjacency_list(text: str) -> None:
+    """A row with two targets would pass for an edge and its weight."""
+    if re.match(r"#.*\n# GMT \w{3} \w{3} +\d", text):
+        raise FileError(
+            "it is an adjacency list, not a table; read it with "
+            "nx.read_adjlist(path, create_using=nx.DiGraph), or write it with nx.write_edgelist"
+        )
 
 
 def networkx_table(text: str) -> Table | None:

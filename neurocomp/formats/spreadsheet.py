@@ -72,7 +72,8 @@ def parse_table(text: str, is_title: IsTitle, header: Header) -> Table:
     gap = _first_gap(every, top, body, len(columns))
     if len(columns) == 1 and (missing := re.search('^""$', text, re.MULTILINE)):
         gap = text.count("\n", 0, missing.start()) + 1  # As pandas writes it, even first or last.
-    return Table(titles, columns, [row.line for row in body], delimiter, gap, doubtful)
+    remarks = "\n".join(" ".join(row.filled) for row in above if not top or row.line != top.line)
+    return Table(titles, columns, [row.line for row in body], delimiter, gap, doubtful, remarks)
 
 
 def without_index_title(title: str) -> str:
@@ -162,9 +163,9 @@ def _holds_names(body: Sequence[_Row], delimiter: str, is_title: IsTitle, stated
         if not first.cells[0] and len(body) > 1 and body[1].cells[0]:
             return True
         alike = len(body) == 1 or any(all(map(str.isdigit, row.filled)) for row in body[1:])
-        if len(first.filled) > 1 and not (alike and (len(first.filled) == 2 or delimiter == " ")):
+        if not (alike and (len(first.filled) <= 2 or delimiter == " ")):
             raise FileError(
-                "its first row, 0, 1 and so on, may be values or column numbers; "
+                f"its first row, {', '.join(first.filled[:3])}, may be values or column numbers; "
                 "pass header=False for values, or header=True"
             )
     return bool(texts) and all(map(is_title, texts))

@@ -58,6 +58,7 @@ class Table:
     delimiter: str = ","
     first_gap: int | None = None  # A blank line that may stand for a row of missing values.
     doubtful: bool = False  # The first row was taken for values, but also holds text.
+    remarks: str = ""  # The titles and comments above it, one to a line.
 
     def find(self, names: Iterable[str]) -> list[int]:
         keys = set(map(key, names))
@@ -137,12 +138,12 @@ class Table:
         self._require_no_total(values)
         return values
 
-    def whole_numbers(self, column: int, below: float = 2**53) -> Array:
+    def whole_numbers(self, column: int, below: float = 2**53, least: int = 0) -> Array:
         values = self.numbers(column)
-        if (wrong := (values != np.rint(values)) | (values < 0) | (values >= below)).any():
+        if (wrong := (values != np.rint(values)) | (values < least) | (values >= below)).any():
             raise FileError(
                 f"{self.place(column, self.columns[column][wrong.argmax()])}, "
-                f"which must be a whole number from 0 to {below - 1:,.0f}"
+                f"which must be a whole number from {least} to {below - 1:,.0f}"
             )
         return values.astype(np.int64)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from neurocomp.base.errors import FileError, import_extra
 from neurocomp.base.files import parsing, read_text
 from neurocomp.base.limits import MAX_TEXT_BYTES
-from neurocomp.formats.networkx_text import networkx_table
+from neurocomp.formats.networkx_text import networkx_table, refuse_adjacency_list
 from neurocomp.formats.spreadsheet import Header, IsTitle, parse_table, without_index_title
 from neurocomp.formats.table import MAX_ROWS, Table
 
@@ -33,6 +33,7 @@ def read_table(path: Path, is_title: IsTitle, header: Header = None) -> Table:
     if "\0" in text:
         raise FileError("it is not UTF-8 text; save it as UTF-8")
     _require_at_most(text.count("\n"), MAX_ROWS, "rows")
+    refuse_adjacency_list(text)
     return networkx_table(text) or parse_table(text, is_title, header)
 
 

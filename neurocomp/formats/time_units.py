@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from neurocomp.base.errors import InputError, choices
+import re
+
+from neurocomp.base.errors import FileError, InputError, choices
 from neurocomp.formats.table import words
 
 STEPS = "steps"
+ASK_UNIT = "say what unit it is in, with time_unit='s', 'ms' or 'us'"
 MILLISECONDS = {"s": 1e3, "ms": 1.0, "us": 1e-3, "ns": 1e-6}
 _SPELLINGS = {
     spelling: unit
@@ -34,6 +37,15 @@ def unit_named(time_unit: str | None) -> str | None:
     if (unit := _SPELLINGS.get(str(time_unit).casefold())) is None:
         raise InputError(f"time_unit is {time_unit!r}; {choices(None, [*MILLISECONDS, STEPS])}")
     return unit
+
+
+def require_no_other_unit(remarks: str, title: str, assumed: str) -> None:
+    """A comment above the table may be the only place that gives the unit."""
+    spelt = re.findall(r"(?:\bin |units? ?[:=]? ?|[(\[])(\w+)", remarks.casefold())
+    spelt += re.findall(r"\w*seconds\b", remarks.casefold())
+    for word in spelt:
+        if _SPELLINGS.get(word, assumed) != assumed:
+            raise FileError(f"{title!r} names no unit, but a comment speaks of {word}; {ASK_UNIT}")
 
 
 def unit_of(title: str, time_unit: str | None) -> str | None:

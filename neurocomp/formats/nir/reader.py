@@ -99,5 +99,7 @@ def read_nir(
         f"read from NIR by the {exporter or 'plain'} rule, with dt = {stepping.step:g} and reset "
         f"= {stepping.reset!r}; a step stands for {step_ms:g} ms"
     )
+    if rule.leaves_out:
+        note += f"; this exporter drops {rule.leaves_out}, so the model must have had none"
     flat = structure.flatten(stored, rule.sums)
     return Importer(flat, stepping, step_ms, readout).graph(input_kind, note)

@@ -54,6 +54,7 @@ class Rule:
     """`usual_reset` is None where the file cannot tell. `starts_at` names the fields that `v`
     starts from, of which the first that a node has counts. `sums` is False where the exporter
     loses what follows a sum, and `bounded` where a decay may be at the end of its range.
+    `leaves_out` names what the exporter drops without a trace.
     """
 
     kinds: Mapping[str, Kind]
@@ -66,6 +67,7 @@ class Rule:
     starts_at: tuple[str, ...] = ()
     sums: bool = True
     bounded: bool = False
+    leaves_out: str = ""
 
 
 def _exponential(rate: Any) -> Any:
@@ -103,6 +105,7 @@ EXPORTERS = {
         usual_dt=1e-3,
         file_step=lambda dt: dt * dt,
         starts_at=("v_leak", "v_reset"),
+        leaves_out="v_reset",
         sums=False,
     ),
     "sinabs": Rule(
@@ -112,6 +115,7 @@ EXPORTERS = {
             "LIF": Kind(lambda stage: (1 - stage.kept) * stage.factor),
         },
         usual_dt=1.0,
+        leaves_out="tau_syn and norm_input=False",
         keep=_exponential,
         usual_reset=None,
         max_spikes={"subtract": BURSTS},
@@ -128,6 +132,7 @@ EXPORTERS = {
         usual_dt=1e-3,
         keep=_exponential,
         usual_reset="subtract",
+        leaves_out="recurrent weights and bias",
         max_spikes={"subtract": BURSTS},
         strict=False,
         sums=False,
