@@ -15,7 +15,7 @@ from scipy.integrate import solve_ivp
 from scipy.stats import binom
 
 import neurocomp as nc
-from tests.plausible import outcomes
+from tests.plausible import outcomes, plausible
 
 CHIPS = ["loihi1", "loihi2"]
 MOST_REFUSED = {"loihi1": {True: 0.12, False: 0.2}, "loihi2": {True: 0.05, False: 0.1}}
@@ -114,6 +114,17 @@ def test_a_refusal_names_the_population_the_cause_and_ways_out_that_work():
         v = nc.compile(kicked(dt), chip).run(steps=round(600 / dt)).output
         assert v[-1, 0] == pytest.approx(np.exp(-1), rel=0.03)
     assert nc.compile(kicked(0.025), tolerance=None).run(steps=24_000).output[-1, 0] < 0.3
+
+
+def test_doubtful_integers_are_rehearsed_and_training_starts_from_the_same():
+    graph, _, inputs = plausible(190)
+    program = nc.compile(graph)
+    assert any("invented inputs" in note for note in program.summary()["notes"])
+    assert not program.summary()["calibrated"]
+    spikes = program.run(inputs).output
+    assert spikes.sum() == pytest.approx(nc.simulate(graph, inputs).output.sum(), rel=0.1, abs=3)
+    pytest.importorskip("torch")
+    np.testing.assert_array_equal(nc.training.SpikingModule(graph)(inputs).detach(), spikes)
 
 
 def test_a_hopeless_network_is_refused_before_its_inputs_are_known():
@@ -419,16 +430,32 @@ def test_sizes_past_a_limit_are_refused_before_they_are_built():
         nc.compile(graph, max_cores=128)
 
 
-def test_a_linear_head_is_held_to_its_total_only_where_that_is_its_score():
+def linear_head():
     rng = np.random.default_rng(0)
     graph = layer(rng.normal(0.02, 0.1, (40, 30)), tau_mem=70.0)
     graph.add_node("head", model="li", tau_mem=1.0, size=3)
     graph.add_edge("out", "head", weight=rng.normal(0.2, 0.5, (3, 40)))
-    inputs = rng.random((4, 400, 30)) < 0.25
+    return graph, rng.random((4, 400, 30)) < 0.25
+
+
+def test_a_linear_head_is_held_to_its_total_only_where_the_graph_says_so():
+    graph, inputs = linear_head()
+    with pytest.raises(nc.FitError, match=r"'head'.*answer_by='total'"):
+        nc.compile(graph, "loihi1", inputs)
+    graph.graph["answer_by"] = "total"
     real = nc.simulate(graph, inputs).output
     fixed = nc.compile(graph, "loihi1", inputs).run(inputs).output
     assert np.linalg.norm(fixed - real) > 0.1 * np.linalg.norm(real)
     np.testing.assert_allclose(fixed.sum(axis=1), real.sum(axis=1), rtol=0.1)
-    graph.graph["answer_by"] = "last"
-    with pytest.raises(nc.FitError, match="'head'"):
-        nc.compile(graph, "loihi1", inputs)
+
+
+def test_only_training_for_the_chip_at_hand_excuses_a_read_outs_moved_spikes(tmp_path):
+    graph, inputs = linear_head()
+    graph.nodes["in"]["trained_ranges"] = {"peak": 1.0, "swing": 0.0}
+    for chip in (None, "loihi2"):
+        graph.graph["trained_for"] = chip
+        with pytest.raises(nc.RangeError, match="'head'"):
+            nc.compile(graph, "loihi1").run(inputs)
+    graph.graph["trained_for"] = "loihi1"
+    nc.compile(graph, "loihi1").save(tmp_path / "trained.ncp")
+    assert nc.Program.load(tmp_path / "trained.ncp").run(inputs).output.any()

@@ -172,6 +172,16 @@ def test_the_energy_term_is_the_cost_models():
     )
 
 
+def test_a_trained_graph_holds_the_rounded_weights():
+    inputs, labels = task()
+    trained = nc.training.fit(classifier(0), inputs, labels, epochs=2, weight_bits=3)
+    weights = trained.edges["hidden", "out"]["weight"]
+    rounding = nc.compile(trained).summary()["projections"][1]["rms_error"]
+    assert len(np.unique(weights)) > 3
+    assert rounding < 0.1
+    assert trained.graph["trained_for"] == "loihi1"
+
+
 def test_fit_is_seeded():
     inputs, labels = task(12)
     a, b, c = (

@@ -48,7 +48,7 @@ def compile(
     seed = whole_number(seed, "seed", 0)
 
     on_stage("reading the graph")
-    network = to_network(graph)
+    network = to_network(graph).on(chip.name)
     if weight_bits is not None:
         weight_bits = whole_number(weight_bits, "weight_bits", 2, MAX_WEIGHT_BITS)
     weight_bits = weight_bits or network.weight_bits

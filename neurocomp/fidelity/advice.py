@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from contextlib import suppress
+from dataclasses import replace
 
 from neurocomp.base.errors import FitError, RangeError
 from neurocomp.chips import Chip, builtin_chips
@@ -57,9 +58,22 @@ def other_ways(search: Search, chip: Chip, verdict: Verdict) -> str:
     """For a network that calibration does not save."""
     ways = [f"chip={other.name!r}" for other in _abler_chips(chip) if keeps_contract(search, other)]
     ways += larger_step(search.reference.network, chip)
+    if _total_would_do(search, chip, verdict):
+        ways.append("answer_by='total' on the graph if only its sum over time matters")
     if not verdict.wrapped and verdict.worst < 0.7:
         ways.append(f"tolerance={math.ceil(verdict.worst * 24) / 20:g}")
     return listed(ways)
+
+
+def _total_would_do(search: Search, chip: Chip, verdict: Verdict) -> bool:
+    network = search.reference.network
+    wrong = verdict.wrong(search.tolerance)
+    if network.nodes.answer_by != "sum" or any(verdict.of(at).spikes for at in wrong):
+        return False
+    totalled = replace(network, nodes=replace(network.nodes, answer_by="total"))
+    return keeps_contract(
+        replace(search, reference=replace(search.reference, network=totalled)), chip
+    )
 
 
 def estimated_loss(network: Network, chip: Chip, facts: PopulationFacts, abler: bool) -> str:

@@ -17,7 +17,6 @@ from neurocomp.ir.model import RealDynamics
 from neurocomp.ir.network import Network
 from neurocomp.mapping.layout import Mapping as CoreMapping
 from neurocomp.mapping.traffic import Storage
-from neurocomp.models.lif import Li
 from neurocomp.runtime.backend import Job, find_backend
 from neurocomp.runtime.inputs import Batch, Form
 from neurocomp.runtime.recording import Recording, RecordPlan
@@ -189,32 +188,22 @@ def sensitive(form: Form) -> set[int]:
     """The populations that are allowed their own scatter: those in or after a loop, and those
     that were trained as integers, whose float form has no better claim to each single spike.
     """
-    trained = isinstance(form, Network) and any(p.ranges for p in form.populations)
+    trained = isinstance(form, Network) and form.trained_for
     return set(range(len(form.populations))) if trained else Wiring.of(form).after_loops()
 
 
-def _weighted_counts(form: Form) -> set[int]:
-    """Read-outs that keep nothing from step to step, and are scored by their sum.
-
-    Such a linear head only weights its layer's spikes, so like those it may be a step late.
-    """
-    if not isinstance(form, Network) or form.nodes.answer_by != "sum":
-        return set()
-    return {
-        p.target
-        for p in form.projections
-        if form.populations[p.source].role == "neurons"
-        and isinstance(model := form.populations[p.target].model, Li)
-        and (model.coefficients.leak == 1).all()
-        and not model.filtered.any()
-    }
+def _totalled(form: Form) -> set[int]:
+    """The output read-outs of a graph which says that their sum over time is its result."""
+    outputs = {form.nodes[name].population for name in form.nodes.outputs}
+    read_outs = {at for at in outputs if "spikes" not in form.populations[at].variables}
+    return read_outs if form.nodes.answer_by == "total" else set()
 
 
 def deviations(
     form: Form, wanted: Behaviour, found: Behaviour, unfinished: bool = False
 ) -> list[Deviation]:
     """In an `unfinished` run, each neuron's last spike may only be late."""
-    chaotic, summed, listed = sensitive(form), _weighted_counts(form), []
+    chaotic, summed, listed = sensitive(form), _totalled(form), []
     for at in wanted.measures:
         right, own = (
             x.running_total(at) if at in summed else x.measures[at] for x in (wanted, found)

@@ -17,6 +17,7 @@ from neurocomp.fidelity import advice
 from neurocomp.fidelity.calibration import calibrate
 from neurocomp.fidelity.coverage import Coverage
 from neurocomp.fidelity.excerpts import settling_steps
+from neurocomp.fidelity.rehearsal import rehearsed
 from neurocomp.fidelity.search import DEFAULT_TOLERANCE, Search
 from neurocomp.ir.findings import PopulationFacts
 from neurocomp.ir.model import RealDynamics
@@ -66,7 +67,9 @@ def faithful(
     if batch is None or not has_real_neurons(network):
         observed = calibrate(network, batch) if batch else None
         quantised = quantise(network, chip, observed, weight_bits)
-        _require_hope(quantised, chip, weight_bits, tolerance)
+        quantised, passed = rehearsed(quantised, chip, weight_bits, tolerance or DEFAULT_TOLERANCE)
+        if not passed:
+            _require_hope(quantised, chip, weight_bits, tolerance)
         findings = replace(quantised.findings, tolerance=tolerance)
         return Faithful(replace(quantised, findings=findings), observed, coverage)
 

@@ -47,6 +47,11 @@ def affordable_steps(network: Network) -> int:
     return max(int(_SECONDS_FOR_STEPS / sum(_step_seconds(network))), _FEWEST_STEPS)
 
 
+def affordable_cells(network: Network) -> int:
+    """The steps, of all samples together, that take no noticeable time."""
+    return int(_LARGE_SECONDS / _step_seconds(network)[1])
+
+
 def is_large(network: Network, batch: Batch) -> bool:
     """Whether the run has millions of neuron updates, so that its counts are averages of many."""
     return batch.samples * batch.steps * _step_seconds(network)[1] > _LARGE_SECONDS

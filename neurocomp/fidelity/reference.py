@@ -92,7 +92,7 @@ class Reference:
 
     def _is_chaotic(self, population: int, tolerance: float) -> bool:
         """A loop is an excuse only if it matters, and the float network fails to follow itself."""
-        if any(own.ranges for own in self.network.populations):
+        if self.network.trained_for:
             return True
         return (
             population in self._sensitive

@@ -76,21 +76,21 @@ class Search:
         network, best = self.reference.network, None
         if any(population.ranges for population in network.populations):
             best = self.attempt(chip, calibrated=False)
-            if not self._judged(best).verdict.wrong(self.tolerance):
-                return self._judged(best)  # These are the integers that it was trained on.
+            if not self.judged(best).verdict.wrong(self.tolerance):
+                return self.judged(best)  # These are the integers that it was trained on.
         best = self.attempt(chip)
         if self._suspects(best, _AIM):
             best = self._better(best, chip, {}, calibrated=False)
         if (self.weight_bits or MAX_WEIGHT_BITS) < MAX_WEIGHT_BITS:
-            return self._judged(best)  # Fewer bits are asked for in order to see their loss.
+            return self.judged(best)  # Fewer bits are asked for in order to see their loss.
         for share, effort in target_of(chip).means(chip):
             if share > _AIM:
-                best = self._judged(best, share)
+                best = self.judged(best, share)
             if suspects := self._suspects(best, share):
                 best = self._better(best, chip, _with_more(best.efforts, suspects, effort))
         if target_of(chip).trim(chip, 1.0):
-            best = self._trimmed(self._judged(best), chip)
-        return self._judged(best)
+            best = self._trimmed(self.judged(best), chip)
+        return self.judged(best)
 
     def _trimmed(self, best: Attempt, chip: Chip) -> Attempt:
         """The last resort: from the inputs on, fits a factor on each input to its float rate."""
@@ -132,7 +132,7 @@ class Search:
                 return tried
         return best
 
-    def _judged(self, attempt: Attempt, share: float = 1.0) -> Attempt:
+    def judged(self, attempt: Attempt, share: float = 1.0) -> Attempt:
         if not attempt.verdict.wrong(tolerance := share * self.tolerance):
             return attempt
         mapping = unmapped(attempt.quantised.circuit, attempt.chip)

@@ -86,6 +86,7 @@ def to_network(graph: Graph) -> Network:
         Nodes(places, outputs, answer_by),
         (*notes, *reader.truncated[:20]),
         bits,
+        str(graph.graph.get("trained_for") or "") or None,
     )
     network.verify()
     return network

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from neurocomp.base.errors import Problems, VerificationError, printable
 from neurocomp.ir.circuit import PoissonTrains
@@ -43,7 +43,8 @@ class Population:
 class Network:
     """`notes` tell what was ignored or assumed while reading the graph.
 
-    `weight_bits` is set on a graph that was trained for fewer than a chip's.
+    `trained_for` names the chip in whose integers it was trained, and `weight_bits` is set if that
+    was for fewer than the chip's.
     """
 
     dt: float
@@ -52,6 +53,11 @@ class Network:
     nodes: Nodes
     notes: tuple[str, ...] = ()
     weight_bits: int | None = None
+    trained_for: str | None = None
+
+    def on(self, chip: str) -> Network:
+        """Training for one chip counts for nothing on another."""
+        return self if self.trained_for == chip else replace(self, trained_for=None)
 
     def update_order(self) -> list[int]:
         edges = ((p.source, p.target, p.shortest_delay == 0) for p in self.projections)

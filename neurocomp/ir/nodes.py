@@ -11,8 +11,10 @@ from neurocomp.base.errors import InputError, Problems, choices
 
 # What a population is to the chip. All but neurons live on the host.
 Role: TypeAlias = Literal["neurons", "spikes", "current", "poisson"]
-# How an output's steps make one score: their sum, the largest, or the last.
-AnswerBy: TypeAlias = Literal["sum", "max", "last"]
+# How an output's steps make one score: their sum, the largest, or the last. "total" is the sum,
+# and says that nothing else is asked of a read-out.
+AnswerBy: TypeAlias = Literal["sum", "total", "max", "last"]
+SUMMED = ("sum", "total")
 
 
 class Node(NamedTuple):

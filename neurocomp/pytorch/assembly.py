@@ -54,7 +54,8 @@ class Assembly:
         idle = [name for name in self.layers if never_resets[name] and name not in self.outputs]
         graph = self.builder.graph
         graph.remove_nodes_from([name for name in idle if not graph.out_degree(name)])
-        if len(ways := {head.answer_by for head in self.outputs.values()}) > 1:
+        ways = {head.answer_by for head in self.outputs.values()}
+        if len(ways := ways - {"total"} if "sum" in ways else ways) > 1:
             raise GraphError("the module's outputs are scored in different ways; return one")
         return self.builder.finish(self.outputs, answer_by=ways.pop())
 

@@ -51,7 +51,9 @@ class Head:
     def answer_by(self) -> AnswerBy:
         if {"max", "amax"} & set(self.endings):
             return "max"
-        return "sum" if self.total or len(self.table.steps) > 1 else "last"
+        if self.total:
+            return "total"
+        return "sum" if len(self.table.steps) > 1 else "last"
 
     @property
     def layers(self) -> set[str]:

@@ -19,7 +19,7 @@ from neurocomp.cost.pricing import Cost, Pricing, StaticShare
 from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.model import IntegerDynamics
 from neurocomp.ir.network import Network
-from neurocomp.ir.nodes import Node
+from neurocomp.ir.nodes import SUMMED, Node
 from neurocomp.runs.compiled import Compiled
 from neurocomp.runtime import scoring
 from neurocomp.runtime.inputs import Batch
@@ -171,7 +171,7 @@ class Run:
                 rest = scoring.starting_values(self.ledger.form, node.population, variable)
                 values = ~np.isclose(values, rest[node.span], rtol=_FLOAT_ERROR, atol=0)
             answered |= (values.any(axis=2) & self.batch.running).any(axis=1)
-        summed = self.ledger.form.nodes.answer_by == "sum"
+        summed = self.ledger.form.nodes.answer_by in SUMMED
         if not (summed and "spikes" in variables.values()) and totals.shape[1] > 1:
             answered &= totals.max(axis=1) > totals.min(axis=1)
         return answered

@@ -10,7 +10,7 @@ from neurocomp.base.arrays import Array, first_fraction, numbers, whole_number
 from neurocomp.base.errors import InputError
 from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.model import Dynamics
-from neurocomp.ir.nodes import AnswerBy
+from neurocomp.ir.nodes import SUMMED, AnswerBy
 from neurocomp.runtime.inputs import Batch, Form
 
 NO_ANSWER = -1
@@ -31,7 +31,7 @@ def starting_values(form: Form, population: int, variable: str) -> Array:
 
 def scores(output: Array, batch: Batch, answer_by: AnswerBy) -> Array:
     """One score for each output of each sample, from (samples, steps, outputs)."""
-    if answer_by == "sum":
+    if answer_by in SUMMED:
         return np.asarray(output.sum(axis=1))
     if answer_by == "last":
         return np.asarray(output[np.arange(batch.samples), batch.lengths - 1])

@@ -79,6 +79,7 @@ def _store_network(network: Network, put: Put) -> dict[str, Any] | None:
     return {
         "models": models,
         "projections": [_store_projection(p, put) for p in network.projections],
+        "trained_for": network.trained_for,
     }
 
 
@@ -172,7 +173,9 @@ def _load_network(stored: schema.StoredNetwork, circuit: Circuit, get: Get) -> N
         model = MODELS[group.model](given, (group.size,), circuit.dt)
         populations.append(Population(group.name, group.size, model))
     projections = tuple(_load_projection(projection, get) for projection in stored.projections)
-    network = Network(circuit.dt, tuple(populations), projections, circuit.nodes)
+    network = Network(
+        circuit.dt, tuple(populations), projections, circuit.nodes, trained_for=stored.trained_for
+    )
     network.verify()
     if not all(map(_stands_for, groups, populations)) or any(
         p.port not in populations[p.target].model.ports for p in projections

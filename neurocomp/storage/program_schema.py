@@ -232,6 +232,7 @@ class StoredNetwork(Table):
 
     models: tuple[StoredModel, ...]
     projections: tuple[StoredProjection, ...]
+    trained_for: str | None = None
 
 
 class StoredProgram(_StoredCircuit):
@@ -240,7 +241,7 @@ class StoredProgram(_StoredCircuit):
     chip: StoredChip
     findings: StoredFindings
     network: StoredNetwork | None
-    answer_by: Literal["sum", "max", "last"] = "sum"
+    answer_by: Literal["sum", "total", "max", "last"] = "sum"
 
 
 def current(manifest: Any, version: int) -> StoredProgram:

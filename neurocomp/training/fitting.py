@@ -20,6 +20,7 @@ from neurocomp.base.errors import InputError, choices
 from neurocomp.chips import DEFAULT_CHIP, ChipLike
 from neurocomp.fidelity.excerpts import excerpt, telling_samples
 from neurocomp.frontend.graph import Graph
+from neurocomp.ir.nodes import SUMMED
 from neurocomp.runtime.inputs import Batch, Inputs, read_batch
 from neurocomp.training.balancing import balance
 from neurocomp.training.module import SpikingModule
@@ -167,7 +168,7 @@ class _Objective:
         if answer_by == "last":
             return steps[-1]
         steps = steps if earlier is None else torch.cat([earlier[None], steps])
-        return steps.sum(dim=0) if answer_by == "sum" else steps.amax(dim=0)
+        return steps.sum(dim=0) if answer_by in SUMMED else steps.amax(dim=0)
 
     def backward(self, batch: Batch, labels: Array, window: int, ramp: float) -> Array:
         """Returns the loss and the accuracy."""

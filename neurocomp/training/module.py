@@ -17,6 +17,8 @@ from neurocomp.base.errors import GraphError, InputError, Problems, RangeError, 
 from neurocomp.base.limits import MAX_WEIGHT_BITS
 from neurocomp.chips import DEFAULT_CHIP, ChipLike, load_chip
 from neurocomp.fidelity.calibration import calibrate
+from neurocomp.fidelity.rehearsal import rehearsed
+from neurocomp.fidelity.search import DEFAULT_TOLERANCE
 from neurocomp.frontend.graph import Graph, to_network
 from neurocomp.ir.network import Network
 from neurocomp.ir.observed import Observed
@@ -30,6 +32,7 @@ from neurocomp.targets.quantising import Quantised, quantise
 from neurocomp.targets.target import Trainable
 from neurocomp.training.energy import Prices
 from neurocomp.training.neurons import TorchStep
+from neurocomp.training.settling import settled
 from neurocomp.training.surrogates import Surrogate, straight_through
 from neurocomp.training.synapses import Synapses
 from neurocomp.training.unrolling import Activity, Layer, Path, Unrolling
@@ -88,7 +91,8 @@ class SpikingModule(nn.Module):
         weight_bits: int | None = None,
     ) -> None:
         super().__init__()
-        self.network, self.chip, self.mode = to_network(graph), load_chip(chip), mode
+        self.chip, self.mode = load_chip(chip), mode
+        self.network = to_network(graph).on(self.chip.name)
         self.graph = copy.deepcopy(graph)
         self.surrogate = Surrogate(surrogate) if isinstance(surrogate, str) else surrogate
         if weight_bits is not None:
@@ -114,19 +118,28 @@ class SpikingModule(nn.Module):
             neurons.bias.requires_grad_("biases" in train)
             neurons.log_stretch.requires_grad_("time_constants" in train)
         self.ranges = [population.ranges for population in self.network.populations]
+        self._given = [parameter.detach().clone() for parameter in self.parameters()], self.ranges
         self._prices: Prices | None = None
         self._last: tuple[Batch, Activity, list[Tensor]] | None = None
 
     def to_graph(self) -> Graph:
-        """The graph with the present parameters. It compiles to the integers that this runs."""
-        graph, network = copy.deepcopy(self.graph), self.network
+        """The graph with the present parameters. It compiles to the integers that this runs.
+
+        In `mode="chip"` its weights lie on or near the rounded ones, which are what was trained.
+        """
+        graph, network = copy.deepcopy(self.graph), self._present_network()
+        if self.mode == "chip" and not self._is_as_given:
+            network = settled(network, self._quantised)
+            graph.graph["trained_for"] = self.chip.name
+        elif not self._is_as_given:
+            graph.graph.pop("trained_for", None)
         for name, node in network.nodes.places.items():
             if node.population in self.neuron_map:
                 graph.nodes[name].update(self.neuron_map[node.population].attributes())
             if ranges := self.ranges[node.population]:
                 graph.nodes[name]["trained_ranges"] = ranges.to_attribute()
-        for (*_, edge), synapses in zip(graph.edges(data=True), self.synapse_list, strict=True):
-            weights = synapses.current().weights
+        for (*_, edge), projection in zip(graph.edges(data=True), network.projections, strict=True):
+            weights = projection.weights
             edge.pop("connect", None)
             if isinstance(weights, Kernel):
                 edge["weight"] = replace(edge["weight"], kernel=weights.values.copy())
@@ -184,7 +197,7 @@ class SpikingModule(nn.Module):
             )
         network, injector = self._present_network(), None
         if exact:
-            quantised = quantise(network, self.chip, None, self.graph.graph.get("weight_bits"))
+            quantised = self._quantised(network)
             injector = Injector(quantised.circuit.injected, self.chip.arithmetic.accumulator_bits)
         else:
             chip, effort = target_of(self.chip).unlimited(self.chip)
@@ -248,6 +261,22 @@ class SpikingModule(nn.Module):
             if batch.time_major
             else values.swapaxes(0, 1)
         )
+
+    @property
+    def _is_as_given(self) -> bool:
+        values, ranges = self._given
+        pairs = zip(self.parameters(), values, strict=True)
+        unpruned = not any(synapses.dead_zone for synapses in self.synapse_list)
+        same = self.ranges is ranges and unpruned
+        return same and all(torch.equal(now, then.to(now.device)) for now, then in pairs)
+
+    def _quantised(self, network: Network) -> Quantised:
+        """Compiling rehearses only a graph that was not trained."""
+        bits = self.graph.graph.get("weight_bits")
+        quantised = quantise(network, self.chip, None, bits)
+        if self._is_as_given:
+            return rehearsed(quantised, self.chip, bits, DEFAULT_TOLERANCE)[0]
+        return quantised
 
     def _present_network(self) -> Network:
         populations = list(self.network.populations)

@@ -11,10 +11,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from neurocomp.base.arrays import Array
 from neurocomp.base.errors import GraphError
 from neurocomp.ir.projection import Projection
 from neurocomp.ir.weights import Kernel, Sparse
+from neurocomp.training.settling import in_pattern
 from neurocomp.training.surrogates import straight_through
 
 _LARGEST_MATRIX = 2**26
@@ -52,15 +52,7 @@ class Synapses(nn.Module):
 
     def in_pattern(self, parts: Sequence[Projection]) -> Tensor:
         """The sum of quantised parts, in accumulator units and in the layout of `weight`."""
-        own, total = self.projection.weights, np.zeros(self.weight.shape)
-        for part in parts:
-            values: Array = part.weights.values
-            if isinstance(own, Sparse) and values.shape != total.shape:
-                values = np.ravel(
-                    part.weights.to_sparse().matrix().tocsr()[own.targets, own.sources]
-                )
-            total += values * (2.0**part.format.exponent if part.format else 1.0)
-        return self.weight.new_tensor(total)
+        return self.weight.new_tensor(in_pattern(self.projection, parts))
 
     def by_delay(self, values: Tensor) -> Iterator[tuple[int, Weighting]]:
         """For each delay, the function from (..., sources) to (..., targets) with these values."""
