@@ -34,6 +34,8 @@ def may_be_matrix(table: Table) -> bool:
         table.is_numeric(at) or not any(table.columns[at]) for at in range(1, width)
     ):
         return False
+    if list(table.header) == [str(at) for at in range(width)] and width != len(table.lines):
+        return False  # pandas' column numbers, over a list.
     if table.header:
         shared = len(set(table.header[1:]) & set(table.columns[0]))
         if not table.header[0] and not table.is_numeric(0):
