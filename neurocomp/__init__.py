@@ -23,7 +23,7 @@ from neurocomp.base.errors import (
 if TYPE_CHECKING:
     from neurocomp import analysis, coding, connect, data, models, plot, training
     from neurocomp.api.compiler import compile
-    from neurocomp.api.exporting import export_lava
+    from neurocomp.api.exporting import export_lava, export_truenorth, export_xylo
     from neurocomp.api.program import Program
     from neurocomp.api.result import Result
     from neurocomp.api.session import Session
@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     from neurocomp.chips import load_chip
     from neurocomp.formats import load, save
     from neurocomp.formats.nir.reader import from_nir
+    from neurocomp.formats.truenorth import from_truenorth
+    from neurocomp.formats.xylo import from_xylo
     from neurocomp.frontend.conv import Conv2d
     from neurocomp.pytorch import from_torch
     from neurocomp.studies.comparison import compare
@@ -60,9 +62,13 @@ __all__ = [
     "connect",
     "data",
     "export_lava",
+    "export_truenorth",
+    "export_xylo",
     "from_lava",
     "from_nir",
     "from_torch",
+    "from_truenorth",
+    "from_xylo",
     "load",
     "load_chip",
     "models",
@@ -81,9 +87,13 @@ _HOMES = {
     "compare": "neurocomp.studies.comparison",
     "compile": "neurocomp.api.compiler",
     "export_lava": "neurocomp.api.exporting",
+    "export_truenorth": "neurocomp.api.exporting",
+    "export_xylo": "neurocomp.api.exporting",
     "from_lava": "neurocomp_lava",
     "from_nir": "neurocomp.formats.nir.reader",
     "from_torch": "neurocomp.pytorch",
+    "from_truenorth": "neurocomp.formats.truenorth",
+    "from_xylo": "neurocomp.formats.xylo",
     "load": "neurocomp.formats",
     "load_chip": "neurocomp.chips",
     "neurobench": "neurocomp.studies.neurobench",

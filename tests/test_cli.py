@@ -84,7 +84,7 @@ def test_compare_fails_when_answers_change(cli):
 
 def test_sweep(cli):
     points = cli(
-        "sweep net.json --input x.npy --labels y.csv --chips loihi1,akida --weight-bits 8,3 "
+        "sweep net.json --input x.npy --labels y.csv --chips loihi1,lava --weight-bits 8,3 "
         "--steps 5,20 --plot s.png --json"
     )
     assert len(points) == 8

@@ -78,20 +78,13 @@ def test_what_is_not_public_is_unknown():
     graph = nx.DiGraph()
     graph.add_node("n", size=300, bias=2.0)
     graph.add_edge("n", "n", weight=0.1, connect="one_to_one")
-    truenorth, akida, lava = (
-        nc.compile(graph, chip).run(steps=50) for chip in ("truenorth", "akida", "lava")
-    )
-    assert (
-        truenorth.cost.energy_j
-        is akida.cost.energy_j
-        is lava.cost.energy_j
-        is akida.cost.latency_s
-        is None
-    )
+    truenorth, lava = (nc.compile(graph, chip).run(steps=50) for chip in ("truenorth", "lava"))
+    assert truenorth.cost.energy_j is lava.cost.energy_j is lava.cost.latency_s is None
     assert truenorth.cost.latency_s == pytest.approx(0.05)
-    assert truenorth.program.mapping.n_cores == 2
-    assert "not bit-accurate" in str(akida.program)
-    assert "unknown" in str(akida.cost)
+    assert "65 mW: 3.25 mJ" in truenorth.cost.caveats[-1]
+    assert "unknown" in str(truenorth.cost)
+    with pytest.raises(nc.InputError, match="compile for it"):
+        truenorth.price("loihi1")
 
 
 def test_every_built_in_number_has_a_source():

@@ -15,6 +15,7 @@ from scipy.integrate import solve_ivp
 from scipy.stats import binom
 
 import neurocomp as nc
+from neurocomp.frontend.graph import mark_as_trained
 from tests.plausible import outcomes, plausible
 
 CHIPS = ["loihi1", "loihi2"]
@@ -452,10 +453,12 @@ def test_a_linear_head_is_held_to_its_total_only_where_the_graph_says_so():
 def test_only_training_for_the_chip_at_hand_excuses_a_read_outs_moved_spikes(tmp_path):
     graph, inputs = linear_head()
     graph.nodes["in"]["trained_ranges"] = {"peak": 1.0, "swing": 0.0}
-    for chip in (None, "loihi2"):
-        graph.graph["trained_for"] = chip
-        with pytest.raises(nc.RangeError, match="'head'"):
-            nc.compile(graph, "loihi1").run(inputs)
-    graph.graph["trained_for"] = "loihi1"
+    mark_as_trained(graph, "loihi2")
+    with pytest.raises(nc.RangeError, match="'head'"):
+        nc.compile(graph, "loihi1").run(inputs)
+    mark_as_trained(graph, "loihi1")
     nc.compile(graph, "loihi1").save(tmp_path / "trained.ncp")
     assert nc.Program.load(tmp_path / "trained.ncp").run(inputs).output.any()
+    graph.nodes["out"]["tau_mem"] = 70.5
+    with pytest.raises(nc.RangeError, match="'head'"):
+        nc.compile(graph, "loihi1").run(inputs)

@@ -38,6 +38,7 @@ BY_HAND = {
     "mul_round": lambda n, a, b: (2 * a * b + 2**n) // 2 ** (n + 1),
     "wrap": lambda n, a: (a + 2 ** (n - 1)) % 2**n - 2 ** (n - 1),
     "fold": lambda n, a: a - 2**n * (a > 2 ** (n - 1)) + 2**n * (a <= -(2 ** (n - 1))),
+    "clamp": lambda n, a: max(-(2 ** (n - 1)), min(a, 2 ** (n - 1) - 1)),
     "saturate": lambda n, a: max(1 - 2 ** (n - 1), min(a, 2 ** (n - 1) - 1)),
 }
 

@@ -208,7 +208,7 @@ def test_a_row_index_without_a_header_is_no_input(file):
     [
         (
             "# times in seconds\nneuron,time\n0,3\n1,1\n1,1\n",
-            "speaks of seconds",
+            "comment says",
             {"time_unit": "steps"},
         ),
         ("sender,step\n8,1\n7,3\n8,1\n", "first_neuron", {"first_neuron": 7}),
@@ -235,3 +235,26 @@ def test_events_in_whole_milliseconds_are_not_taken_for_microseconds(file):
     with pytest.raises(nc.FileError, match="too short"):
         nc.data.load_inputs(path, graph)
     assert len(nc.data.load_inputs(path, graph, time_unit="ms")) == 300
+
+
+@pytest.mark.parametrize(
+    "comment", ["time: s", "time / us", "time in units of 0.1 ms", "times are in samples at 30 kHz"]
+)
+@pytest.mark.parametrize("layout", ["# {}\nneuron,time\n1,10\n", "neuron,time\n1,10\n# {}\n"])
+def test_a_comment_on_the_unit_of_time_is_never_passed_over(file, comment, layout):
+    with pytest.raises(nc.FileError, match="comment says"):
+        nc.data.load_inputs(file(layout.format(comment)), inputs_for(2))
+    assert len(nc.data.load_inputs(file(layout.format("time in ms")), inputs_for(2))) == 21
+
+
+@pytest.mark.parametrize("title", ["id", "trial_id", ""])
+def test_labels_whose_ids_are_out_of_order_are_refused(file, title):
+    with pytest.raises(nc.FileError, match="out of order"):
+        nc.data.load_labels(file(f"{title},label\n2,1\n0,2\n1,0\n"))
+
+
+def test_a_column_of_labels_is_no_input_unless_it_is_picked(file):
+    path, graph = file("a,label\n0.5,1\n"), inputs_for(2, "current")
+    with pytest.raises(nc.FileError, match="columns="):
+        nc.data.load_inputs(path, graph)
+    assert nc.data.load_inputs(path, graph, columns="a,label").tolist() == [[0.5, 1]]

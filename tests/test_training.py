@@ -179,7 +179,7 @@ def test_a_trained_graph_holds_the_rounded_weights():
     rounding = nc.compile(trained).summary()["projections"][1]["rms_error"]
     assert len(np.unique(weights)) > 3
     assert rounding < 0.1
-    assert trained.graph["trained_for"] == "loihi1"
+    assert trained.graph["trained_for"].startswith("loihi1")
 
 
 def test_fit_is_seeded():
@@ -312,3 +312,17 @@ def test_the_module_follows_slow_decays_and_either_integration(integration):
     np.testing.assert_allclose(
         module(inputs).detach(), nc.simulate(graph, inputs).output, atol=1e-9
     )
+
+
+def test_a_converted_network_refuses_what_it_would_clip():
+    ann = nn.Sequential(nn.Linear(1, 1, bias=False), nn.ReLU(), nn.Linear(1, 2, bias=False))
+    ann[0].weight.data[:], ann[2].weight.data[:] = 1, torch.tensor([[0.9], [1]])
+    samples = np.linspace(0, 1, 50)[:, None]
+    graph = nc.training.from_ann(ann, samples)
+    with pytest.raises(nc.RangeError, match="made for up to 2"):
+        nc.compile(graph, "loihi2").run(np.full((64, 1), 3.0))
+    long = np.repeat(samples[:, None], 1500, axis=1)
+    with pytest.raises(nc.RangeError, match=r"'output'.*calibration="):
+        nc.compile(graph, "loihi2").run(long)
+    last = nc.compile(graph, "loihi2", long).run(long).output[-1, -1]
+    np.testing.assert_allclose(last / 1500, [0.9, 1], rtol=0.01)

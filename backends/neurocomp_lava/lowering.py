@@ -22,6 +22,7 @@ from neurocomp.targets.loihi.compartment import (
     is_stock,
     split_bias,
 )
+from neurocomp.targets.target import OwnCores
 from neurocomp_lava.weights import in_lavas_formats
 
 Layout: TypeAlias = Literal["auto", "core", "population"]
@@ -265,6 +266,11 @@ def lower(mapping: Mapping, layout: Layout) -> Lowering:
     """By default by core, unless that takes too many Processes or gives up stock ones."""
     if layout not in ("auto", "core", "population"):
         raise InputError(f"layout is {layout!r}; {choices(layout, ('auto', 'core', 'population'))}")
+    if isinstance(mapping.target, OwnCores):
+        raise BackendError(
+            f"Lava does not run programs for {mapping.chip.name}; use the emulator, or compile "
+            "for chip='loihi2'"
+        )
     if (
         layout == "auto"
         and mapping.n_cores**2 <= 4 * _COMFORTABLE_PROCESSES

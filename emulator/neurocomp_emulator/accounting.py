@@ -80,7 +80,7 @@ def _load_cores(run: Any, channels: Any, count: int, totals: Any) -> int:
         loads = int64s(run.loads + _LOAD_BYTES * bundle + 8 * lane)
         events, messages = loads[0], loads[r.BUNDLE]
         int32s(run.listed)[bundle] = 0
-        if not events:
+        if not events | messages:
             continue
         loads[0] = loads[r.BUNDLE] = 0
         channel = channels[bundle * r.BUNDLE + lane]

@@ -15,6 +15,7 @@ from numba.extending import intrinsic as numba_intrinsic
 from numba.extending import models, register_model
 
 I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
+_ROW = ir.VectorType(I32, 64)
 intrinsic: Callable[[Callable[..., Any]], Any] = numba_intrinsic
 
 
@@ -87,6 +88,45 @@ def accumulate(_: Any, address: Any, weights: Any, gain: Any) -> Any:
         builder.store(builder.add(builder.load(sums, align=4), added), sums, align=4)
 
     return types.void(types.int64, weights, types.int64), code
+
+
+def _sum_of_rows(builder: Any, args: Any) -> tuple[Any, Any]:
+    """64 of the first row, and the same plus the second."""
+    first, second = (builder.load(_at(builder, row, _ROW), align=4) for row in args[:2])
+    return first, builder.add(first, second)
+
+
+@intrinsic
+def largest_sum(_: Any, state: Any, port: Any) -> Any:
+    """The largest magnitude among 64 states, each with its port added."""
+
+    def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        sums = _sum_of_rows(builder, args)[1]
+        sizes = builder.select(builder.icmp_signed("<", sums, _ROW(0)), builder.neg(sums), sums)
+        kind, name = ir.FunctionType(I32, [_ROW]), "llvm.vector.reduce.smax.v64i32"
+        largest = cgutils.get_or_insert_function(builder.module, kind, name)
+        return builder.sext(builder.call(largest, [sizes]), I64)
+
+    return types.int64(types.int64, types.int64), code
+
+
+@intrinsic
+def add_saturating(_: Any, state: Any, port: Any, weights: Any, gain: Any) -> Any:
+    """Adds 64 weights to their ports, as far as state plus port has 16 bits. Counts those cut."""
+
+    def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        states, sums = _sum_of_rows(builder, args)
+        row = builder.load(_at(builder, args[2], ir.VectorType(I16, 64)), align=1)
+        added = builder.mul(
+            builder.sext(row, _ROW), splat(builder, builder.trunc(args[3], I32), 64)
+        )
+        held = exact = builder.add(sums, added)
+        for beyond, end in (("<", _ROW(-(2**15))), (">", _ROW(2**15 - 1))):
+            held = builder.select(builder.icmp_signed(beyond, held, end), end, held)
+        builder.store(builder.sub(held, states), _at(builder, args[1], _ROW), align=4)
+        return builder.ctpop(builder.bitcast(builder.icmp_signed("!=", held, exact), I64))
+
+    return types.int64(*[types.int64] * 4), code
 
 
 @intrinsic

@@ -12,6 +12,7 @@ import numpy as np
 
 from neurocomp.base.arrays import Array
 from neurocomp.ir.circuit import Circuit
+from neurocomp.ir.neurons import Neurons
 from neurocomp.ir.weights import Dense, Kernel, Sparse, Weights
 from neurocomp_emulator import records
 from neurocomp_emulator.records import address, aligned
@@ -44,18 +45,27 @@ class Links:
     def of(cls, circuit: Circuit, tilings: Mapping[int, Tiling]) -> Links:
         links = cls()
         for bundle in _bundles(circuit):
-            links._add(bundle, tilings[bundle.source], tilings[bundle.target])
+            neurons = circuit.on_chip[bundle.target]
+            links._add(
+                bundle,
+                tilings[bundle.source],
+                tilings[bundle.target],
+                _state_row(neurons, bundle.port),
+            )
         return links
 
-    def _add(self, bundle: _Bundle, source: Tiling, target: Tiling) -> None:
+    def _add(self, bundle: _Bundle, source: Tiling, target: Tiling, state_row: int) -> None:
         row, floors = records.PORTS + bundle.port, bundle.exponent < 0
         shared = {"delay": bundle.delay, "gain": 1 << max(bundle.exponent, 0)}
         shared["row"] = records.SCRATCH if floors else row
         weights, reached = bundle.weights, set()
-        if isinstance(weights, Sparse) and 0 < bundle.exponent < 8 and _peak(weights) <= 255:
+        if state_row:
+            shared |= {"state_row": state_row, "peak": _peak(weights)}
+            pieces = list(_dense_pieces(weights.to_sparse().matrix().toarray(), source, target))
+        elif isinstance(weights, Sparse) and 0 < bundle.exponent < 8 and _peak(weights) <= 255:
             weights, shared["gain"] = weights.with_values(weights.values << bundle.exponent), 1
-        # A tile's own spikes come first: its thread need not wait for those.
-        pieces = sorted(_pieces(weights, source, target), key=lambda piece: piece[0] != piece[1])
+        if not state_row:  # A tile's own spikes come first: its thread need not wait for those.
+            pieces = sorted(_pieces(weights, source, target), key=lambda own: own[0] != own[1])
         for source_tile, target_tile, fields in pieces:
             self.arrays += [value for value in fields.values() if isinstance(value, np.ndarray)]
             own = {k: address(v) if isinstance(v, np.ndarray) else v for k, v in fields.items()}
@@ -65,6 +75,15 @@ class Links:
         # The sum is floored once, after the last source tile has added to it.
         for tile in reached if floors else ():
             self.into[tile][-1] |= {"floor_into": row, "floor_shift": -bundle.exponent}
+
+
+def _state_row(neurons: Neurons, port: int) -> int:
+    """The row that a port's synapses add to in order; 0 where only their sum matters."""
+    if not neurons.in_order:
+        return 0
+    return (
+        records.PORTS + len(neurons.step.ports) + neurons.step.states.index(neurons.in_order[port])
+    )
 
 
 def _bundles(circuit: Circuit) -> Iterator[_Bundle]:

@@ -18,7 +18,7 @@ from llvmlite import ir
 from neurocomp.ir.neurons import Neurons
 from neurocomp.ir.ranges import INT32, Interval, untouched
 from neurocomp.ir.simplify import Simplified, simplify
-from neurocomp.ir.step import Op
+from neurocomp.ir.step import SATURATING, Op
 from neurocomp_emulator import records
 from neurocomp_emulator.intrinsics import I8, I32, I64, splat
 
@@ -213,7 +213,7 @@ class _Emitter:
                 return self._product(op, args, ranges)
             case "lookup":
                 return self._look_up(op.immediate, x)
-            case "wrap" | "fold" | "saturate":
+            case "wrap" | "fold" | "saturate" | "clamp":
                 return self._limit(op, x)
         raise op.unknown_to("the emulator")
 
@@ -253,7 +253,7 @@ class _Emitter:
 
     def _limit(self, op: Op, x: Any) -> Any:
         b, kind, (low, high) = self.b, x.type, untouched(op)
-        if op.code == "saturate":
+        if op.code in SATURATING:
             value = self._least(self._most(x, kind(low)), kind(high))
         elif op.code == "wrap":
             spare = kind(kind.element.width - op.immediate)
@@ -262,7 +262,7 @@ class _Emitter:
             turn = kind(-(1 << op.immediate))
             value = b.select(b.icmp_signed(">", x, kind(high)), b.add(x, turn), x)
             value = b.select(b.icmp_signed("<", x, kind(low)), b.sub(x, turn), value)
-        counter = records.SATURATIONS if op.code == "saturate" else records.OVERFLOWS
+        counter = records.SATURATIONS if op.code in SATURATING else records.OVERFLOWS
         self.limited[counter].append(b.icmp_signed("!=", value, x))
         return value
 

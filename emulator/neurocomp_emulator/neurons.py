@@ -17,6 +17,7 @@ from neurocomp_emulator.intrinsics import (
     uint8s,
 )
 from neurocomp_emulator.memory import all_blocks, row_at, slot_at, state_at, values_at
+from neurocomp_emulator.ordered import deliver_in_order, may_saturate, pass_to_aliases
 from neurocomp_emulator.team import wait_for_team
 
 
@@ -123,7 +124,12 @@ def _gather(run: Any, tiles: Any, links: Any, tile: Any, step: int, row: int) ->
         if source.worker != run.worker:
             wait_for_team(run)
         slot = slot_at(run, source, step - link.delay)
-        if step >= link.delay and int32s(slot)[r.COUNT]:
+        if step < link.delay or not int32s(slot)[r.COUNT]:
+            pass
+        elif link.peak and may_saturate(tile, link, slot, values_at(source, slot)):
+            deliver_in_order(tile, link, slot, values_at(source, slot))
+            touched = -1
+        else:
             blocks = deliver(link, slot, values_at(source, slot), row_at(tile, link.row))
             touched |= blocks
             pending |= blocks if link.row == r.SCRATCH else 0
@@ -171,4 +177,9 @@ def update(run: Any, tiles: Any, links: Any, tile: Any, step: int, row: int) -> 
         for spike in range(before, count * tile.graded):
             values[spike] = int32s(row_at(tile, r.PAYLOAD))[ids[spike]]
     header[r.AWAKE] = awake
-    int32s(slot)[r.COUNT], int32s(slot)[r.WEIGHTED] = count, tile.graded
+    if tile.aliases and count:
+        count = pass_to_aliases(tile, ids, values, count)
+    weighted = 0
+    for spike in range(count * tile.graded):
+        weighted |= values[spike] ^ 1
+    int32s(slot)[r.COUNT], int32s(slot)[r.WEIGHTED] = count, weighted != 0

@@ -49,12 +49,14 @@ TILE = _record(
     "size stride stage lag worker on_host graded ports states side_state population",
     "neurons population_size offset first",  # Its neurons as the user and as the engine count them.
     "memory history slot_bytes registers uniform initial clear_interval clear_first",
+    "aliases thresholds voltage_row",
     "first_link last_link first_probe last_probe kernel one_entry_each one_bundle",
     "feed feed_bytes feed_peak fed_ports events event_values",  # Input spikes or injected currents.
 )
 LINK = _record(
     "kind source delay row gain floor_into floor_shift",
     "starts first last sources words width batch taps",
+    "state_row peak",  # For links that add in order: what they add to, and their largest weight.
 )
 ENTRY = np.dtype([("bundle", np.int32), ("amounts", np.uint16, BUNDLE)])
 PROBE = _record("row count neurons columns out width")

@@ -25,7 +25,7 @@ class SpikeCosts(NamedTuple):
 
 
 def spike_costs(mapping: Mapping, order: Array) -> SpikeCosts:
-    traffic, on_chip = mapping.traffic, np.flatnonzero(mapping.core >= 0)
+    traffic, on_chip = mapping.traffic, np.flatnonzero(mapping.circuit.is_neuron)
     channels, places = _channels(mapping)
     shape = (len(mapping.core), mapping.n_cores)
     firing = sparse.csr_array((np.full(len(on_chip), 2), (on_chip, mapping.core[on_chip])), shape)
@@ -33,7 +33,7 @@ def spike_costs(mapping: Mapping, order: Array) -> SpikeCosts:
         order
     ].tocoo()
     # Events beyond what an amount can hold go into further entries.
-    repeats = -(-(listed.data >> 1) // _MOST_EVENTS)
+    repeats = np.maximum(-(-(listed.data >> 1) // _MOST_EVENTS), 1)
     which = np.repeat(np.arange(len(repeats)), repeats)
     layer = np.arange(len(which)) - (np.cumsum(repeats) - repeats)[which]
     events = np.minimum((listed.data[which] >> 1) - layer * _MOST_EVENTS, _MOST_EVENTS)

@@ -115,6 +115,11 @@ class Tables:
             neurons.tables[n] for n in step.tables
         ]
         tile["uniform"] = self._keep(np.concatenate([*shared, [0]]), np.int32)
+        if neurons.aliases is not None:
+            tile["aliases"], tile["thresholds"] = (
+                rows([values]) for values in (neurons.aliases, neurons.registers["threshold"])
+            )
+            tile["voltage_row"] = records.PORTS + len(step.ports) + step.states.index("v")
         if neurons.clears:
             tile["clear_interval"], tile["clear_first"] = (
                 neurons.clears.interval,

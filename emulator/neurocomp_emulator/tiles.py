@@ -70,7 +70,9 @@ def cut_tiles(circuit: Circuit, team: int) -> dict[int, Tiling]:
         channels = channels if channels <= LARGEST_TILE else 1
         grain = channels if channels > 1 else 64
         parts = math.ceil(group.size / (LARGEST_TILE // grain * grain))
-        if group.neurons and group.size >= 2 * BLOCK * team:
+        if group.neurons and group.neurons.in_order:
+            channels, grain, parts = 1, 64, 1
+        elif group.neurons and group.size >= 2 * BLOCK * team:
             parts = math.ceil(parts / team) * team
         tile_size = math.ceil(group.size / parts / grain) * grain
         tilings[at] = Tiling(group.size, tile_size, channels, stages[at], first)

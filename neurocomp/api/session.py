@@ -16,7 +16,8 @@ from neurocomp.base.arrays import Array, whole_number
 from neurocomp.base.errors import BackendError, InputError, choices
 from neurocomp.base.limits import MAX_STEPS
 from neurocomp.cost.counts import Counts, Ledger
-from neurocomp.cost.pricing import Cost, Pricing
+from neurocomp.cost.pricing import Cost
+from neurocomp.cost.whole_chip import price
 from neurocomp.fidelity.guard import Overflow, raises
 from neurocomp.fidelity.logbook import Logbook
 from neurocomp.runtime.backend import Setup, find_backend
@@ -85,6 +86,7 @@ class Session:
             raise InputError(f"a session runs at most {MAX_STEPS:,} steps between resets")
         self._plan.require_room(self.program.circuit, 1, batch.steps)
         if self._logbook:
+            self.program.guard.require_within_caps(batch)
             self._logbook.before(batch, self.steps)
         recording, tally = self._stepper.advance(batch)
         if self._logbook:
@@ -135,9 +137,7 @@ class Session:
     @property
     def cost(self) -> Cost:
         """The estimated energy and latency since the last reset."""
-        return Pricing(
-            self._ledger(self._stepper.tally()), self.program.chip, False, "cores"
-        ).cost()
+        return price(self._ledger(self._stepper.tally()), self.program.chip)
 
     def _ledger(self, tally: Tally) -> Ledger:
         if not self._warned and tally.overflows.any():

@@ -73,3 +73,10 @@ def collapse(values: Any) -> Array:
 def span(values: Any) -> str:
     low, high = np.min(values), np.max(values)
     return f"{low:.6g}" if low == high else f"{low:.6g} to {high:.6g}"
+
+
+def occurrences(values: Array) -> Array:
+    """For each value, how many equal ones come before it."""
+    order, counts = np.argsort(values, kind="stable"), np.empty(len(values), np.int64)
+    counts[order] = np.arange(len(values)) - np.searchsorted(values[order], values[order])
+    return counts

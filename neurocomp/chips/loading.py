@@ -22,7 +22,7 @@ else:
 
 ChipLike: TypeAlias = "str | PathLike[str] | Chip"
 _FOLDER = Path(__file__).parent
-_ORDER = ("loihi1", "loihi2", "lava")
+_ORDER = ("loihi1", "loihi2", "lava", "xylo", "xylo_audio2", "xylo_imu", "truenorth")
 
 
 def load_chip(chip: ChipLike) -> Chip:

@@ -96,6 +96,7 @@ class Chip(Table):
     """A chip's numbers. `target` names the family whose arithmetic it has.
 
     `energy` holds named sets of coefficients: the first prices a run, all give the range.
+    `limits` and `prices` hold those that only its target knows.
     """
 
     name: str
@@ -108,8 +109,14 @@ class Chip(Table):
     mesh: Mesh = Mesh()
     energy: dict[str, Energy] = {}
     timing: Timing | None = None
+    limits: dict[str, Count] = {}
+    prices: dict[str, Amount] = {}
     sources: dict[str, str] = {}
     provenance: dict[str, Provenance] = {}
+
+    def limit(self, name: str) -> int | None:
+        """One of a core's limits, or of the target's own."""
+        return self.limits.get(name, getattr(self.core, name, None))
 
     def evidence(self, prefix: str) -> tuple[str, ...]:
         """The kinds of evidence behind the numbers whose dotted keys start with `prefix`."""

@@ -166,7 +166,10 @@ def sweep(
     labels: Labels = None,
     classes: Classes = None,
     chips: Annotated[
-        str, typer.Option("--chips", "--chip", help="With commas between, as for the next three.")
+        str,
+        typer.Option(
+            "--chips", "--chip", help="With commas between, as for the next three; or all."
+        ),
     ] = "loihi1",
     objectives: Annotated[str, typer.Option("--objectives", "--objective")] = "energy",
     weight_bits: str | None = None,

@@ -16,11 +16,22 @@ from neurocomp.cli.overwriting import require_apart
 
 
 @sharing(COMPILING, READING, FEEDING)
-def check(model: Model, as_json: Json = False, *, shared: Shared) -> None:
+def check(
+    model: Model,
+    chips: Annotated[
+        str | None, typer.Option(help="Several, with commas between, or all: a row for each.")
+    ] = None,
+    as_json: Json = False,
+    *,
+    shared: Shared,
+) -> None:
     """Say whether a network fits a chip, and what rounding does to it."""
     from neurocomp.cli import loading, output
     from neurocomp.report.text import program_tables
 
+    if chips is not None:
+        _check_several(model, chips, as_json, shared)
+        return
     try:
         program, _ = loading.load_with_inputs(model, shared, None)
     except FitError as error:
@@ -28,6 +39,21 @@ def check(model: Model, as_json: Json = False, *, shared: Shared) -> None:
             print(json.dumps({"fits": False, "problems": error.problems}, indent=2))
         raise
     output.show(as_json, {"fits": True, **program.summary()}, program_tables(program))
+
+
+def _check_several(model: Path, chips: str, as_json: bool, shared: Shared) -> None:
+    from neurocomp.cli import loading, output
+    from neurocomp.studies.choosing import choice_table, try_chips
+
+    if "chip" in shared:
+        raise InputError("give --chip or --chips, not both")
+    graph = loading.load_graph(model, shared)
+    with loading.blaming(model), output.progress("compiling") as update:
+        options = loading.compile_options(graph, shared, None, None)
+        fits = try_chips(graph, chips.split(","), update, **options)
+    output.show(as_json, [vars(fit) for fit in fits], [choice_table(fits)])
+    if not any(fit.fits for fit in fits):
+        raise typer.Exit(1)
 
 
 @sharing(COMPILING, READING, FEEDING)
@@ -69,7 +95,12 @@ def chips(
     if name is None:
         listed = builtin_chips()
         rows = [
-            (chip.name, chip.description, "yes" if chip.energy else "unknown") for chip in listed
+            (
+                chip.name,
+                chip.description,
+                "yes" if chip.energy or {"idle_uw", "idle_mw"} & chip.prices.keys() else "unknown",
+            )
+            for chip in listed
         ]
         output.show(
             as_json,

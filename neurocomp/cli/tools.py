@@ -50,7 +50,7 @@ def demo(
 @sharing(INPUT, COMPILING, READING, FEEDING)
 def export(
     model: Model,
-    to: Annotated[str, typer.Option(help="lava (a folder) or nir (a file).")],
+    to: Annotated[str, typer.Option(help="lava or ranc (a folder), nir or xylo (a file).")],
     out: Annotated[Path, typer.Option("--output", "-o")],
     steps: Steps = None,
     layout: Annotated[
@@ -58,13 +58,13 @@ def export(
         typer.Option(help="Lava: a Process for each core, or for each population."),
     ] = "auto",
     force: Annotated[
-        bool, typer.Option("--force", help="Lava: write into a folder that is not empty.")
+        bool, typer.Option("--force", help="Write into a folder that is not empty.")
     ] = False,
     *,
     shared: Shared,
 ) -> None:
-    """Write a stand-alone Lava project, or a NIR file."""
-    from neurocomp.cli import loading
+    """Write a Lava project, a NIR file, a Xylo's configuration, or TrueNorth's for RANC."""
+    from neurocomp.cli import chip_exports, loading
     from neurocomp.formats.nir.writer import write_nir
 
     require_apart([out], shared, model)
@@ -85,8 +85,12 @@ def export(
             f"wrote {printable(out)}; NIR does not record the step, so read it with dt = "
             f"{graph.graph.get('dt', 1) / 1000:g}"
         )
+    elif to == "xylo":
+        chip_exports.write_xylo(model, out, steps, shared)
+    elif to == "ranc":
+        chip_exports.write_ranc(model, out, steps, force, shared)
     else:
-        raise InputError(f"--to is {to!r}; {choices(to, ('lava', 'nir'))}")
+        raise InputError(f"--to is {to!r}; {choices(to, ('lava', 'nir', 'xylo', 'ranc'))}")
 
 
 def explore(chip: str = "loihi1") -> None:

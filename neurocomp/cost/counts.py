@@ -168,7 +168,7 @@ class Ledger:
     def per_element(self) -> Split:
         sent, starts = self.tally.sent, np.cumsum([0, *self.sizes])
         received = np.zeros(len(sent))
-        for p in self.form.projections:
+        for p in (p for p in self.form.projections if self.compartments[p.target]):
             spikes = sent[starts[p.source] : starts[p.source + 1]]
             received[starts[p.target] : starts[p.target + 1]] += events_into(p.weights, spikes)
         compartments = np.repeat(self.compartments, self.sizes)
@@ -190,7 +190,7 @@ class Ledger:
         loads, mapping = self.loads, self.mapping
         assert mapping is not None
         columns = (
-            loads.spikes,
+            mapping.per_core(self.tally.sent * mapping.circuit.is_neuron),
             loads.synapses.sum(axis=1),
             mapping.per_core(np.repeat(self.compartments, self.sizes)) * self.chip_steps.sum(),
             loads.received,

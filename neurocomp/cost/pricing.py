@@ -56,19 +56,19 @@ class Cost:
     @property
     def per_core_j(self) -> dict[str, Array]:
         """Each term of `breakdown_j`, per core."""
-        return self._pricing.per_core(self._pricing.default)
+        return self._pricing.by_core()
 
     @property
     def per_population_j(self) -> Mapping[Hashable, dict[str, float]]:
         """Each term of `breakdown_j`, per node."""
-        terms = self._pricing.per_element(self._pricing.default)
+        terms = self._pricing.by_element()
         form = self._pricing.ledger.form
         return ByName(form, lambda span: {name: float(j[span].sum()) for name, j in terms.items()})
 
     def by_group_j(self) -> list[tuple[str, dict[str, float]]]:
         """Each term of `breakdown_j` per population, in which the compiler fused single neurons."""
         terms, circuit = (
-            self._pricing.per_element(self._pricing.default),
+            self._pricing.by_element(),
             self._pricing.mapping.circuit,
         )
         return [
@@ -126,14 +126,24 @@ class Pricing:
             raise InputError(f"the energy of {self.chip.name} is not publicly known")
         return next(iter(self.chip.energy.values()))
 
-    @cached_property
-    def times(self) -> dict[str, float]:
-        """Seconds per inference, by what the chip was waiting for."""
+    def by_core(self) -> dict[str, Array]:
+        return self.per_core(self.default)
+
+    def by_element(self) -> dict[str, Array]:
+        return self.per_element(self.default)
+
+    def _busy_seconds(self) -> dict[str, float]:
         times = {}
         if timing := self.chip.timing:
             spent = self.ledger.tally.critical * unit_times_ps(timing).astype(float) * PICO
             times = {part: spent[work_of(part)].sum() for part in PARTS}
             times["barrier"] = self.steps * barrier_ns(timing, self.mapping.n_tiles) * 1e-9
+        return times
+
+    @cached_property
+    def times(self) -> dict[str, float]:
+        """Seconds per inference, by what the chip was waiting for."""
+        times = self._busy_seconds()
         if self.realtime:
             times["real time"] = max(
                 self.steps * self.mapping.circuit.dt / 1000 - sum(times.values()), 0
@@ -235,18 +245,25 @@ class Pricing:
             "The chip cannot keep up with real time.": self.times.get("real time") == 0,
             f"The mapping and each step's busiest core are {mapped.name}'s.": self.chip != mapped,
         }
+        if whole_mw := self.chip.prices.get("whole_chip_mw"):
+            joules = si(whole_mw / 1000 * self.mapping.n_chips * sum(self.times.values()), "J")
+            caveats[f"A whole busy chip took {whole_mw:g} mW: {joules} in this time."] = True
         return tuple(caveat for caveat, applies in caveats.items() if caveat and applies)
+
+    def _estimate(self) -> tuple[dict[str, float], tuple[float, float] | None]:
+        """The joules of each term, and the range of their sum."""
+        breakdowns = [
+            {name: float(joules.sum()) for name, joules in self.per_core(energy).items()}
+            for energy in (self.chip.energy.values() if self.times else ())
+        ]
+        totals = [sum(terms.values()) for terms in breakdowns]
+        return (breakdowns[0], (min(totals), max(totals))) if totals else ({}, None)
 
     def cost(self) -> Cost:
         chip, counts = self.chip, self.ledger.counts
         latency = sum(self.times.values()) if self.times else None
-        breakdowns = [
-            {name: float(joules.sum()) for name, joules in self.per_core(energy).items()}
-            for energy in (chip.energy.values() if self.times else ())
-        ]
-        breakdown = next(iter(breakdowns), {})
-        totals = [sum(terms.values()) for terms in breakdowns]
-        total, quoted = next(iter(totals), None), chip.quoted_synapse_pj
+        breakdown, energy_range = self._estimate()
+        total, quoted = sum(breakdown.values()) if breakdown else None, chip.quoted_synapse_pj
         excluded = ["the host, and its sending of input spikes", "reading out results"]
         if counts.host_macs:
             excluded.append(
@@ -267,7 +284,7 @@ class Pricing:
             per_spike_model_j=None
             if quoted is None
             else counts.synaptic_ops * quoted * PICO / self.samples,
-            energy_range_j=(min(totals), max(totals)) if totals else None,
+            energy_range_j=energy_range,
             breakdown_j=breakdown,
             latency_breakdown_s=dict(self.times),
             bottleneck=self._bottleneck(),

@@ -13,7 +13,7 @@ from neurocomp.runtime.recording import Recording
 def counts_per_step(mapping: Mapping, recording: Recording, batch: Batch) -> Split:
     circuit, traffic = mapping.circuit, mapping.traffic
     per_spike = (
-        mapping.core >= 0,
+        circuit.is_neuron,
         traffic.fan_out,
         traffic.destinations,
         traffic.messages @ mapping.routes.hops,

@@ -24,6 +24,7 @@ from neurocomp.data.heidelberg import (
     heidelberg_labels,
 )
 from neurocomp.data.tables import (
+    LABELS,
     SAMPLE,
     Wanted,
     holds_events,
@@ -48,7 +49,6 @@ _OPTIONS = {
     **dict.fromkeys(CAMERA_SUFFIXES, _BINNING),
     **dict.fromkeys(HEIDELBERG_SUFFIXES, (*_BINNING, "samples")),
 }
-_LABELS = ("label", "labels", "class")
 
 
 @runtime_checkable
@@ -174,6 +174,7 @@ def _from_table(
         table = table.only([*(at for at in times if at not in picked), *picked])
     elif table.header and not wanted.names:
         require_numbered_in_order(table)
+    wanted = replace(wanted, picked=columns is not None)
     if holds_events(table, wanted):
         return table_as_events(table, time_unit)
     return table_as_array(table, wanted, steps, time_unit, header), None
@@ -192,13 +193,13 @@ def load_labels(path: PathLike, samples: slice | None = None, header: Header = N
                 names = [name.removesuffix(".npy") for name in file.namelist()]
                 labels = read_member(file, _pick(names, None, ("labels", "label", "y")))
         else:
-            labels = _labels_in(read_table(path, lambda cell: cell.lower() in _LABELS, header))
+            labels = _labels_in(read_table(path, lambda cell: cell.lower() in LABELS, header))
         return labels if samples is None else np.atleast_1d(labels)[part]
 
 
 def _labels_in(table: Table) -> Array:
     named = [at for at in range(len(table.columns)) if at not in table.find([""])]
-    found = named if len(named) == 1 else table.find(_LABELS)
+    found = named if len(named) == 1 else table.find(LABELS)
     if len(found) != 1:
         raise FileError("labels need a table with one column, or with a header that names a label")
     if len(table.columns) == 1:
@@ -206,8 +207,11 @@ def _labels_in(table: Table) -> Array:
         if table.header and any(map(is_number, table.header[0].split()[1:])):
             raise FileError(f"its first row, {table.header[0]!r}, may be a label or a title")
     labels = table.numbers(found[0])
-    for at in filter(table.is_numeric, table.find(SAMPLE)):
-        if at not in found and (np.diff(table.numbers(at)) <= 0).any():
+    for at in filter(table.is_numeric, table.find([*SAMPLE, "id", "index", "row", ""])):
+        numbered = table.numbers(at)
+        # Other ids may be anything, unless they number just these rows.
+        places = at in table.find(SAMPLE) or np.ptp(numbered) == len(set(numbered)) - 1
+        if at not in found and places and (np.diff(numbered) <= 0).any():
             raise FileError(
                 f"{table.title(at)} is out of order; sort the rows by it, or delete it if they "
                 "are in the order of the inputs"

@@ -24,7 +24,10 @@ _NEURON = (
     *("cluster", "cluster_id", "spike_clusters", "node_id", "node_ids"),
 )
 _NUMBERED_BY_NEST = ("sender", "senders", "gid")  # Its nodes count from 1, across all populations.
-SAMPLE = ("sample", "trial")
+SAMPLE = tuple(
+    f"{own}{end}" for own in ("sample", "trial") for end in ("", "_id", "_num", "_number", " #")
+)
+LABELS = ("label", "labels", "class")
 _COUNTERS = ("index", "id", "row", "frame", "sample")
 # Text under these titles is more than a note.
 _TELLING = (*POLARITY, "sign", "port", "delay", "node", "population", "layer")
@@ -45,6 +48,7 @@ class Wanted:
     any_width: bool
     first_neuron: int | None = None
     first_sample: int | None = None
+    picked: bool = False  # The user named the columns to take.
 
     @property
     def size(self) -> int:
@@ -77,6 +81,11 @@ def table_as_array(
     if (wanted.first_neuron, wanted.first_sample) != (None, None):
         raise FileError("it is no list of spikes, so first_neuron= and first_sample= cannot apply")
     columns = _value_columns(table)
+    for at in {*columns} & {*table.find([*SAMPLE, *LABELS])} if not wanted.picked else ():
+        if table.header[at] not in wanted.names:
+            raise FileError(
+                f"{table.title(at)} seems to be no input; list the inputs with columns="
+            )
     shape = (len(columns),) if wanted.any_width and columns else wanted.shape
     if len(columns) != math.prod(shape):
         raise FileError(
@@ -230,7 +239,14 @@ def _spike_list(
 def _neuron_numbers(table: Table, column: int, wanted: Wanted) -> Array:
     found, first = table.whole_numbers(column), wanted.first_neuron
     numbered_by_nest = column in table.find(_NUMBERED_BY_NEST)
-    if first is None and found.min() and (numbered_by_nest or found.max() == wanted.size):
+    from_one = re.search(
+        r"\b(1|one)[- ](based|indexed)|\b(from|at) (1|one)\b", table.remarks.lower()
+    )
+    if (
+        first is None
+        and found.min()
+        and (numbered_by_nest or from_one or found.max() == wanted.size)
+    ):
         raise FileError(
             f"{table.title(column)} runs from {found.min()} to {found.max()}, and so may not "
             f"count from 0; say which number the first of the {wanted.size:,} inputs has, as in "

@@ -27,7 +27,8 @@ def what_went_wrong(
     at = wiring.first(verdict.wrong(tolerance))
     name = network.populations[at].name
     if at in verdict.wrapped:
-        return f"node {name!r}: its input overflows the chip's accumulator"
+        what = "state meets the end of the chip's range" if at in verdict.saturated else None
+        return f"node {name!r}: its " + (what or "input overflows the chip's accumulator")
     upstream = {network.populations[own].name for own in wiring.upstream({at})}
     facts = [facts for facts in findings.populations if facts.name in upstream]
     worst = max(facts, key=lambda own: (own.estimate or 0) * (4 if own.name == name else 1))
@@ -102,7 +103,10 @@ def larger_step(network: Network, chip: Chip) -> list[str]:
     models = (p.model for p in network.populations if isinstance(p.model, RealDynamics))
     times = [tau[tau > 0] for model in models for tau in model.time_constants.values()]
     # No step resolves the time constant that stands for no decay.
-    if not times or max(tau.max() for tau in times) > ENDLESS * network.dt / 2:
+    if (
+        not (times and target_of(chip).slowest_decay_steps)
+        or max(tau.max() for tau in times) > ENDLESS * network.dt / 2
+    ):
         return []
     resolved_steps = _WELL_RESOLVED * target_of(chip).slowest_decay_steps
     wanted = max(float(tau.max()) for tau in times) / resolved_steps

@@ -15,6 +15,7 @@ from neurocomp.chips import Chip
 from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.model import RealDynamics
 from neurocomp.ir.network import Network
+from neurocomp.ir.nodes import SUMMED
 from neurocomp.mapping.layout import Mapping as CoreMapping
 from neurocomp.mapping.traffic import Storage
 from neurocomp.runtime.backend import Job, find_backend
@@ -190,6 +191,16 @@ def sensitive(form: Form) -> set[int]:
     """
     trained = isinstance(form, Network) and form.trained_for
     return set(range(len(form.populations))) if trained else Wiring.of(form).after_loops()
+
+
+def never_recover(circuit: Circuit) -> set[int]:
+    """The read-outs whose result is wrong after one saturation, however brief."""
+    return {
+        at
+        for at in circuit.on_chip
+        if "spikes" not in (group := circuit.populations[at]).variables
+        and (group.model == "integrator" or circuit.nodes.answer_by not in SUMMED)
+    }
 
 
 def _totalled(form: Form) -> set[int]:

@@ -24,7 +24,9 @@ from neurocomp.ir.model import RealDynamics
 from neurocomp.ir.network import Network
 from neurocomp.ir.observed import Observed
 from neurocomp.runtime.inputs import Batch, input_nodes, read_batch
+from neurocomp.targets import target_of
 from neurocomp.targets.quantising import Quantised, quantise
+from neurocomp.targets.target import OwnCores
 
 # Estimates are rough, and each run is checked. So only this many tolerances refuse unseen.
 _HOPELESS = 9
@@ -65,7 +67,8 @@ def faithful(
 ) -> Faithful:
     coverage = Coverage(network)
     if batch is None or not has_real_neurons(network):
-        observed = calibrate(network, batch) if batch else None
+        for_traffic = batch and not isinstance(target_of(chip), OwnCores)
+        observed = calibrate(network, batch) if batch and for_traffic else None
         quantised = quantise(network, chip, observed, weight_bits)
         quantised, passed = rehearsed(quantised, chip, weight_bits, tolerance or DEFAULT_TOLERANCE)
         if not passed:

@@ -11,7 +11,7 @@ import numpy as np
 
 from neurocomp.base.errors import InputError, RangeError, VerificationError, choices, warn
 from neurocomp.fidelity import advice
-from neurocomp.fidelity.behaviour import Deviation, deviations, on_chip, unmapped
+from neurocomp.fidelity.behaviour import Deviation, deviations, never_recover, on_chip, unmapped
 from neurocomp.fidelity.coverage import Coverage
 from neurocomp.fidelity.excerpts import affordable_steps, excerpt, slowest_steps
 from neurocomp.fidelity.reference import Reference
@@ -19,7 +19,9 @@ from neurocomp.fidelity.search import DEFAULT_TOLERANCE, Search
 from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.findings import Findings
 from neurocomp.ir.neurons import Neurons
+from neurocomp.ir.parameters import LARGEST
 from neurocomp.ir.ranges import INT32, value_ranges
+from neurocomp.ir.step import LIMITS, SATURATING
 from neurocomp.mapping.layout import Mapping
 from neurocomp.runtime.inputs import Batch, input_nodes
 from neurocomp.runtime.recording import RecordPlan
@@ -95,13 +97,37 @@ class Guard:
         """
         if not self.findings.populations:
             return
+        self.require_within_caps(batch)
         self.require_no_wrap(tally, batch)
         for at in self.pinned(tally).keys() & {at for at, _ in plan.traces}:
             if self.circuit.on_chip[at].step.spike is not None:  # Rates say nothing of its traces.
                 raise self.out_of_range(at)
+        for at in sorted(never_recover(self.circuit) & self.pinned(tally).keys()):
+            raise self.out_of_range(at)
         whole = self._check_against_float(batch, unfinished, slack)
         if not whole and self.affected(tally, "saturations"):
             self._check_saturations(batch, tally)
+
+    def require_within_caps(self, batch: Batch) -> None:
+        """Inputs that the chip would cut, or that the network was not made for."""
+        for name, values in batch.arrays.items():
+            at, largest = self.circuit.nodes[name].population, LARGEST
+            if self.coverage:
+                largest = self.coverage.network.populations[at].model.p.largest.max()
+            cap = self.circuit.populations[at].cap or LARGEST
+            if min(cap, largest) == LARGEST or not self.findings.populations:
+                continue
+            most = max(float(values.max(initial=0)), -float(values.min(initial=0)))
+            if most > cap:
+                raise RangeError(
+                    f"the input of {name!r} holds a count of {most:g}, but {self.mapping.chip.name}"
+                    f" takes at most {cap} in a step; clip it, or use shorter steps ({_GO_ON})"
+                )
+            if most > largest:
+                raise RangeError(
+                    f"the input of {name!r} reaches {most:g}, but the network is made for up to "
+                    f"{largest:g}; scale it as the samples were, or convert on such ({_GO_ON})"
+                )
 
     def require_no_wrap(self, tally: Tally, batch: Batch | None) -> None:
         for at, count in self.affected(tally, "overflows").items():
@@ -190,7 +216,7 @@ class Guard:
             search = Search.on(network, brief, self.findings.weight_bits, self.tolerance)
             verdict = search.best(chip).verdict
             if verdict.wrong(self.tolerance) if self.findings.tolerance else verdict.wrapped:
-                return f"{advice.other_ways(search, chip, verdict)} ({_GO_ON})"
+                return f"{calibrate}, and {advice.other_ways(search, chip, verdict)} ({_GO_ON})"
         return f"{calibrate} ({_GO_ON})"
 
 
@@ -200,7 +226,8 @@ def _worst(batch: Batch, tally: Tally, kind: str) -> Batch:
 
 
 def _without_limits(neurons: Neurons) -> Neurons:
-    ops = (op._replace(immediate=32) if op.code == "saturate" else op for op in neurons.step.ops)
-    widened = replace(neurons, step=replace(neurons.step, ops=tuple(ops)))
+    limits = LIMITS if neurons.in_order else SATURATING  # There a wrap belongs to the same width.
+    ops = (op._replace(immediate=32) if op.code in limits else op for op in neurons.step.ops)
+    widened = replace(neurons, step=replace(neurons.step, ops=tuple(ops)), in_order=())
     value_ranges(widened, [INT32] * len(widened.step.ports))
     return widened

@@ -14,6 +14,7 @@ from neurocomp.fidelity.behaviour import (
     Wiring,
     deviations,
     in_float,
+    never_recover,
     on_chip,
     sensitive,
 )
@@ -28,7 +29,10 @@ _NUDGED_RUNS, _NUDGE_MARGIN = 3, 2.5
 
 
 class Verdict(NamedTuple):
-    """`wrapped` and `saturated` name the populations, in the user's units, to which it happened."""
+    """`wrapped` and `saturated` name the populations, in the user's units, to which it happened.
+
+    A saturation from which there is no recovery counts as a wrap too.
+    """
 
     deviations: list[Deviation]
     wrapped: set[int]
@@ -61,6 +65,7 @@ class Reference:
             {at for at in found.measures if counts[at]}
             for counts in (found.tally.overflows, found.tally.saturations)
         )
+        wrapped |= saturated & never_recover(mapping.circuit)
         return Verdict(
             deviations(self.network, self.behaviour, found, unfinished), wrapped, saturated
         )

@@ -145,7 +145,8 @@ def _with_titles(table: Table, header: Header, ends_named: bool) -> Table:
         or table.is_numeric(0) != table.is_numeric(1)
         or any(not table.is_whole(at) for at in (0, 1) if table.is_numeric(at))
     ):
-        example = ",".join((usual + [f"note{at}" for at in range(width)])[:width])
+        index = [""] * (table.may_have_index and width > 3)
+        example = ",".join((index + usual + [f"note{at}" for at in range(width)])[:width])
         raise FileError(
             f"it has no header; name its {width} columns in their order, as in header={example!r}"
         )
@@ -277,6 +278,10 @@ def _require_directed(table: Table, spare: Sequence[int]) -> None:
         f"its column {table.header[at]!r}"
         for at in spare
         if {"Undirected", "undirected"} & {*table.columns[at]}
+        or (
+            key(table.header[at]) == "directed"
+            and {"0", "false"} & {*map(str.lower, table.columns[at])}
+        )
     ]
     if re.search(r"^% ?sym\b|\bundirected\b|\bsymmetric\b", table.remarks.lower()):
         places.append("a comment")

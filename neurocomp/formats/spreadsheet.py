@@ -49,7 +49,10 @@ def parse_table(text: str, is_title: IsTitle, header: Header) -> Table:
     if not body:
         raise FileError("it holds no table")
     comments = {row.line for row in body[1:] if _COMMENT.match(row.cells[0])}
-    body = [row for row in body if row.line not in comments]
+    notes, body = (
+        [r for r in body if r.line in comments],
+        [r for r in body if r.line not in comments],
+    )
 
     top, doubtful = None, False
     if header is None or header is True:
@@ -72,7 +75,9 @@ def parse_table(text: str, is_title: IsTitle, header: Header) -> Table:
     gap = _first_gap(every, top, body, len(columns))
     if len(columns) == 1 and (missing := re.search('^""$', text, re.MULTILINE)):
         gap = text.count("\n", 0, missing.start()) + 1  # As pandas writes it, even first or last.
-    remarks = "\n".join(" ".join(row.filled) for row in above if not top or row.line != top.line)
+    remarks = "\n".join(
+        " ".join(row.filled) for row in (*above, *notes) if not top or row.line != top.line
+    )
     return Table(titles, columns, [row.line for row in body], delimiter, gap, doubtful, remarks)
 
 
@@ -189,7 +194,9 @@ def _header_in(
     row: _Row, delimiter: str, width: int, is_title: IsTitle, has_rival: bool
 ) -> _Row | None:
     """The names in a comment, as NumPy and PyNN write them, or in a row divided otherwise."""
-    text = re.sub(r"^[#%]+\s?(columns = \[(.*)\]$)?", r"\2", delimiter.join(row.cells))
+    text = re.sub(
+        r"^[#%]+\s?(columns = \[(.*)\]$|(?i:columns): )?", r"\2", delimiter.join(row.cells)
+    )
     loose = re.findall(r"[^\s,;|'\"\[\]()]+(?:\s*[(\[]\w+[)\]])?", text)
     for cells in (text.split(delimiter), *(text.split(mark) for mark in _DELIMITERS), loose):
         names = [cell.strip().strip(",'\"") for cell in cells]

@@ -58,7 +58,7 @@ class Table:
     delimiter: str = ","
     first_gap: int | None = None  # A blank line that may stand for a row of missing values.
     doubtful: bool = False  # The first row was taken for values, but also holds text.
-    remarks: str = ""  # The titles and comments above it, one to a line.
+    remarks: str = ""  # Its titles and comments, one to a line.
 
     def find(self, names: Iterable[str]) -> list[int]:
         keys = set(map(key, names))

@@ -34,6 +34,8 @@ def read_table(path: Path, is_title: IsTitle, header: Header = None) -> Table:
         raise FileError("it is not UTF-8 text; save it as UTF-8")
     _require_at_most(text.count("\n"), MAX_ROWS, "rows")
     refuse_adjacency_list(text)
+    if text.startswith("%%MatrixMarket"):
+        raise FileError("it is a Matrix Market file, not a table; read it with scipy.io.mmread")
     return networkx_table(text) or parse_table(text, is_title, header)
 
 

@@ -21,6 +21,7 @@ _SPELLINGS = {
     }.items()
     for spelling in spellings.split()
 }
+_ODD_UNITS = ("min", "minutes", "hours", "frames", "samples", "bins", "cycles")
 
 
 def split_unit(title: str) -> tuple[str, str | None]:
@@ -40,12 +41,17 @@ def unit_named(time_unit: str | None) -> str | None:
 
 
 def require_no_other_unit(remarks: str, title: str, assumed: str) -> None:
-    """A comment above the table may be the only place that gives the unit."""
-    spelt = re.findall(r"(?:\bin |units? ?[:=]? ?|[(\[])(\w+)", remarks.casefold())
-    spelt += re.findall(r"\w*seconds\b", remarks.casefold())
-    for word in spelt:
-        if _SPELLINGS.get(word, assumed) != assumed:
-            raise FileError(f"{title!r} names no unit, but a comment speaks of {word}; {ASK_UNIT}")
+    """A comment may be the only place that gives the unit."""
+    for line in remarks.splitlines():
+        parts = re.findall(r"[^\W\d_]+", text := line.casefold())
+        about_it = re.search(r"\b(t\b|ts\b|time|delay|latenc|units?\b)|seconds\b", text)
+        other = any(
+            _SPELLINGS.get(part, assumed) != assumed or part in _ODD_UNITS for part in parts
+        )
+        if about_it and (other or re.search(r"\b(in|of|units?:?) [\d.]+ ?[a-z]", text)):
+            raise FileError(
+                f"{title!r} names no unit, but a comment says {line[:80]!r}; {ASK_UNIT}"
+            )
 
 
 def unit_of(title: str, time_unit: str | None) -> str | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from typing import Any, TypeAlias, get_args
 
 import networkx as nx
@@ -86,10 +87,19 @@ def to_network(graph: Graph) -> Network:
         Nodes(places, outputs, answer_by),
         (*notes, *reader.truncated[:20]),
         bits,
-        str(graph.graph.get("trained_for") or "") or None,
     )
     network.verify()
-    return network
+    # An edit since training makes it a graph like any other.
+    chip, _, fingerprint = str(graph.graph.get("trained_for", "")).rpartition(" ")
+    return (
+        replace(network, trained_for=chip)
+        if chip and fingerprint == network.fingerprint()
+        else network
+    )
+
+
+def mark_as_trained(graph: Graph, chip: str) -> None:
+    graph.graph["trained_for"] = f"{chip} {to_network(graph).fingerprint()}"
 
 
 def _time_step(graph: Graph, problems: Problems) -> float:

@@ -12,7 +12,7 @@ import numpy as np
 from neurocomp.base.arrays import Array
 from neurocomp.base.errors import Problems, VerificationError, printable
 from neurocomp.base.limits import MAX_DELAY_STEPS, MAX_NEURONS, MAX_SPIKE_COUNT
-from neurocomp.ir.neurons import Neurons
+from neurocomp.ir.neurons import MOST_WITH_ALIASES, Neurons
 from neurocomp.ir.nodes import Nodes, Role
 from neurocomp.ir.projection import Projection
 from neurocomp.ir.ranges import INT32, Interval, value_ranges
@@ -45,7 +45,8 @@ class Group:
     """A population of a circuit. On the chip it starts `lag` steps late.
 
     `peak` is the largest spike or current that the scales allow for. A host population
-    that `repeats` another one some steps later has (population, steps) there.
+    that `repeats` another one some steps later has (population, steps) there. The host cuts
+    counts down to `cap`.
     """
 
     name: str
@@ -57,6 +58,7 @@ class Group:
     peak: float = 1
     lag: int = 0
     repeats: tuple[int, int] | None = None
+    cap: int | None = None
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -76,7 +78,8 @@ class Group:
         step = self.neurons.step
         if step.spike is None or not step.graded:
             return 1
-        return value_ranges(self.neurons, [INT32] * len(step.ports))[step.spike].magnitude
+        own = value_ranges(self.neurons, [INT32] * len(step.ports))[step.spike].magnitude
+        return own if self.neurons.aliases is None else max(own, MOST_WITH_ALIASES)
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +100,15 @@ class Circuit:
     @cached_property
     def on_chip(self) -> dict[int, Neurons]:
         return {at: group.neurons for at, group in enumerate(self.populations) if group.neurons}
+
+    @cached_property
+    def is_neuron(self) -> Array:
+        """Per element. The others are the host's, or lines into a core."""
+        own = [bool(group.neurons and group.neurons.compartments) for group in self.populations]
+        return np.repeat(own, np.diff(self.starts))
+
+    def is_line(self, population: int) -> bool:
+        return population in self.on_chip and not self.on_chip[population].compartments
 
     @cached_property
     def synaptic(self) -> tuple[Projection, ...]:
@@ -164,6 +176,9 @@ class Circuit:
                 and ("spikes" in source.variables if p.format else source.role == "current"),
                 f"projection {p.name} joins populations that cannot be joined",
             )
+            if target.neurons and target.neurons.in_order:
+                whole = p.format and 0 <= p.format.exponent < 8
+                problems.require(whole, f"projection {p.name} cannot be added in order")
         problems.raise_any()
 
     def _verify_group(self, group: Group) -> None:
@@ -175,6 +190,7 @@ class Circuit:
             and (group.trains is None or group.trains.peak <= MAX_SPIKE_COUNT)
             and 0 <= group.lag <= (MAX_DELAY_STEPS if group.neurons else 0)
             and 0 <= group.peak < math.inf
+            and (group.cap is None or 1 <= group.cap <= 255)
         ):
             raise VerificationError("it is malformed")
         if group.repeats is not None:

@@ -42,6 +42,7 @@ MEANINGS: dict[str, Callable[..., Any]] = {
     "wrap": _wrap,
     "fold": _fold,
     "saturate": lambda bits, x: np.clip(x, 1 - (1 << (bits - 1)), (1 << (bits - 1)) - 1),
+    "clamp": lambda bits, x: np.clip(x, -(1 << (bits - 1)), (1 << (bits - 1)) - 1),
 }
 
 

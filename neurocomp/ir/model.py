@@ -161,6 +161,7 @@ class IntegerDynamics(Dynamics):
     """A model given in a chip's own integers. Its reference is its step, in NumPy."""
 
     encoding: ClassVar[Encoding]
+    chip: ClassVar[str]  # One that runs it.
 
     def __init__(self, given: Mapping[str, object], shape: tuple[int, ...], dt: float) -> None:
         super().__init__(given, shape, dt)
@@ -169,6 +170,11 @@ class IntegerDynamics(Dynamics):
     @abstractmethod
     def lower(self, arithmetic: Arithmetic) -> Neurons:
         """The integer neurons, or a `FitError` for values that the registers cannot hold."""
+
+    @property
+    def takes_sums(self) -> bool:
+        """Whether a port's sum says all about its input, as the reference needs."""
+        return not self._reference.in_order
 
     @property
     def recordable(self) -> tuple[str, ...]:

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import zlib
 from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
 
 from neurocomp.base.errors import Problems, VerificationError, printable
 from neurocomp.ir.circuit import PoissonTrains
@@ -38,6 +42,10 @@ class Population:
     def repeats(self) -> None:
         return None
 
+    @property
+    def cap(self) -> None:
+        return None
+
 
 @dataclass(frozen=True, eq=False)
 class Network:
@@ -58,6 +66,19 @@ class Network:
     def on(self, chip: str) -> Network:
         """Training for one chip counts for nothing on another."""
         return self if self.trained_for == chip else replace(self, trained_for=None)
+
+    def fingerprint(self) -> str:
+        """It changes with any parameter, weight or delay."""
+        parts: list[Any] = [self.dt]
+        for population in self.populations:
+            parts += [population.model.name, *vars(population.model.p).values()]
+        for p in self.projections:
+            parts += [p.source, p.target, p.port, p.delay, p.weights.values]
+        digest = 0
+        for part in parts:
+            own = part.tobytes() if isinstance(part, np.ndarray) else str(part).encode()
+            digest = zlib.crc32(own, digest)
+        return f"{digest:08x}"
 
     def update_order(self) -> list[int]:
         edges = ((p.source, p.target, p.shortest_delay == 0) for p in self.projections)

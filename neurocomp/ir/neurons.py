@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,9 @@ from neurocomp.base.arrays import Array, collapse, frozen
 from neurocomp.base.errors import FitError
 from neurocomp.ir.interpreter import evaluate
 from neurocomp.ir.step import Step
+
+MAX_IN_ORDER = 2**14  # Neurons of a population that takes its input in order.
+MOST_WITH_ALIASES = 31  # Spikes of a neuron in a step, those of its aliases included.
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +53,12 @@ class Neurons:
 
     `profile` and `threshold` name the registers that a core shares between neurons.
     `side_state` lives in a compartment of its own, which the neuron's spike reaches by a synapse.
-    `needs` lists chip features; `spike_unit` is what a graded payload of 1 stands for.
+    `needs` lists chip features; `spike_unit` is what a graded payload of 1 stands for. With no
+    `compartments` they are no neurons, but lines that gather what reaches a core.
+
+    `in_order` names a 16-bit state for each port. The port's synapses add to it one source after
+    another, saturating each time, and the port holds the change. `aliases` names for each neuron
+    another that sends its spikes too, or -1; see docs/chips.md.
     """
 
     step: Step
@@ -65,6 +73,8 @@ class Neurons:
     threshold: tuple[str, ...] = ()
     needs: tuple[str, ...] = ()
     spike_unit: float = 1.0
+    in_order: tuple[str, ...] = ()
+    aliases: Array | None = None
 
     @property
     def is_scaled(self) -> bool:
@@ -91,9 +101,43 @@ class Neurons:
             and all(array.dtype == np.float64 for array in reals)
             and all(table.ndim == 1 and table.size for table in self.tables.values())
             and (self.clears is None or 1 <= self.clears.interval < 2**31)
-            and 1 <= self.compartments <= 64
+            and 0 <= self.compartments <= 64
             and self.side_state in (None, *self.step.states)
+            and (not self.in_order or self._is_valid_in_order(size))
+            and (self.aliases is None or self._has_valid_aliases(size))
         )
+
+    def _is_valid_in_order(self, size: int) -> bool:
+        named = len(self.in_order) == len(self.step.ports) and {*self.in_order} <= {*self.initial}
+        return named and size <= MAX_IN_ORDER
+
+    def _has_valid_aliases(self, size: int) -> bool:
+        assert self.aliases is not None
+        return bool(
+            self.in_order
+            and self.step.graded
+            and "v" in self.initial
+            and "threshold" in self.registers
+            and self.aliases.shape == (size,)
+            and self.aliases.dtype == np.int32
+            and -1 <= self.aliases.min() <= self.aliases.max() < size
+        )
+
+    def taken(self, chosen: Array) -> Neurons:
+        """These of the neurons, in this order, as a population of their own."""
+
+        def take(values: Array) -> Array:
+            return values if values.size == 1 else frozen(collapse(values[chosen]))
+
+        views = {
+            name: View(
+                view.state, None if view.unit is None else take(view.unit), take(view.origin)
+            )
+            for name, view in self.views.items()
+        }
+        registers = {name: take(values) for name, values in self.registers.items()}
+        initial = {name: take(values) for name, values in self.initial.items()}
+        return replace(self, registers=registers, initial=initial, views=views)
 
 
 def int32_registers(values: Mapping[str, Any]) -> dict[str, Array]:

@@ -50,6 +50,7 @@ class Projection:
 
     `format` is set where the weights are integers. Without it they are real numbers: a
     network's own, or those with which the host turns a current into accumulator units.
+    `axon_type` is for chips on which it selects the weight.
     """
 
     name: str
@@ -59,6 +60,7 @@ class Projection:
     weights: Weights
     delay: int | Array
     format: WeightFormat | None = None
+    axon_type: int = 0
 
     @property
     def shortest_delay(self) -> int:

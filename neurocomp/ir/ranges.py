@@ -45,7 +45,7 @@ _PLAIN_STOPS = (0, 1, 2**8, 2**15, 2**27, 2**31 - 1, 2**31)
 def untouched(op: Op) -> Interval:
     """The values that a wrap, fold or saturation passes unchanged."""
     half = 1 << (op.immediate - 1)
-    return Interval(-half + (op.code != "wrap"), half - (op.code != "fold"))
+    return Interval(-half + (op.code in ("fold", "saturate")), half - (op.code != "fold"))
 
 
 def _bound(op: Op, args: list[Interval]) -> Interval:
@@ -73,7 +73,7 @@ def _bound(op: Op, args: list[Interval]) -> Interval:
             return Interval(*(-(-x >> shift) if x < 0 else x >> shift for x in a.times(b)))
         case "mul_round":
             return Interval(*((x + (1 << shift >> 1)) >> shift for x in a.times(b)))
-        case "saturate":
+        case "saturate" | "clamp":
             kept = untouched(op)
             return Interval(*(min(max(x, kept.low), kept.high) for x in a))
         case "wrap":

@@ -34,9 +34,11 @@ OPERATIONS: dict[str, tuple[int, int, int]] = {
     "wrap": (1, 2, 32),  # two's complement; counted as an overflow
     "fold": (1, 2, 31),  # Lava's current: one correction into (-half, half]; an overflow
     "saturate": (1, 2, 32),  # to ±(half - 1); counted as a saturation
+    "clamp": (1, 2, 32),  # to two's complement's ends; counted as a saturation
     "lookup": (1, 0, 255),  # the index is clamped to the table
 }
-LIMITS, PRODUCTS = ("wrap", "fold", "saturate"), ("mul_trunc", "mul_round")
+SATURATING = ("saturate", "clamp")
+LIMITS, PRODUCTS = ("wrap", "fold", *SATURATING), ("mul_trunc", "mul_round")
 MAX_OPERATIONS = 4096
 
 Operand: TypeAlias = "Value | int"
@@ -179,6 +181,10 @@ class Value:
     def saturate(self, bits: int) -> Value:
         """Held within ±(2 ** (`bits` - 1) - 1). A change counts as a saturation."""
         return self._apply("saturate", immediate=bits)
+
+    def clamp(self, bits: int) -> Value:
+        """As `saturate`, but down to -(2 ** (`bits` - 1))."""
+        return self._apply("clamp", immediate=bits)
 
     def look_up(self, table: str) -> Value:
         """The table's entry at this index, or at its nearer end."""

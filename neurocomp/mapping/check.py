@@ -13,10 +13,11 @@ from typing import Any
 import numpy as np
 
 from neurocomp.base.arrays import Array
-from neurocomp.base.errors import Problems, VerificationError
+from neurocomp.base.errors import FitError, Problems, VerificationError
 from neurocomp.ir.projection import Projection
 from neurocomp.ir.weights import Kernel
 from neurocomp.mapping.layout import Mapping
+from neurocomp.targets.target import OwnCores
 
 _SYNAPSES_AT_ONCE = 2**22
 
@@ -24,11 +25,27 @@ _SYNAPSES_AT_ONCE = 2**22
 def check_mapping(mapping: Mapping) -> dict[str, Array]:
     """Each core's use of each resource, by the name of its limit; raises if any is exceeded."""
     _check_structure(mapping)
+    if isinstance(mapping.target, OwnCores):
+        return _within_own_limits(mapping, mapping.target)
+    _check_delays(mapping)
     use = _Census(mapping).count()
     problems = Problems(VerificationError)
     for name, used in use.items():
         if (limit := getattr(mapping.chip.core, name)) and used.max(initial=0) > limit:
             problems.add(f"core {used.argmax()} uses {used.max():,} {name}; the limit is {limit:,}")
+    problems.raise_any()
+    return use
+
+
+def _within_own_limits(mapping: Mapping, target: OwnCores) -> dict[str, Array]:
+    """Such a chip has limits that no mapping can get round, so passing one is no slip of ours."""
+    chip, problems = mapping.chip, Problems(FitError)
+    use = target.census(mapping.circuit, mapping.core, chip)
+    for name, used in use.items():
+        if (limit := chip.limit(name)) and (most := used.max(initial=0)) > limit:
+            problems.add(
+                f"it needs {most:,} {name.replace('_', ' ')}, but {chip.name} has {limit:,}"
+            )
     problems.raise_any()
     return use
 
@@ -60,6 +77,10 @@ def _check_structure(mapping: Mapping) -> None:
         raise VerificationError("a core that shares axons must hold a single neuron")
     if len(mapping.storage) != len(circuit.synaptic):
         raise VerificationError("each projection needs a kind of storage")
+
+
+def _check_delays(mapping: Mapping) -> None:
+    circuit = mapping.circuit
     for projection, storage in zip(circuit.synaptic, mapping.storage, strict=True):
         travel = circuit.chip_delay(projection)
         if np.min(travel) < 1 or np.max(travel) > mapping.chip.core.longest_delay_steps:

@@ -23,6 +23,7 @@ from neurocomp.mapping.loads import CoreLoads, barrier_ns
 from neurocomp.mapping.packing import Packer, Packing, Proposal
 from neurocomp.mapping.placement import compact_sites, place
 from neurocomp.mapping.proposals import Structure, by_settings
+from neurocomp.mapping.traffic import Storage, Traffic
 from neurocomp.targets import target_of
 
 Objective: TypeAlias = Literal["energy", "latency", "cores", "in_order"]
@@ -182,4 +183,15 @@ def map_circuit(
         )
     mapping = Mapping(circuit, chip, packing.core, sites, demand.storage, packing.sharing)
     vars(mapping)["traffic"] = traffic  # Already worked out, and slow for a large network.
+    return mapping
+
+
+def on_given_cores(circuit: Circuit, chip: Chip, core: Array, rates: Array, seed: int) -> Mapping:
+    """Only places the cores, which the target has filled."""
+    storage: tuple[Storage, ...] = tuple("sparse" for _ in circuit.synaptic)
+    traffic = Traffic.of(circuit, storage, core)
+    flows = traffic.source, traffic.target, traffic.carried(rates + 1e-3 * rates.mean())[1]
+    sites = place(int(core.max()) + 1, chip.mesh, *flows, 0.5, seed)
+    mapping = Mapping(circuit, chip, core, sites, storage)
+    vars(mapping)["traffic"] = traffic
     return mapping

@@ -16,6 +16,7 @@ from neurocomp.ir.weights import Dense, Kernel, Weights
 
 Storage: TypeAlias = Literal["dense", "sparse", "kernel"]
 STORAGES: tuple[Storage, ...] = get_args(Storage)
+_MARK_BITS = 24
 
 
 def synapses_per_core(weights: Weights, core_of_target: Array, n_cores: int) -> Any:
@@ -45,7 +46,8 @@ class Traffic:
     """A *channel* joins a source core (-1: the host) to one kind of synapse on a target core.
 
     `synapses` and `messages` are (element, channel) matrices with the same pattern. A spike is
-    one message to a core, however many channels it uses there.
+    one message to a core, however many channels it uses there. What reaches a line is a message
+    and no event, and what leaves one is the reverse.
     """
 
     source: Array
@@ -62,9 +64,10 @@ class Traffic:
             cores = core[circuit.span(projection.target)]
             counts = synapses_per_core(projection.weights, cores, n_cores).tocoo()
             elements = counts.row + circuit.starts[projection.source]
-            parts.append(
-                np.stack([elements, counts.col * kinds + STORAGES.index(stored), counts.data])
-            )
+            # The lowest bits keep an entry that has no events.
+            events = counts.data.astype(np.int64) << _MARK_BITS
+            marked = events * (not circuit.is_line(projection.target)) + (events > 0)
+            parts.append(np.stack([elements, counts.col * kinds + STORAGES.index(stored), marked]))
         elements, columns, counts = np.concatenate(parts, axis=1)
         width = max(n_cores, 1) * kinds
         table = sparse.csr_array((counts, (elements, columns)), (len(core), width))
@@ -72,6 +75,7 @@ class Traffic:
         table.sort_indices()
         elements = np.repeat(np.arange(len(core)), np.diff(table.indptr))
         first = np.diff(elements * n_cores + table.indices // kinds, prepend=-1) != 0
+        first &= circuit.is_neuron[elements] | (core[elements] < 0)
         keys, channel = np.unique(
             (core[elements] + np.int64(1)) * width + table.indices, return_inverse=True
         )
@@ -79,7 +83,7 @@ class Traffic:
             sparse.csr_array((data, channel, table.indptr), (len(core), max(len(keys), 1)))[
                 :, : len(keys)
             ]
-            for data in (table.data, first.astype(np.int64))
+            for data in (table.data >> _MARK_BITS, first.astype(np.int64))
         )
         return cls(keys // width - 1, keys % width // kinds, keys % kinds, synapses, messages)
 

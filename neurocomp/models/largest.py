@@ -18,20 +18,25 @@ _PAYLOAD_BITS = 16
 
 
 class Largest(Equations):
-    """It keeps nothing from step to step. It has as many ports as `candidates`."""
+    """It keeps nothing from step to step. It has as many ports as `candidates`.
+
+    With `counts` it sends whole numbers, as neurons that fire several times a step do.
+    """
 
     name = "max"
     ports = PORTS
     currents_by_port = True
     parameters: ClassVar[Parameters] = {
         "candidates": Option(range(2, len(PORTS) + 1)),
+        "counts": Option((False, True)),
         "v_max": Parameter(30.0, positive=True),
         **{f"bias_{port}": Parameter(0.0) for port in PORTS},
     }
 
     def __init__(self, given: Mapping[str, Any], shape: tuple[int, ...], dt: float) -> None:
         super().__init__(given, shape, dt)
-        self.spike_unit = 2.0 ** min(math.frexp(self.p.v_max.max())[1] - _PAYLOAD_BITS, -1)
+        finest = 2.0 ** min(math.frexp(self.p.v_max.max())[1] - _PAYLOAD_BITS, -1)
+        self.spike_unit = 1.0 if self.p.counts else finest
 
     @classmethod
     def ports_in_use(cls, given: Mapping[str, object]) -> tuple[str, ...]:

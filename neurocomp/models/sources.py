@@ -11,12 +11,17 @@ from neurocomp.base.limits import MAX_SPIKE_COUNT
 from neurocomp.ir.circuit import PoissonTrains
 from neurocomp.ir.model import Model, Parameters
 from neurocomp.ir.nodes import Role
-from neurocomp.ir.parameters import Option, Parameter
+from neurocomp.ir.parameters import LARGEST, Option, Parameter
 
 
 class Input(Model):
+    """`largest` is the magnitude beyond which the network no longer does what it was made for."""
+
     name = "input"
-    parameters: ClassVar[Parameters] = {"kind": Option(("spikes", "current"))}
+    parameters: ClassVar[Parameters] = {
+        "kind": Option(("spikes", "current")),
+        "largest": Parameter(LARGEST, low=0),
+    }
 
     @property
     def role(self) -> Role:

@@ -16,14 +16,15 @@ from neurocomp.fidelity.contract import Faithful, faithful
 from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.findings import Findings
 from neurocomp.ir.network import Network
+from neurocomp.ir.retiming import retime
 from neurocomp.mapping.check import check_mapping
 from neurocomp.mapping.layout import Mapping
 from neurocomp.mapping.packing import FanOutError
-from neurocomp.mapping.search import Objective, map_circuit
+from neurocomp.mapping.search import Objective, map_circuit, on_given_cores
 from neurocomp.passes.relays import relay_fan_out, relay_long_delays
-from neurocomp.passes.retime import retime
 from neurocomp.runtime.inputs import Batch
 from neurocomp.targets import target_of
+from neurocomp.targets.target import OwnCores
 
 _ASSUMED_RATE = 0.05  # Spikes per neuron and step, without calibration.
 _FAN_OUT_TRIES = 8
@@ -80,7 +81,8 @@ def _quantise(job: Compilation) -> None:
 
 
 def _retime(job: Compilation) -> None:
-    job.take(retime(job.circuit))
+    if not isinstance(target_of(job.chip), OwnCores):
+        job.take(retime(job.circuit))
 
 
 def _relay(job: Compilation) -> None:
@@ -88,6 +90,15 @@ def _relay(job: Compilation) -> None:
 
 
 def _map(job: Compilation) -> None:
+    if isinstance(target := target_of(job.chip), OwnCores):
+        circuit, core = target.arrange(job.circuit, job.chip, job.max_cores)
+        job.take(circuit)
+        job.mapping = on_given_cores(circuit, job.chip, core, _rates(job), job.seed)
+    else:
+        _pack(job)
+
+
+def _pack(job: Compilation) -> None:
     """Only mapping shows whose fan-out is too large, so that is relayed on the way."""
     for tries_left in range(_FAN_OUT_TRIES, -1, -1):
         try:

@@ -75,7 +75,7 @@ def mesh(result: Run, ax: Axes | None = None) -> Axes:
         raise InputError("the float reference has no cores; compile the graph and run that")
     ax, program = axes(ax), result.program
     mapping, shape = program.mapping, program.chip.mesh
-    limits = {name: getattr(program.chip.core, name) or np.inf for name in program.usage}
+    limits = {name: program.chip.limit(name) or np.inf for name in program.usage}
     fullness = np.max(
         [
             np.zeros(mapping.n_cores),
@@ -142,7 +142,7 @@ def energy(result: Run, ax: Axes | None = None) -> Axes:
     populations = [(name, terms) for name, terms in cost.by_group_j() if sum(terms.values())]
     shown = sorted(populations, key=lambda entry: -sum(entry[1].values()))[:_MOST_SHOWN][::-1]
     left = np.zeros(len(shown))
-    for term, colour in zip(cost.breakdown_j, (CHIP, "#e8710a", "#3d9970", MUTED), strict=True):
+    for term, colour in zip(cost.breakdown_j, (CHIP, "#e8710a", "#3d9970", MUTED), strict=False):
         joules = np.array([terms[term] for _, terms in shown])
         ax.barh(
             range(len(shown)),

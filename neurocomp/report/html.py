@@ -74,12 +74,11 @@ def write_report(
     """Writes the page about a run on a chip."""
     program, cost = result.program, result.cost
     assert program is not None
+    mapping = program.mapping
     verdict = [
-        (
-            "Fits",
-            counted(program.mapping.n_cores, "core"),
-            f"on {program.mapping.n_chips} × {program.chip.name}",
-        ),
+        ("Fits", counted(mapping.n_cores, "core"), f"on {mapping.n_chips} × {program.chip.name}")
+        if mapping.target.knows_cores
+        else ("Fits", "layer limits", f"of {program.chip.name}; its cores are not public"),
         *(
             []
             if accuracy is None
@@ -124,7 +123,9 @@ def write_report(
             "The mesh",
             [_picture("Core use and link traffic", partial(chip_plots.mesh, result), 3.6)],
             [limits],
-        ),
+        )
+        if mapping.target.knows_cores and (mapping.n_cores > 1 or program.chip.mesh.cores > 1)
+        else Section("Limits", [], [limits]),
         Section("Energy", energy, [terms, counts]),
         Section("Activity", list(_activity(closeup)), []),
         Section("Quantisation", errors, [projections]),

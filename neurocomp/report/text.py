@@ -48,11 +48,17 @@ def _range(ends: Sequence[float]) -> str:
     return f"{ends[0]:.4g}" if ends[0] == ends[1] else f"{ends[0]:.4g} to {ends[1]:.4g}"
 
 
+def fit_text(summary: dict[str, Any]) -> str:
+    if summary["cores"] is None:
+        return "the documented limits; how many cores it takes is not public"
+    return f"{counted(summary['cores'], 'core')} on {counted(summary['chips'], 'chip')}"
+
+
 def program_tables(program: Compiled) -> list[Table]:
     summary = program.summary()
     reference = summary["checked_against"]
     facts = [
-        ("fits", f"{counted(summary['cores'], 'core')} on {counted(summary['chips'], 'chip')}"),
+        ("fits", fit_text(summary)),
         (
             "size",
             f"{counted(summary['neurons'], 'neuron')}, {counted(summary['synapses'], 'synapse')}",
@@ -102,7 +108,7 @@ def _input_range(summary: dict[str, Any]) -> str:
     return " and ".join(wording[role].format(peak) for role, peak in summary["input_range"].items())
 
 
-def _error_text(measured: float | None, estimated: float | None) -> str:
+def error_text(measured: float | None, estimated: float | None) -> str:
     if measured is not None:
         return percent(min(measured, 10))
     return "-" if estimated is None else f"est. {percent(min(estimated, 1))}"
@@ -131,8 +137,8 @@ def _population_row(row: dict[str, Any]) -> list[str]:
     times = Lines.of(f"{name} {_range(ends)}" for name, ends in row["realised_ms"].items())
     return [
         *named,
-        f"{row['cores']:,}",
-        _error_text(row["measured_error"], row["estimated_error"]),
+        "-" if row["cores"] is None else f"{row['cores']:,}",
+        error_text(row["measured_error"], row["estimated_error"]),
         "impossible" if row["overflow_impossible"] else "not ruled out",
         row.get("lava", "CPU-only"),
         times,

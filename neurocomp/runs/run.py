@@ -15,7 +15,8 @@ from neurocomp.base.errors import InputError, choices
 from neurocomp.base.limits import MAX_RECORDING_BYTES
 from neurocomp.chips import ChipLike, load_chip
 from neurocomp.cost.counts import Counts, Ledger
-from neurocomp.cost.pricing import Cost, Pricing, StaticShare
+from neurocomp.cost.pricing import Cost, StaticShare
+from neurocomp.cost.whole_chip import price
 from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.model import IntegerDynamics
 from neurocomp.ir.network import Network
@@ -109,7 +110,7 @@ class Run:
             raise InputError(
                 f"a run on {self.program.chip.name} is not timed; compile for {priced.name}"
             )
-        return Pricing(self.ledger, priced, realtime, static).cost()
+        return price(self.ledger, priced, realtime, static)
 
     @property
     def output_names(self) -> tuple[Hashable, ...]:

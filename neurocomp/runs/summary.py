@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import asdict
 from typing import Any
 
@@ -16,13 +17,13 @@ def summarise(
     mapping: Mapping, findings: Findings, usage: dict[str, Array], has_float: bool
 ) -> dict[str, Any]:
     circuit, chip = mapping.circuit, mapping.chip
-    limits = {name: getattr(chip.core, name) for name in usage}
+    limits = {name: chip.limit(name) for name in usage}
     return {
         "chip": chip.name,
         "checked_against": chip.arithmetic.checked_against or None,
-        "cores": mapping.n_cores,
-        "chips": mapping.n_chips,
-        "neurons": sum(circuit.populations[at].size for at in circuit.on_chip),
+        "cores": mapping.n_cores if mapping.target.knows_cores else None,
+        "chips": mapping.n_chips if mapping.target.knows_cores else None,
+        "neurons": int(circuit.is_neuron.sum()),
         "synapses": mapping.traffic.n_synapses,
         "dt_ms": circuit.dt,
         "extra_steps": circuit.lag,
@@ -36,7 +37,9 @@ def summarise(
             name: {
                 "used": int(usage[name].max(initial=0)),
                 "limit": limit,
-                "evidence": chip.evidence(f"core.{name}")[0],
+                "evidence": chip.evidence(f"{'limits' if name in chip.limits else 'core'}.{name}")[
+                    0
+                ],
             }
             for name, limit in limits.items()
             if limit
@@ -52,8 +55,9 @@ def _populations(mapping: Mapping, findings: Findings) -> list[dict[str, Any]]:
         row: dict[str, Any] = {"name": group.name, "model": group.model, "size": group.size}
         if group.neurons:
             fact = facts.get(group.name)
+            cores = len(set(mapping.core[circuit.span(at)].tolist()))
             row |= {
-                "cores": len(set(mapping.core[circuit.span(at)].tolist())),
+                "cores": cores if mapping.target.knows_cores else None,
                 "overflow_impossible": not can_overflow(group.neurons, circuit.port_ranges(at)),
                 **mapping.target.describe(group.neurons),
                 "resolution": fact.resolution if fact else None,
@@ -73,15 +77,16 @@ def _projections(circuit: Circuit, findings: Findings) -> list[dict[str, Any]]:
         )
     rows = [asdict(error) for error in findings.weights]
     rounded = {error.edge for error in findings.weights}
+    unrounded = Counter[tuple[str, str]]()
     for p in circuit.projections:
         if p.name not in rounded or p.format is None:
-            exact = {"rms_error": 0.0, "max_error": 0.0, "zeroed": 0}
-            formats = str(p.format or "weighted by the host")
-            rows.append(
-                {"edge": p.name, "synapses": p.weights.synapses, "formats": formats, **exact}
-            )
+            unrounded[p.name, str(p.format or "weighted by the host")] += p.weights.synapses
+    exact = {"rms_error": 0.0, "max_error": 0.0, "zeroed": 0}
+    for (name, formats), synapses in unrounded.items():
+        rows.append({"edge": name, "synapses": synapses, "formats": formats, **exact})
     named = {node.population for node in circuit.nodes.places.values()}
-    relayed = {p.name for p in circuit.projections if p.source not in named}
+    relays = {at for at, g in enumerate(circuit.populations) if g.name.startswith("relay ")} - named
+    relayed = {p.name for p in circuit.projections if p.source in relays}
     for row in rows:
         own = delays.get(row["edge"], [0])
         row["delay_ms"] = None if row["edge"] in relayed else (min(own), max(own))

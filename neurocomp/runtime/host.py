@@ -73,6 +73,8 @@ class Sources:
                 sent[at] = self.repeating[at].pass_through(sent[population.repeats[0]])
             elif population.role != "neurons" and at not in sent:
                 sent[at] = np.zeros((len(self.samples), *shape), np.uint8)
+            if population.cap and sent[at].dtype != bool:
+                sent[at] = np.minimum(sent[at], population.cap).astype(np.uint8)
         return sent
 
 

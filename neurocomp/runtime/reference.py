@@ -10,6 +10,7 @@ import networkx as nx
 import numpy as np
 
 from neurocomp.base.arrays import Array
+from neurocomp.base.errors import InputError
 from neurocomp.ir.model import Dynamics, IntegerDynamics, Variables
 from neurocomp.ir.network import Network
 from neurocomp.ir.projection import Projection
@@ -219,6 +220,12 @@ def stretches(
     network: Network, batch: Batch, traced: Mapping[int, Sequence[str]]
 ) -> Iterator[Stretch]:
     """The whole run, piece by piece. `traced` names the variables to keep, by population."""
+    for population in network.populations:
+        if isinstance(model := population.model, IntegerDynamics) and not model.takes_sums:
+            raise InputError(
+                f"node {population.name!r} is in a chip's own integers, and has no float form; "
+                f"run nc.compile(graph, {model.chip!r})"
+            )
     elements = sum(population.size for population in network.populations)
     at_once = max(1, _ELEMENTS_AT_ONCE // elements)
     for first in range(0, batch.samples, at_once):

@@ -11,7 +11,7 @@ from scipy import sparse
 from neurocomp.base.arrays import Array
 from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.interpreter import MEANINGS
-from neurocomp.ir.step import LIMITS
+from neurocomp.ir.step import LIMITS, SATURATING
 from neurocomp.mapping.layout import Mapping as CoreMapping
 from neurocomp.mapping.loads import WORK, unit_times_ps
 from neurocomp.runtime.host import Port
@@ -92,8 +92,8 @@ def _replay_neurons(
     overflows = saturations = 0
     for op, value in zip(step.ops, values, strict=True):
         changed = np.count_nonzero(value != values[op.args[0]]) if op.code in LIMITS else 0
-        saturations += int(changed) * (op.code == "saturate")
-        overflows += int(changed) * (op.code != "saturate")
+        saturations += int(changed) * (op.code in SATURATING)
+        overflows += int(changed) * (op.code not in SATURATING)
     tally.overflows[at] += overflows
     tally.saturations[at] += saturations
     tally.per_sample.overflows[sample] += overflows

@@ -50,7 +50,12 @@ def accuracy(totals: Array, answered: Array, labels: Any, classes: int | None) -
     """The share of right answers, from each output's total as (samples, outputs)."""
     given, (samples, outputs) = np.ravel(numbers(labels, "labels")), totals.shape
     if len(given) != samples:
-        raise InputError(f"there are {len(given):,} labels for {samples:,} samples")
+        hints = {
+            samples * outputs: "; give each sample's class as one number, not one-hot",
+            samples + 1: "; if pandas wrote them, the first is its header, 0",
+        }
+        hint = hints.get(len(given), "")
+        raise InputError(f"there are {len(given):,} labels for {samples:,} samples{hint}")
     if outputs == 1:
         raise InputError(
             "a single output neuron is always the largest, so it names no class; give each class "

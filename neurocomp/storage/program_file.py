@@ -97,6 +97,7 @@ def _store_group(group: Group, put: Put) -> dict[str, Any]:
             for field in _ARRAY_FIELDS
         }
         own |= {"step": vars(neurons.step), "clears": neurons.clears and astuple(neurons.clears)}
+        own["aliases"] = None if neurons.aliases is None else put(neurons.aliases)
         own["views"] = {
             name: (view.state, None if view.unit is None else put(view.unit), put(view.origin))
             for name, view in neurons.views.items()
@@ -114,7 +115,10 @@ def _store_projection(projection: Projection, put: Put) -> dict[str, Any]:
         }
     elif isinstance(weights, Kernel):
         layout = {name: getattr(weights, name) for name in schema.StoredKernel.model_fields}
-    return {name: getattr(projection, name) for name in ("name", "source", "target", "port")} | {
+    return {
+        name: getattr(projection, name)
+        for name in ("name", "source", "target", "port", "axon_type")
+    } | {
         "values": put(weights.values),
         "layout": layout,
         "delay": projection.delay if isinstance(projection.delay, int) else put(projection.delay),
@@ -205,6 +209,7 @@ def _load_group(stored: schema.StoredGroup, get: Get) -> Group:
             **{**dict(neurons.step), "ops": tuple(Op(*op) for op in neurons.step.ops)}
         )
         own["clears"] = neurons.clears and Clears(*neurons.clears)
+        own["aliases"] = None if neurons.aliases is None else get(neurons.aliases)
         own["views"] = {
             name: View(state, None if unit is None else get(unit), get(origin))
             for name, (state, unit, origin) in neurons.views.items()
@@ -222,6 +227,5 @@ def _load_projection(stored: schema.StoredProjection, get: Get) -> Projection:
         weights = Kernel(values, **dict(layout))
     delay = stored.delay if isinstance(stored.delay, int) else get(stored.delay)
     weight_format = WeightFormat(*stored.format) if stored.format else None
-    return Projection(
-        stored.name, stored.source, stored.target, stored.port, weights, delay, weight_format
-    )
+    ends = stored.source, stored.target, stored.port
+    return Projection(stored.name, *ends, weights, delay, weight_format, stored.axon_type)

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field
 Member: TypeAlias = str
 Small: TypeAlias = Annotated[int, Field(ge=-(2**31), lt=2**31)]
 Feature: TypeAlias = Literal["subtractive_reset", "graded_spikes", "programmable_neurons"]
-VERSION = 2
+VERSION = 3
 
 
 class Table(BaseModel):
@@ -96,8 +96,13 @@ class StoredChipV1(Table):
     provenance: dict[str, StoredProvenance]
 
 
-class StoredChip(StoredChipV1):
+class StoredChipV2(StoredChipV1):
     target: str = "loihi"
+
+
+class StoredChip(StoredChipV2):
+    limits: dict[str, int] = {}
+    prices: dict[str, float] = {}
 
 
 class StoredStep(Table):
@@ -111,7 +116,7 @@ class StoredStep(Table):
     graded: bool
 
 
-class StoredNeurons(Table):
+class StoredNeuronsV1(Table):
     step: StoredStep
     registers: dict[str, Member]
     initial: dict[str, Member]
@@ -126,16 +131,26 @@ class StoredNeurons(Table):
     spike_unit: float
 
 
-class StoredGroup(Table):
+class StoredNeurons(StoredNeuronsV1):
+    in_order: tuple[str, ...] = ()
+    aliases: Member | None = None
+
+
+class StoredGroupV1(Table):
     name: str
     model: str
     size: Small
     role: Literal["neurons", "spikes", "current", "poisson"]
-    neurons: StoredNeurons | None
+    neurons: StoredNeuronsV1 | None
     trains: tuple[Member, Member] | None
     peak: float
     lag: Small
     echo: tuple[Small, Small] | None
+
+
+class StoredGroup(StoredGroupV1):
+    neurons: StoredNeurons | None
+    cap: Small | None = None
 
 
 class StoredSparse(Table):
@@ -153,7 +168,7 @@ class StoredKernel(Table):
     groups: Small
 
 
-class StoredProjection(Table):
+class StoredProjectionV1(Table):
     """`values` is a dense matrix unless `layout` says otherwise."""
 
     name: str
@@ -164,6 +179,10 @@ class StoredProjection(Table):
     layout: StoredSparse | StoredKernel | None
     delay: Small | Member
     format: tuple[Literal["excitatory", "inhibitory", "mixed"], int, int] | None
+
+
+class StoredProjection(StoredProjectionV1):
+    axon_type: Annotated[int, Field(ge=0, le=3)] = 0
 
 
 class StoredFactsV1(Table):
@@ -190,8 +209,8 @@ class StoredFindingsV1(Table):
 
 class _StoredCircuit(Table):
     dt: float
-    populations: tuple[StoredGroup, ...]
-    projections: tuple[StoredProjection, ...]
+    populations: tuple[StoredGroupV1, ...]
+    projections: tuple[StoredProjectionV1, ...]
     nodes: tuple[tuple[Any, int, int, tuple[Small, ...]], ...]
     outputs: tuple[Any, ...]
     core: Member
@@ -236,8 +255,10 @@ class StoredNetwork(Table):
 
 
 class StoredProgram(_StoredCircuit):
-    """Version 2."""
+    """Version 3. Version 2 is the same without the fields that have defaults."""
 
+    populations: tuple[StoredGroup, ...]
+    projections: tuple[StoredProjection, ...]
     chip: StoredChip
     findings: StoredFindings
     network: StoredNetwork | None

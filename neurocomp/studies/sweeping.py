@@ -13,18 +13,22 @@ from numpy.typing import ArrayLike
 from neurocomp.api.compiler import compile
 from neurocomp.base.errors import FitError
 from neurocomp.base.limits import MAX_WEIGHT_BITS
-from neurocomp.base.units import run_size, si
-from neurocomp.chips import DEFAULT_CHIP, Chip, ChipLike, load_chip
+from neurocomp.base.units import counted, si
+from neurocomp.chips import DEFAULT_CHIP, Chip, ChipLike
 from neurocomp.frontend.graph import Graph
 from neurocomp.mapping.search import Objective
-from neurocomp.report.text import Table, make_table, score_text
+from neurocomp.report.text import Table, error_text, make_table, score_text
 from neurocomp.runtime.executors import Workers
 from neurocomp.runtime.inputs import Calibration, Inputs
+from neurocomp.studies.choosing import chips_among
 
 
 @dataclass(frozen=True)
 class Point:
-    """One design's figures. `refused` says why a design does not fit; its figures are then None."""
+    """One design's figures. `refused` says why a design does not fit; its figures are then None.
+
+    `error` is the largest against float, measured on the calibration inputs or else estimated.
+    """
 
     chip: str
     objective: str
@@ -38,6 +42,8 @@ class Point:
     refused: str | None = None
     unanswered: int | None = None
     overflows: int | None = None
+    error: float | None = None
+    error_is_measured: bool = False
 
 
 def _several(given: Any) -> list[Any]:
@@ -61,8 +67,9 @@ def sweep(
     """Compiles and runs every combination of the options, to compare accuracy and cost.
 
     Fewer steps than the inputs have cut each sample short. `classes` is as in `Result.accuracy`.
+    `chips="all"` takes every built-in chip.
     """
-    chosen = map(load_chip, _several(chips))
+    chosen = chips_among(_several(chips))
     designs = list(itertools.product(chosen, _several(objectives), _several(weight_bits)))
     points = []
     for done, (chip, objective, bits) in enumerate(designs):
@@ -82,12 +89,14 @@ def sweep(
         except FitError as error:
             points.append(Point(*design, None, refused=error.problems[0]))
             continue
+        summary = program.summary()
+        found = summary["error"] or {}
         for length in _several(steps):
             result = program.run(
                 inputs, length, {} if labels is None else None, overflow="count", executor=executor
             )
             accuracy = None if labels is None else result.accuracy(labels, classes)
-            cost, cores = result.cost, program.mapping.n_cores
+            cost, cores = result.cost, summary["cores"]
             points.append(
                 Point(
                     *design,
@@ -99,6 +108,8 @@ def sweep(
                     cost.latency_s,
                     unanswered=None if labels is None else result.unanswered,
                     overflows=result.counts.overflows,
+                    error=found.get("share"),
+                    error_is_measured=bool(found.get("samples")),
                 )
             )
     return points
@@ -110,8 +121,9 @@ def sweep_tables(points: Sequence[Point]) -> list[Table]:
             p.chip,
             p.objective,
             p.weight_bits,
-            run_size(p.samples or 0, p.steps or 0),
-            p.cores,
+            p.steps,
+            "-" if p.cores is None else p.cores,
+            error_text(p.error if p.error_is_measured else None, p.error),
             score_text(p.accuracy, p.unanswered),
             si(p.energy_j, "J"),
             si(p.latency_s, "s"),
@@ -122,8 +134,21 @@ def sweep_tables(points: Sequence[Point]) -> list[Table]:
     refused = (
         (f"{p.chip}, {p.objective}, {p.weight_bits} bits", p.refused) for p in points if p.refused
     )
-    header = ("chip", "objective", "bits", "run", "cores", "accuracy", "energy", "latency")
+    samples = max((p.samples or 0 for p in points), default=0)
+    header = (
+        "chip",
+        "objective",
+        "bits",
+        "steps",
+        "cores",
+        "error",
+        "accuracy",
+        "energy",
+        "latency",
+    )
     return [
-        make_table("Estimates per inference", header, rows, most=None),
+        make_table(
+            f"Estimates per inference, from {counted(samples, 'sample')}", header, rows, most=None
+        ),
         make_table("Does not fit", (), refused),
     ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -19,7 +20,7 @@ from neurocomp.ir.observed import ASSUMED_COUNT, ASSUMED_CURRENT, Observed
 from neurocomp.ir.projection import Projection
 from neurocomp.targets.checking import check_lowered
 from neurocomp.targets.registry import target_of
-from neurocomp.targets.target import Effort, Lowered, Request
+from neurocomp.targets.target import HELPER, Effort, Lowered, Request
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,29 +70,26 @@ def quantise(
     for edge, projection in enumerate(network.projections):
         incoming[projection.target].append(edge)
     groups, lowered = [], dict[int, Lowered]()
+    carried = [population.ranges for population in network.populations]
+    ranges: Sequence[Observed | None] = observed or carried
+    plan = target.plan(network, chip, ranges)
     for at, population in enumerate(network.populations):
-        model, neurons, seen = (
-            population.model,
-            None,
-            observed[at] if observed else population.ranges,
-        )
+        model, neurons, seen = population.model, None, ranges[at]
         if isinstance(model, Dynamics):
-            request = Request(network, at, incoming[at], chip, bits, seen, efforts.get(at, {}))
+            request = Request(
+                network, at, incoming[at], chip, bits, seen, efforts.get(at, {}), plan
+            )
             with problems.at(f"node {population.name!r}"):
                 lowered[at] = target.lower(request)
                 neurons = _supported(lowered[at].neurons, model, chip)
             if neurons:
                 check_lowered(lowered[at], request)
         name, size, role = population.name, population.size, population.role
-        groups.append(
-            Group(name, model.name, size, role, neurons, model.trains, _peak(model, seen))
-        )
+        cap = target.input_cap if role in ("spikes", "poisson") else None
+        peak = min(_peak(model, seen), cap or math.inf)
+        groups.append(Group(name, model.name, size, role, neurons, model.trains, peak, cap=cap))
     problems.raise_any()
-    projections = (
-        integers
-        for edge, projection in enumerate(network.projections)
-        for integers in lowered[projection.target].edges[edge]
-    )
+    projections = _with_helpers(network, lowered, groups)
     real = {
         at: own
         for at, own in lowered.items()
@@ -106,7 +104,24 @@ def quantise(
         weight_bits=weight_bits,
     )
     circuit = Circuit(network.dt, tuple(groups), tuple(projections), network.nodes)
-    return Quantised(network, circuit, findings, real)
+    return Quantised(network, target.timed(circuit, chip), findings, real)
+
+
+def _with_helpers(
+    network: Network, lowered: Mapping[int, Lowered], groups: list[Group]
+) -> list[Projection]:
+    """All projections. Helpers are appended to `groups`, and so get their numbers."""
+    places, projections = {}, []
+    for at, own in lowered.items():
+        if own.helper:
+            places[at] = len(groups)
+            groups.append(own.helper.group)
+            projections += [replace(p, source=places[at]) for p in own.helper.projections]
+    for edge, original in enumerate(network.projections):
+        for part in lowered[original.target].edges[edge]:
+            helped = part.target == HELPER
+            projections.append(replace(part, target=places[original.target]) if helped else part)
+    return projections
 
 
 def _facts(name: str, lowered: Lowered) -> PopulationFacts:

@@ -11,10 +11,11 @@ from typing import Any, NamedTuple, Protocol, TypeAlias, runtime_checkable
 import numpy as np
 
 from neurocomp.base.arrays import Array
-from neurocomp.base.errors import VerificationError
-from neurocomp.chips import Chip
-from neurocomp.ir.circuit import Circuit
+from neurocomp.base.errors import FitError, VerificationError
+from neurocomp.chips import Chip, load_chip
+from neurocomp.ir.circuit import Circuit, Group
 from neurocomp.ir.findings import WeightError
+from neurocomp.ir.model import Model
 from neurocomp.ir.network import Network, Population
 from neurocomp.ir.neurons import Neurons
 from neurocomp.ir.observed import Observed
@@ -61,7 +62,7 @@ class CoreLayout:
 class Request:
     """One population to lower. `edges` number the network's projections into it.
 
-    `seen` is what calibration found, if there was any.
+    `seen` is what calibration found, if there was any. `plan` is what the target's `plan` gave.
     """
 
     network: Network
@@ -71,6 +72,13 @@ class Request:
     weight_bits: int
     seen: Observed | None
     effort: Effort
+    plan: Any = None
+
+    @classmethod
+    def of(cls, network: Network, at: int, chip: Chip, seen: Observed | None = None) -> Request:
+        """With all of the chip's bits, and no effort."""
+        edges = [edge for edge, own in enumerate(network.projections) if own.target == at]
+        return cls(network, at, edges, chip, chip.arithmetic.weight_bits, seen, {})
 
     @property
     def population(self) -> Population:
@@ -107,13 +115,24 @@ class Trainable(Formulas, Protocol):
         """Each register and initial state, before it is multiplied by its factor and rounded."""
 
 
+HELPER = -1
+
+
+class Helper(NamedTuple):
+    """A population that does a part of another's work, and the projections that leave it."""
+
+    group: Group
+    projections: Sequence[Projection]
+
+
 @dataclass(frozen=True, eq=False)
 class Lowered:
     """A population in integers. `edges` holds the projections that stand for each edge into it.
 
     The rest is optional. `estimate` is the relative error expected, and `cause` its largest part.
     `scale` is the accumulator units per unit of drive, and `factors` the integer that stands for 1
-    in each register and state.
+    in each register and state. `helper` holds neurons that it adds, which projections name by
+    `HELPER`.
     """
 
     neurons: Neurons
@@ -125,6 +144,7 @@ class Lowered:
     formulas: Formulas | None = None
     scale: Array = field(default_factory=lambda: np.ones(1))
     factors: Mapping[str, Array] = field(default_factory=dict)
+    helper: Helper | None = None
 
 
 class Relay(NamedTuple):
@@ -143,17 +163,48 @@ class Means(NamedTuple):
     effort: Effort
 
 
+class Work(NamedTuple):
+    """What a run takes of a chip that is priced as a whole: by kind, an amount for each element.
+
+    `spread` holds the lowest and highest factor seen on the joules, and those on the seconds.
+    `evidence` names the price behind each figure.
+    """
+
+    seconds: Mapping[str, Array]
+    joules: Mapping[str, Array]
+    idle_w: float
+    evidence: Mapping[str, str]
+    spread: tuple[tuple[float, float], tuple[float, float]] | None = None
+
+
+@runtime_checkable
+class OwnCores(Protocol):
+    """A target whose cores are no memories of synapses, and which so fills them itself."""
+
+    def arrange(self, circuit: Circuit, chip: Chip, max_cores: float) -> tuple[Circuit, Array]:
+        """The circuit with all the neurons that the chip needs, and each element's core."""
+
+    def census(self, circuit: Circuit, core: Array, chip: Chip) -> dict[str, Array]:
+        """Each core's use of each limit, by code that `arrange` does not share.
+
+        It raises `FitError` for whatever else the chip cannot hold.
+        """
+
+
 class Target(Protocol):
     """A family of chips with one arithmetic. A subclass needs only `name`, `lower` and `relay`.
 
     `stand_in` names the chip by whose costs one without any is mapped. Training keeps time
-    constants within `slowest_decay_steps`.
+    constants within `slowest_decay_steps`, and leaves them alone if that is 0. A step's input is
+    cut to `input_cap` spikes. Without `knows_cores`, no number of cores is reported.
     """
 
     name: str
     layout: CoreLayout = CoreLayout()
     stand_in: str | None = None
     slowest_decay_steps: float = math.inf
+    input_cap: int | None = None
+    knows_cores: bool = True
 
     @abstractmethod
     def lower(self, request: Request) -> Lowered:
@@ -184,6 +235,22 @@ class Target(Protocol):
                     f"{values.max()}, but {stored} holds {low} to {high}"
                 )
 
+    def plan(self, network: Network, chip: Chip, seen: Sequence[Observed | None]) -> Any:
+        """What must be settled for the whole network, before its populations are lowered."""
+        return None
+
+    def timed(self, circuit: Circuit, chip: Chip) -> Circuit:
+        """For a target with `OwnCores`: the circuit with its lags, and the states they start in."""
+        return circuit
+
+    def native(self, network: Network, at: int, chip: Chip) -> dict[str, Any]:
+        """The attributes that make a node the float neuron nearest to what the chip computes."""
+        return {}
+
+    def work(self, circuit: Circuit, chip: Chip, sent: Array, steps: int) -> Work | None:
+        """For a chip that is priced as a whole, from each element's spikes in these steps."""
+        return None
+
     def chip_problems(self, chip: Chip) -> Sequence[str]:
         """What a chip's file says that no chip of this family can be."""
         return ()
@@ -194,7 +261,7 @@ class Target(Protocol):
 
     def describe(self, neurons: Neurons) -> dict[str, str]:
         """Further entries for a population's row of the summary."""
-        return {}
+        return {"lava": "no"} if isinstance(self, OwnCores) else {}
 
     def means(self, chip: Chip) -> Sequence[Means]:
         """What to try, cheapest first, for populations that are too far from float."""
@@ -206,4 +273,10 @@ class Target(Protocol):
 
     def unlimited(self, chip: Chip) -> tuple[Chip, Effort]:
         """A chip and an effort that give each model's plainest step, for training in float."""
-        return chip, {}
+        return load_chip("lava"), {"made_up": False, "wide": False}
+
+
+def another_family(model: Model) -> FitError:
+    """The refusal of a model that is given in other integers than the target's."""
+    use = f"; use chip={model.chip!r}" if hasattr(model, "chip") else ""
+    return FitError(f"model {model.name!r} is in the integers of another family of chips{use}")

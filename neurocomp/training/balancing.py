@@ -27,7 +27,9 @@ def balance(module: SpikingModule, batch: Batch, generator: torch.Generator) -> 
     }
     depths = nx.multi_source_dijkstra_path_length(graph, hosts) if hosts else {}
     names = {node.population: name for name, node in network.nodes.places.items()}
-    for at in sorted(module.neuron_map, key=lambda at: depths.get(at, math.inf)):
+    for at in sorted(
+        module.neuron_map.keys() - module.fixed, key=lambda at: depths.get(at, math.inf)
+    ):
         incoming = [
             own for own in module.synapse_list if own.projection.target == at and own.weight.numel()
         ]
@@ -69,10 +71,14 @@ def _rescale(
     batch: Batch,
     generator: torch.Generator,
 ) -> None:
-    factor, rising = 4.0, None
+    factor, rising, model = 4.0, None, module.neuron_map[at].model
+    levels = model.p.max_spikes if (model.coefficients.leak == 1).all() else 1  # As in a ReLU.
     for attempt in range(_TRIES):
         next(module.windows(batch, batch.steps))
-        rate, (low, high) = float(module.spikes(name).mean()), _WANTED if attempt else _ALIVE
+        rate, (low, high) = (
+            float(module.spikes(name).mean()) / levels,
+            _WANTED if attempt else _ALIVE,
+        )
         if low <= rate <= high:
             return
         factor = math.sqrt(factor) if rising not in (None, rate < low) else factor

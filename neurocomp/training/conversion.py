@@ -10,7 +10,9 @@ from torch import nn
 
 from neurocomp.base.arrays import Array, numbers
 from neurocomp.base.errors import GraphError, InputError
+from neurocomp.chips import ChipLike, load_chip
 from neurocomp.fidelity.calibration import calibrate
+from neurocomp.fidelity.contract import read_tolerance
 from neurocomp.formats.folding.affine import Affine
 from neurocomp.formats.folding.builder import Builder
 from neurocomp.formats.folding.cells import Cells
@@ -23,9 +25,11 @@ from neurocomp.pytorch.tracing.signals import Folder, Signal
 from neurocomp.pytorch.tracing.tracer import Tracer
 from neurocomp.pytorch.tracing.windows import Windows
 from neurocomp.runtime.inputs import read_batch
+from neurocomp.training.levels import LevelGates
 
 _TRACED_SAMPLES, _AT_ONCE = 8, 64
 _RANGED_SAMPLES, _RANGED_STEPS = 128, 16
+_BEYOND_CALIBRATION = 2  # Inputs that are so much larger only drive the neurons to their most.
 
 
 def from_ann(
@@ -33,12 +37,19 @@ def from_ann(
     calibration: ArrayLike,
     percentile: float = 99.9,
     reset: str = "subtract",
+    *,
+    chip: ChipLike | None = None,
+    bits: int = 4,
+    tolerance: float | None = 0.25,
 ) -> Graph:
     """A graph whose current input, held for some steps, stands in for the network's input.
 
     Each ReLU's `percentile` of activity on `calibration` becomes one spike a step. The output is
     a read-out that sums the network's result, without any last sigmoid or softmax.
     Subtraction needs `loihi2`; `reset="value"` fits `loihi1` and loses more.
+
+    With `chip="akida"` the graph runs in one step, and its weights and activations have `bits`.
+    At 4 bits, an output that is more than `tolerance` from the module's is refused.
     """
     require_module(torch_module)
     Option(("subtract", "value")).read("reset", reset, ())
@@ -49,7 +60,14 @@ def from_ann(
         )
     tracer = Tracer()
     table, endings = _trace(torch_module, samples[:_TRACED_SAMPLES], tracer)
-    gates = _RateGates(samples, percentile, reset)
+    gates: _RateGates | LevelGates
+    if chip is not None and load_chip(chip).target == "akida":
+        Option((4, 2, 1)).read("bits", bits, ())
+        gates = LevelGates(samples, percentile, bits)
+    elif bits != 4:
+        raise InputError("bits= is for chip='akida'; on other chips, pass weight_bits= to compile")
+    else:
+        gates = _RateGates(samples, percentile, reset)
     level = Folder(tracer.signals, gates).affine(table.operands[0])
     expected = table.values[:, 0]
     error = np.abs(gates.activations(level)[: len(expected)] - expected).max()
@@ -59,6 +77,11 @@ def from_ann(
             "it may compute outside PyTorch"
         )
     notes = {"note": f"the output comes before the module's {endings[0]}"} if endings else {}
+    gates.builder.graph.nodes["input"]["largest"] = _BEYOND_CALIBRATION * float(
+        np.abs(samples).max()
+    )
+    if isinstance(gates, LevelGates):
+        return gates.finish(level, table.shape, read_tolerance(tolerance, None), notes.get("note"))
     gates.builder.add_cells("output", table.shape, Cells(keep_v=1.0), level)
     return _with_ranges(gates.builder.finish(["output"], **notes), samples)
 

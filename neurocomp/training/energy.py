@@ -28,7 +28,7 @@ class Prices:
     @classmethod
     def of(cls, graph: Graph, chip: Chip) -> Prices:
         if not chip.energy:
-            raise InputError(f"the energy of {chip.name} is not known, so it cannot be trained for")
+            raise InputError(f"{chip.name} has no price for each event, so energy_weight must be 0")
         program, energy = compile(graph, chip, tolerance=None), next(iter(chip.energy.values()))
         mapping, circuit = program.mapping, program.circuit
         assert program.origin is not None

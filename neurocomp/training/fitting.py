@@ -231,4 +231,6 @@ def _set_dead_zones(
             if (count := int(share * len(magnitudes)))
             else 0.0
         )
-        synapses.dead_zone = max(relative * size, pruned)
+        synapses.dead_zone = max(relative * size, pruned) * (
+            synapses.projection.target not in module.fixed
+        )

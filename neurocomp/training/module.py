@@ -5,69 +5,39 @@ from __future__ import annotations
 import copy
 from collections.abc import Collection, Hashable, Iterator
 from dataclasses import replace
-from types import SimpleNamespace
 from typing import Literal
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from neurocomp.base.arrays import Array, whole_number
-from neurocomp.base.errors import GraphError, InputError, Problems, RangeError, choices
+from neurocomp.base.arrays import whole_number
+from neurocomp.base.errors import GraphError, InputError, RangeError, choices
 from neurocomp.base.limits import MAX_WEIGHT_BITS
 from neurocomp.chips import DEFAULT_CHIP, ChipLike, load_chip
 from neurocomp.fidelity.calibration import calibrate
 from neurocomp.fidelity.rehearsal import rehearsed
 from neurocomp.fidelity.search import DEFAULT_TOLERANCE
-from neurocomp.frontend.graph import Graph, to_network
+from neurocomp.frontend.graph import Graph, mark_as_trained, to_network
 from neurocomp.ir.network import Network
 from neurocomp.ir.observed import Observed
-from neurocomp.ir.ranges import value_ranges
-from neurocomp.ir.weights import Dense, Kernel
 from neurocomp.models.lif import Lif
 from neurocomp.runtime.host import Injector
 from neurocomp.runtime.inputs import Batch, Inputs, read_batch
 from neurocomp.targets import target_of
 from neurocomp.targets.quantising import Quantised, quantise
-from neurocomp.targets.target import Trainable
+from neurocomp.targets.target import OwnCores
+from neurocomp.training.adapting import adapted, put_weights
 from neurocomp.training.energy import Prices
-from neurocomp.training.neurons import TorchStep
+from neurocomp.training.layers import Layers, Neurons
 from neurocomp.training.settling import settled
-from neurocomp.training.surrogates import Surrogate, straight_through
+from neurocomp.training.surrogates import Surrogate
 from neurocomp.training.synapses import Synapses
-from neurocomp.training.unrolling import Activity, Layer, Path, Unrolling
+from neurocomp.training.trainable import require_trainable
+from neurocomp.training.unrolling import Activity, Unrolling
 
 _TRAINABLE = ("weights", "biases", "time_constants")
 _WIDENINGS = 8
-
-
-class Neurons(nn.Module):
-    """A bias for each neuron, and one factor on each time constant: cores hold few profiles."""
-
-    def __init__(self, model: Lif, size: int, slowest_steps: float) -> None:
-        super().__init__()
-        self.model, self.size, self.slowest_steps = model, size, slowest_steps
-        self.bias = nn.Parameter(torch.tensor(np.resize(model.p.bias, size)))
-        self.timed = ["tau_mem"] * model.leaks + ["tau_syn"] * bool(model.filtered.any())
-        self.log_stretch = nn.Parameter(self.bias.new_zeros(len(self.timed)))
-
-    def values(self) -> dict[str, Tensor]:
-        values, dt = {"bias": self.bias + 0}, self.model.dt
-        for name, log_stretch in zip(self.timed, self.log_stretch, strict=True):
-            tau = self.bias.new_tensor(getattr(self.model.p, name))
-            values[name] = (tau * log_stretch.exp()).clamp(
-                tau.clamp(max=dt), tau.clamp(min=self.slowest_steps * dt)
-            )
-        return values
-
-    def parameters_as_tensors(self) -> SimpleNamespace:
-        """All of the model's parameters, with a gradient in those that are trained."""
-        arrays = {k: v for k, v in vars(self.model.p).items() if isinstance(v, np.ndarray)}
-        tensors = {name: self.bias.new_tensor(values) for name, values in arrays.items()}
-        return SimpleNamespace(**vars(self.model.p) | tensors | self.values())
-
-    def attributes(self) -> dict[str, Array]:
-        return {name: value.detach().cpu().numpy() for name, value in self.values().items()}
 
 
 class SpikingModule(nn.Module):
@@ -92,8 +62,9 @@ class SpikingModule(nn.Module):
     ) -> None:
         super().__init__()
         self.chip, self.mode = load_chip(chip), mode
-        self.network = to_network(graph).on(self.chip.name)
-        self.graph = copy.deepcopy(graph)
+        require_trainable(to_network(graph), graph)
+        self.graph = adapted(graph, self.chip) if mode == "chip" else copy.deepcopy(graph)
+        self.network, target = to_network(self.graph).on(self.chip.name), target_of(self.chip)
         self.surrogate = Surrogate(surrogate) if isinstance(surrogate, str) else surrogate
         if weight_bits is not None:
             self.graph.graph["weight_bits"] = whole_number(
@@ -102,10 +73,11 @@ class SpikingModule(nn.Module):
         train = [train] if isinstance(train, str) else train
         for name in set(train) - set(_TRAINABLE):
             raise InputError(f"train holds {name!r}; {choices(name, _TRAINABLE)}")
-        _require_trainable(self.network, graph)
+        if "time_constants" in train and not target.slowest_decay_steps:
+            raise InputError(f"{self.chip.name} has too few time constants for them to be learnt")
         self.synapse_list = [Synapses(projection) for projection in self.network.projections]
         self.neuron_map = {
-            at: Neurons(p.model, p.size, target_of(self.chip).slowest_decay_steps)
+            at: Neurons(p.model, p.size, target.slowest_decay_steps)
             for at, p in enumerate(self.network.populations)
             if isinstance(p.model, Lif)
         }
@@ -117,10 +89,26 @@ class SpikingModule(nn.Module):
         for neurons in self.neuron_map.values():
             neurons.bias.requires_grad_("biases" in train)
             neurons.log_stretch.requires_grad_("time_constants" in train)
+        self.fixed = self._fixed_populations()
+        for at in self.fixed & self.neuron_map.keys():
+            self.neuron_map[at].requires_grad_(False)
+        for synapses in (own for own in self.synapse_list if own.projection.target in self.fixed):
+            synapses.requires_grad_(False)
         self.ranges = [population.ranges for population in self.network.populations]
         self._given = [parameter.detach().clone() for parameter in self.parameters()], self.ranges
         self._prices: Prices | None = None
         self._last: tuple[Batch, Activity, list[Tensor]] | None = None
+
+    def _fixed_populations(self) -> set[int]:
+        """Those that only encode inputs, or pool."""
+        populations, fixed = enumerate(self.network.populations), set[int]()
+        if self.mode == "chip" and isinstance(target_of(self.chip), OwnCores):
+            circuit = quantise(self.network, self.chip).circuit
+            fixed = set(filter(circuit.is_line, circuit.on_chip))
+        for at, own in populations:
+            if own.role == "neurons" and at not in {*fixed, *self.neuron_map}:
+                raise GraphError(f"node {own.name!r}: max pooling is trained only on chip='akida'")
+        return fixed
 
     def to_graph(self) -> Graph:
         """The graph with the present parameters. It compiles to the integers that this runs.
@@ -128,25 +116,16 @@ class SpikingModule(nn.Module):
         In `mode="chip"` its weights lie on or near the rounded ones, which are what was trained.
         """
         graph, network = copy.deepcopy(self.graph), self._present_network()
-        if self.mode == "chip" and not self._is_as_given:
+        if trained := self.mode == "chip" and bool(network.trained_for or not self._is_as_given):
             network = settled(network, self._quantised)
-            graph.graph["trained_for"] = self.chip.name
-        elif not self._is_as_given:
-            graph.graph.pop("trained_for", None)
         for name, node in network.nodes.places.items():
             if node.population in self.neuron_map:
                 graph.nodes[name].update(self.neuron_map[node.population].attributes())
             if ranges := self.ranges[node.population]:
                 graph.nodes[name]["trained_ranges"] = ranges.to_attribute()
-        for (*_, edge), projection in zip(graph.edges(data=True), network.projections, strict=True):
-            weights = projection.weights
-            edge.pop("connect", None)
-            if isinstance(weights, Kernel):
-                edge["weight"] = replace(edge["weight"], kernel=weights.values.copy())
-            else:
-                edge["weight"] = (
-                    weights.values if isinstance(weights, Dense) else weights.matrix()
-                ).copy()
+        put_weights(graph, network)
+        if trained:
+            mark_as_trained(graph, self.chip.name)
         return graph
 
     def forward(
@@ -215,12 +194,20 @@ class SpikingModule(nn.Module):
             network.nodes[name].population: max(float(np.abs(array).max()), 1.0)
             for name, array in batch.arrays.items()
         }
+        for at, peak in peaks.items():
+            if (cap := quantised.circuit.populations[at].cap) and peak > cap:
+                raise InputError(
+                    f"the input of {network.populations[at].name!r} holds a count of {peak:g}, but "
+                    f"{self.chip.name} takes at most {cap} in a step; clip it, or use shorter steps"
+                )
         for start in range(0, batch.steps, length):
             integers = [
                 synapses.in_pattern(quantised.integers(edge))
                 for edge, synapses in enumerate(self.synapse_list)
             ]
-            layers = {at: self._layer(at, quantised, integers, peaks) for at in self.neuron_map}
+            maker = Layers(quantised, self.synapse_list, integers, peaks, self.surrogate, exact)
+            layers = {at: maker.learning(at, own) for at, own in self.neuron_map.items()}
+            layers |= {at: maker.fixed(at) for at in self.fixed - layers.keys()}
             activity = unrolling.advance(
                 layers, range(start, min(start + length, batch.steps)), read_outs
             )
@@ -292,98 +279,3 @@ class SpikingModule(nn.Module):
         ]
         projections = tuple(synapses.current() for synapses in self.synapse_list)
         return replace(self.network, populations=tuple(populations), projections=projections)
-
-    def _layer(
-        self, at: int, quantised: Quantised, integers: list[Tensor], peaks: dict[int, float]
-    ) -> Layer:
-        own, population, exact = self.neuron_map[at], quantised.populations[at], self.mode == "chip"
-        lowering, neurons, factors = population.formulas, population.neurons, population.factors
-        if not isinstance(lowering, Trainable):
-            raise InputError(
-                f"{self.chip.name} cannot be trained for: its target has no Trainable formulas"
-            )
-        tensor = own.bias.new_tensor
-        # The lowering's own formulas, unrounded: on the chip they only lend their gradient.
-        p = own.parameters_as_tensors()
-        coefficients = own.model.coefficients_of(p, torch)
-        quantities = lowering.quantities(p, coefficients)
-
-        def stored(name: str, values: Array) -> Tensor:
-            if name not in quantities or name not in factors:
-                return tensor(values)
-            smooth: Tensor = quantities[name] * tensor(factors[name])
-            return straight_through(smooth, tensor(values)) if exact else smooth
-
-        paths = []
-        for edge, synapses in enumerate(self.synapse_list):
-            if (projection := synapses.projection).target != at:
-                continue
-            current = self.network.populations[projection.source].role == "current"
-            parts = quantised.integers(edge)
-            floors = exact and any(part.format and part.format.exponent < 0 for part in parts)
-            floored = [
-                dict(synapses.by_delay(synapses.in_pattern([part]))) for part in parts if floors
-            ]
-            port = neurons.step.ports.index(lowering.feeds(projection.port, current)[0].port)
-            for later, gain in enumerate(lowering.gains(p, coefficients, projection.port, current)):
-                values = synapses.scaled(gain * tensor(population.scale))
-                values = (
-                    straight_through(values, integers[edge]) if exact and not current else values
-                )
-                paths += [
-                    Path(
-                        projection.source,
-                        port,
-                        delay + later,
-                        weigh,
-                        [part[delay] for part in floored],
-                    )
-                    for delay, weigh in synapses.by_delay(values)
-                ]
-        registers = {name: stored(name, values) for name, values in neurons.registers.items()}
-        ranges = value_ranges(neurons, quantised.circuit.port_ranges(at, peaks)) if exact else None
-        step = TorchStep(neurons.step, registers, ranges, tensor(factors["v"]), self.surrogate, {})
-        initial = [stored(name, neurons.initial[name]) for name in neurons.step.states]
-        return Layer(
-            step,
-            initial,
-            paths,
-            (tensor(neurons.views["v"].unit), tensor(neurons.views["v"].origin)),
-        )
-
-
-def _require_trainable(network: Network, graph: Graph) -> None:
-    problems = Problems(GraphError)
-    if len(network.populations) == len(graph) and len(network.projections) > len(graph.edges):
-        raise GraphError(
-            "an edge lists a pair of neurons more than once; to train it, give those synapses as "
-            "parallel edges"
-        )
-    problems.require(
-        len(network.populations) == len(graph)
-        and [p.name for p in network.projections] == [f"{s} → {t}" for s, t in graph.edges()],
-        "training needs populations, not one node per neuron",
-    )
-    problems.require(
-        any(p.role == "neurons" for p in network.populations), "the graph has no neurons to train"
-    )
-    for population in network.populations:
-        trainable = population.role != "neurons" or isinstance(population.model, Lif)
-        problems.require(
-            trainable,
-            f"node {population.name!r}: {population.model.name!r} cannot be trained; if, lif, "
-            "li and alif can",
-        )
-    problems.raise_any()
-    for projection in network.projections:
-        model, weights = network.populations[projection.target].model, projection.weights
-        if isinstance(weights, Kernel) and isinstance(model, Lif):
-            shared = all(
-                weights.shares(values) for values in (model.unit, model.p.tau_mem, model.p.tau_syn)
-            )
-            problems.require(
-                shared,
-                f"edge {projection.name}: neurons that share a kernel need one threshold and "
-                "time constant",
-            )
-    problems.raise_any()

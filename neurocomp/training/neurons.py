@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from neurocomp.ir.ranges import Interval, untouched
-from neurocomp.ir.step import Op, Step
+from neurocomp.ir.step import SATURATING, Op, Step
 from neurocomp.training.surrogates import Surrogate, straight_through
 
 
@@ -85,7 +85,7 @@ class TorchStep:
             case "lookup":
                 table = self.tables[self.step.tables[op.immediate]]
                 return table[a.detach().clamp(0, len(table) - 1).long()]
-            case "wrap" | "fold" | "saturate":
+            case "wrap" | "fold" | "saturate" | "clamp":
                 return self._limited(op, a)
         raise op.unknown_to("training")
 
@@ -96,10 +96,10 @@ class TorchStep:
         if self.ranges is None or self.ranges[op.args[0]].within(untouched(op)):
             return value
         (low, high), x = untouched(op), value.detach()
-        if op.code != "saturate" or self.step.spike is None:
+        if op.code not in SATURATING or self.step.spike is None:
             lowest, highest = torch.aminmax(x)
             self.left_range = self.left_range | (lowest < low) | (highest > high)
-        if op.code == "saturate":
+        if op.code in SATURATING:
             return straight_through(value, x.clamp(low, high))
         turns = torch.floor((x - low) / 2.0**op.immediate)
         turns = turns if op.code == "wrap" else turns.clamp(-1, 1)

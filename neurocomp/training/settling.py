@@ -8,7 +8,6 @@ from dataclasses import replace
 import numpy as np
 
 from neurocomp.base.arrays import Array
-from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.network import Network
 from neurocomp.ir.projection import Projection
 from neurocomp.ir.weights import Sparse
@@ -28,7 +27,7 @@ def settled(network: Network, quantise: Callable[[Network], Quantised]) -> Netwo
             for edge in edges:
                 projections[edge] = _moved(trained, edge, share, but_peaks)
             moved = replace(network, projections=tuple(projections))
-            if _same_integers(quantise(moved).circuit, trained.circuit):
+            if _same_integers(quantise(moved), trained):
                 network = moved
                 break
     return network
@@ -55,16 +54,28 @@ def _moved(trained: Quantised, edge: int, share: float, but_peaks: bool) -> Proj
     return replace(projection, weights=weights.with_values(values))
 
 
-def _same_integers(a: Circuit, b: Circuit) -> bool:
-    def arrays(circuit: Circuit) -> list[Array]:
-        found = [p.weights.values for p in circuit.projections]
-        for neurons in circuit.on_chip.values():
+def _same_integers(a: Quantised, b: Quantised) -> bool:
+    """Sums count, and not how a weight is split; but a negative exponent floors its own part."""
+
+    def arrays(own: Quantised) -> list[Array]:
+        found = []
+        for edge, projection in enumerate(own.network.projections):
+            parts = own.integers(edge)
+            found.append(in_pattern(projection, parts))
+            found += [
+                in_pattern(projection, [p]) for p in parts if p.format and p.format.exponent < 0
+            ]
+        for neurons in own.circuit.on_chip.values():
             found += [*neurons.registers.values(), *neurons.initial.values()]
-            found += [np.asarray(view.unit) for view in neurons.views.values()]
+            found += [
+                np.asarray(view.unit)
+                for view in neurons.views.values()
+                if neurons.step.spike is None
+            ]
         return found
 
-    def outline(circuit: Circuit) -> tuple[object, ...]:
-        formats = [(p.name, p.format) for p in circuit.projections]
-        return formats, [neurons.step for neurons in circuit.on_chip.values()]
+    def outline(own: Quantised) -> list[object]:
+        floors = [p.format for p in own.circuit.synaptic if p.format and p.format.exponent < 0]
+        return [*floors, *(neurons.step for neurons in own.circuit.on_chip.values())]
 
     return outline(a) == outline(b) and all(map(np.array_equal, arrays(a), arrays(b)))

@@ -39,12 +39,17 @@ class Path(NamedTuple):
 
 
 class Layer(NamedTuple):
-    """`to_voltage` is the unit and the origin of `v`."""
+    """`to_voltage` is the unit and the origin of `v`.
+
+    Where the chip adds its input to the states `in_order`, `sizes` has the weights' magnitudes.
+    """
 
     step: TorchStep
     initial: Sequence[Tensor]
     paths: Sequence[Path]
     to_voltage: tuple[Tensor, Tensor]
+    in_order: Sequence[str] = ()
+    sizes: Sequence[Path] = ()
 
 
 class Activity(NamedTuple):
@@ -143,6 +148,7 @@ class Unrolling:
     ) -> None:
         sent = {at: list(self._past(at).unbind()) for at in layers}
         voltages: dict[int, list[Tensor]] = defaultdict(list)
+        currents: dict[int, list[Tensor]] = defaultdict(list)
         states = {at: self.states.get(at, layer.initial) for at, layer in layers.items()}
         for row, step in enumerate(steps):
             for at, layer in layers.items():
@@ -157,6 +163,8 @@ class Unrolling:
                     layer.initial if clears and clears.due(step) else states[at], ports
                 )
                 sent[at] += [] if spikes is None else [spikes]
+                for name in layer.in_order:
+                    currents[at].append(states[at][layer.step.step.states.index(name)].detach())
                 if at in activity.voltages:
                     voltages[at].append(states[at][layer.step.step.states.index("v")])
         for at, layer in layers.items():
@@ -167,3 +175,14 @@ class Unrolling:
                 activity.voltages[at] = (
                     torch.stack(voltages[at]) * layer.to_voltage[0] + layer.to_voltage[1]
                 )
+        for at, held in currents.items():
+            layers[at].step.left_range |= self._order_may_matter(layers[at], held, activity)
+
+    @torch.no_grad()
+    def _order_may_matter(self, layer: Layer, currents: list[Tensor], activity: Activity) -> bool:
+        """Sums stand for a chip that saturates after each source only while it never would."""
+        reach = torch.stack(currents).abs().amax(dim=0)
+        for path in layer.sizes:
+            sent = torch.cat([self._past(path.source), activity.spikes[path.source]])
+            reach = reach + path.weigh(sent).amax(dim=0)
+        return bool(reach.max() >= 2**15)

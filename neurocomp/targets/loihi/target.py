@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from neurocomp.base.errors import FitError, Problems, VerificationError
-from neurocomp.chips import Chip, load_chip
+from neurocomp.chips import Chip
 from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.model import RealDynamics
 from neurocomp.ir.neurons import Neurons
@@ -23,6 +23,7 @@ from neurocomp.targets.target import (
     Request,
     RowFormat,
     Target,
+    another_family,
 )
 
 _LONGEST_DELAY = 64
@@ -58,7 +59,7 @@ class Loihi(Target):
         if isinstance(model, RealDynamics):
             return PopulationQuantiser(request).run()
         if not isinstance(model, LoihiIntegers):
-            raise FitError(f"model {model.name!r} is in the integers of another family of chips")
+            raise another_family(model)
         _require_formats(request)
         edges = {edge: [request.network.projections[edge]] for edge in request.edges}
         return Lowered(model.lower(request.chip.arithmetic), edges)
@@ -98,9 +99,6 @@ class Loihi(Target):
 
     def trim(self, chip: Chip, factor: float) -> Effort | None:
         return None if _is_programmable(chip) else {"trim": factor}
-
-    def unlimited(self, chip: Chip) -> tuple[Chip, Effort]:
-        return load_chip("lava"), {"made_up": False, "wide": False}
 
 
 def _is_programmable(chip: Chip) -> bool:

@@ -77,3 +77,4 @@ class LoihiIntegers(IntegerDynamics):
     """A model that is given in Loihi's own integers."""
 
     encoding = LavaEncoding()
+    chip = "loihi2"

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 
 from neurocomp.base.errors import FitError
 from neurocomp.base.limits import MAX_DELAY_STEPS
 from neurocomp.base.units import counted
 from neurocomp.ir.circuit import Circuit
+from neurocomp.ir.projection import Projection
 from neurocomp.ir.timing import TightLoopError, lags
 
 _NAMED = 12
 
 
-def retime(circuit: Circuit) -> Circuit:
-    """The circuit with lags under which every synapse takes at least a step on the chip."""
-    edges = [(p.source, p.target, p.shortest_delay) for p in circuit.synaptic]
+def retime(circuit: Circuit, is_instant: Callable[[Projection], bool] = lambda _: False) -> Circuit:
+    """The circuit with lags under which every synapse takes a step on the chip, unless instant."""
+    edges = [(p.source, p.target, p.shortest_delay + is_instant(p)) for p in circuit.synaptic]
     try:
         late = lags(len(circuit.populations), edges)
     except TightLoopError as loop:

@@ -1,0 +1,163 @@
+"""The figures in docs/chips.md: python -m benchmarks.chips [PART ...]"""
+
+import io
+import sys
+import time
+import warnings
+import zipfile
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import torch
+from scipy import signal
+from scipy.io import wavfile
+from sklearn.datasets import load_digits
+from torch import nn
+
+import neurocomp as nc
+from benchmarks.common import DATA, fastest, machine, publish
+from benchmarks.training import digits as mnist
+from benchmarks.training import layered
+from neurocomp import demo
+from neurocomp.base.units import si
+from tests.akida_measured import left_out_in_turn
+from tests.xylo_by_vendor import STATES, by_vendor, random_xylo, vendors_layer
+
+SPOKEN_STEPS = 48
+
+
+def row(task: str, program: nc.Program, graph: Any, inputs: Any, labels: Any, reference: str = "") -> list[str]:
+    result, cores = program.run(inputs), program.summary()["cores"]
+    reference = reference or f"{nc.simulate(graph, inputs).accuracy(labels):.1%}"
+    accuracy, energy = f"{result.accuracy(labels):.1%}", si(result.cost.energy_j, "J")
+    print(found := [task, f"`{program.chip.name}`", reference, accuracy, str(cores or "-"), energy])
+    return found
+
+
+def on_truenorth() -> list[str]:
+    """The demo's network, on the digits that the demo holds out."""
+    digits = load_digits()
+    training = np.random.default_rng(0).permutation(len(digits.target))[360:]
+    spikes = demo.CODE.encode(digits.data[training], batched=True)
+    trained = nc.training.fit(layered(64, 96, 10), spikes, digits.target[training], "truenorth", 30)
+    return row("The demo's digits, 64-96-10", nc.compile(trained, "truenorth"), trained, *demo.test_set())
+
+
+def spoken_digits() -> tuple[Any, Any, Any]:
+    """Spike counts that follow the loudness in 16 mel bands; the labels; and which are for tests."""
+    edges = 700 * np.expm1(np.linspace(np.log1p(100 / 700), np.log1p(3800 / 700), 18))
+    hz = np.fft.rfftfreq(256, 1 / 8000)
+    bands = np.array([np.interp(hz, edges[at : at + 3], [0, 1, 0]) for at in range(16)])
+    samples, labels, held_out = [], [], []
+    with zipfile.ZipFile(DATA / "fsdd.zip") as archive:
+        for name in sorted(name for name in archive.namelist() if name.endswith(".wav")):
+            sound = np.resize(np.pad(wavfile.read(io.BytesIO(archive.read(name)))[1], (0, 2**13)), 2**13)
+            power = bands @ np.abs(signal.stft(sound.astype(float), nperseg=256)[2]) ** 2
+            decibels = 10 * np.log10(power[:, :SPOKEN_STEPS].T / power.max() + 1e-9)
+            samples.append(np.rint((decibels + 48).clip(0) / 8).astype(np.uint8))
+            digit, _, index = name.rpartition("/")[2].removesuffix(".wav").split("_")
+            labels.append(int(digit))
+            held_out.append(int(index) < 5)
+    return np.array(samples), np.array(labels), np.array(held_out)
+
+
+def on_xylo() -> list[str]:
+    spikes, labels, held_out = spoken_digits()
+    graph = nx.DiGraph(dt=16.0)
+    graph.add_node("bands", model="input", size=16)
+    graph.add_node("hidden", size=128, tau_mem=64.0, tau_syn=23.0)
+    graph.add_node("digit", model="li", size=10, tau_mem=64.0, tau_syn=23.0)
+    graph.add_edge("bands", "hidden", weight=0, delay=0)
+    graph.add_edge("hidden", "hidden", weight=0, connect="all")
+    graph.add_edge("hidden", "digit", weight=0)
+    trained = nc.training.fit(
+        graph, spikes[~held_out], labels[~held_out], "xylo", 15, on_epoch=print
+    )
+    program = nc.compile(trained, "xylo")
+    return row("Spoken digits, 16-128-10, recurrent", program, trained, spikes[held_out], labels[held_out])
+
+
+def on_akida() -> list[str]:
+    images, labels, test_images, test_labels = mnist()
+    images, test_images = (torch.tensor(x / 255).float().view(-1, 1, 28, 28) for x in (images, test_images))
+    torch.manual_seed(0)
+    ann = nn.Sequential(
+        *(nn.Conv2d(1, 16, 3, padding=1), nn.BatchNorm2d(16), nn.ReLU(), nn.MaxPool2d(2)),
+        *(nn.Conv2d(16, 16, 3, padding=1, groups=16), nn.Conv2d(16, 32, 1), nn.ReLU(), nn.MaxPool2d(2)),
+        *(nn.Conv2d(32, 32, 3, 2, padding=1), nn.ReLU(), nn.Flatten(), nn.Linear(512, 10)),
+    )
+    optimiser = torch.optim.Adam(ann.parameters(), 2e-3)
+    for _ in range(10):
+        for chosen in torch.randperm(len(images)).split(50):
+            optimiser.zero_grad()
+            nn.functional.cross_entropy(ann(images[chosen]), torch.tensor(labels)[chosen]).backward()
+            optimiser.step()
+    reference = np.mean(ann.eval()(test_images).argmax(dim=1).numpy() == test_labels)
+    graph = nc.training.from_ann(ann, images[::10], chip="akida")
+    print(graph.graph["note"])
+    program = nc.compile(graph, "akida")
+    return row("MNIST, a CNN at 4 bits", program, graph, test_images[:, None], test_labels, f"{reference:.1%}")
+
+
+def accuracy() -> None:
+    header = ["Task", "Chip", "In float", "On the chip", "Cores", "Estimated energy"]
+    publish("chips.md", "accuracy", header, [on_truenorth(), on_xylo(), on_akida()])
+
+
+def energy() -> None:
+    rows = [
+        [f"`{name}`", si(measured, "J"), si(predicted, "J"), f"{predicted / measured - 1:+.0%}"]
+        for name, measured, predicted in left_out_in_turn(DATA)
+    ]
+    publish("chips.md", "akida", ["Model", "Measured", "From the other four", "Error"], rows)
+
+
+def agreement(networks: int = 300) -> str:
+    differing = values = 0
+    for seed in range(networks):
+        spec, inputs = random_xylo(seed)
+        theirs = by_vendor(spec, inputs)
+        ours = nc.compile(nc.from_xylo(spec), "xylo").run(inputs, record="all")
+        pairs = [(ours.trace(*STATES[key]), theirs[key]) for key in STATES]
+        pairs += [(ours.trace("hidden", x), i) for x, i in zip(("i", "i2"), theirs["i_syn"].transpose(2, 0, 1), strict=False)]
+        differing += sum(int((a != b).sum()) for a, b in pairs)
+        values += sum(a.size for a, _ in pairs)
+    return f"On {networks} random networks, {differing:,} of {values:,} states and counts differ."
+
+
+def speed(steps: int = 20_000) -> None:
+    """Neither side records more than it must; `xylosim` always keeps its states."""
+    rng, rows = np.random.default_rng(0), []
+    for size, density, threshold, shift in ((256, 0.1, 2000, 0), (256, 0.1, 500, 0), (256, 0.1, 30_000, 7), (992, 0.03, 1000, 0)):
+        spec = {
+            "weights_in": rng.integers(-128, 128, (16, size, 1)) * (np.arange(size) < 128)[:, None],
+            "weights_rec": rng.integers(-128, 128, (size, size, 1)) * (rng.random((size, size, 1)) < density),
+            "weights_out": rng.integers(-128, 128, (size, 8)) * (np.arange(size) >= size - 128)[:, None],
+            "weight_shift": np.full(3, shift),
+            "dash_syn": rng.integers(1, 4, (size, 1)),
+            "dash_syn_out": np.full(8, 2),
+            "alias": np.full(size, -1),
+        }
+        for end, count in (("", size), ("_out", 8)):
+            own = {"dash_mem": 3, "threshold": threshold, "bias": 0}
+            spec |= {key + end: np.full(count, value) for key, value in own.items()}
+        inputs = (rng.random((steps, 16)) < 0.2).astype(np.uint8)
+        program, listed, theirs = nc.compile(nc.from_xylo(spec), "xylo"), inputs.tolist(), []
+        for _ in range(3):
+            layer, _synapses = vendors_layer(spec)
+            start = time.perf_counter()
+            spikes = layer.evolve(listed)
+            theirs.append(time.perf_counter() - start)
+        ours, result = fastest(lambda program=program, inputs=inputs: program.run(inputs, threads=1))
+        assert (result.output == spikes).all()
+        firing = f"{result.counts.spikes / steps / size:.0%}" + ", saturating" * bool(result.counts.saturations)
+        rows.append([size, firing, si(min(theirs) / steps, "s"), si(ours / steps, "s"), f"{min(theirs) / ours:.1f}×"])
+    header = ["Hidden neurons", "Firing in a step", "`xylosim`, a step", "neurocomp, counts on", "Ratio"]
+    publish("chips.md", "xylosim", header, rows, f"{agreement()} Timed on {machine()}, one thread.")
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", nc.NeurocompWarning)
+    for part in sys.argv[1:] or ("accuracy", "energy", "speed"):
+        globals()[part]()

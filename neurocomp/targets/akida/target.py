@@ -1,0 +1,92 @@
+"""Akida as a `Target`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from neurocomp.base.arrays import Array
+from neurocomp.base.errors import FitError
+from neurocomp.chips import Chip
+from neurocomp.ir.circuit import Circuit
+from neurocomp.ir.model import IntegerDynamics
+from neurocomp.ir.weights import Kernel, Weights
+from neurocomp.targets.akida import check
+from neurocomp.targets.akida.layers import lower_layer
+from neurocomp.targets.plain import key_problems
+from neurocomp.targets.target import Lowered, Relay, Request, Target, Work, another_family
+
+_PRICES = (
+    "idle_mw",
+    *(f"{end}operation_{unit}" for unit in ("pj", "ps") for end in ("", "lowest_", "highest_")),
+)
+
+
+def operations(weights: Weights, events: float) -> float:
+    """What these non-zero inputs cause in a layer, whatever its weights and however it is split."""
+    if isinstance(weights, Kernel):
+        filters, _, *window = weights.values.shape
+        return float(events * filters * math.prod(window) / math.prod(weights.stride))
+    return events * weights.shape[0]
+
+
+class Akida(Target):
+    """Not bit-accurate, as its rounding is not public; nor is how layers are spread over cores."""
+
+    name = "akida"
+    slowest_decay_steps = 0
+    knows_cores = False
+
+    def lower(self, request: Request) -> Lowered:
+        if isinstance(request.population.model, IntegerDynamics):
+            raise another_family(request.population.model)
+        return lower_layer(request)
+
+    def relay(self, chip: Chip, size: int) -> Relay:
+        raise FitError(f"{chip.name} has no delays")
+
+    def verify(self, circuit: Circuit) -> None:
+        """`census` holds the weights to their range."""
+
+    def arrange(self, circuit: Circuit, chip: Chip, max_cores: float) -> tuple[Circuit, Array]:
+        if math.isfinite(max_cores):
+            raise FitError(
+                f"it is not public how many cores of {chip.name} a layer takes; set no limit"
+            )
+        own = [0 if group.neurons else -1 for group in circuit.populations]
+        return circuit, np.repeat(own, np.diff(circuit.starts)).astype(np.int32)
+
+    def census(self, circuit: Circuit, core: Array, chip: Chip) -> dict[str, Array]:
+        if not all("bias" in own.registers for own in circuit.on_chip.values() if own.compartments):
+            raise FitError("it holds something other than Akida's layers")
+        return check.census(circuit, int(core.max()) + 1, chip)
+
+    def chip_problems(self, chip: Chip) -> Sequence[str]:
+        problems = key_problems(chip, check.LIMITS, _PRICES)
+        if not problems and not (chip.prices["operation_pj"] and chip.prices["operation_ps"]):
+            problems.append("an operation's price must be above 0")
+        return problems
+
+    def work(self, circuit: Circuit, chip: Chip, sent: Array, steps: int) -> Work:
+        """The input layer is in the measurements, but not in the count that they are divided by."""
+        counted, prices = np.zeros(len(sent)), chip.prices
+        for edge, takes_pixels in check.layers_of(circuit):
+            events = float(sent[circuit.span(edge.source)].sum()) * (not takes_pixels)
+            counted[circuit.span(edge.target)] = (
+                operations(edge.weights, events) / edge.weights.shape[0]
+            )
+
+        def spread(price: str) -> tuple[float, float]:
+            return prices[f"lowest_{price}"] / prices[price], prices[f"highest_{price}"] / prices[
+                price
+            ]
+
+        return Work(
+            {"synapses": counted * prices["operation_ps"] * 1e-12},
+            {"synapses": counted * prices["operation_pj"] * 1e-12},
+            prices["idle_mw"] / 1000,
+            {"synapses": "operation_pj", "static": "idle_mw", "latency": "operation_ps"},
+            (spread("operation_pj"), spread("operation_ps")),
+        )

@@ -1,0 +1,1 @@
+"""IBM's TrueNorth. docs/chips.md describes it."""

@@ -1,0 +1,1 @@
+"""SynSense's Xylo. docs/chips.md describes it."""
