@@ -27,7 +27,9 @@ from tests.xylo_by_vendor import STATES, by_vendor, random_xylo, vendors_layer
 SPOKEN_STEPS = 48
 
 
-def row(task: str, program: nc.Program, graph: Any, inputs: Any, labels: Any, reference: str = "") -> list[str]:
+def row(
+    task: str, program: nc.Program, graph: Any, inputs: Any, labels: Any, reference: str = ""
+) -> list[str]:
     result, cores = program.run(inputs), program.summary()["cores"]
     reference = reference or f"{nc.simulate(graph, inputs).accuracy(labels):.1%}"
     accuracy, energy = f"{result.accuracy(labels):.1%}", si(result.cost.energy_j, "J")
@@ -41,18 +43,22 @@ def on_truenorth() -> list[str]:
     training = np.random.default_rng(0).permutation(len(digits.target))[360:]
     spikes = demo.CODE.encode(digits.data[training], batched=True)
     trained = nc.training.fit(layered(64, 96, 10), spikes, digits.target[training], "truenorth", 30)
-    return row("The demo's digits, 64-96-10", nc.compile(trained, "truenorth"), trained, *demo.test_set())
+    return row(
+        "The demo's digits, 64-96-10", nc.compile(trained, "truenorth"), trained, *demo.test_set()
+    )
 
 
 def spoken_digits() -> tuple[Any, Any, Any]:
-    """Spike counts that follow the loudness in 16 mel bands; the labels; and which are for tests."""
+    """Spike counts that follow the loudness in 16 mel bands, labels, and the test set."""
     edges = 700 * np.expm1(np.linspace(np.log1p(100 / 700), np.log1p(3800 / 700), 18))
     hz = np.fft.rfftfreq(256, 1 / 8000)
     bands = np.array([np.interp(hz, edges[at : at + 3], [0, 1, 0]) for at in range(16)])
     samples, labels, held_out = [], [], []
     with zipfile.ZipFile(DATA / "fsdd.zip") as archive:
         for name in sorted(name for name in archive.namelist() if name.endswith(".wav")):
-            sound = np.resize(np.pad(wavfile.read(io.BytesIO(archive.read(name)))[1], (0, 2**13)), 2**13)
+            sound = np.resize(
+                np.pad(wavfile.read(io.BytesIO(archive.read(name)))[1], (0, 2**13)), 2**13
+            )
             power = bands @ np.abs(signal.stft(sound.astype(float), nperseg=256)[2]) ** 2
             decibels = 10 * np.log10(power[:, :SPOKEN_STEPS].T / power.max() + 1e-9)
             samples.append(np.rint((decibels + 48).clip(0) / 8).astype(np.uint8))
@@ -75,29 +81,47 @@ def on_xylo() -> list[str]:
         graph, spikes[~held_out], labels[~held_out], "xylo", 15, on_epoch=print
     )
     program = nc.compile(trained, "xylo")
-    return row("Spoken digits, 16-128-10, recurrent", program, trained, spikes[held_out], labels[held_out])
+    return row(
+        "Spoken digits, 16-128-10, recurrent", program, trained, spikes[held_out], labels[held_out]
+    )
 
 
 def on_akida() -> list[str]:
     images, labels, test_images, test_labels = mnist()
-    images, test_images = (torch.tensor(x / 255).float().view(-1, 1, 28, 28) for x in (images, test_images))
+    images, test_images = (
+        torch.tensor(x / 255).float().view(-1, 1, 28, 28) for x in (images, test_images)
+    )
     torch.manual_seed(0)
     ann = nn.Sequential(
         *(nn.Conv2d(1, 16, 3, padding=1), nn.BatchNorm2d(16), nn.ReLU(), nn.MaxPool2d(2)),
-        *(nn.Conv2d(16, 16, 3, padding=1, groups=16), nn.Conv2d(16, 32, 1), nn.ReLU(), nn.MaxPool2d(2)),
+        *(
+            nn.Conv2d(16, 16, 3, padding=1, groups=16),
+            nn.Conv2d(16, 32, 1),
+            nn.ReLU(),
+            nn.MaxPool2d(2),
+        ),
         *(nn.Conv2d(32, 32, 3, 2, padding=1), nn.ReLU(), nn.Flatten(), nn.Linear(512, 10)),
     )
     optimiser = torch.optim.Adam(ann.parameters(), 2e-3)
     for _ in range(10):
         for chosen in torch.randperm(len(images)).split(50):
             optimiser.zero_grad()
-            nn.functional.cross_entropy(ann(images[chosen]), torch.tensor(labels)[chosen]).backward()
+            nn.functional.cross_entropy(
+                ann(images[chosen]), torch.tensor(labels)[chosen]
+            ).backward()
             optimiser.step()
     reference = np.mean(ann.eval()(test_images).argmax(dim=1).numpy() == test_labels)
     graph = nc.training.from_ann(ann, images[::10], chip="akida")
     print(graph.graph["note"])
     program = nc.compile(graph, "akida")
-    return row("MNIST, a CNN at 4 bits", program, graph, test_images[:, None], test_labels, f"{reference:.1%}")
+    return row(
+        "MNIST, a CNN at 4 bits",
+        program,
+        graph,
+        test_images[:, None],
+        test_labels,
+        f"{reference:.1%}",
+    )
 
 
 def accuracy() -> None:
@@ -120,7 +144,10 @@ def agreement(networks: int = 300) -> str:
         theirs = by_vendor(spec, inputs)
         ours = nc.compile(nc.from_xylo(spec), "xylo").run(inputs, record="all")
         pairs = [(ours.trace(*STATES[key]), theirs[key]) for key in STATES]
-        pairs += [(ours.trace("hidden", x), i) for x, i in zip(("i", "i2"), theirs["i_syn"].transpose(2, 0, 1), strict=False)]
+        pairs += [
+            (ours.trace("hidden", x), i)
+            for x, i in zip(("i", "i2"), theirs["i_syn"].transpose(2, 0, 1), strict=False)
+        ]
         differing += sum(int((a != b).sum()) for a, b in pairs)
         values += sum(a.size for a, _ in pairs)
     return f"On {networks} random networks, {differing:,} of {values:,} states and counts differ."
@@ -129,11 +156,18 @@ def agreement(networks: int = 300) -> str:
 def speed(steps: int = 20_000) -> None:
     """Neither side records more than it must; `xylosim` always keeps its states."""
     rng, rows = np.random.default_rng(0), []
-    for size, density, threshold, shift in ((256, 0.1, 2000, 0), (256, 0.1, 500, 0), (256, 0.1, 30_000, 7), (992, 0.03, 1000, 0)):
+    for size, density, threshold, shift in (
+        (256, 0.1, 2000, 0),
+        (256, 0.1, 500, 0),
+        (256, 0.1, 30_000, 7),
+        (992, 0.03, 1000, 0),
+    ):
         spec = {
             "weights_in": rng.integers(-128, 128, (16, size, 1)) * (np.arange(size) < 128)[:, None],
-            "weights_rec": rng.integers(-128, 128, (size, size, 1)) * (rng.random((size, size, 1)) < density),
-            "weights_out": rng.integers(-128, 128, (size, 8)) * (np.arange(size) >= size - 128)[:, None],
+            "weights_rec": rng.integers(-128, 128, (size, size, 1))
+            * (rng.random((size, size, 1)) < density),
+            "weights_out": rng.integers(-128, 128, (size, 8))
+            * (np.arange(size) >= size - 128)[:, None],
             "weight_shift": np.full(3, shift),
             "dash_syn": rng.integers(1, 4, (size, 1)),
             "dash_syn_out": np.full(8, 2),
@@ -149,11 +183,29 @@ def speed(steps: int = 20_000) -> None:
             start = time.perf_counter()
             spikes = layer.evolve(listed)
             theirs.append(time.perf_counter() - start)
-        ours, result = fastest(lambda program=program, inputs=inputs: program.run(inputs, threads=1))
+        ours, result = fastest(
+            lambda program=program, inputs=inputs: program.run(inputs, threads=1)
+        )
         assert (result.output == spikes).all()
-        firing = f"{result.counts.spikes / steps / size:.0%}" + ", saturating" * bool(result.counts.saturations)
-        rows.append([size, firing, si(min(theirs) / steps, "s"), si(ours / steps, "s"), f"{min(theirs) / ours:.1f}×"])
-    header = ["Hidden neurons", "Firing in a step", "`xylosim`, a step", "neurocomp, counts on", "Ratio"]
+        firing = f"{result.counts.spikes / steps / size:.0%}" + ", saturating" * bool(
+            result.counts.saturations
+        )
+        rows.append(
+            [
+                size,
+                firing,
+                si(min(theirs) / steps, "s"),
+                si(ours / steps, "s"),
+                f"{min(theirs) / ours:.1f}×",
+            ]
+        )
+    header = [
+        "Hidden neurons",
+        "Firing in a step",
+        "`xylosim`, a step",
+        "neurocomp, counts on",
+        "Ratio",
+    ]
     publish("chips.md", "xylosim", header, rows, f"{agreement()} Timed on {machine()}, one thread.")
 
 

@@ -125,3 +125,20 @@ def assert_same_run(ours, theirs):
     np.testing.assert_array_equal(
         ours.counts.per_sample.messages, theirs.counts.per_sample.messages
     )
+
+
+def two_layers(inputs=16, hidden=40, outputs=8, delays=(1, 1), loop=0, bias=0.0, **neuron):
+    """A float graph in which both layers are at work, and 300 steps of input."""
+    rng, graph = np.random.default_rng(0), nx.DiGraph()
+    gain = neuron["tau_mem"] / neuron["tau_syn"] if "tau_syn" in neuron else 1
+    graph.add_node("in", model="input", size=inputs)
+    graph.add_node("hidden", size=hidden, bias=bias, **neuron)
+    graph.add_node("out", size=outputs, **neuron)
+    into = rng.normal(0.9 / inputs, 0.5 / inputs**0.5, (hidden, inputs))
+    out = rng.normal(1.2 / hidden, 0.4 / hidden**0.5, (outputs, hidden))
+    graph.add_edge("in", "hidden", weight=gain * into, delay=delays[0])
+    graph.add_edge("hidden", "out", weight=gain * out, delay=delays[1])
+    if loop:
+        within = rng.normal(0, 0.1 / hidden**0.5, (hidden, hidden))
+        graph.add_edge("hidden", "hidden", weight=gain * within, delay=loop)
+    return graph, rng.random((300, inputs)) < 0.2

@@ -1,7 +1,6 @@
 """The command line, the report and the explorer."""
 
 import gzip
-import json
 import os
 import subprocess
 import sys
@@ -13,34 +12,9 @@ import pytest
 from matplotlib import pyplot
 
 import neurocomp as nc
-from neurocomp.cli import main
 from neurocomp.explorer import Explorer
+from tests.conftest import HOSTILE
 from tests.test_events import write_heidelberg
-
-HOSTILE = "<script>[red]$\\frac{$\x1b[2J"
-
-
-@pytest.fixture
-def cli(tmp_path, monkeypatch, capsys):
-    """Runs a command in a folder with a small network, its inputs and their labels."""
-    monkeypatch.chdir(tmp_path)
-    graph = nx.DiGraph()
-    graph.add_node("in", model="input", size=4)
-    graph.add_node(HOSTILE, size=2)
-    graph.add_edge("in", HOSTILE, weight=np.array([[0.7, 0.33, 0, -0.1], [0, -0.1, 0.33, 0.7]]))
-    nc.save(graph, "net.json")
-    np.save("x.npy", np.repeat([[[1, 1, 0, 0]], [[0, 0, 1, 1]]], 20, axis=1))
-    Path("y.csv").write_text("label\n0\n1\n")
-
-    def run(command, status=0):
-        with pytest.raises(SystemExit) as ended:
-            main(command.split())
-        printed = capsys.readouterr()
-        assert ended.value.code == status, printed.err
-        assert "\x1b" not in printed.out + printed.err
-        return json.loads(printed.out) if "--json" in command else printed.out + printed.err
-
-    return run
 
 
 def test_demo(cli):

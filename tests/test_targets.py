@@ -3,6 +3,7 @@
 import json
 import subprocess
 from dataclasses import replace
+from pathlib import Path
 
 import networkx as nx
 import numpy as np
@@ -22,6 +23,7 @@ from neurocomp.targets import (
     WeightFormat,
     register_target,
 )
+from neurocomp.targets.target import OwnCores
 from neurocomp_lava import installation
 from neurocomp_lava.weights import in_lavas_formats
 from tests.circuits import assert_same_run, small_chip
@@ -106,8 +108,10 @@ def network(delay=1, tau_mem=16):
     return graph, rng.random((300, 30)) < 0.2
 
 
-def test_every_built_in_target_is_in_this_suite():
-    assert {chip.target for chip in builtin_chips()} == {"loihi"} <= TARGETS.keys()
+def test_every_built_in_target_is_in_this_suite_or_has_its_own():
+    with_own_cores = {name for name in TARGETS if isinstance(TARGETS[name], OwnCores)}
+    assert {chip.target for chip in builtin_chips()} == {"loihi", *with_own_cores}
+    assert all(Path(__file__).with_name(f"test_{name}.py").exists() for name in with_own_cores)
 
 
 def test_it_follows_float(chip):

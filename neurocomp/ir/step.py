@@ -239,6 +239,10 @@ class StepBuilder:
         """This step's summed input, as the chip's accumulator holds it."""
         return self.emit("port", immediate=self.slot("port", name)).wrap(self.accumulator_bits)
 
+    def overflow_if(self, condition: Value) -> None:
+        """Counts an overflow where this is 1."""
+        (condition << 1).wrap(2)
+
     def finish(
         self, updates: Mapping[str, Value], spike: Value | None, graded: bool = False
     ) -> Step:

@@ -17,7 +17,8 @@ from neurocomp.report.style import CHIP, MUTED, axes, label
 from neurocomp.runs.compiled import Compiled
 from neurocomp.runs.run import Run
 
-_MOST_SHOWN = 24
+_MOST_SHOWN, _WIDEST_EMPTY_MESH = 24, 16
+_TERM_COLOURS = {"neurons": CHIP, "synapses": "#e8710a", "routing": "#3d9970", "static": MUTED}
 
 
 def network(program: Compiled, ax: Axes | None = None) -> Axes:
@@ -92,6 +93,9 @@ def mesh(result: Run, ax: Axes | None = None) -> Axes:
     )
     chip = np.array([shape.width_tiles, shape.height_tiles])
     extent = (mapping.sites[:, :2].max(axis=0, initial=0) // chip + 1) * chip
+    extent = np.minimum(
+        extent, np.maximum(mapping.sites[:, :2].max(axis=0, initial=0) + 1, _WIDEST_EMPTY_MESH)
+    )
     tiles = np.indices(extent).reshape(2, -1).T
     ax.add_collection(
         PolyCollection(tiles[:, None] - 0.32 + 0.64 * square, facecolors="#eef0f3", zorder=2)
@@ -142,14 +146,14 @@ def energy(result: Run, ax: Axes | None = None) -> Axes:
     populations = [(name, terms) for name, terms in cost.by_group_j() if sum(terms.values())]
     shown = sorted(populations, key=lambda entry: -sum(entry[1].values()))[:_MOST_SHOWN][::-1]
     left = np.zeros(len(shown))
-    for term, colour in zip(cost.breakdown_j, (CHIP, "#e8710a", "#3d9970", MUTED), strict=False):
+    for term in cost.breakdown_j:
         joules = np.array([terms[term] for _, terms in shown])
         ax.barh(
             range(len(shown)),
             joules,
             0.6,
             left,
-            color=colour,
+            color=_TERM_COLOURS[term],
             label=f"{term}: {si(cost.breakdown_j[term], 'J')}",
         )
         left += joules

@@ -97,7 +97,11 @@ def program_tables(program: Compiled) -> list[Table]:
             map(_projection_row, edges),
         ),
         make_table(
-            "The fullest core, limit by limit", ("limit", "used", "share", "evidence"), limits
+            "The fullest core, limit by limit"
+            if summary["cores"]
+            else "The largest layer, limit by limit",
+            ("limit", "used", "share", "evidence"),
+            limits,
         ),
         make_table("Notes", (), [[note] for note in summary["notes"]]),
     ]

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from neurocomp.api.compiler import compile
-from neurocomp.base.errors import FitError, Lines
+from neurocomp.base.errors import FitError
 from neurocomp.chips import Chip, ChipLike, builtin_chips, load_chip
 from neurocomp.frontend.graph import Graph
 from neurocomp.report.text import Table, error_text, make_table
+
+_DOUBT = ("its estimated error is past the tolerance; calibration measures it",)
 
 
 @dataclass(frozen=True)
@@ -45,9 +48,9 @@ def try_chips(
             fits.append(Fit(chip.name, False, problems=error.problems))
             continue
         found = summary["error"] or {}
-        fits.append(
-            Fit(chip.name, True, summary["cores"], found.get("share"), bool(found.get("samples")))
-        )
+        share, measured = found.get("share"), bool(found.get("samples"))
+        doubt = not measured and (share or 0) > (summary["tolerance"] or math.inf)
+        fits.append(Fit(chip.name, True, summary["cores"], share, measured, _DOUBT * doubt))
     return fits
 
 
@@ -55,10 +58,11 @@ def choice_table(fits: Sequence[Fit]) -> Table:
     rows = (
         (
             fit.chip,
-            "yes" if fit.fits else "no",
+            "no" if not fit.fits else "in doubt" if fit.problems else "yes",
             "" if not fit.fits else "not public" if fit.cores is None else f"{fit.cores:,}",
             error_text(fit.error if fit.measured else None, fit.error) * fit.fits,
-            Lines.of(fit.problems[:2]),
+            "".join(fit.problems[:1])
+            + f" (and {len(fit.problems) - 1} more)" * (len(fit.problems) > 1),
         )
         for fit in fits
     )

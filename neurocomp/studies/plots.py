@@ -58,12 +58,15 @@ def sweep(points: Sequence[Point], ax: Sequence[Axes] | None = None) -> Sequence
     for panel, figure, unit in zip(map(axes, ax), ("energy_j", "latency_s"), "Js", strict=True):
         for number, (name, design) in enumerate(designs.items()):
             known = sorted(
-                (getattr(p, figure), getattr(p, measure)) for p in design if getattr(p, figure)
+                (getattr(p, figure), getattr(p, measure))
+                for p in design
+                if getattr(p, figure) and getattr(p, measure) is not None
             )
             if known:
                 panel.plot(*zip(*known, strict=True), "o-", label=name, color=f"C{number}")
         panel.set(xscale="log", xlabel=f"estimated {figure[:-2]} per inference")
-        panel.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        low, high = panel.get_xlim()
+        panel.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 50 * low else (1,)))
         panel.xaxis.set(major_formatter=EngFormatter(unit), minor_formatter=NullFormatter())
     ax[0].set_ylabel(measure)
     if measure == "accuracy":

@@ -54,7 +54,7 @@ class LevelGates:
                 "max pooling must be over 2 × 2 without padding; average larger windows"
             )
         x = x if self._is_bare(x) else self._rectified(x, math.inf, windows.kernel.source_shape)
-        (source, _, _, gain), name = x.paths[0], f"pool{len(self._exact)}"
+        (source, _, _, gain), name = x.paths[0], self._name("pool")
         (picks,), shape = windows.rounds(4), windows.kernel.target_shape
         own = {"model": "max", "candidates": len(picks), "counts": True, "v_max": self.top}
         self.builder.add_node(name, shape, own)
@@ -86,6 +86,9 @@ class LevelGates:
             )
         return self.builder.finish(["output"], note="; ".join(filter(None, (found, note))))
 
+    def _name(self, kind: str) -> str:
+        return f"{kind}{sum(name.startswith(kind) for name in self._exact) + 1}"
+
     def _takes_pixels(self, name: str) -> bool:
         return bool(self.builder.graph.nodes[name].get("max_spikes") == PIXEL_LEVELS)
 
@@ -100,7 +103,7 @@ class LevelGates:
         active = self.activations(x).clip(0, ceiling)
         width = _level_width(active[active > 0], self.top, self.percentile)
         drive = self._rounded(x.times(1 / width), shape)
-        name = self._add_levels(f"relu{len(self._exact)}", shape, drive, self.top)
+        name = self._add_levels(self._name("relu"), shape, drive, self.top)
         self._exact[name] = active / width
         return Affine.of(name, x.size).times(width)
 

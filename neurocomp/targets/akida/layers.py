@@ -70,13 +70,15 @@ def _neurons(model: Lif, drives: Drives, scale: Array, compartments: int) -> Neu
     """A level for each step by which the sum is above the threshold, which is the negated bias."""
     b = StepBuilder(32)
     v, spike = (b.port("input") + b.register("bias")).saturate(32 - _STEP_BITS), None
-    registers = {"bias": nearest(drives.quantities(model.p)["bias"] * scale)}
+    # Where a level is a whole number of units, rounding the bias down changes no level.
+    bias, whole = drives.quantities(model.p)["bias"] * scale, model.fires & (scale % 1 == 0)
+    registers = {"bias": np.where(whole, np.floor(bias + 1e-6), nearest(bias))}
     if model.fires:
         step = np.maximum(nearest(scale * 2**_STEP_BITS), 1)
         registers |= {"step": step, "below": np.ceil(step / 2**_STEP_BITS) - 1}
-        spike = v > b.register("below")
+        spike, width = v > b.register("below"), b.register("step")
         if model.graded:
-            more = (v << _STEP_BITS) // b.register("step") - 1
+            more = (v << _STEP_BITS) // width - 1
             spike += more.at_least(0).at_most(model.p.max_spikes - 1)
         v = spike.choose(0, v)
     views = {"v": View("v", collapse(model.unit / scale), model.origin)}

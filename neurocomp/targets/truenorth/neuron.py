@@ -45,19 +45,16 @@ def truenorth_neurons(
             return values[int(modes[0])]
         return r["gamma"].choose((r["gamma"] > 1).choose(values[2], values[1]), values[0])
 
-    def count_as_overflow(condition: Value) -> None:
-        (condition << 1).wrap(2)
-
     before = (b.state("v") + b.port("input")).wrap(31)
     v = before + r["bias"]
     if p["leak_reversal"].any():
         up, down = v.at_least(0), (before - r["bias"]).at_most(0)
         v = r["leak_reversal"].choose((before > 0).choose(up, before.choose(down, 0)), v)
-    count_as_overflow(v.at_least(-v) > LARGEST_POTENTIAL)
+    b.overflow_if(v.at_least(-v) > LARGEST_POTENTIAL)
     v = v.at_most(LARGEST_POTENTIAL).at_least(-LARGEST_POTENTIAL)
     fired, under = v > r["below"], -r["beta"] > v
     if bottomless:
-        count_as_overflow(under)
+        b.overflow_if(under)
     raised = r["kappa"].choose(-r["beta"], by_mode(-r["reset"], v + r["beta"], v))
     lowered = by_mode(r["reset"], v - r["alpha"], v.at_most(r["alpha"]))
     after = fired.choose(lowered, under.choose(raised, v)).clamp(20)

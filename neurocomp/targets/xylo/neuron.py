@@ -29,7 +29,10 @@ def xylo_neurons(
     views: Mapping[str, View],
     **fields: Any,
 ) -> Neurons:
-    """`dashes` holds the decay shift of `v` and of each current. No `threshold` never fires."""
+    """`dashes` holds the decay shift of `v` and of each current.
+
+    A read-out has no `threshold`. On the chip it has the highest, and reaching that is an overflow.
+    """
     b, updates = StepBuilder(32), {}
 
     def loss(name: str, x: Value) -> Value:
@@ -43,7 +46,7 @@ def xylo_neurons(
     for port, name in CURRENTS.items():
         if name in dashes:
             current = (b.state(name) + b.port(port)).clamp(BITS)
-            updates[name] = current - loss(name, current)
+            updates[name] = (current - loss(name, current)).clamp(BITS)
             change += updates[name]
     change = (change.clamp(BITS) + b.register("bias")).clamp(BITS)
     v, spike = (b.state("v") + change).clamp(BITS), None
@@ -57,6 +60,9 @@ def xylo_neurons(
                 more if threshold.all() else theta.choose(more, spike.choose(most_spikes - 1, 0))
             )
         v = spike.choose(v - spike.times(theta), v).clamp(BITS)
+    else:
+        b.overflow_if(top := v >= HIGHEST)
+        v = top.choose(0, v)
     step = b.finish({"v": v, **updates}, spike, graded=spike is not None and most_spikes > 1)
     return Neurons(
         step,
