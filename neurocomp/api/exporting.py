@@ -82,9 +82,9 @@ def export_truenorth(
     outputs = [circuit.starts[n.population] + n.start + at for n in nodes for at in range(n.size)]
     if not circuit.is_neuron[outputs].all():
         raise InputError("an output is an input node, which no neuron of the chip stands for")
-    return crossbars.configuration(
-        max(chip.core.compartments or 256, chip.core.input_axons or 256)
-    ) | {
+    side = max(chip.core.compartments or 256, chip.core.input_axons or 256)
+    return {
+        **crossbars.configuration(side),
         "inputs": packets[packets[:, 0] < ticks],
         "ticks": ticks,
         "outputs": np.column_stack([crossbars.core[outputs], crossbars.place[outputs]]),
