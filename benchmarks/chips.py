@@ -17,8 +17,7 @@ from torch import nn
 
 import neurocomp as nc
 from benchmarks.common import DATA, fastest, machine, publish
-from benchmarks.training import digits as mnist
-from benchmarks.training import layered
+from benchmarks.training import digit_images, layered, train_ann
 from neurocomp import demo
 from neurocomp.base.units import si
 from tests.akida_measured import left_out_in_turn
@@ -77,9 +76,7 @@ def on_xylo() -> list[str]:
     graph.add_edge("bands", "hidden", weight=0, delay=0)
     graph.add_edge("hidden", "hidden", weight=0, connect="all")
     graph.add_edge("hidden", "digit", weight=0)
-    trained = nc.training.fit(
-        graph, spikes[~held_out], labels[~held_out], "xylo", 15, on_epoch=print
-    )
+    trained = nc.training.fit(graph, spikes[~held_out], labels[~held_out], "xylo", 15)
     program = nc.compile(trained, "xylo")
     return row(
         "Spoken digits, 16-128-10, recurrent", program, trained, spikes[held_out], labels[held_out]
@@ -87,10 +84,7 @@ def on_xylo() -> list[str]:
 
 
 def on_akida() -> list[str]:
-    images, labels, test_images, test_labels = mnist()
-    images, test_images = (
-        torch.tensor(x / 255).float().view(-1, 1, 28, 28) for x in (images, test_images)
-    )
+    images, labels, test_images, test_labels = digit_images()
     torch.manual_seed(0)
     ann = nn.Sequential(
         *(nn.Conv2d(1, 16, 3, padding=1), nn.BatchNorm2d(16), nn.ReLU(), nn.MaxPool2d(2)),
@@ -102,17 +96,9 @@ def on_akida() -> list[str]:
         ),
         *(nn.Conv2d(32, 32, 3, 2, padding=1), nn.ReLU(), nn.Flatten(), nn.Linear(512, 10)),
     )
-    optimiser = torch.optim.Adam(ann.parameters(), 2e-3)
-    for _ in range(10):
-        for chosen in torch.randperm(len(images)).split(50):
-            optimiser.zero_grad()
-            nn.functional.cross_entropy(
-                ann(images[chosen]), torch.tensor(labels)[chosen]
-            ).backward()
-            optimiser.step()
-    reference = np.mean(ann.eval()(test_images).argmax(dim=1).numpy() == test_labels)
+    reference = train_ann(ann, 10, images, labels, test_images, test_labels)
     graph = nc.training.from_ann(ann, images[::10], chip="akida")
-    print(graph.graph["note"])
+    print(graph.graph["conversion"])
     program = nc.compile(graph, "akida")
     return row(
         "MNIST, a CNN at 4 bits",

@@ -87,11 +87,30 @@ def plot_trade_off(points: dict[float, tuple[float, float]]) -> None:
     pyplot.savefig(ROOT / "docs" / "images" / "energy_weight.png", dpi=110)
 
 
-def conversion() -> None:
+def digit_images() -> tuple[Any, Any, Any, Any]:
     images, labels, test_images, test_labels = digits()
     images, test_images = (
         torch.tensor(x / 255).float().view(-1, 1, 28, 28) for x in (images, test_images)
     )
+    return images, labels, test_images, test_labels
+
+
+def train_ann(ann: nn.Module, epochs: int, *data: Any) -> float:
+    """Returns its accuracy on the test images."""
+    images, labels, test_images, test_labels = data
+    optimiser = torch.optim.Adam(ann.parameters(), 2e-3)
+    for _ in range(epochs):
+        for chosen in torch.randperm(len(images)).split(50):
+            optimiser.zero_grad()
+            nn.functional.cross_entropy(
+                ann(images[chosen]), torch.tensor(labels)[chosen]
+            ).backward()
+            optimiser.step()
+    return float(np.mean(ann.eval()(test_images).argmax(dim=1).numpy() == test_labels))
+
+
+def conversion() -> None:
+    images, labels, test_images, test_labels = digit_images()
     torch.manual_seed(0)
     networks = {
         "MLP": nn.Sequential(
@@ -109,15 +128,7 @@ def conversion() -> None:
     }
     rows = []
     for name, ann in networks.items():
-        optimiser = torch.optim.Adam(ann.parameters(), 2e-3)
-        for _ in range(12):
-            for chosen in torch.randperm(len(images)).split(50):
-                optimiser.zero_grad()
-                nn.functional.cross_entropy(
-                    ann(images[chosen]), torch.tensor(labels)[chosen]
-                ).backward()
-                optimiser.step()
-        reference = np.mean(ann.eval()(test_images).argmax(dim=1).numpy() == test_labels)
+        reference = train_ann(ann, 12, images, labels, test_images, test_labels)
         for chip, reset in (("loihi2", "subtract"), ("loihi1", "value")):
             program, cells = (
                 nc.compile(nc.training.from_ann(ann, images[::10], reset=reset), chip),

@@ -118,3 +118,29 @@ def test_a_lif_network_is_refused_with_what_would_fit():
 def test_a_conversion_that_loses_too_much_is_refused():
     with pytest.raises(nc.GraphError, match=r"% from the module's.*tolerance=None"):
         converted(NETWORKS["dense"](), tolerance=0.01)
+
+
+@pytest.mark.parametrize("bits", [1, 2, 4])
+@pytest.mark.parametrize("name", NETWORKS)
+def test_the_float_graph_has_the_chips_levels(name, bits):
+    _, graph, images = converted(NETWORKS[name](), bits=bits, tolerance=None)
+    record = {"relu1": "spikes"}
+    fixed = nc.compile(graph, "akida").run(images[:, None], record=record, overflow="count")
+    real = nc.simulate(graph, images[:, None], record=record)
+    assert np.mean(fixed.spikes("relu1") != real.spikes("relu1")) < 0.002
+
+
+@pytest.mark.parametrize("change", [lambda x: 1.9 * x, lambda x: x - 1.5])
+def test_inputs_that_its_levels_would_clip_are_refused(change):
+    _, graph, images = converted(NETWORKS["dense"]())
+    with pytest.raises(nc.RangeError, match="made for -2 to 2"):
+        nc.compile(graph, "akida").run(change(images)[:, None])
+
+
+def test_training_keeps_one_bias_for_each_channel():
+    _, graph, images = converted(NETWORKS["separable"]())
+    trained = nc.training.fit(graph, images[:, None], np.arange(100) % 5, "akida", epochs=1)
+    biases = [np.reshape(own.nodes["relu2"]["bias"], (8, -1)) for own in (graph, trained)]
+    assert (biases[0] != biases[1]).any()
+    assert not np.ptp(biases[1], axis=1).any()
+    assert "from the module's" not in str(nc.compile(trained, "akida"))

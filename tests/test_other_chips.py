@@ -145,3 +145,26 @@ def test_a_chip_file_may_change_limits_but_not_invent_them(tmp_path):
     path.write_text('extends = "xylo"\n[limits]\noutput = 4')
     with pytest.raises(nc.FitError, match="no key 'output'"):
         nc.compile(two_layers()[0], path)
+
+
+@pytest.mark.parametrize("chip", ["xylo", "truenorth"])
+def test_fewer_weight_bits_lose_more(chip):
+    graph, _ = two_layers(model="if", reset="subtract_late")
+    programs = (nc.compile(graph, chip, weight_bits=bits, tolerance=None) for bits in (2, 3, 8))
+    errors = [program.summary()["projections"][0]["rms_error"] for program in programs]
+    assert errors[0] > errors[1] > errors[2]
+
+
+def test_what_will_not_fit_is_refused_before_training():
+    pytest.importorskip("torch")
+    with pytest.raises(nc.FitError, match="outputs read"):
+        nc.training.fit(two_layers(hidden=300, outputs=4)[0], *task(), "xylo", epochs=10**6)
+
+
+def test_an_error_that_all_neurons_of_a_loop_share_is_no_chance():
+    graph, inputs = two_layers(hidden=128, delays=(0, 1), loop=1)
+    real = nc.simulate(graph, inputs).output.sum()
+    program = nc.compile(graph, "xylo")
+    assert program.run(inputs, overflow="count").output.sum() < 0.87 * real
+    with pytest.raises(nc.RangeError, match="'out'"):
+        program.run(inputs)

@@ -319,7 +319,7 @@ def test_a_converted_network_refuses_what_it_would_clip():
     ann[0].weight.data[:], ann[2].weight.data[:] = 1, torch.tensor([[0.9], [1]])
     samples = np.linspace(0, 1, 50)[:, None]
     graph = nc.training.from_ann(ann, samples)
-    with pytest.raises(nc.RangeError, match="made for up to 2"):
+    with pytest.raises(nc.RangeError, match=r"made for -1\.5 to 1\.5"):
         nc.compile(graph, "loihi2").run(np.full((64, 1), 3.0))
     long = np.repeat(samples[:, None], 1500, axis=1)
     with pytest.raises(nc.RangeError, match=r"'output'.*calibration="):

@@ -143,6 +143,11 @@ def test_counts_past_the_cap_are_refused_for_a_float_graph():
     graph, inputs = two_layers(**NATIVE)
     with pytest.raises(nc.RangeError, match="count of 16, but xylo takes at most 15"):
         nc.compile(graph, "xylo").run(16 * inputs)
+    with pytest.raises(nc.FitError, match="count of 16"):
+        nc.compile(graph, "xylo", 16 * inputs)
+    graph.nodes["in"].update(model="poisson", rate_hz=200, sources=200)
+    with pytest.raises(nc.FitError, match="Poisson spikes"):
+        nc.compile(graph, "xylo")
 
 
 @pytest.mark.parametrize(
@@ -195,3 +200,15 @@ def test_its_cost_is_power_times_cycles():
     assert sum(sum(own.values()) for own in slow.per_population_j.values()) == pytest.approx(
         slow.energy_j
     )
+
+
+def test_a_node_for_each_neuron():
+    graph = nx.DiGraph()
+    graph.add_node("in", model="input")
+    graph.add_nodes_from([*range(12), "out"], **NATIVE)
+    graph.add_weighted_edges_from([("in", at, 2 + at / 4) for at in range(12)])
+    graph.add_weighted_edges_from([(at, "out", 0.5) for at in range(12)])
+    inputs, program = np.random.default_rng(0).random((300, 1)) < 0.3, nc.compile(graph, "xylo")
+    output = program.run(inputs).output
+    assert output.sum() == pytest.approx(nc.simulate(graph, inputs).output.sum(), rel=0.05)
+    np.testing.assert_array_equal(by_vendor(nc.export_xylo(program), inputs)["spikes_out"], output)

@@ -17,6 +17,7 @@ from neurocomp.frontend.graph import Graph, to_network
 from neurocomp.mapping.search import OBJECTIVES, Objective
 from neurocomp.passes.pipeline import PASSES, Compilation
 from neurocomp.runtime.inputs import Calibration
+from neurocomp.targets import target_of
 
 
 def compile(
@@ -48,7 +49,7 @@ def compile(
     seed = whole_number(seed, "seed", 0)
 
     on_stage("reading the graph")
-    network = to_network(graph).on(chip.name)
+    network = to_network(graph, target_of(chip).outputs_apart).on(chip.name)
     if weight_bits is not None:
         weight_bits = whole_number(weight_bits, "weight_bits", 2, MAX_WEIGHT_BITS)
     weight_bits = weight_bits or network.weight_bits

@@ -50,6 +50,10 @@ def export_xylo(program: Program, *, for_rockpool: bool = False) -> Configuratio
     _require_target(program, "xylo")
     circuit, limits = program.circuit, program.chip.limits
     spec = configuration(circuit, limits["inputs"])
+    if not spec["threshold"].size:
+        raise InputError(
+            "the network has no hidden neurons, without which no input reaches an output"
+        )
     wired = limits["neurons_that_input_reaches"], limits["neurons_that_outputs_read"]
     arguments = rockpools_arguments(spec, *wired)
     # Rockpool passes over names that it does not know, so without its own it would lose the bias.

@@ -227,7 +227,10 @@ def deviations(
             continue
         spikes = int(right.sum()), int(own.sum())
         # In a loop one moved spike changes all later ones, and counts scatter as Poisson's do.
-        chance = 3 * math.sqrt(min(squares, sum(spikes))) * (at in chaotic)
+        # But what all neurons err by together is no scatter.
+        count = len(differences)
+        scatter = count * float(differences.var(ddof=1)) if count > 1 else squares
+        chance = 3 * math.sqrt(min(scatter, sum(spikes))) * (at in chaotic)
         chance += unfinished * np.count_nonzero(differences)
         total = max(spikes[0], 1)
         error = abs(spikes[1] - spikes[0]) / total

@@ -17,6 +17,7 @@ from neurocomp.fidelity import advice
 from neurocomp.fidelity.calibration import calibrate
 from neurocomp.fidelity.coverage import Coverage
 from neurocomp.fidelity.excerpts import settling_steps
+from neurocomp.fidelity.input_ranges import counts_past_cap
 from neurocomp.fidelity.rehearsal import rehearsed
 from neurocomp.fidelity.search import DEFAULT_TOLERANCE, Search
 from neurocomp.ir.findings import PopulationFacts
@@ -76,6 +77,8 @@ def faithful(
         findings = replace(quantised.findings, tolerance=tolerance)
         return Faithful(replace(quantised, findings=findings), observed, coverage)
 
+    if tolerance and (problems := [*counts_past_cap(batch, network, chip)]):
+        raise FitError(*problems)
     search = Search.on(network, batch, weight_bits, tolerance or DEFAULT_TOLERANCE)
     quantised, verdict, *_ = search.best(chip)
     if tolerance and verdict.wrong(tolerance):

@@ -14,12 +14,12 @@ from neurocomp.fidelity import advice
 from neurocomp.fidelity.behaviour import Deviation, deviations, never_recover, on_chip, unmapped
 from neurocomp.fidelity.coverage import Coverage
 from neurocomp.fidelity.excerpts import affordable_steps, excerpt, slowest_steps
+from neurocomp.fidelity.input_ranges import counts_past_cap, values_past_range
 from neurocomp.fidelity.reference import Reference
 from neurocomp.fidelity.search import DEFAULT_TOLERANCE, Search
 from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.findings import Findings
 from neurocomp.ir.neurons import Neurons
-from neurocomp.ir.parameters import LARGEST
 from neurocomp.ir.ranges import INT32, value_ranges
 from neurocomp.ir.step import LIMITS, SATURATING
 from neurocomp.mapping.layout import Mapping
@@ -109,25 +109,14 @@ class Guard:
             self._check_saturations(batch, tally)
 
     def require_within_caps(self, batch: Batch) -> None:
-        """Inputs that the chip would cut, or that the network was not made for."""
-        for name, values in batch.arrays.items():
-            at, largest = self.circuit.nodes[name].population, LARGEST
-            if self.coverage:
-                largest = self.coverage.network.populations[at].model.p.largest.max()
-            cap = self.circuit.populations[at].cap or LARGEST
-            if min(cap, largest) == LARGEST or not self.findings.populations:
-                continue
-            most = max(float(values.max(initial=0)), -float(values.min(initial=0)))
-            if most > cap:
-                raise RangeError(
-                    f"the input of {name!r} holds a count of {most:g}, but {self.mapping.chip.name}"
-                    f" takes at most {cap} in a step; clip it, or use shorter steps ({_GO_ON})"
-                )
-            if most > largest:
-                raise RangeError(
-                    f"the input of {name!r} reaches {most:g}, but the network is made for up to "
-                    f"{largest:g}; scale it as the samples were, or convert on such ({_GO_ON})"
-                )
+        problems = (
+            [*counts_past_cap(batch, self.circuit, self.mapping.chip)]
+            if self.findings.populations
+            else []
+        )
+        problems += values_past_range(batch, self.coverage.network) if self.coverage else ()
+        if problems:
+            raise RangeError(*(f"{problem} ({_GO_ON})" for problem in problems))
 
     def require_no_wrap(self, tally: Tally, batch: Batch | None) -> None:
         for at, count in self.affected(tally, "overflows").items():
@@ -145,7 +134,7 @@ class Guard:
         if self.coverage.covers(profile, min(batch.steps, self._steps_to_check)):
             return False
         reference = Reference.run(network, excerpt(network, batch, self._steps_to_check))
-        verdict = reference.judge(self.mapping, unfinished)
+        verdict = reference.judge(self.mapping, self.tolerance, unfinished)
         verdict = reference.allowing_for_chance(verdict, self.mapping, self.tolerance, unfinished)
         if verdict.wrong(slack * self.tolerance):
             self.coverage.distrust()

@@ -18,8 +18,10 @@ from neurocomp.fidelity.behaviour import (
     on_chip,
     sensitive,
 )
+from neurocomp.fidelity.excerpts import is_large
 from neurocomp.fidelity.replays import replay_read_outs
 from neurocomp.ir.network import Network
+from neurocomp.ir.weights import Weights
 from neurocomp.mapping.layout import Mapping
 from neurocomp.runtime.inputs import Batch
 
@@ -59,16 +61,24 @@ class Reference:
     def run(cls, network: Network, batch: Batch) -> Reference:
         return cls(network, batch, in_float(network, batch))
 
-    def judge(self, mapping: Mapping, unfinished: bool = False) -> Verdict:
+    def judge(self, mapping: Mapping, tolerance: float, unfinished: bool = False) -> Verdict:
         found = on_chip(mapping, self.batch)
         wrapped, saturated = (
             {at for at in found.measures if counts[at]}
             for counts in (found.tally.overflows, found.tally.saturations)
         )
         wrapped |= saturated & never_recover(mapping.circuit)
-        return Verdict(
-            deviations(self.network, self.behaviour, found, unfinished), wrapped, saturated
-        )
+        listed = deviations(self.network, self.behaviour, found, unfinished)
+        if not (unfinished or self.network.trained_for or is_large(self.network, self.batch)):
+            listed = [self._confirmed(d) if tolerance < d.error <= d.chance else d for d in listed]
+        return Verdict(listed, wrapped, saturated)
+
+    def _confirmed(self, deviation: Deviation) -> Deviation:
+        """A loop's allowance stands only as far as the float network scatters too, when nudged."""
+        if deviation.population not in self._sensitive:
+            return deviation
+        shown = max(own[deviation.population].chance for own in self._nudged)
+        return deviation._replace(chance=min(deviation.chance, _NUDGE_MARGIN / 2 * shown))
 
     def allowing_for_chance(
         self, verdict: Verdict, mapping: Mapping, tolerance: float, unfinished: bool = False
@@ -119,21 +129,21 @@ class Reference:
 
     @cached_property
     def _scatter(self) -> dict[int, float]:
-        rng, scatter = np.random.default_rng(0), dict.fromkeys(self._sensitive, 0.0)
+        return {at: max(own[at].error for own in self._nudged) for at in self._nudged[0]}
+
+    @cached_property
+    def _nudged(self) -> list[dict[int, Deviation]]:
+        """For each of a few float runs with slightly other weights, how far it is from this one."""
+        rng, runs = np.random.default_rng(0), []
         for _ in range(_NUDGED_RUNS):
-            projections = (
-                p
-                if p.format
-                else replace(
-                    p,
-                    weights=p.weights.with_values(
-                        p.weights.values * rng.normal(1, _NUDGE, p.weights.values.shape)
-                    ),
-                )
+            projections = tuple(
+                p if p.format else replace(p, weights=_nudge(p.weights, rng))
                 for p in self.network.projections
             )
-            nudged = in_float(replace(self.network, projections=tuple(projections)), self.batch)
-            for at, error, *_ in deviations(self.network, self.behaviour, nudged):
-                if at in scatter:
-                    scatter[at] = max(scatter[at], error)
-        return scatter
+            nudged = in_float(replace(self.network, projections=projections), self.batch)
+            runs.append({d.population: d for d in deviations(self.network, self.behaviour, nudged)})
+        return runs
+
+
+def _nudge(weights: Weights, rng: np.random.Generator) -> Weights:
+    return weights.with_values(weights.values * rng.normal(1, _NUDGE, weights.values.shape))

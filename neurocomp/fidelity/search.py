@@ -68,7 +68,10 @@ class Search:
         quantised = quantise(self.reference.network, chip, observed, self.weight_bits, efforts)
         quantised.circuit.verify()
         return Attempt(
-            quantised, self.reference.judge(unmapped(quantised.circuit, chip)), efforts, chip
+            quantised,
+            self.reference.judge(unmapped(quantised.circuit, chip), self.tolerance),
+            efforts,
+            chip,
         )
 
     def best(self, chip: Chip) -> Attempt:

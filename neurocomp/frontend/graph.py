@@ -38,7 +38,8 @@ def require_directed(graph: Any) -> None:
         raise GraphError("the graph is undirected; graph.to_directed() gives each edge both ways")
 
 
-def to_network(graph: Graph) -> Network:
+def to_network(graph: Graph, outputs_apart: bool = False) -> Network:
+    """With `outputs_apart`, single neurons that are outputs are fused only with one another."""
     require_directed(graph)
     problems = Problems(GraphError)
     dt = _time_step(graph, problems)
@@ -52,23 +53,22 @@ def to_network(graph: Graph) -> Network:
     specs = _read_nodes(graph, ignored, problems)
     reader = EdgeReader(dt, ignored)
     edges, wires = _read_edges(graph, specs, reader, problems)
-    populations, places = make_populations(
-        specs, _stages(specs, edges, wires, problems), dt, problems
-    )
+    outputs, stages = _outputs(graph, specs), _stages(specs, edges, wires, problems)
+    apart = {name: (stages.get(name), "output") for name in outputs if outputs_apart}
+    populations, places = make_populations(specs, {**stages, **apart}, dt, problems)
     for name, node in places.items():
         variables = populations[node.population].variables
         if variables and "spikes" not in variables and graph.out_degree(name):
             problems.add(
                 f"node {name!r} is a read-out, which sends no spikes, so no edge can leave it"
             )
-    outputs = _outputs(graph, specs)
     for output in outputs:
         if output in places and not populations[places[output].population].variables:
             problems.add(f"node {output!r}: a current input cannot be an output")
     problems.raise_any()
 
     placed = [PlacedEdge(name, places[s], places[t], edge) for name, s, t, edge in edges]
-    notes = [str(graph.graph["note"])] if "note" in graph.graph else []
+    notes = [str(graph.graph[key]) for key in ("note", "conversion") if key in graph.graph]
     if ignored:
         notes.append(f"ignored attributes: {', '.join(sorted(ignored))}")
     own_rules = {spec.model.name for spec in specs.values() if issubclass(spec.model, Equations)}

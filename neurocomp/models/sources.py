@@ -15,12 +15,13 @@ from neurocomp.ir.parameters import LARGEST, Option, Parameter
 
 
 class Input(Model):
-    """`largest` is the magnitude beyond which the network no longer does what it was made for."""
+    """Beyond `smallest` and `largest`, the network no longer does what it was made for."""
 
     name = "input"
     parameters: ClassVar[Parameters] = {
         "kind": Option(("spikes", "current")),
-        "largest": Parameter(LARGEST, low=0),
+        "smallest": Parameter(-LARGEST),
+        "largest": Parameter(LARGEST),
     }
 
     @property

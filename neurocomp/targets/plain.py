@@ -11,6 +11,7 @@ import numpy as np
 from neurocomp.base.arrays import Array, collapse, first_fraction, whole_number
 from neurocomp.base.errors import FitError, GraphError
 from neurocomp.chips import Chip
+from neurocomp.chips.schema import Core
 from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.findings import WeightError
 from neurocomp.ir.model import Encoded
@@ -131,7 +132,7 @@ def started_early(circuit: Circuit, at: int, neurons: Neurons) -> Neurons:
 
 def key_problems(chip: Chip, limits: Iterable[str], prices: Iterable[str]) -> list[str]:
     """A chip's file must give just the limits and prices that its target knows."""
-    problems = []
+    problems = ["[core] does not apply to it; set [limits]"] * bool(limits and chip.core != Core())
     for table, known in (("limits", {*limits}), ("prices", {*prices})):
         given = getattr(chip, table).keys()
         problems += [f"[{table}] has no key {key!r}" for key in sorted(given - known)]

@@ -205,6 +205,8 @@ class Target(Protocol):
     slowest_decay_steps: float = math.inf
     input_cap: int | None = None
     knows_cores: bool = True
+    one_bias_a_channel: bool = False
+    outputs_apart: bool = False  # Single neurons that are outputs must not be fused with others.
 
     @abstractmethod
     def lower(self, request: Request) -> Lowered:

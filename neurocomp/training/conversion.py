@@ -29,7 +29,7 @@ from neurocomp.training.levels import LevelGates
 
 _TRACED_SAMPLES, _AT_ONCE = 8, 64
 _RANGED_SAMPLES, _RANGED_STEPS = 128, 16
-_BEYOND_CALIBRATION = 2  # Inputs that are so much larger only drive the neurons to their most.
+_BEYOND_CALIBRATION = 1.5  # Inputs that are so much larger only drive the neurons to their most.
 
 
 def from_ann(
@@ -77,11 +77,11 @@ def from_ann(
             "it may compute outside PyTorch"
         )
     notes = {"note": f"the output comes before the module's {endings[0]}"} if endings else {}
-    gates.builder.graph.nodes["input"]["largest"] = _BEYOND_CALIBRATION * float(
-        np.abs(samples).max()
-    )
+
     if isinstance(gates, LevelGates):
         return gates.finish(level, table.shape, read_tolerance(tolerance, None), notes.get("note"))
+    reach = _BEYOND_CALIBRATION * float(np.abs(samples).max())
+    gates.builder.graph.nodes["input"].update(smallest=-reach, largest=reach)
     gates.builder.add_cells("output", table.shape, Cells(keep_v=1.0), level)
     return _with_ranges(gates.builder.finish(["output"], **notes), samples)
 

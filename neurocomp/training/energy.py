@@ -28,7 +28,9 @@ class Prices:
     @classmethod
     def of(cls, graph: Graph, chip: Chip) -> Prices:
         if not chip.energy:
-            raise InputError(f"{chip.name} has no price for each event, so energy_weight must be 0")
+            raise InputError(
+                f"{chip.name} has no price for each event, so its energy cannot be trained for"
+            )
         program, energy = compile(graph, chip, tolerance=None), next(iter(chip.energy.values()))
         mapping, circuit = program.mapping, program.circuit
         assert program.origin is not None

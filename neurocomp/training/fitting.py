@@ -15,6 +15,7 @@ from rich.progress import Progress
 from torch import Tensor
 from torch.nn import functional
 
+from neurocomp.api.compiler import compile
 from neurocomp.base.arrays import Array, numbers, positive_number, whole_number
 from neurocomp.base.errors import InputError, choices
 from neurocomp.chips import DEFAULT_CHIP, ChipLike
@@ -22,6 +23,8 @@ from neurocomp.fidelity.excerpts import excerpt, telling_samples
 from neurocomp.frontend.graph import Graph
 from neurocomp.ir.nodes import SUMMED
 from neurocomp.runtime.inputs import Batch, Inputs, read_batch
+from neurocomp.targets import target_of
+from neurocomp.targets.target import OwnCores
 from neurocomp.training.balancing import balance
 from neurocomp.training.module import SpikingModule
 from neurocomp.training.surrogates import Surrogate, straight_through
@@ -81,6 +84,10 @@ def fit(
     telling = excerpt(module.network, data.chosen(telling_samples(data, _CALIBRATION_SAMPLES)))
     if "weights" in train:
         balance(module, probe, torch.Generator().manual_seed(seed))
+    if isinstance(
+        target_of(module.chip), OwnCores
+    ):  # What does not fit is refused before training.
+        compile(module.to_graph(), module.chip, tolerance=None)
     objective = _Objective(module, probe, energy_weight)
     sizes = [
         float(synapses.weight.detach().square().mean().sqrt().nan_to_num())

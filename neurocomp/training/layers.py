@@ -23,17 +23,25 @@ from neurocomp.training.unrolling import Layer, Path
 
 
 class Neurons(nn.Module):
-    """A bias for each neuron, and one factor on each time constant: cores hold few profiles."""
+    """A bias for each neuron, and one factor on each time constant: cores hold few profiles.
 
-    def __init__(self, model: Lif, size: int, slowest_steps: float) -> None:
+    With `channels`, the biases of each channel move together.
+    """
+
+    def __init__(self, model: Lif, size: int, slowest_steps: float, channels: int | None) -> None:
         super().__init__()
         self.model, self.size, self.slowest_steps = model, size, slowest_steps
+        self.channels = channels
         self.bias = nn.Parameter(torch.tensor(np.resize(model.p.bias, size)))
         self.timed = ["tau_mem"] * model.leaks + ["tau_syn"] * bool(model.filtered.any())
         self.log_stretch = nn.Parameter(self.bias.new_zeros(len(self.timed)))
 
     def values(self) -> dict[str, Tensor]:
         values, dt = {"bias": self.bias + 0}, self.model.dt
+        if self.channels:
+            start = self.bias.new_tensor(np.resize(self.model.p.bias, self.size))
+            moved = (self.bias - start).view(self.channels, -1).mean(dim=1)
+            values["bias"] = start + moved.repeat_interleave(self.size // self.channels)
         for name, log_stretch in zip(self.timed, self.log_stretch, strict=True):
             tau = self.bias.new_tensor(getattr(self.model.p, name))
             values[name] = (tau * log_stretch.exp()).clamp(

@@ -18,7 +18,13 @@ from neurocomp.frontend.graph import Graph
 from neurocomp.ir.weights import Dense, Kernel, Weights
 from neurocomp.pytorch.tracing.signals import Signal
 from neurocomp.pytorch.tracing.windows import Windows
-from neurocomp.targets.akida.layers import PIXEL_LEVELS, rounded_weights, separated
+from neurocomp.targets.akida.layers import (
+    PIXEL_LEVELS,
+    STEP_BITS,
+    rounded_weights,
+    separated,
+    whole_bias,
+)
 
 _AT_ONCE, _WIDEST_TO_COMPENSATE, _DAMPING = 64, 4096, 0.02
 _CLIPS = np.linspace(0.1, 1, 19)
@@ -84,7 +90,7 @@ class LevelGates:
             raise GraphError(
                 f"{found}; pass tolerance=None, and train the graph with fit(chip='akida')"
             )
-        return self.builder.finish(["output"], note="; ".join(filter(None, (found, note))))
+        return self.builder.finish(["output"], conversion=found, **({"note": note} if note else {}))
 
     def _name(self, kind: str) -> str:
         return f"{kind}{sum(name.startswith(kind) for name in self._exact) + 1}"
@@ -109,11 +115,14 @@ class LevelGates:
 
     def _add_levels(self, name: str, shape: Shape, drive: Affine, top: int) -> str:
         """Half a level of bias rounds to the nearest, not down."""
-        own = {"tau_mem": 1.0, "max_spikes": top, "bias": drive.bias + 0.5}
+        drive = drive.plus(0.5)
+        if drive.sources <= self._sent.keys():
+            drive = _in_whole_units(drive, self.weight_bits)
+        own = {"tau_mem": 1.0, "max_spikes": top, "bias": drive.bias}
         self.builder.add_node(name, shape, own)
         self.builder.connect(name, drive)
         sums = _in_batches(drive, self._sent if drive.sources <= self._sent.keys() else self._exact)
-        self._sent[name] = np.floor(sums + 0.5).clip(0, top)
+        self._sent[name] = np.floor(sums).clip(0, top)
         return name
 
     def _encoded(self, weights: Weights) -> Weights:
@@ -123,6 +132,7 @@ class LevelGates:
         top, values = PIXEL_LEVELS if image else self.top, self._exact["input"]
         low = min(float(values.min()), 0.0)
         width = (float(values.max()) - low or 1.0) / top
+        self.builder.graph.nodes["input"].update(smallest=low, largest=low + top * width)
         drive = Affine.of("input", values.shape[1]).plus(-low).times(1 / width)
         self._add_levels("levels", self.builder.graph.nodes["input"]["size"], drive, top)
         self._exact["levels"], self._zero = (values - low) / width, -low / width
@@ -157,6 +167,18 @@ class LevelGates:
         if isinstance(weights, Kernel):
             return replace(weights, values=weights.ungrouped(), groups=1)
         return Dense(weights.to_sparse().matrix().toarray())
+
+
+def _in_whole_units(drive: Affine, bits: int) -> Affine:
+    """With the bias and the width of a level as the chip holds them, so that both round alike."""
+    weights = drive.paths[0].resolved(drive.size)
+    levels, spacing = rounded_weights(weights, bits)
+    scale = np.maximum(np.rint(2**STEP_BITS / spacing), 1) / 2**STEP_BITS
+    scale = scale.repeat(drive.size // len(scale))
+    # A little more than the whole bias keeps a sum that is exactly at a level from falling short.
+    bias = (whole_bias(drive.bias * scale, scale) + 2.0 ** -(STEP_BITS + 1)) / scale
+    path = Path(drive.paths[0].source, weights.with_values(levels / weights.spread(scale)))
+    return Affine((path,), bias)
 
 
 def _identity(shape: Shape) -> Weights:

@@ -16,11 +16,13 @@ from neurocomp.base.errors import GraphError, InputError, RangeError, choices
 from neurocomp.base.limits import MAX_WEIGHT_BITS
 from neurocomp.chips import DEFAULT_CHIP, ChipLike, load_chip
 from neurocomp.fidelity.calibration import calibrate
+from neurocomp.fidelity.input_ranges import counts_past_cap
 from neurocomp.fidelity.rehearsal import rehearsed
 from neurocomp.fidelity.search import DEFAULT_TOLERANCE
 from neurocomp.frontend.graph import Graph, mark_as_trained, to_network
 from neurocomp.ir.network import Network
 from neurocomp.ir.observed import Observed
+from neurocomp.ir.weights import Kernel
 from neurocomp.models.lif import Lif
 from neurocomp.runtime.host import Injector
 from neurocomp.runtime.inputs import Batch, Inputs, read_batch
@@ -76,8 +78,10 @@ class SpikingModule(nn.Module):
         if "time_constants" in train and not target.slowest_decay_steps:
             raise InputError(f"{self.chip.name} has too few time constants for them to be learnt")
         self.synapse_list = [Synapses(projection) for projection in self.network.projections]
+        kernels = (p for p in self.network.projections if isinstance(p.weights, Kernel))
+        channels = {p.target: len(p.weights.values) for p in kernels if target.one_bias_a_channel}
         self.neuron_map = {
-            at: Neurons(p.model, p.size, target.slowest_decay_steps)
+            at: Neurons(p.model, p.size, target.slowest_decay_steps, channels.get(at))
             for at, p in enumerate(self.network.populations)
             if isinstance(p.model, Lif)
         }
@@ -124,6 +128,8 @@ class SpikingModule(nn.Module):
             if ranges := self.ranges[node.population]:
                 graph.nodes[name]["trained_ranges"] = ranges.to_attribute()
         put_weights(graph, network)
+        if not self._is_as_given:
+            graph.graph.pop("conversion", None)  # Its error was that before training.
         if trained:
             mark_as_trained(graph, self.chip.name)
         return graph
@@ -194,12 +200,8 @@ class SpikingModule(nn.Module):
             network.nodes[name].population: max(float(np.abs(array).max()), 1.0)
             for name, array in batch.arrays.items()
         }
-        for at, peak in peaks.items():
-            if (cap := quantised.circuit.populations[at].cap) and peak > cap:
-                raise InputError(
-                    f"the input of {network.populations[at].name!r} holds a count of {peak:g}, but "
-                    f"{self.chip.name} takes at most {cap} in a step; clip it, or use shorter steps"
-                )
+        if exact and (problems := [*counts_past_cap(batch, network, self.chip)]):
+            raise InputError(*problems)
         for start in range(0, batch.steps, length):
             integers = [
                 synapses.in_pattern(quantised.integers(edge))

@@ -58,10 +58,12 @@ def census(circuit: Circuit, cores: int, chip: Chip) -> dict[str, Array]:
         else:
             found += _convolution_problems(weights)
             bias = circuit.on_chip[edge.target].registers["bias"]
-            found += ["its bias differs within a channel"] * (not weights.shares(bias))
+            found += [
+                "its bias differs within a channel, as after BatchNorm that follows a ReLU"
+            ] * (not weights.shares(bias))
             if _is_separable(weights.values, 7):
                 used[LIMITS[1]] = max(used[LIMITS[1]], weights.source_shape[0])
-        for problem in found:
+        for problem in found[:1]:  # The others mostly follow from it.
             problems.add(f"node {name!r}: {problem}")
     problems.raise_any()
     return {name: np.full(cores, amount) for name, amount in used.items() if amount}
@@ -98,9 +100,12 @@ def _shape_problems(
 ) -> Iterator[str]:
     height, width = kernel.values.shape[2:]
     if height != width or height not in sides:
-        yield f"its kernel is {height} × {width}, but must be square with a side among {sides}"
-    if not {*kernel.stride} <= {*strides} or kernel.dilation != (1, 1):
-        yield f"its stride is {kernel.stride}, but this kernel takes {strides}, and no dilation"
+        folded = " (with any average pooling before it; use a stride)" * (min(kernel.stride) > 1)
+        yield f"its kernel is {height} × {width}{folded}, but must be square, of a side in {sides}"
+    if kernel.dilation != (1, 1):
+        yield "its kernel is dilated"
+    if not {*kernel.stride} <= {*strides}:
+        yield f"its stride is {kernel.stride}, but this kernel takes {strides}"
 
 
 def _input_problems(kernel: Kernel) -> Iterator[str]:
@@ -119,7 +124,7 @@ def _convolution_problems(kernel: Kernel) -> Iterator[str]:
         yield "its stride differs between rows and columns"
     same = tuple(-(-n // s) for n, s in zip(kernel.source_shape[1:], kernel.stride, strict=True))
     if kernel.target_shape[1:] != same:
-        yield f"only the input layer may go without 'same' padding; give it padding={side // 2}"
+        yield f"only the input layer may lack 'same' padding; train it with padding={side // 2}"
 
 
 def _pooling_problems(picks: list[Projection], layers: list[Layer]) -> Iterator[str]:

@@ -24,8 +24,8 @@ ABILITY = (
     "chip='akida') makes them from a ReLU network"
 )
 LEVELS, PIXEL_LEVELS = (1, 3, 15), 255
-_STEP_BITS = 6  # A level's width is documented as a real number, and is kept to this many bits.
-_PIXEL_SCALE, _LARGEST_SCALE = 2.0**10, 2.0**16
+STEP_BITS = 6  # A level's width is documented as a real number, and is kept to this many bits.
+_PIXEL_SCALE, _LARGEST_SCALE = 2.0**14, 2.0**16
 
 
 def lower_layer(request: Request) -> Lowered:
@@ -69,22 +69,26 @@ def _is_stateless(model: object) -> bool:
 def _neurons(model: Lif, drives: Drives, scale: Array, compartments: int) -> Neurons:
     """A level for each step by which the sum is above the threshold, which is the negated bias."""
     b = StepBuilder(32)
-    v, spike = (b.port("input") + b.register("bias")).saturate(32 - _STEP_BITS), None
-    # Where a level is a whole number of units, rounding the bias down changes no level.
-    bias, whole = drives.quantities(model.p)["bias"] * scale, model.fires & (scale % 1 == 0)
-    registers = {"bias": np.where(whole, np.floor(bias + 1e-6), nearest(bias))}
+    v, spike = (b.port("input") + b.register("bias")).saturate(32 - STEP_BITS), None
+    bias = drives.quantities(model.p)["bias"] * scale
+    registers = {"bias": whole_bias(bias, scale) if model.fires else nearest(bias)}
     if model.fires:
-        step = np.maximum(nearest(scale * 2**_STEP_BITS), 1)
-        registers |= {"step": step, "below": np.ceil(step / 2**_STEP_BITS) - 1}
+        step = np.maximum(nearest(scale * 2**STEP_BITS), 1)
+        registers |= {"step": step, "below": np.ceil(step / 2**STEP_BITS) - 1}
         spike, width = v > b.register("below"), b.register("step")
         if model.graded:
-            more = (v << _STEP_BITS) // width - 1
+            more = (v << STEP_BITS) // width - 1
             spike += more.at_least(0).at_most(model.p.max_spikes - 1)
         v = spike.choose(0, v)
     views = {"v": View("v", collapse(model.unit / scale), model.origin)}
     step_of = b.finish({"v": v}, spike, model.graded)
     initial = int32_registers({"v": 0})
     return Neurons(step_of, int32_registers(registers), initial, views, compartments=compartments)
+
+
+def whole_bias(bias: Array, scale: Array) -> Array:
+    """Where a level is a whole number of units, rounding the bias down changes no level."""
+    return np.where(scale % 1 == 0, np.floor(bias + 1e-6), nearest(bias))
 
 
 def _encoding(request: Request, model: Lif, drives: Drives) -> Lowered:

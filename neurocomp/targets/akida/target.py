@@ -38,6 +38,7 @@ class Akida(Target):
     name = "akida"
     slowest_decay_steps = 0
     knows_cores = False
+    one_bias_a_channel = True
 
     def lower(self, request: Request) -> Lowered:
         if isinstance(request.population.model, IntegerDynamics):

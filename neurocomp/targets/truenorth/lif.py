@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -22,7 +22,7 @@ from neurocomp.targets.plain import Drives, refuse, rounding_causes, weight_erro
 from neurocomp.targets.target import Helper, Lowered, Request
 from neurocomp.targets.truenorth.neuron import LARGEST_THRESHOLD, LARGEST_WEIGHT, truenorth_neurons
 from neurocomp.targets.truenorth.partial_sums import partial_sums
-from neurocomp.targets.truenorth.weights import CODES, FOUR_AXONS, Code, fan_in, on_axon
+from neurocomp.targets.truenorth.weights import CODES, FOUR_AXONS, STORED, Code, fan_in, on_axon
 
 ABILITY = (
     "it has if neurons that take single spikes, fire once a step at most, and reset to a value or "
@@ -62,9 +62,7 @@ class TrueNorthForm:
             ],
         }
         refuse(lacking, chip, ABILITY)
-        refuse(
-            {f"reset={model.p.reset!r}": model.p.reset not in ("value", "subtract")}, chip, ABILITY
-        )
+        refuse({"reset='none'": model.p.reset == "none"}, chip, ABILITY)
         self.model, self.effort = model, self.request.effort
 
     @cached_property
@@ -97,6 +95,7 @@ class TrueNorthForm:
         model, p = self.model, self.model.p
         per_bias = model.dt / p.tau_mem / model.unit
         own = {"model": "if", "integration": "euler", "tau_syn": 0.0, "i_bias": 0.0}
+        own["reset"] = "value" if p.reset == "value" else "subtract"
         own["bias"] = self.drives.quantities(p)["bias"] / per_bias
         return own | ({"v_min": model.origin} if model.leaks else {})
 
@@ -177,7 +176,7 @@ class TrueNorthForm:
             "leak": nearest(bias * scale),
             "alpha": np.floor(scale * (1 + 1e-6)) + 1 if p.strict else np.ceil(scale * (1 - 1e-6)),
             "beta": nearest(np.minimum(self._floor * scale, LARGEST_THRESHOLD)),
-            "gamma": p.reset == "subtract",
+            "gamma": p.reset != "value",
             "kappa": floored,
             "v0": nearest((p.v_init - model.origin) / model.unit * scale),
         }
@@ -192,9 +191,10 @@ class TrueNorthForm:
         notes += [f"{name} takes its input as partial sums, which are approximate"] * bool(helper)
         if (trim := self.effort.get("trim", 1.0)) != 1:
             notes.append(f"the input of {name} is scaled by {trim:.3f}, fitted to its float rate")
+        stored = replace(STORED, bits=self.request.weight_bits)  # They limit the levels.
         return Lowered(
             truenorth_neurons(given, views, bottomless=not floored),
-            edges,
+            {at: [replace(part, format=stored) for part in parts] for at, parts in edges.items()},
             estimate=math.hypot(*causes.values()),
             cause=max(causes, key=causes.__getitem__),
             weight_errors=errors,

@@ -23,6 +23,7 @@ from neurocomp.targets.target import Lowered, Request
 from neurocomp.targets.xylo.neuron import (
     HIGHEST,
     LONGEST_DASH,
+    MOST_INPUT_SPIKES,
     MOST_SPIKES,
     WIDEST_SHIFT,
     xylo_neurons,
@@ -54,7 +55,16 @@ class XyloForm:
         assert isinstance(model, Lif)
         network = self.request.network
         edges = [network.projections[at] for at in self.request.edges]
+        drawn = (network.populations[edge.source].trains for edge in edges)
+        means = [
+            np.max(own.probability * own.sources)
+            for own in drawn
+            if own and own.peak > MOST_INPUT_SPIKES
+        ]
         lacking = {
+            f"over {MOST_INPUT_SPIKES} Poisson spikes a step on one input": [
+                mean + 3 * mean**0.5 > MOST_INPUT_SPIKES for mean in means
+            ],
             "adaptation": model.adapts,
             "a refractory period": model.pause,
             "a floor (v_min)": model.fires and model.p.v_min > -LARGEST,

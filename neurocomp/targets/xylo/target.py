@@ -41,6 +41,7 @@ class Xylo(Target):
     name = "xylo"
     input_cap = MOST_INPUT_SPIKES
     slowest_decay_steps = 0
+    outputs_apart = True
 
     def plan(self, network: Network, chip: Chip, seen: Sequence[Observed | None]) -> int:
         """The shift of all weights."""
