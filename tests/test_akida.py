@@ -124,8 +124,8 @@ def test_a_conversion_that_loses_too_much_is_refused():
 @pytest.mark.parametrize("name", NETWORKS)
 def test_the_float_graph_has_the_chips_levels(name, bits):
     _, graph, images = converted(NETWORKS[name](), bits=bits, tolerance=None)
-    record = {"relu1": "spikes"}
-    fixed = nc.compile(graph, "akida").run(images[:, None], record=record, overflow="count")
+    record = {"relu1": "spikes", "output": "v"}
+    fixed = nc.compile(graph, "akida").run(images[:, None], record=record)
     real = nc.simulate(graph, images[:, None], record=record)
     assert np.mean(fixed.spikes("relu1") != real.spikes("relu1")) < 0.002
 

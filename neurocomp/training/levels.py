@@ -77,6 +77,9 @@ class LevelGates:
     def finish(self, x: Affine, shape: Shape, tolerance: float | None, note: str | None) -> Graph:
         wanted = self.activations(x)
         drive = self._rounded(x, shape)
+        spacing = rounded_weights(drive.paths[0].resolved(drive.size), self.weight_bits)[1]
+        spacing = spacing.repeat(drive.size // len(spacing))
+        drive = Affine(drive.paths, np.rint(drive.bias / spacing) * spacing)
         self.builder.add_node("output", shape, {"model": "li", "tau_mem": 1.0, "bias": drive.bias})
         self.builder.connect("output", drive)
         error = np.linalg.norm(_in_batches(drive, self._sent) - wanted) / (
