@@ -107,6 +107,7 @@ def every_model():
     for name in ("bursts", "sigma_delta"):
         graph.add_edge(name, "li", weight=rng.normal(size=(2, 2)), delay=0)
     graph.add_edge("late", "lif", weight=0.3, connect="all", port="membrane")
+    graph.add_node("sinks", model="loihi_lif", du=0, dv=0, vth=1, bias_mant=-4096, bias_exp=7)
     return graph, rng.random((2, 60, 3))
 
 
@@ -114,7 +115,7 @@ def test_every_model_gives_the_emulators_bits():
     graph, inputs = every_model()
     program = nc.compile(graph, "loihi2")
     ours = program.run(inputs, record="all", overflow="count")
-    assert all(ours.spikes(name).any() for name in graph if name not in ("in", "li"))
+    assert all(ours.spikes(name).any() for name in graph if name not in ("in", "li", "sinks"))
     assert ours.counts.saturations
     assert_same_run(ours, program.run(inputs, record="all", backend="lava", overflow="count"))
 
