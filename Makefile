@@ -1,8 +1,8 @@
 PYTHON ?= python3
 # One tested release. Where a CPU-only build is on offer, pip then takes that.
 TORCH ?= torch==2.13.0
-# What the importers are tested against. Their own requirements include drivers for hardware.
-FRAMEWORKS := norse==1.1.0 sinabs==3.1.3 rockpool==3.1.0 \
+# What the importers and metrics are tested against. Their own requirements include drivers for hardware.
+FRAMEWORKS := norse==1.1.0 sinabs==3.1.3 rockpool==3.1.0 neurobench==2.3.0 \
 	"spikingjelly==2.0.0; python_version >= '3.11'"
 BIN := .venv/bin
 
@@ -23,7 +23,7 @@ lint: .venv/dev
 
 bench: .venv-peers/peers
 	.venv-peers/bin/neurocomp setup-lava
-	for part in speed scale fidelity mapping crosschecks accuracy training chips; do \
+	for part in speed scale fidelity mapping crosschecks costs accuracy training chips; do \
 		.venv-peers/bin/python -m benchmarks.$$part || exit 1; \
 	done
 

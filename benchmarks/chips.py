@@ -1,29 +1,22 @@
 """The figures in docs/chips.md: python -m benchmarks.chips [PART ...]"""
 
-import io
 import sys
 import time
 import warnings
-import zipfile
 from typing import Any
 
-import networkx as nx
 import numpy as np
 import torch
-from scipy import signal
-from scipy.io import wavfile
 from sklearn.datasets import load_digits
 from torch import nn
 
 import neurocomp as nc
 from benchmarks.common import DATA, fastest, machine, publish
 from benchmarks.training import digit_images, layered, train_ann
+from examples.spoken_digits import listener, spoken_digits
 from neurocomp import demo
 from neurocomp.base.units import si
-from tests.akida_measured import left_out_in_turn
 from tests.xylo_by_vendor import STATES, by_vendor, random_xylo, vendors_layer
-
-SPOKEN_STEPS = 48
 
 
 def row(
@@ -47,36 +40,9 @@ def on_truenorth() -> list[str]:
     )
 
 
-def spoken_digits() -> tuple[Any, Any, Any]:
-    """Spike counts that follow the loudness in 16 mel bands, labels, and the test set."""
-    edges = 700 * np.expm1(np.linspace(np.log1p(100 / 700), np.log1p(3800 / 700), 18))
-    hz = np.fft.rfftfreq(256, 1 / 8000)
-    bands = np.array([np.interp(hz, edges[at : at + 3], [0, 1, 0]) for at in range(16)])
-    samples, labels, held_out = [], [], []
-    with zipfile.ZipFile(DATA / "fsdd.zip") as archive:
-        for name in sorted(name for name in archive.namelist() if name.endswith(".wav")):
-            sound = np.resize(
-                np.pad(wavfile.read(io.BytesIO(archive.read(name)))[1], (0, 2**13)), 2**13
-            )
-            power = bands @ np.abs(signal.stft(sound.astype(float), nperseg=256)[2]) ** 2
-            decibels = 10 * np.log10(power[:, :SPOKEN_STEPS].T / power.max() + 1e-9)
-            samples.append(np.rint((decibels + 48).clip(0) / 8).astype(np.uint8))
-            digit, _, index = name.rpartition("/")[2].removesuffix(".wav").split("_")
-            labels.append(int(digit))
-            held_out.append(int(index) < 5)
-    return np.array(samples), np.array(labels), np.array(held_out)
-
-
 def on_xylo() -> list[str]:
-    spikes, labels, held_out = spoken_digits()
-    graph = nx.DiGraph(dt=16.0)
-    graph.add_node("bands", model="input", size=16)
-    graph.add_node("hidden", size=128, tau_mem=64.0, tau_syn=23.0)
-    graph.add_node("digit", model="li", size=10, tau_mem=64.0, tau_syn=23.0)
-    graph.add_edge("bands", "hidden", weight=0, delay=0)
-    graph.add_edge("hidden", "hidden", weight=0, connect="all")
-    graph.add_edge("hidden", "digit", weight=0)
-    trained = nc.training.fit(graph, spikes[~held_out], labels[~held_out], "xylo", 15)
+    spikes, labels, held_out = spoken_digits(DATA / "fsdd.zip")
+    trained = nc.training.fit(listener(), spikes[~held_out], labels[~held_out], "xylo", 15)
     program = nc.compile(trained, "xylo")
     return row(
         "Spoken digits, 16-128-10, recurrent", program, trained, spikes[held_out], labels[held_out]
@@ -113,14 +79,6 @@ def on_akida() -> list[str]:
 def accuracy() -> None:
     header = ["Task", "Chip", "In float", "On the chip", "Cores", "Estimated energy"]
     publish("chips.md", "accuracy", header, [on_truenorth(), on_xylo(), on_akida()])
-
-
-def energy() -> None:
-    rows = [
-        [f"`{name}`", si(measured, "J"), si(predicted, "J"), f"{predicted / measured - 1:+.0%}"]
-        for name, measured, predicted in left_out_in_turn(DATA)
-    ]
-    publish("chips.md", "akida", ["Model", "Measured", "From the other four", "Error"], rows)
 
 
 def agreement(networks: int = 300) -> str:
@@ -197,5 +155,5 @@ def speed(steps: int = 20_000) -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", nc.NeurocompWarning)
-    for part in sys.argv[1:] or ("accuracy", "energy", "speed"):
+    for part in sys.argv[1:] or ("accuracy", "speed"):
         globals()[part]()

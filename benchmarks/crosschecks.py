@@ -1,4 +1,4 @@
-"""Our figures against real chips, against SANA-FE, and against Brian2."""
+"""Our figures against SANA-FE, and against Brian2."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -8,65 +8,7 @@ import numpy as np
 from scipy import sparse
 
 import neurocomp as nc
-from benchmarks.common import DATA, publish
-from neurocomp.base.units import si
-from tests import recorded
-
-
-def against(what: str, ours: float, measured: float, unit: str, standing: str) -> list[str]:
-    return [what, si(measured, unit), si(ours, unit), f"{ours / measured:.3f}×", standing]
-
-
-def silicon() -> Iterator[list[str]]:
-    chip = np.load(DATA / "silicon" / "smnist_loihi1.npz")
-    cost = nc.compile(recorded.sequential_mnist(chip)).run(chip["input_spikes"]).cost
-    yield against(
-        "Sequential MNIST, Loihi 1: core dynamic energy a step",
-        cost.dynamic_j / 840,
-        26.364e-9,
-        "J",
-        "not fitted; the chip's figure is a weak residual",
-    )
-    yield against(
-        "... time a step",
-        cost.latency_s / 840,
-        16.649e-6,
-        "s",
-        "the chip's includes input encoding on its x86 core",
-    )
-    yield against(
-        "... total energy an inference",
-        cost.energy_j,
-        362.701e-6,
-        "J",
-        "90% of the chip's is its x86 core, which we exclude",
-    )
-
-    chip = np.load(DATA / "silicon" / "pilotnet_loihi2.npz")
-    program = nc.compile(recorded.pilotnet(chip), "loihi2", 32, objective="latency", max_cores=74)
-    session = program.start(record={})
-    warm, later = session.run(steps=47), session.run(steps=16)
-    events = later.counts.synaptic_ops - warm.counts.synaptic_ops
-    assert events == chip["ref_synops"][48:].sum()
-    yield against(
-        "PilotNet, Loihi 2: dynamic energy an inference",
-        later.cost.dynamic_j - warm.cost.dynamic_j,
-        1093.544e-6,
-        "J",
-        "**fitted to this**, so no validation",
-    )
-    own = f"our mapping on {program.mapping.n_cores} cores, not Intel's on 74"
-    yield against(
-        "... time a step",
-        (later.cost.latency_s - warm.cost.latency_s) / 16,
-        152.85e-6,
-        "s",
-        f"time per event fitted; {own}",
-    )
-    whole = later.price(static="chips").energy_j - warm.price(static="chips").energy_j
-    yield against(
-        "... total energy an inference, whole chip powered", whole, 1661.103e-6, "J", "as above"
-    )
+from benchmarks.common import publish
 
 
 def integrating_networks() -> Iterator[tuple[str, nx.DiGraph]]:
@@ -191,12 +133,6 @@ def vogels_abbott() -> list[list[str]]:
 
 
 if __name__ == "__main__":
-    publish(
-        "energy.md",
-        "silicon",
-        ["Measurement", "Chip", "Ours", "Ratio", "Standing"],
-        list(silicon()),
-    )
     publish(
         "energy.md",
         "sanafe",

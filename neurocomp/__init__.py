@@ -34,8 +34,9 @@ if TYPE_CHECKING:
     from neurocomp.formats.truenorth import from_truenorth
     from neurocomp.formats.xylo import from_xylo
     from neurocomp.frontend.conv import Conv2d
-    from neurocomp.pytorch import from_torch
+    from neurocomp.pytorch import count_macs, from_torch
     from neurocomp.studies.comparison import compare
+    from neurocomp.studies.cost_fitting import Measurement, fit_costs
     from neurocomp.studies.neurobench import neurobench
     from neurocomp.studies.sweeping import sweep
     from neurocomp_lava import from_lava
@@ -48,6 +49,7 @@ __all__ = [
     "FitError",
     "GraphError",
     "InputError",
+    "Measurement",
     "NeurocompError",
     "NeurocompWarning",
     "Program",
@@ -60,10 +62,12 @@ __all__ = [
     "compare",
     "compile",
     "connect",
+    "count_macs",
     "data",
     "export_lava",
     "export_truenorth",
     "export_xylo",
+    "fit_costs",
     "from_lava",
     "from_nir",
     "from_torch",
@@ -81,14 +85,17 @@ __all__ = [
 ]
 _HOMES = {
     "Conv2d": "neurocomp.frontend.conv",
+    "Measurement": "neurocomp.studies.cost_fitting",
     "Program": "neurocomp.api.program",
     "Result": "neurocomp.api.result",
     "Session": "neurocomp.api.session",
     "compare": "neurocomp.studies.comparison",
     "compile": "neurocomp.api.compiler",
+    "count_macs": "neurocomp.pytorch",
     "export_lava": "neurocomp.api.exporting",
     "export_truenorth": "neurocomp.api.exporting",
     "export_xylo": "neurocomp.api.exporting",
+    "fit_costs": "neurocomp.studies.cost_fitting",
     "from_lava": "neurocomp_lava",
     "from_nir": "neurocomp.formats.nir.reader",
     "from_torch": "neurocomp.pytorch",

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import neurocomp as nc
-from neurocomp.report.text import as_text, result_tables
+from neurocomp.report.tables import as_text
+from neurocomp.report.text import result_tables
 from neurocomp.studies.sweeping import sweep_tables
 
 

@@ -12,6 +12,7 @@ import pytest
 from matplotlib import pyplot
 
 import neurocomp as nc
+from neurocomp.base.units import si
 from neurocomp.explorer import Explorer
 from tests.conftest import HOSTILE
 from tests.test_events import write_heidelberg
@@ -209,3 +210,42 @@ def test_commands_calibrate_on_their_input_and_say_so(cli, command):
     assert "calibration=" in cli("run faint.json --input faint.npy --calibration x.npy", status=2)
     for option in ("--tolerance none", "--overflow count"):
         cli(f"run faint.json --input faint.npy --calibration x.npy {option}")
+
+
+def test_limits_decide_the_exit_status(cli):
+    run = "run net.json --input x.npy --labels y.csv --no-advice"
+    cost = cli(f"{run} --json")["cost"]
+    for flags, limit, figure in (
+        ("", "energy", "energy_j"),
+        ("", "latency", "latency_s"),
+        ("--system", "energy", "system_j"),
+        ("--system", "latency", "system_latency_s"),
+        ("--realtime", "energy", "realtime_j"),
+    ):
+        cli(f"{run} {flags} --max-{limit} {1.01 * cost[figure]}")
+        assert ", over " in cli(f"{run} {flags} --max-{limit} {0.99 * cost[figure]}", status=1)
+    cli(f"{run} --min-accuracy 1")
+    Path("y.csv").write_text("label\n0\n0\n")
+    assert "50.00%" in cli(f"{run} --min-accuracy 0.6 --json", status=1)["missed"][0]
+    assert "unknown" in cli(f"{run} --chip lava --max-energy 1", status=1)
+    for bad in ("--min-accuracy 95", "--max-energy nan", "--max-latency -1"):
+        cli(f"{run} {bad}", status=2)
+    assert "needs --labels" in cli("run net.json --input x.npy --min-accuracy 0.5", status=2)
+
+
+def test_a_chip_that_is_too_slow_fails_real_time(cli):
+    Path("slow.toml").write_text('extends = "loihi1"\n[timing]\nneuron_ns = 1e6')
+    run = "run net.json --input x.npy --no-advice --realtime"
+    cli(run)
+    assert "does not keep up" in cli(f"{run} --chip slow.toml", status=1)
+
+
+def test_the_three_figures_stand_together_everywhere(cli):
+    cost = cli("run net.json --input x.npy --json --report r.html")["cost"]
+    (point,) = cli("sweep net.json --input x.npy --json")
+    pages = [cli(f"{command} net.json --input x.npy") for command in ("run", "sweep")]
+    for figure in ("energy_j", "system_j", "realtime_j"):
+        assert point[figure] == cost[figure]
+        for page in (*pages, Path("r.html").read_text("utf-8")):
+            assert si(cost[figure], "J") in page
+            assert "Cortex-M4" in page

@@ -111,11 +111,52 @@ def test_at_the_break_even_rate_the_energies_are_equal():
     assert at_that_rate.energy_j == pytest.approx(ann.float_j, rel=0.02, abs=0)
 
 
-def test_neurobench_metrics_by_hand():
+def listening(chip="loihi1", dt=1.0):
+    """Two samples of 50 steps, each with 150 input spikes, into ten neurons that stay at rest."""
+    graph = nx.DiGraph(dt=dt)
+    graph.add_node("in", model="input", size=3)
+    graph.add_node("idle", size=10, **ALWAYS | {"bias_mant": 0, "vth": 100})
+    graph.add_edge("in", "idle", weight=1, weight_exp=-8, delay=dt)
+    return nc.compile(graph, chip).run(np.ones((2, 50, 3)))
+
+
+def test_the_three_figures_by_hand():
+    cost = (result := listening()).cost
+    feeding = 150 * 3563e-9 + 10 * 241e-9
+    seconds = cost.latency_s + feeding
+    assert cost.system_latency_s == pytest.approx(seconds)
+    assert cost.system_j == pytest.approx(
+        cost.dynamic_j + (0.8e-3 + 18.13e-3) * seconds + 6e-3 * feeding, rel=1e-9, abs=0
+    )
+    assert cost.realtime_j == pytest.approx(cost.dynamic_j + 0.8e-3 * 0.05, rel=1e-9, abs=0)
+    assert cost.realtime_power_w == pytest.approx(cost.realtime_j / 0.05)
+    assert cost.largest_terms == {"cores": "synapses", "system": "processor", "real time": "static"}
+    assert (cost.busiest_core, cost.on_busiest_core) == (0, {"idle": 10})
+    live = result.price(realtime=True)
+    assert live.energy_j == pytest.approx(cost.realtime_j, rel=1e-9, abs=0) == live.realtime_j
+    assert live.system_j / 0.05 == pytest.approx(cost.realtime_system_power_w)
+    assert live.latency_range_s == pytest.approx((0.05, 0.05))
+
+
+def test_the_input_can_keep_a_chip_from_real_time():
+    """The cores need under 1 µs a step, and the three spikes 11 more."""
+    assert listening(dt=0.02).cost.keeps_up
+    assert not listening(dt=0.01).cost.keeps_up
+    assert "does not keep up" in str(listening(dt=0.01).cost)
+
+
+def test_currents_are_injected_when_they_change():
     graph = nx.DiGraph()
-    graph.add_node("in", model="input", size=2)
-    graph.add_node("out", model="if", size=2)
-    graph.add_edge("in", "out", weight=[[1.0, 0], [0.125, -0.25]], delay=0)
-    metrics = nc.neurobench(nc.compile(graph), [[1, 1], [0, 0], [3, 0], [0, 1]])
-    assert (metrics.effective_acs, metrics.effective_macs, metrics.dense_ops) == (4, 2, 16)
-    assert (metrics.activation_sparsity, metrics.connection_sparsity) == (0.75, 0.25)
+    graph.add_node("in", model="input", size=2, kind="current")
+    graph.add_node("out", model="li", size=7, reset_interval=10)
+    graph.add_edge("in", "out", weight=0.1)
+    inputs = np.repeat([[0.5, 1], [1, 0.5], [1, 1]], 10, axis=0)
+    times = nc.compile(graph).run(inputs).cost.system_latency_breakdown_s
+    assert (times["input"], times["clearing"]) == pytest.approx((3 * 7 * 3563e-9, 0))
+
+
+def test_loihi_2_is_unvalidated_and_its_system_is_the_whole_chip():
+    cost = listening("loihi2").cost
+    assert cost.energy_range_j[1] / cost.energy_range_j[0] >= 25
+    assert "unvalidated" in str(cost)
+    assert cost.realtime_system_power_w == pytest.approx(0.232, rel=0.01)

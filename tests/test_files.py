@@ -74,6 +74,21 @@ def test_version_2_programs_still_run_and_are_still_checked():
     assert str(program.network) == str(to_network(everything()[0]))
 
 
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_earlier_program_gains_its_chips_processor(version):
+    chip = nc.Program.load(FIXTURES / f"program_v{version}.ncp").chip
+    assert chip.processor == nc.load_chip(chip.name).processor is not None
+    assert chip.errors == nc.load_chip(chip.name).errors
+
+
+def test_version_4_programs_keep_their_own_processor_and_errors():
+    program = nc.Program.load(FIXTURES / "program_v4.ncp")
+    cost = program.run(np.ones((10, 2))).cost
+    assert cost.system_latency_breakdown_s["input"] == pytest.approx(20e-6)
+    assert cost.energy_range_j == pytest.approx((0.9 * cost.energy_j, 1.2 * cost.energy_j), abs=0)
+    assert cost.validated == ("energy_j",)
+
+
 def test_programs_round_trip_at_exactly_their_path(tmp_path):
     graph, inputs = everything()
     program = nc.compile(graph, "loihi2")

@@ -9,7 +9,7 @@ import pytest
 import neurocomp as nc
 from neurocomp.api.executable import Executable
 from neurocomp.cost.counts import Counts
-from neurocomp.cost.pricing import Cost
+from neurocomp.cost.estimate import Cost
 
 UNTYPED = (
     "neurocomp.runs.compiled.Compiled.summary",  # JSON, whose shape no type would make plainer.

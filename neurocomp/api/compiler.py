@@ -5,17 +5,17 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
+from neurocomp.api.executable import Executable
 from neurocomp.api.program import Program
 from neurocomp.base.arrays import whole_number
 from neurocomp.base.errors import InputError, choices
 from neurocomp.base.limits import MAX_WEIGHT_BITS
 from neurocomp.chips import DEFAULT_CHIP, ChipLike, load_chip
 from neurocomp.fidelity.contract import calibration_batch, read_tolerance
-from neurocomp.fidelity.guard import Guard
 from neurocomp.fidelity.search import DEFAULT_TOLERANCE
 from neurocomp.frontend.graph import Graph, to_network
 from neurocomp.mapping.search import OBJECTIVES, Objective
-from neurocomp.passes.pipeline import PASSES, Compilation
+from neurocomp.passes.pipeline import Compilation
 from neurocomp.runtime.inputs import Calibration
 from neurocomp.targets import target_of
 
@@ -56,8 +56,5 @@ def compile(
     tolerance = read_tolerance(tolerance, weight_bits)
     batch = calibration_batch(network, calibration, seed)
     job = Compilation(network, chip, batch, tolerance, weight_bits, objective, cap, seed)
-    for name, run in PASSES:
-        on_stage(name)
-        run(job)
-    guard = Guard(job.mapping, job.findings, job.faithful.coverage)
+    guard = Executable.compiled(job, on_stage).guard
     return Program(job.mapping, job.findings, job.usage, network, guard, job.faithful.quantised)

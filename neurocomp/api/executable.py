@@ -8,8 +8,10 @@ from pathlib import Path
 
 from neurocomp.base.files import PathLike
 from neurocomp.cost.counts import Ledger
+from neurocomp.cost.frames import count_frames
 from neurocomp.cost.steps import counts_per_step
 from neurocomp.fidelity.guard import Guard, Overflow, raises
+from neurocomp.passes.pipeline import PASSES, Compilation
 from neurocomp.runs.compiled import Compiled
 from neurocomp.runs.run import Run
 from neurocomp.runtime.backend import Job, find_backend
@@ -18,12 +20,25 @@ from neurocomp.runtime.inputs import Batch
 from neurocomp.runtime.recording import Record, plan_recording
 from neurocomp.storage.program_file import write_program
 
+_KEPT_SAMPLES, _KEPT_CELLS = 32, 2**23
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Executable(Compiled):
     """A compiled network with the guard that holds its runs to the float one."""
 
     guard: Guard
+
+    @staticmethod
+    def compiled(
+        job: Compilation, on_stage: Callable[[str], None] = lambda stage: None
+    ) -> Executable:
+        """Runs every pass on `job`."""
+        for name, run in PASSES:
+            on_stage(name)
+            run(job)
+        guard = Guard(job.mapping, job.findings, job.faithful.coverage)
+        return Executable(job.mapping, job.findings, job.usage, job.network, guard)
 
     def execute(
         self,
@@ -52,9 +67,9 @@ class Executable(Compiled):
             self.guard.check(batch, tally, plan)
         self.guard.warn_of_own_integers(tally)
         per_step = counts_per_step(self.mapping, recording, batch) if count_steps else None
-        return Run(
-            self, batch, plan, recording, Ledger(self.circuit, self.mapping, tally, per_step)
-        )
+        ledger = Ledger(self.circuit, self.mapping, tally, per_step, count_frames(batch))
+        kept = batch.excerpt(_KEPT_SAMPLES, _KEPT_CELLS)
+        return Run(self, batch, plan, recording, ledger, excerpt=kept)
 
     def save(self, path: PathLike) -> None:
         """Writes the program to one file, which `Program.load` opens in any later release."""
@@ -62,7 +77,8 @@ class Executable(Compiled):
 
     # The report's libraries are slow to import, and so wait until something is shown.
     def __repr__(self) -> str:
-        from neurocomp.report.text import as_text, program_tables
+        from neurocomp.report.tables import as_text
+        from neurocomp.report.text import program_tables
 
         return as_text(program_tables(self))
 

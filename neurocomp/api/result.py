@@ -8,10 +8,12 @@ from pathlib import Path
 
 from numpy.typing import ArrayLike
 
+from neurocomp.api.advising import Advice, Figure, advise
 from neurocomp.api.executable import Executable
 from neurocomp.api.floats import run_in_float
 from neurocomp.base.errors import InputError, NeurocompWarning
 from neurocomp.base.files import PathLike
+from neurocomp.cost.ann import Macs
 from neurocomp.runs.run import Run
 
 
@@ -29,14 +31,29 @@ class Result(Run):
         """The same run, able to print and to report."""
         return cls(*(getattr(run, field.name) for field in fields(run)))
 
+    def advice(self, figure: Figure = "energy_j") -> Advice:
+        """The changes that would cut a figure of `cost` most, each found by pricing again.
+
+        It runs some samples again on other mappings, lengths and chips.
+        """
+        if self.program is None:
+            raise InputError("advice is about a chip; compile the graph and run that")
+        return advise(self, self.program, figure)
+
     def report(
         self,
         path: PathLike,
         labels: ArrayLike | None = None,
         title: str = "neurocomp report",
         classes: int | None = None,
+        *,
+        ann: Macs | int | None = None,
+        advice: Advice | None = None,
     ) -> Path:
-        """Writes one self-contained HTML page. `labels` and `classes` add the accuracy."""
+        """Writes one self-contained HTML page. `labels` and `classes` add the accuracy.
+
+        `ann` is as in `price`, and `advice` stands in for that about the cores' energy.
+        """
         from neurocomp.report.html import Closeup, shown_variables, write_report
 
         program, batch = self.program, self.opening
@@ -49,10 +66,12 @@ class Result(Run):
             fixed = program.execute(batch, record, overflow="count")
         network = program.network if program.findings.populations else None
         real = run_in_float(network, batch, record) if network else None
-        return write_report(self, Closeup(record, fixed, real), path, accuracy, title)
+        closeup, cost = Closeup(record, fixed, real), self.price(ann=ann)
+        return write_report(self, cost, advice or self.advice(), closeup, path, accuracy, title)
 
     def __repr__(self) -> str:
-        from neurocomp.report.text import as_text, result_tables
+        from neurocomp.report.tables import as_text
+        from neurocomp.report.text import result_tables
 
         return as_text(result_tables(self))
 

@@ -16,8 +16,8 @@ from neurocomp.base.arrays import Array, whole_number
 from neurocomp.base.errors import BackendError, InputError, choices
 from neurocomp.base.limits import MAX_STEPS
 from neurocomp.cost.counts import Counts, Ledger
-from neurocomp.cost.pricing import Cost
-from neurocomp.cost.whole_chip import price
+from neurocomp.cost.estimate import Cost, price
+from neurocomp.cost.frames import FrameLog
 from neurocomp.fidelity.guard import Overflow, raises
 from neurocomp.fidelity.logbook import Logbook
 from neurocomp.runtime.backend import Setup, find_backend
@@ -50,7 +50,7 @@ class Session:
         self._stepper = found.start(setup)
         judged = strict and program.findings.populations
         self._logbook = Logbook(program.guard, self._plan, self._seed) if judged else None
-        self._warned = False
+        self._warned, self._frames = False, FrameLog()
 
     def __copy__(self) -> Session:
         twin = object.__new__(type(self))
@@ -68,7 +68,7 @@ class Session:
 
     def reset(self) -> None:
         """Returns to the initial state, with no spikes in flight and nothing counted."""
-        self._warned = False
+        self._warned, self._frames = False, FrameLog()
         self._logbook = self._logbook and Logbook(self.program.guard, self._plan, self._seed)
         self._stepper.reset()
 
@@ -88,6 +88,7 @@ class Session:
         if self._logbook:
             self.program.guard.require_within_caps(batch)
             self._logbook.before(batch, self.steps)
+        self._frames = self._frames.then(batch, self.steps)
         recording, tally = self._stepper.advance(batch)
         if self._logbook:
             self._logbook.after(tally, batch.steps)
@@ -137,10 +138,11 @@ class Session:
     @property
     def cost(self) -> Cost:
         """The estimated energy and latency since the last reset."""
-        return price(self._ledger(self._stepper.tally()), self.program.chip)
+        return price(self._ledger(self._stepper.tally()), self.program.layers, self.program.chip)
 
     def _ledger(self, tally: Tally) -> Ledger:
         if not self._warned and tally.overflows.any():
             self._warned = True
             self.program.guard.warn_of_own_integers(tally)
-        return Ledger(self.program.circuit, self.program.mapping, tally)
+        frames = self._frames.count(self.steps)
+        return Ledger(self.program.circuit, self.program.mapping, tally, frames=frames)

@@ -15,6 +15,10 @@ def si(value: float | None, unit: str) -> str:
     return f"{rounded / 1000.0**power:.3g} {_PREFIXES[power]}{unit}"
 
 
+def times(factor: float) -> str:
+    return f"{factor:,.0f}×" if factor >= 9.95 else f"{factor:.1f}×"
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

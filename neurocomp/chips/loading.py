@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from neurocomp.base.errors import FileError, InputError, choices
 from neurocomp.base.files import parsing, read_text, reading
 from neurocomp.base.limits import MAX_NESTING
-from neurocomp.chips.schema import DEFAULT_TARGET, Chip
+from neurocomp.chips.schema import COST_TABLES, DEFAULT_TARGET, Chip
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -67,6 +67,8 @@ def _read(path: Path) -> Chip:
             raise FileError("it describes no chip: give extends, [core], [arithmetic] or [energy]")
         fields = _builtin(base).model_dump() if base else _defaults(written.get("target"))
         fields["name"] = path.stem
+        if base and written.keys() & {*COST_TABLES}:  # What was measured says nothing of these.
+            fields |= {"errors": {}, "errors_from": ""}
         _overlay(fields, written, fields["provenance"], prefix="")
         try:
             return Chip.model_validate(fields)

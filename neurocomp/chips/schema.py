@@ -17,6 +17,11 @@ Count: TypeAlias = Annotated[int, Field(ge=1, lt=2**40, strict=True)]
 Side: TypeAlias = Annotated[int, Field(ge=1, le=256, strict=True)]
 Amount: TypeAlias = Annotated[float, Field(ge=0, le=1e9, strict=True)]
 
+Below: TypeAlias = Annotated[float, Field(gt=0, le=1, strict=True)]
+Above: TypeAlias = Annotated[float, Field(ge=1, le=1e9, strict=True)]
+Figure: TypeAlias = Literal["energy_j", "latency_s", "system_j", "system_latency_s", "realtime_j"]
+COST_TABLES = ("energy", "timing", "processor", "prices")
+
 
 class Table(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
@@ -87,6 +92,19 @@ class Timing(Table):
     barrier_ns: tuple[tuple[Count, Amount], ...] = ()
 
 
+class Processor(Table):
+    """The embedded processor that feeds and reads the cores; `busy_mw` comes on top of `idle_mw`.
+
+    `clear_ns` is for one compartment. With `whole_chip`, the cores not in use are charged to it.
+    """
+
+    idle_mw: Amount
+    busy_mw: Amount
+    input_spike_ns: Amount
+    clear_ns: Amount
+    whole_chip: bool = False
+
+
 class Provenance(Table):
     source: str
     evidence: Evidence
@@ -95,8 +113,9 @@ class Provenance(Table):
 class Chip(Table):
     """A chip's numbers. `target` names the family whose arithmetic it has.
 
-    `energy` holds named sets of coefficients: the first prices a run, all give the range.
-    `limits` and `prices` hold those that only its target knows.
+    `energy` holds named sets of coefficients, of which the first prices a run. `limits` and
+    `prices` hold those that only its target knows. `errors` has, for each figure that was checked
+    on real chips, the lowest and highest factor from our estimate to the truth.
     """
 
     name: str
@@ -109,10 +128,18 @@ class Chip(Table):
     mesh: Mesh = Mesh()
     energy: dict[str, Energy] = {}
     timing: Timing | None = None
+    processor: Processor | None = None
+    errors: dict[Figure, tuple[Below, Above]] = {}
+    errors_from: str = ""
     limits: dict[str, Count] = {}
     prices: dict[str, Amount] = {}
     sources: dict[str, str] = {}
     provenance: dict[str, Provenance] = {}
+
+    @property
+    def has_energy(self) -> bool:
+        """Whether a network's energy can be estimated."""
+        return bool(self.energy or {"idle_uw", "idle_mw"} & self.prices.keys())
 
     def limit(self, name: str) -> int | None:
         """One of a core's limits, or of the target's own."""

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 import neurocomp as nc
-from neurocomp.base.errors import InputError
+from neurocomp.base.errors import InputError, printable
 from neurocomp.base.files import writing
+from neurocomp.cli.limits import Limits
 from neurocomp.cli.options import (
     COMPILING,
     FEEDING,
@@ -26,7 +28,22 @@ from neurocomp.cli.options import (
 )
 from neurocomp.cli.overwriting import chip_files, require_apart
 
+if TYPE_CHECKING:
+    from neurocomp.cost.estimate import Cost
+
 _MAX_DEVIATION = 0.1
+
+
+AnnMacs = Annotated[
+    int | None,
+    typer.Option(
+        min=1, help="Your own ANN's multiply-adds an inference, for the microcontrollers."
+    ),
+]
+
+
+def _limit(help: str, *names: str) -> Any:
+    return typer.Option(*names, help=help, rich_help_panel="Limits, per inference")
 
 
 def _require_labels(labels: Path | None, classes: int | None) -> None:
@@ -34,7 +51,9 @@ def _require_labels(labels: Path | None, classes: int | None) -> None:
         raise InputError("--classes says how to read --labels; give those too")
 
 
-def result_data(result: nc.Result, accuracy: float | None) -> dict[str, Any]:
+def result_data(
+    result: nc.Result, accuracy: float | None, cost: Cost | None = None
+) -> dict[str, Any]:
     assert result.program is not None
     data = {
         "chip": result.program.chip.name,
@@ -46,7 +65,7 @@ def result_data(result: nc.Result, accuracy: float | None) -> dict[str, Any]:
         "accuracy": accuracy,
         "unanswered": None if accuracy is None else result.unanswered,
         "counts": result.counts.to_dict(),
-        "cost": result.cost.to_dict(),
+        "cost": (cost or result.cost).to_dict(),
     }
 
 
@@ -65,6 +84,19 @@ def run(
     out: Annotated[
         Path | None, typer.Option("--output", "-o", help="Save the output as .npy.")
     ] = None,
+    ann_macs: AnnMacs = None,
+    advice: Annotated[bool, typer.Option(help="Try changes that would save energy.")] = True,
+    realtime: Annotated[
+        bool, _limit("Let each step last dt; exit with 1 if the chip cannot keep up.", "--realtime")
+    ] = False,
+    system: Annotated[
+        bool, _limit("Hold the system to the limits, and not the cores alone.", "--system")
+    ] = False,
+    max_energy: Annotated[float | None, _limit("Exit with 1 above these joules.")] = None,
+    max_latency: Annotated[float | None, _limit("Exit with 1 above these seconds.")] = None,
+    min_accuracy: Annotated[
+        float | None, _limit("Exit with 1 below this share of right answers.")
+    ] = None,
     workers: Workers = None,
     as_json: Json = False,
     *,
@@ -73,12 +105,17 @@ def run(
     """Run a network, and print its counts and estimated cost."""
     import numpy as np
 
+    from neurocomp.api.advising import Advice
     from neurocomp.cli import loading, output
+    from neurocomp.report.costs import advice_tables
     from neurocomp.report.text import program_tables, result_tables
 
     if out and out.suffix.lower() != ".npy":
         raise InputError(f"{out}: the output is saved in a file of its own, ending in .npy")
     _require_labels(labels, classes)
+    limits = Limits(max_energy, max_latency, min_accuracy, system, realtime)
+    if min_accuracy is not None and not labels:
+        raise InputError("--min-accuracy needs --labels")
     require_apart([report, out], shared, model, labels)
     program, inputs = loading.load_with_inputs(model, shared, steps)
     wanted = loading.load_labels(labels, shared)
@@ -103,13 +140,25 @@ def run(
     if out:
         with writing(out) as draft, draft.open("wb") as file:
             np.save(file, result.output)
+    with output.progress("trying changes"):
+        advised = result.advice(limits.figure) if advice else Advice(limits.figure, (), ())
     if report:
-        result.report(report, labels=wanted, title=model.name, classes=classes)
+        result.report(report, wanted, model.name, classes, ann=ann_macs, advice=advised)
+    cost = result.price(ann=ann_macs)
+    priced = result.price(realtime=True, ann=ann_macs) if realtime else cost
+    missed = list(limits.missed(priced, accuracy))
     output.show(
         as_json,
-        result_data(result, accuracy),
-        [program_tables(program)[0], *result_tables(result, accuracy)],
+        result_data(result, accuracy, cost) | {"advice": asdict(advised), "missed": missed},
+        [
+            program_tables(program)[0],
+            *result_tables(result, accuracy, cost),
+            *advice_tables(advised),
+        ],
     )
+    if missed:
+        typer.echo("\n".join(map(printable, missed)), err=True)
+        raise typer.Exit(1)
 
 
 @sharing(INPUT, COMPILING, READING, FEEDING)
@@ -177,6 +226,7 @@ def sweep(
     plot: Annotated[
         Path | None, typer.Option(help="Draw accuracy against energy and latency here.")
     ] = None,
+    ann_macs: AnnMacs = None,
     workers: Workers = None,
     as_json: Json = False,
     *,
@@ -184,6 +234,7 @@ def sweep(
 ) -> None:
     """Try chips, objectives, weight bits and steps per inference."""
     from neurocomp.cli import loading, output
+    from neurocomp.cost.estimate import RIGHT_FOR
     from neurocomp.studies.sweeping import sweep_tables
 
     _require_labels(labels, classes)
@@ -212,10 +263,15 @@ def sweep(
             **axes,
             classes=classes,
             calibration=calibration,
+            ann=ann_macs,
             executor=executor,
             progress=update,
         )
-    output.show(as_json, [vars(point) for point in points], sweep_tables(points))
+    output.show(
+        as_json,
+        [asdict(point) | {"right_for": RIGHT_FOR} for point in points],
+        sweep_tables(points),
+    )
     if plot:
         from matplotlib.figure import Figure
 

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -66,7 +65,8 @@ def compile(
 ) -> None:
     """Compile a network and save the program."""
     from neurocomp.cli import loading, output
-    from neurocomp.report.text import Table, program_tables
+    from neurocomp.report.tables import Table
+    from neurocomp.report.text import program_tables
 
     path = out or model.parent / f"{Path(model.name.removesuffix('.gz')).stem}.ncp"
     require_apart([path], shared, model)
@@ -89,8 +89,9 @@ def chips(
 ) -> None:
     """List the chips, or every number of one with its source."""
     from neurocomp.chips import builtin_chips
+    from neurocomp.chips.editing import numbers_of
     from neurocomp.cli import output
-    from neurocomp.report.text import Table
+    from neurocomp.report.tables import Table
 
     if name is None:
         listed = builtin_chips()
@@ -98,7 +99,7 @@ def chips(
             (
                 chip.name,
                 chip.description,
-                "yes" if chip.energy or {"idle_uw", "idle_mw"} & chip.prices.keys() else "unknown",
+                "yes" if chip.has_energy else "unknown",
             )
             for chip in listed
         ]
@@ -110,8 +111,10 @@ def chips(
         return
     chip = nc.load_chip(name)
     numbers = []
-    for key, value in _flat(
-        chip.model_dump(exclude={"name", "description", "caveat", "sources", "provenance"})
+    for key, value in numbers_of(
+        chip.model_dump(
+            exclude={"name", "description", "caveat", "errors_from", "sources", "provenance"}
+        )
     ):
         note = chip.provenance.get(key)
         numbers.append(
@@ -129,12 +132,5 @@ def chips(
     output.show(
         as_json,
         chip.model_dump(),
-        [*tables, Table("Note", (), [[chip.caveat]] * bool(chip.caveat))],
+        [*tables, Table("Note", (), [[note] for note in (chip.caveat, chip.errors_from) if note])],
     )
-
-
-def _flat(fields: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in fields.items():
-        yield from (
-            _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
-        )

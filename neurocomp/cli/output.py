@@ -10,7 +10,7 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-from neurocomp.report.text import Table, print_tables
+from neurocomp.report.tables import Table, print_tables
 
 
 def show(as_json: bool, data: Any, tables: Iterable[Table]) -> None:

@@ -31,7 +31,8 @@ def demo(
     """Classify handwritten digits on an emulated Loihi."""
     from neurocomp import demo as digits
     from neurocomp.cli import output
-    from neurocomp.report.text import Table, program_tables, result_tables
+    from neurocomp.report.tables import Table
+    from neurocomp.report.text import program_tables, result_tables
 
     with output.progress("compiling and running (the first run also compiles kernels)"):
         program, (spikes, labels) = nc.compile(digits.classifier()), digits.test_set()

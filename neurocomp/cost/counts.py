@@ -12,7 +12,7 @@ import numpy as np
 from neurocomp.base.arrays import Array, frozen
 from neurocomp.base.errors import InputError
 from neurocomp.ir.circuit import Circuit
-from neurocomp.ir.weights import events_into
+from neurocomp.ir.weights import events_into, row_total
 from neurocomp.mapping.layout import Mapping as CoreMapping
 from neurocomp.mapping.loads import CoreLoads
 from neurocomp.runtime.inputs import Form
@@ -112,12 +112,16 @@ class Counts(Operations[int]):
 
 @dataclass(eq=False)
 class Ledger:
-    """A tally with what is needed to read it. Without a mapping, nothing is routed."""
+    """A tally with what is needed to read it. Without a mapping, nothing is routed.
+
+    `frames` counts the steps, of all samples, in which the input changed.
+    """
 
     form: Form
     mapping: CoreMapping | None
     tally: Tally
     per_step: Split | None = None
+    frames: int = 0
 
     def __post_init__(self) -> None:
         arrays = vars(self.tally).copy()
@@ -126,7 +130,7 @@ class Ledger:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Copied arrays are writable, so a copy is built anew, without what was cached."""
-        return type(self), (self.form, self.mapping, self.tally, self.per_step)
+        return type(self), (self.form, self.mapping, self.tally, self.per_step, self.frames)
 
     @cached_property
     def sizes(self) -> list[int]:
@@ -178,6 +182,26 @@ class Ledger:
             hops = sent * (self.mapping.traffic.messages @ self.mapping.routes.hops)
         updates = compartments * self.chip_steps.sum()
         return Split(sent * (compartments > 0), received.astype(np.int64), updates, messages, hops)
+
+    @cached_property
+    def injected(self) -> int:
+        """The host's spikes, and the currents that it sets in neurons at each new frame."""
+        assert self.mapping is not None
+        circuit, reached = self.mapping.circuit, np.zeros(len(self.tally.sent), bool)
+        for p in circuit.injected:
+            reached[circuit.span(p.target)] |= row_total(p.weights, p.weights.values != 0) > 0
+        from_host = np.repeat(
+            [g.role in ("spikes", "poisson") for g in circuit.populations], self.sizes
+        )
+        return int(self.tally.sent[from_host].sum()) + self.frames * int(reached.sum())
+
+    @cached_property
+    def cleared(self) -> int:
+        """The compartments that are cleared for each sample; some neurons clear themselves."""
+        assert self.mapping is not None
+        on_chip = self.mapping.circuit.on_chip.items()
+        each = sum(self.sizes[at] * own.compartments for at, own in on_chip if not own.clears)
+        return each * int(np.count_nonzero(self.tally.lengths))
 
     @cached_property
     def loads(self) -> CoreLoads:

@@ -1,22 +1,18 @@
-"""Energy and latency as a pure function of counts, mapping and chip; docs/energy.md explains."""
+"""The terms of energy and time, as a pure function of counts, mapping and chip."""
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Literal, TypeAlias
 
 import numpy as np
 
 from neurocomp.base.arrays import Array
-from neurocomp.base.errors import InputError, choices, printable
-from neurocomp.base.units import run_size, si
+from neurocomp.base.errors import InputError, choices
 from neurocomp.chips import Chip
 from neurocomp.chips.schema import Energy
-from neurocomp.cost.ann import AnnBaseline, ann_baseline
-from neurocomp.cost.counts import ByName, Ledger
+from neurocomp.cost.counts import Ledger
+from neurocomp.cost.figures import Quantities
 from neurocomp.ir.neurons import Neurons
 from neurocomp.ir.weights import events_into
 from neurocomp.mapping.layout import Mapping as CoreMapping
@@ -25,74 +21,6 @@ from neurocomp.mapping.traffic import STORAGES, Storage
 
 StaticShare: TypeAlias = Literal["cores", "chips"]
 PICO = 1e-12
-
-
-@dataclass(frozen=True)
-class Cost:
-    """The estimated energy and latency of one inference, as means over the samples.
-
-    None stands for not publicly known.
-    """
-
-    chip: str
-    samples: int
-    steps: int
-    energy_j: float | None
-    dynamic_j: float | None
-    static_j: float | None
-    latency_s: float | None
-    energy_delay_js: float | None
-    per_spike_model_j: float | None
-    energy_range_j: tuple[float, float] | None
-    breakdown_j: dict[str, float]
-    latency_breakdown_s: dict[str, float]
-    bottleneck: str | None
-    evidence: dict[str, str]
-    excluded: tuple[str, ...]
-    caveats: tuple[str, ...]
-    ann: AnnBaseline
-    _pricing: Pricing = field(repr=False, compare=False)
-
-    @property
-    def per_core_j(self) -> dict[str, Array]:
-        """Each term of `breakdown_j`, per core."""
-        return self._pricing.by_core()
-
-    @property
-    def per_population_j(self) -> Mapping[Hashable, dict[str, float]]:
-        """Each term of `breakdown_j`, per node."""
-        terms = self._pricing.by_element()
-        form = self._pricing.ledger.form
-        return ByName(form, lambda span: {name: float(j[span].sum()) for name, j in terms.items()})
-
-    def by_group_j(self) -> list[tuple[str, dict[str, float]]]:
-        """Each term of `breakdown_j` per population, in which the compiler fused single neurons."""
-        terms, circuit = (
-            self._pricing.by_element(),
-            self._pricing.mapping.circuit,
-        )
-        return [
-            (
-                group.name,
-                {name: float(joules[circuit.span(at)].sum()) for name, joules in terms.items()},
-            )
-            for at, group in enumerate(circuit.populations)
-        ]
-
-    def to_dict(self) -> dict[str, object]:
-        """The figures as plain data, ready for JSON."""
-        plain = {f.name: copy.copy(getattr(self, f.name)) for f in fields(self) if f.repr}
-        return plain | {"ann": dict(vars(self.ann))}
-
-    def __str__(self) -> str:
-        low, high = self.energy_range_j or (None, None)
-        spread = f" ({si(low, 'J')} to {si(high, 'J')})" if self.energy_range_j else ""
-        return (
-            f"energy {si(self.energy_j, 'J')}{spread} and latency {si(self.latency_s, 's')} "
-            "per inference, "
-            f"estimated for {printable(self.chip)} from {run_size(self.samples, self.steps)}\n"
-            f"not included: {'; '.join(self.excluded)}"
-        )
 
 
 def event_pj(energy: Energy, storage: Storage) -> float:
@@ -117,14 +45,19 @@ class Pricing:
         assert ledger.mapping is not None
         self.ledger, self.mapping, self.chip, self.realtime = ledger, ledger.mapping, chip, realtime
         self.samples, self.steps = len(ledger.chip_steps), int(ledger.chip_steps.sum())
-        chips = -(-self.mapping.n_cores // chip.mesh.cores)
-        self.powered = chips * chip.mesh.cores if static == "chips" else self.mapping.n_cores
+        self.chips = -(-self.mapping.n_cores // chip.mesh.cores)
+        self.powered = self.chips * chip.mesh.cores if static == "chips" else self.mapping.n_cores
 
     @property
     def default(self) -> Energy:
         if not self.chip.energy:
             raise InputError(f"the energy of {self.chip.name} is not publicly known")
         return next(iter(self.chip.energy.values()))
+
+    @property
+    def knows_system(self) -> bool:
+        """Whether it is known what feeds the cores."""
+        return self.chip.processor is not None
 
     def by_core(self) -> dict[str, Array]:
         return self.per_core(self.default)
@@ -225,80 +158,68 @@ class Pricing:
             tally.sent * (mapping.traffic.messages @ self._routing_pj(energy)),
         ) | {"static": static}
 
-    def _bottleneck(self) -> str | None:
+    @cached_property
+    def terms(self) -> dict[str, float]:
+        """Joules per inference; empty where they are unknown."""
+        known = self.chip.energy and self.times
+        return {name: float(j.sum()) for name, j in self.by_core().items()} if known else {}
+
+    @property
+    def quantities(self) -> Quantities:
+        events = sum(joules for name, joules in self.terms.items() if name != "static")
+        static_w = self.powered * self._core_w
+        return self._with_times(events, static_w, static_w)
+
+    @property
+    def _core_w(self) -> float:
+        return self.default.static_per_core_mw / 1000 if self.chip.energy else 0.0
+
+    def _with_times(self, events_j: float, busy_w: float, idle_w: float) -> Quantities:
+        busy = sum(self._busy_seconds().values()) / self.samples
+        duration = self.steps * self.mapping.circuit.dt / 1000 / self.samples
+        cores = Quantities(events_j, busy_w, idle_w, float(busy), 0, 0, 0, 0, duration)
+        if not (processor := self.chip.processor):
+            return cores
+        # Each chip's processor clears its own cores, while one of them takes all the input.
+        chips, ledger = max(self.chips, 1), self.ledger
+        unused = self.chips * self.chip.mesh.cores - self.powered if processor.whole_chip else 0
+        return cores._replace(
+            input_s=ledger.injected * processor.input_spike_ns * 1e-9 / self.samples,
+            clearing_s=ledger.cleared * processor.clear_ns * 1e-9 / self.samples / chips,
+            processor_w=chips * processor.idle_mw / 1000 + unused * self._core_w,
+            feeding_w=processor.busy_mw / 1000,
+        )
+
+    def bottleneck(self) -> str | None:
         if not self.times or not self.mapping.n_cores:
             return None
         slowest = max(self.times, key=self.times.__getitem__)
         if slowest not in ("neurons", "synapses") or self.chip.timing is None:
             return slowest
-        work = self.ledger.loads.work(self.mapping.updates * self.steps)[slowest]
-        busy = work @ unit_times_ps(self.chip.timing)[work_of(slowest)]
-        return f"{slowest} of core {busy.argmax()}"
+        return f"{slowest} of core {self.busiest_core()}"
 
-    def _caveats(self) -> tuple[str, ...]:
-        on_chip = self.mapping.circuit.on_chip.values()
-        microcode = any("programmable_neurons" in neurons.needs for neurons in on_chip)
-        mapped = self.mapping.chip
-        caveats = {
-            self.chip.caveat: True,
-            "Programmable neurons are priced by an estimate from their operations.": microcode,
-            "The chip cannot keep up with real time.": self.times.get("real time") == 0,
-            f"The mapping and each step's busiest core are {mapped.name}'s.": self.chip != mapped,
-        }
-        if whole_mw := self.chip.prices.get("whole_chip_mw"):
-            joules = si(whole_mw / 1000 * self.mapping.n_chips * sum(self.times.values()), "J")
-            caveats[f"A whole busy chip took {whole_mw:g} mW: {joules} in this time."] = True
-        return tuple(caveat for caveat, applies in caveats.items() if caveat and applies)
+    def busiest_core(self) -> int | None:
+        """The core with most of the work that the chip waited for most."""
+        if self.chip.timing is None or not self.mapping.n_cores:
+            return None
+        part = max(("neurons", "synapses"), key=lambda part: self.times.get(part, 0))
+        work = self.ledger.loads.work(self.mapping.updates * self.steps)[part]
+        busy = work @ unit_times_ps(self.chip.timing)[work_of(part)]
+        return int(busy.argmax()) if busy.any() else None
 
-    def _estimate(self) -> tuple[dict[str, float], tuple[float, float] | None]:
-        """The joules of each term, and the range of their sum."""
-        breakdowns = [
-            {name: float(joules.sum()) for name, joules in self.per_core(energy).items()}
-            for energy in (self.chip.energy.values() if self.times else ())
-        ]
-        totals = [sum(terms.values()) for terms in breakdowns]
-        return (breakdowns[0], (min(totals), max(totals))) if totals else ({}, None)
+    def on_core(self, core: int) -> dict[str, int]:
+        """The neurons of each population there, the most first."""
+        circuit = self.mapping.circuit
+        members = np.flatnonzero(self.mapping.core == core)
+        held = np.bincount(np.searchsorted(circuit.starts, members, "right") - 1)
+        order = np.argsort(-held, kind="stable")[: np.count_nonzero(held)]
+        return {circuit.populations[at].name: int(held[at]) for at in order}
 
-    def cost(self) -> Cost:
-        chip, counts = self.chip, self.ledger.counts
-        latency = sum(self.times.values()) if self.times else None
-        breakdown, energy_range = self._estimate()
-        total, quoted = sum(breakdown.values()) if breakdown else None, chip.quoted_synapse_pj
-        excluded = ["the host, and its sending of input spikes", "reading out results"]
-        if counts.host_macs:
-            excluded.append(
-                f"{counts.host_macs // self.samples:,} host multiply-adds for currents, and "
-                "their injection"
-            )
-        if self.mapping.n_chips > 1:
-            excluded.append("what a hop between chips costs beyond any other hop")
-        return Cost(
-            chip=chip.name,
-            samples=self.samples,
-            steps=int(self.ledger.tally.lengths.max()),
-            energy_j=total,
-            dynamic_j=None if total is None else total - breakdown["static"],
-            static_j=breakdown.get("static"),
-            latency_s=latency,
-            energy_delay_js=None if total is None or latency is None else total * latency,
-            per_spike_model_j=None
-            if quoted is None
-            else counts.synaptic_ops * quoted * PICO / self.samples,
-            energy_range_j=energy_range,
-            breakdown_j=breakdown,
-            latency_breakdown_s=dict(self.times),
-            bottleneck=self._bottleneck(),
-            evidence=self._evidence(),
-            excluded=tuple(excluded),
-            caveats=self._caveats(),
-            ann=ann_baseline(self.ledger, breakdown, self.times),
-            _pricing=self,
-        )
-
-    def _evidence(self) -> dict[str, str]:
+    def evidence(self) -> dict[str, str]:
         chip = self.chip
         keys = {"latency": "timing." if chip.timing else None}
         keys["per_spike_model"] = None if chip.quoted_synapse_pj is None else "quoted_synapse"
+        keys["processor"] = "processor." if chip.processor else None
         for name in list(chip.energy)[:1]:
             terms = {
                 "neurons": "active",

@@ -17,15 +17,13 @@ from matplotlib.figure import Figure
 from neurocomp.base.errors import printable
 from neurocomp.base.files import PathLike, writing
 from neurocomp.base.units import counted, run_size, si
+from neurocomp.cost.advice import Advice
+from neurocomp.cost.estimate import RIGHT_FOR, Cost
 from neurocomp.ir.circuit import Circuit
-from neurocomp.report import activity_plots, chip_plots
+from neurocomp.report import activity_plots, chip_plots, costs
 from neurocomp.report.activity_plots import one_sample
-from neurocomp.report.text import (
-    Table,
-    energy_text,
-    program_tables,
-    result_tables,
-)
+from neurocomp.report.tables import Table
+from neurocomp.report.text import answers_table, counts_table, program_tables
 from neurocomp.runs.run import Run
 
 _SHOWN_NODES = 4
@@ -69,10 +67,16 @@ def _picture(caption: str, draw: Callable[..., Any], height: float = 3.0) -> Pic
 
 
 def write_report(
-    result: Run, closeup: Closeup, path: PathLike, accuracy: float | None, title: str
+    result: Run,
+    cost: Cost,
+    advice: Advice,
+    closeup: Closeup,
+    path: PathLike,
+    accuracy: float | None,
+    title: str,
 ) -> Path:
     """Writes the page about a run on a chip."""
-    program, cost = result.program, result.cost
+    program = result.program
     assert program is not None
     mapping = program.mapping
     verdict = [
@@ -90,12 +94,10 @@ def write_report(
                 )
             ]
         ),
-        ("Energy", si(cost.energy_j, "J"), energy_text(cost).partition("(")[2].rstrip(")")),
-        ("Latency", si(cost.latency_s, "s"), f"bottleneck: {cost.bottleneck or 'unknown'}"),
+        ("Latency of the cores", si(cost.latency_s, "s"), cost.range_text("latency_s")),
         ("Overflows", f"{result.counts.overflows:,}", f"{result.counts.saturations:,} saturations"),
     ]
     facts, populations, projections, limits, notes = program_tables(program)
-    counts, estimate, terms = result_tables(result, accuracy)
     bars = 1.2 + 0.3 * min(len(program.circuit.populations), 24)
     energy = (
         [_picture("Energy by population and term", partial(chip_plots.energy, result), bars)]
@@ -115,6 +117,11 @@ def write_report(
     )
     sections = [
         Section(
+            "What an inference costs",
+            [],
+            [costs.figures_table(cost), *costs.baseline_tables(cost), *costs.advice_tables(advice)],
+        ),
+        Section(
             "The network",
             [_picture("Populations and projections", partial(chip_plots.network, program), 2.4)],
             [facts, populations],
@@ -126,13 +133,21 @@ def write_report(
         )
         if mapping.target.knows_cores and (mapping.n_cores > 1 or program.chip.mesh.cores > 1)
         else Section("Limits", [], [limits]),
-        Section("Energy", energy, [terms, counts]),
+        Section(
+            "Energy",
+            energy,
+            [costs.terms_table(cost), counts_table(result), answers_table(result, accuracy)],
+        ),
         Section("Activity", list(_activity(closeup)), []),
         Section("Quantisation", errors, [projections]),
         Section(
             "Assumptions",
             [],
-            [estimate, notes, Table("Sources", (), list(program.chip.sources.items()))],
+            [
+                costs.assumptions_table(cost),
+                notes,
+                Table("Sources", (), list(program.chip.sources.items())),
+            ],
         ),
     ]
     subtitle = (
@@ -142,11 +157,29 @@ def write_report(
     page = (
         _templates()
         .get_template("report.html")
-        .render(title=printable(title), subtitle=subtitle, verdict=verdict, sections=sections)
+        .render(
+            title=printable(title),
+            subtitle=subtitle,
+            verdicts=(verdict, _energy_tiles(cost)),
+            sections=sections,
+        )
     )
     with writing(Path(path)) as draft:
         draft.write_text(page, "utf-8")
     return Path(path)
+
+
+def _energy_tiles(cost: Cost) -> list[tuple[str, str, str]]:
+    power = f"{si(cost.realtime_power_w, 'W')}; {cost.pace_text()}" * bool(cost.realtime_power_w)
+    figures = ("energy_j", ""), ("system_j", ""), ("realtime_j", power)
+    return [
+        (
+            f"Energy: {name}",
+            si(getattr(cost, figure), "J"),
+            "\n".join(filter(None, (cost.range_text(figure), more, f"For {use}"))),
+        )
+        for (name, use), (figure, more) in zip(RIGHT_FOR.items(), figures, strict=True)
+    ]
 
 
 def shown_variables(circuit: Circuit) -> dict[Hashable, Sequence[str]]:

@@ -1,47 +1,17 @@
-"""The tables that the terminal, the notebook and the report all show."""
+"""The tables about a program and a run that the terminal, the notebook and the report all show."""
 
 from __future__ import annotations
 
-import io
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any
 
-from rich import box
-from rich.console import Console
-from rich.table import Table as RichTable
-from rich.text import Text
-
-from neurocomp.base.errors import Lines, printable
-from neurocomp.base.units import counted, run_size, si
-from neurocomp.cost.pricing import Cost
+from neurocomp.base.errors import Lines
+from neurocomp.base.units import counted, run_size
+from neurocomp.cost.estimate import Cost
+from neurocomp.report.costs import cost_tables
+from neurocomp.report.tables import MOST_ROWS, Table, make_table, percent
 from neurocomp.runs.compiled import Compiled
 from neurocomp.runs.run import Run
-
-_MOST_ROWS = 30
-
-
-class Table(NamedTuple):
-    """Without a header, the rows are (label, value) pairs or single notes."""
-
-    title: str
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-
-
-def make_table(
-    title: str,
-    header: Sequence[str],
-    rows: Iterable[Sequence[object]],
-    most: int | None = _MOST_ROWS,
-) -> Table:
-    listed = [[printable(cell) for cell in row] for row in rows]
-    if most and len(listed) > most + 1:
-        listed[most:] = [[f"and {len(listed) - most:,} more", *[""] * (len(listed[0]) - 1)]]
-    return Table(title, header, listed)
-
-
-def percent(share: float | None, decimals: int = 1) -> str:
-    return "-" if share is None else f"{share:.{decimals}%}"
 
 
 def _range(ends: Sequence[float]) -> str:
@@ -74,7 +44,7 @@ def program_tables(program: Compiled) -> list[Table]:
     ]
     # The least accurate edges are the ones that must not be cut off.
     edges = summary["projections"]
-    edges = sorted(edges, key=lambda row: -row["rms_error"]) if len(edges) > _MOST_ROWS else edges
+    edges = sorted(edges, key=lambda row: -row["rms_error"]) if len(edges) > MOST_ROWS else edges
     limits = (
         (
             name.replace("_", " "),
@@ -162,92 +132,35 @@ def _projection_row(row: dict[str, Any]) -> list[str]:
     ]
 
 
-def energy_text(cost: Cost) -> str:
-    low, high = cost.energy_range_j or (None, None)
-    return si(cost.energy_j, "J") + (f" ({si(low, 'J')} to {si(high, 'J')})" if low != high else "")
-
-
-def result_tables(result: Run, accuracy: float | None = None) -> list[Table]:
+def counts_table(result: Run) -> Table:
     counts = result.counts.to_dict()
     shown = (name for name, total in counts.items() if total or name in ("spikes", "overflows"))
     rows = (
         (name.replace("_", " "), f"{counts[name]:,}", f"{counts[name] / result.samples:,.1f}")
         for name in shown
     )
+    title = "Float reference" if result.program is None else "Counts"
     size = run_size(result.samples, result.steps)
-    table = make_table(f"Counts, {size}", ("count", "total", "per inference"), rows)
+    return make_table(f"{title}, {size}", ("count", "total", "per inference"), rows)
+
+
+def result_tables(
+    result: Run, accuracy: float | None = None, cost: Cost | None = None
+) -> list[Table]:
+    """`cost` stands in for the run's own."""
     if result.program is None:
-        return [table._replace(title=f"Float reference, {size}")]
-    score = None if accuracy is None else score_text(accuracy, result.unanswered)
-    return [table, *cost_tables(result.cost, score)]
+        return [counts_table(result)]
+    return [
+        counts_table(result),
+        answers_table(result, accuracy),
+        *cost_tables(cost or result.cost),
+    ]
+
+
+def answers_table(result: Run, accuracy: float | None) -> Table:
+    score = [] if accuracy is None else [("accuracy", score_text(accuracy, result.unanswered))]
+    return make_table("Answers", (), score)
 
 
 def score_text(accuracy: float | None, unanswered: int | None) -> str:
     return "-" if accuracy is None else f"{percent(accuracy)} ({unanswered:,} unanswered)"
-
-
-def cost_tables(cost: Cost, score: str | None = None) -> list[Table]:
-    ann, rates = cost.ann, (cost.ann.break_even_rate_int8, cost.ann.break_even_rate_float)
-    facts = [
-        *([] if score is None else [("accuracy", score)]),
-        ("energy", energy_text(cost)),
-        ("latency", si(cost.latency_s, "s")),
-        ("bottleneck", cost.bottleneck or "unknown"),
-        (
-            "per-spike model",
-            f"{si(cost.per_spike_model_j, 'J')} (synaptic operations alone, as papers quote)",
-        ),
-        (
-            "same-sized ANN",
-            f"{ann.macs:,} MACs: {si(ann.int8_j, 'J')} in 8 bits, {si(ann.float_j, 'J')} in "
-            "float (arithmetic alone)",
-        ),
-    ]
-    if cost.energy_j:
-        int8, real = ("at no rate" if rate is None else f"below {rate:.2g}" for rate in rates)
-        fired = f"this run: {ann.firing_rate:.2g} spikes a neuron and step"
-        facts.append(("beats the ANN", f"{int8} (8 bits), {real} (float); {fired}"))
-    facts += [
-        ("not included", "; ".join(cost.excluded)),
-        *(("note", caveat) for caveat in cost.caveats),
-    ]
-    terms = (
-        (
-            term,
-            si(joules, "J"),
-            percent(joules / (cost.energy_j or 1), 0),
-            cost.evidence.get(term, ""),
-        )
-        for term, joules in cost.breakdown_j.items()
-    )
-    return [
-        make_table(
-            f"Estimate per inference on {cost.chip}, from {run_size(cost.samples, cost.steps)}",
-            (),
-            facts,
-        ),
-        make_table("Where the energy goes", ("term", "energy", "share", "evidence"), terms),
-    ]
-
-
-def print_tables(tables: Iterable[Table], console: Console) -> None:
-    for number, table in enumerate(table for table in tables if table.rows):
-        drawn = RichTable(
-            box=box.SIMPLE_HEAD if table.header else None,
-            show_header=bool(table.header),
-            show_edge=False,
-        )
-        for title in table.header or table.rows[0]:
-            drawn.add_column(Text(printable(title)), overflow="fold")
-        for row in table.rows:
-            drawn.add_row(*(Text(printable(cell)) for cell in row))
-        console.print(Text("\n" * bool(number) + printable(table.title), "bold"))
-        console.print(drawn)
-
-
-def as_text(tables: Iterable[Table]) -> str:
-    print_tables(
-        tables,
-        Console(file=(text := io.StringIO()), width=100, color_system=None, force_jupyter=False),
-    )
-    return "\n".join(line.rstrip() for line in text.getvalue().splitlines())

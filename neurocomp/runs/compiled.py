@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from neurocomp.base.arrays import Array
 from neurocomp.chips import Chip
+from neurocomp.cost.layers import Layer, layers_of
 from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.findings import Findings
 from neurocomp.ir.network import Network
@@ -35,6 +37,11 @@ class Compiled:
     def chip(self) -> Chip:
         """The chip that it was compiled for."""
         return self.mapping.chip
+
+    @cached_property
+    def layers(self) -> tuple[Layer, ...]:
+        """The user's own layers, without what the compiler added."""
+        return layers_of(self.circuit, self.network)
 
     def summary(self) -> dict[str, Any]:
         """What printing a program shows, as plain data."""

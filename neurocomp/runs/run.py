@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Hashable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -10,13 +11,14 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from neurocomp.base.arrays import Array, frozen
+from neurocomp.base.arrays import Array, frozen, whole_number
 from neurocomp.base.errors import InputError, choices
 from neurocomp.base.limits import MAX_RECORDING_BYTES
 from neurocomp.chips import ChipLike, load_chip
+from neurocomp.cost.ann import Macs
 from neurocomp.cost.counts import Counts, Ledger
-from neurocomp.cost.pricing import Cost, StaticShare
-from neurocomp.cost.whole_chip import price
+from neurocomp.cost.estimate import Cost, price
+from neurocomp.cost.pricing import StaticShare
 from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.model import IntegerDynamics
 from neurocomp.ir.network import Network
@@ -44,7 +46,8 @@ class Run:
     """What a run recorded and counted. It never changes, and its arrays are read-only.
 
     `program` is None for the float reference. `batch` shows the caller's inputs as they are now;
-    `opening` is a copy of how the first sample began, which a report runs again.
+    `opening` is a copy of how the first sample began, which a report runs again; advice runs
+    the samples that are copied into `excerpt`.
     """
 
     program: Compiled | None
@@ -53,6 +56,7 @@ class Run:
     recording: Recording
     ledger: Ledger
     opening: Batch | None = None
+    excerpt: Batch | None = None
 
     def __post_init__(self) -> None:
         batch = self.batch
@@ -91,26 +95,34 @@ class Run:
     def cost(self) -> Cost:
         """The estimated energy and latency per inference. Its dicts are the caller's own."""
         dicts = {name: dict(x) for name, x in vars(self._cost).items() if isinstance(x, dict)}
-        return replace(self._cost, **cast(Any, dicts))
+        return replace(self._cost, mcu=copy.deepcopy(self._cost.mcu), **cast(Any, dicts))
 
     @cached_property
     def _cost(self) -> Cost:
         return self.price()
 
     def price(
-        self, chip: ChipLike | None = None, realtime: bool = False, static: StaticShare = "cores"
+        self,
+        chip: ChipLike | None = None,
+        realtime: bool = False,
+        static: StaticShare = "cores",
+        *,
+        ann: Macs | int | None = None,
     ) -> Cost:
         """The same run under another chip's costs, with steps that last `dt`, or with whole
         chips powered.
+
+        `ann` is what your own ANN takes for a whole inference, for the baselines: a number of
+        multiply-adds, or what `nc.count_macs` gives.
         """
         if self.program is None:
             raise InputError("the float reference has no cost; nc.compile the graph and run that")
         priced = self.program.chip if chip is None else load_chip(chip)
-        if priced.timing and not self.program.chip.timing:
-            raise InputError(
-                f"a run on {self.program.chip.name} is not timed; compile for {priced.name}"
+        if ann is not None and not isinstance(ann, Macs):
+            ann = Macs(
+                whole_number(ann, "ann, a number of multiply-adds or nc.count_macs(...),", 1)
             )
-        return price(self.ledger, priced, realtime, static)
+        return price(self.ledger, self.program.layers, priced, realtime, static, ann)
 
     @property
     def output_names(self) -> tuple[Hashable, ...]:

@@ -61,6 +61,16 @@ class Batch:
         }
         return replace(self, arrays=arrays, steps=steps, lengths=frozen([steps]))
 
+    def excerpt(self, most: int, most_cells: int) -> Batch | None:
+        """A copy of as many whole samples as these limits allow; None if that is none.
+
+        They are spread over the batch, which may be sorted by class.
+        """
+        cells = sum(array[0].size for array in self.arrays.values())
+        if not (samples := min(most, self.samples, most_cells // max(cells, 1))):
+            return None
+        return self.chosen(np.arange(samples) * self.samples // samples)
+
     def part(self, start: int, stop: int) -> Batch:
         return replace(
             self,

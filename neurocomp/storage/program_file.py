@@ -20,7 +20,7 @@ from neurocomp.base.archive import (
 from neurocomp.base.arrays import Array, frozen
 from neurocomp.base.errors import FileError
 from neurocomp.base.files import reading
-from neurocomp.chips import Chip
+from neurocomp.chips import Chip, builtin_chips
 from neurocomp.ir.circuit import Circuit, Group, PoissonTrains
 from neurocomp.ir.findings import Findings, PopulationFacts, WeightError
 from neurocomp.ir.network import Network, Population
@@ -129,8 +129,10 @@ def _store_projection(projection: Projection, put: Put) -> dict[str, Any]:
 def read_program(path: Path) -> tuple[Mapping, Findings, dict[str, Array], Network | None]:
     with reading(path), open_zip(path) as file:
         try:
-            stored = schema.current(*read_manifest(file, "program", schema.VERSION))
+            manifest, version = read_manifest(file, "program", schema.VERSION)
+            stored = schema.current(manifest, version)
             chip = Chip.model_validate(stored.chip.model_dump())
+            chip = _with_processor(chip) if version < 4 else chip
         except ValidationError as error:
             first = error.errors()[0]
             raise FileError(
@@ -159,6 +161,22 @@ def read_program(path: Path) -> tuple[Mapping, Findings, dict[str, Array], Netwo
         )
         network = _load_network(stored.network, circuit, get) if stored.network else None
         return mapping, _load_findings(stored.findings), check_mapping(mapping), network
+
+
+def _with_processor(chip: Chip) -> Chip:
+    """Before version 4 a chip had no processor and no errors; it takes those of its kind."""
+    kin = next((own for own in builtin_chips() if own.description == chip.description), None)
+    if kin is None or kin.target != chip.target:
+        return chip
+    notes = {key: note for key, note in kin.provenance.items() if key.startswith("processor.")}
+    added: dict[str, Any] = {
+        "processor": kin.processor,
+        "provenance": chip.provenance | notes,
+        "sources": kin.sources | chip.sources,
+    }
+    if (chip.energy, chip.timing, chip.prices) == (kin.energy, kin.timing, kin.prices):
+        added |= {"errors": kin.errors, "errors_from": kin.errors_from}
+    return chip.model_copy(update=added)
 
 
 def _load_findings(stored: schema.StoredFindings) -> Findings:

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field
 Member: TypeAlias = str
 Small: TypeAlias = Annotated[int, Field(ge=-(2**31), lt=2**31)]
 Feature: TypeAlias = Literal["subtractive_reset", "graded_spikes", "programmable_neurons"]
-VERSION = 3
+VERSION = 4
 
 
 class Table(BaseModel):
@@ -100,9 +100,20 @@ class StoredChipV2(StoredChipV1):
     target: str = "loihi"
 
 
+class StoredProcessor(Table):
+    idle_mw: float
+    busy_mw: float
+    input_spike_ns: float
+    clear_ns: float
+    whole_chip: bool
+
+
 class StoredChip(StoredChipV2):
     limits: dict[str, int] = {}
     prices: dict[str, float] = {}
+    processor: StoredProcessor | None = None
+    errors: dict[str, tuple[float, float]] = {}
+    errors_from: str = ""
 
 
 class StoredStep(Table):
@@ -255,7 +266,7 @@ class StoredNetwork(Table):
 
 
 class StoredProgram(_StoredCircuit):
-    """Version 3. Version 2 is the same without the fields that have defaults."""
+    """Version 4. Versions 2 and 3 are the same, without fields that have defaults."""
 
     populations: tuple[StoredGroup, ...]
     projections: tuple[StoredProjection, ...]

@@ -11,7 +11,8 @@ from neurocomp.api.compiler import compile
 from neurocomp.base.errors import FitError
 from neurocomp.chips import Chip, ChipLike, builtin_chips, load_chip
 from neurocomp.frontend.graph import Graph
-from neurocomp.report.text import Table, error_text, make_table
+from neurocomp.report.tables import Table, make_table
+from neurocomp.report.text import error_text
 
 _DOUBT = ("its estimated error is past the tolerance; calibration measures it",)
 

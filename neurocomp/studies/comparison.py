@@ -18,7 +18,7 @@ from neurocomp.base.units import run_size
 from neurocomp.chips import DEFAULT_CHIP, ChipLike
 from neurocomp.frontend.graph import Graph
 from neurocomp.ir.network import Network
-from neurocomp.report.text import Table, as_text, make_table, percent
+from neurocomp.report.tables import Table, as_text, make_table, percent
 from neurocomp.runs.run import Run
 from neurocomp.runtime.inputs import Batch, Inputs, read_batch
 from neurocomp.runtime.scoring import starting_values

@@ -1,4 +1,4 @@
-"""NeuroBench's complexity metrics (version 2.3), by its definitions, for the integer network."""
+"""NeuroBench's complexity metrics (version 2.3), for the user's model as it runs on the chip."""
 
 from __future__ import annotations
 
@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from neurocomp.api.program import Program
-from neurocomp.ir.projection import Projection
-from neurocomp.ir.weights import Kernel
+from neurocomp.base.errors import InputError
 from neurocomp.runtime.host import Sources
 from neurocomp.runtime.inputs import Inputs, read_batch
+
+_WEIGHT_BYTES, _STATE_BYTES = 2, 4
 
 
 @dataclass(frozen=True)
@@ -28,22 +29,22 @@ class NeuroBenchMetrics:
 def neurobench(
     program: Program, inputs: Inputs | None = None, steps: int | None = None, seed: int = 0
 ) -> NeuroBenchMetrics:
-    """Runs a program and gives NeuroBench's complexity metrics for it.
+    """Runs a program and gives NeuroBench's complexity metrics for its model.
 
-    An operation is a non-zero input meeting a non-zero weight, once however large the input.
-
-    A step's operations are ACs if its inputs are all -1, 0 or 1, and otherwise MACs. Parallel
-    edges, such as the two signs of a layer, count as one layer.
+    The weights are the graph's, and the spikes are the chip's. An operation is a non-zero input
+    meeting a non-zero weight, once however large the input. A step's operations are ACs if its
+    inputs are all -1, 0 or 1, and otherwise MACs.
     """
-    circuit = program.circuit
-    batch = read_batch(circuit, inputs, steps, seed=seed)
-    firing = [at for at in circuit.on_chip if "spikes" in circuit.populations[at].variables]
-    record = {
-        name: "spikes" for name, node in circuit.nodes.places.items() if node.population in firing
-    }
-    named = {node.population for node in circuit.nodes.places.values()}
-    projections = [p for p in circuit.projections if p.source in named]
-    fan_outs = [projection.weights.fan_out() for projection in projections]
+    if not isinstance(program, Program):
+        raise InputError("neurobench takes a program; nc.compile the graph first")
+    circuit, layers = program.circuit, program.layers
+    batch, places = read_batch(circuit, inputs, steps, seed=seed), circuit.nodes.places
+    sizes = dict.fromkeys((node.population for node in places.values()), 0)
+    for node in places.values():
+        sizes[node.population] += node.size
+    neurons = {at: own for at, own in circuit.on_chip.items() if at in sizes}
+    firing = [at for at in neurons if "spikes" in circuit.populations[at].variables]
+    record = {name: "spikes" for name, node in places.items() if node.population in firing}
     operations, outputs = np.zeros(2), np.zeros(2)
     for sample in range(batch.samples):
         part = batch.part(sample, sample + 1)
@@ -51,43 +52,26 @@ def neurobench(
         sent = Sources(circuit, range(sample, sample + 1), seed).window(
             part.window(circuit, 0, batch.steps), batch.steps
         )
-        for at in named.intersection(firing):
+        for at in firing:
             sent[at] = result.of_population(at, "spikes")
-            outputs += np.array([np.count_nonzero(sent[at]), sent[at].size])
-        for projection, fan_out in zip(projections, fan_outs, strict=True):
-            values = sent[projection.source][0]
+            if neurons[at].compartments:
+                outputs += np.array([np.count_nonzero(sent[at]), sent[at].size])
+        for layer in layers:
+            values = sent[layer.source][0]
             graded = ~np.isin(values, (-1, 0, 1)).all(axis=1)
-            operations += np.bincount(graded, (values != 0) @ fan_out, 2)
+            operations += np.bincount(graded, (values != 0) @ layer.fan_out, 2)
 
-    layers = {(p.source, p.target, p.port): p for p in projections}.values()
-    stored = sum(map(_stored_weights, layers))
-    present = sum(np.count_nonzero(p.weights.values) for p in projections)
+    stored, present = sum(x.stored for x in layers), sum(x.present for x in layers)
     state = sum(
-        sum(map(np.size, [*neurons.registers.values(), *neurons.tables.values()]))
-        + len(neurons.initial) * circuit.populations[at].size
-        for at, neurons in circuit.on_chip.items()
+        sum(map(np.size, [*own.registers.values(), *own.tables.values()]))
+        + len(own.initial) * sizes[at]
+        for at, own in neurons.items()
     )
     return NeuroBenchMetrics(
-        effective_acs=operations[0] / batch.samples,
-        effective_macs=operations[1] / batch.samples,
-        dense_ops=float(batch.steps * sum(map(_dense_ops, layers))),
-        activation_sparsity=1 - outputs[0] / max(outputs[1], 1),
-        connection_sparsity=round(max(1 - present / max(stored, 1), 0), 4),
-        footprint_bytes=int(
-            sum(_stored_weights(p) * p.weights.values.itemsize for p in layers) + 4 * state
-        ),
+        effective_acs=float(operations[0] / batch.samples),
+        effective_macs=float(operations[1] / batch.samples),
+        dense_ops=float(batch.steps * sum(layer.dense_ops for layer in layers)),
+        activation_sparsity=float(1 - outputs[0] / outputs[1]) if outputs[1] else 0.0,
+        connection_sparsity=round(1 - present / stored, 4) if stored else 0.0,
+        footprint_bytes=int(_WEIGHT_BYTES * stored + _STATE_BYTES * state),
     )
-
-
-def _stored_weights(projection: Projection) -> int:
-    weights = projection.weights
-    return (
-        weights.values.size if isinstance(weights, Kernel) else weights.shape[0] * weights.shape[1]
-    )
-
-
-def _dense_ops(projection: Projection) -> int:
-    weights = projection.weights
-    if isinstance(weights, Kernel):
-        return weights.with_values(np.ones(weights.values.shape)).synapses
-    return _stored_weights(projection)

@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from neurocomp.api.compiler import compile
-from neurocomp.base.errors import FitError
+from neurocomp.base.errors import FitError, Lines
 from neurocomp.base.limits import MAX_WEIGHT_BITS
 from neurocomp.base.units import counted, si
 from neurocomp.chips import DEFAULT_CHIP, Chip, ChipLike
+from neurocomp.cost.ann import Macs
+from neurocomp.cost.estimate import RIGHT_FOR, Cost, Range
+from neurocomp.cost.mcu import McuBaseline
 from neurocomp.frontend.graph import Graph
 from neurocomp.mapping.search import Objective
-from neurocomp.report.text import Table, error_text, make_table, score_text
+from neurocomp.report.costs import devices_table
+from neurocomp.report.tables import Table, make_table
+from neurocomp.report.text import error_text, score_text
 from neurocomp.runtime.executors import Workers
 from neurocomp.runtime.inputs import Calibration, Inputs
 from neurocomp.studies.choosing import chips_among
@@ -27,6 +32,7 @@ from neurocomp.studies.choosing import chips_among
 class Point:
     """One design's figures. `refused` says why a design does not fit; its figures are then None.
 
+    The costs are as in `result.cost`.
     `error` is the largest against float, measured on the calibration inputs or else estimated.
     """
 
@@ -44,6 +50,20 @@ class Point:
     overflows: int | None = None
     error: float | None = None
     error_is_measured: bool = False
+    system_j: float | None = None
+    realtime_j: float | None = None
+    realtime_power_w: float | None = None
+    realtime_system_power_w: float | None = None
+    keeps_up: bool | None = None
+    energy_range_j: Range | None = None
+    system_range_j: Range | None = None
+    realtime_range_j: Range | None = None
+    latency_range_s: Range | None = None
+    validated: tuple[str, ...] = ()
+    mcu: McuBaseline | None = None
+
+
+_OF_COST = [field.name for field in fields(Point) if field.name in Cost.__dataclass_fields__]
 
 
 def _several(given: Any) -> list[Any]:
@@ -61,13 +81,14 @@ def sweep(
     weight_bits: int | Sequence[int | None] = (None,),
     steps: int | Sequence[int | None] = (None,),
     calibration: Calibration | None = None,
+    ann: Macs | int | None = None,
     executor: Workers | None = None,
     progress: Callable[[float], None] = lambda done: None,
 ) -> list[Point]:
     """Compiles and runs every combination of the options, to compare accuracy and cost.
 
     Fewer steps than the inputs have cut each sample short. `classes` is as in `Result.accuracy`.
-    `chips="all"` takes every built-in chip.
+    `chips="all"` takes every built-in chip. `ann` is as in `Result.price`.
     """
     chosen = chips_among(_several(chips))
     designs = list(itertools.product(chosen, _several(objectives), _several(weight_bits)))
@@ -96,16 +117,14 @@ def sweep(
                 inputs, length, {} if labels is None else None, overflow="count", executor=executor
             )
             accuracy = None if labels is None else result.accuracy(labels, classes)
-            cost, cores = result.cost, summary["cores"]
+            cost = result.price(ann=ann)
             points.append(
                 Point(
-                    *design,
-                    cost.steps,
-                    cost.samples,
-                    cores,
-                    accuracy,
-                    cost.energy_j,
-                    cost.latency_s,
+                    **{name: getattr(cost, name) for name in _OF_COST},
+                    objective=objective,
+                    weight_bits=design[2],
+                    cores=summary["cores"],
+                    accuracy=accuracy,
                     unanswered=None if labels is None else result.unanswered,
                     overflows=result.counts.overflows,
                     error=found.get("share"),
@@ -116,39 +135,74 @@ def sweep(
 
 
 def sweep_tables(points: Sequence[Point]) -> list[Table]:
-    rows = (
+    ran = [p for p in points if not p.refused]
+    designs = (
         (
-            p.chip,
-            p.objective,
-            p.weight_bits,
-            p.steps,
+            *_design(p),
             "-" if p.cores is None else p.cores,
             error_text(p.error if p.error_is_measured else None, p.error),
             score_text(p.accuracy, p.unanswered),
-            si(p.energy_j, "J"),
+        )
+        for p in ran
+    )
+    costs = (
+        (
+            *_design(p),
+            *(si(joules, "J") for joules in (p.energy_j, p.system_j, p.realtime_j)),
+            _power(p),
             si(p.latency_s, "s"),
         )
-        for p in points
-        if not p.refused
+        for p in ran
     )
     refused = (
         (f"{p.chip}, {p.objective}, {p.weight_bits} bits", p.refused) for p in points if p.refused
     )
-    samples = max((p.samples or 0 for p in points), default=0)
-    header = (
-        "chip",
-        "objective",
-        "bits",
-        "steps",
-        "cores",
-        "error",
-        "accuracy",
-        "energy",
-        "latency",
-    )
+    size = counted(max((p.samples or 0 for p in points), default=0), "sample")
+    design = "chip", "objective", "bits", "steps"
     return [
+        make_table(f"Designs, on {size}", (*design, "cores", "error", "accuracy"), designs, None),
         make_table(
-            f"Estimates per inference, from {counted(samples, 'sample')}", header, rows, most=None
+            "Estimates per inference",
+            (*design, "cores alone", "system", "real time", "power in real time", "latency"),
+            costs,
+            most=None,
         ),
+        make_table("How to read them", (), _notes(ran) if ran else ()),
+        *_baselines(ran),
         make_table("Does not fit", (), refused),
     ]
+
+
+def _design(point: Point) -> tuple[object, ...]:
+    return point.chip, point.objective, point.weight_bits, point.steps
+
+
+def _power(point: Point) -> str:
+    lines = [si(point.realtime_power_w, "W")]
+    if point.system_j is not None and point.system_j != point.energy_j:
+        lines.append(f"{si(point.realtime_system_power_w, 'W')} with processor")
+    return Lines.of(lines + ["does not keep up"] * (point.keeps_up is False))
+
+
+def _notes(ran: Sequence[Point]) -> Iterator[tuple[str, str]]:
+    yield from ((figure, f"is right for {use}") for figure, use in RIGHT_FOR.items())
+    for p in {p.chip: p for p in ran}.values():
+        if p.energy_j and p.energy_range_j:
+            low, high = (f"{end / p.energy_j:.2g}×" for end in p.energy_range_j)
+            standing = "by our errors on real chips" if "energy_j" in p.validated else "unvalidated"
+            yield p.chip, f"the true energy may be {low} to {high} ours; {standing}"
+
+
+def _baselines(ran: Sequence[Point]) -> Iterator[Table]:
+    """For each length, the microcontrollers against the design that is best for each use."""
+    for steps in dict.fromkeys(p.steps or 0 for p in ran):
+        own = [p for p in ran if p.steps == steps]
+        if not ((mcu := own[0].mcu) and mcu.macs):
+            continue
+        yield devices_table(mcu, f"An ANN for {counted(steps, 'step')}", f"{mcu.macs:,} MACs")
+        live = min(own, key=lambda p: (not p.keeps_up, p.realtime_system_power_w or np.inf)).mcu
+        stored = min(own, key=lambda p: p.system_j or np.inf).mcu
+        assert live is not None
+        assert stored is not None
+        lines = (*live.verdict[:1], *stored.verdict[1:])
+        yield make_table("Which side wins, against the best design", (), [[x] for x in lines])

@@ -166,15 +166,15 @@ class Means(NamedTuple):
 class Work(NamedTuple):
     """What a run takes of a chip that is priced as a whole: by kind, an amount for each element.
 
-    `spread` holds the lowest and highest factor seen on the joules, and those on the seconds.
-    `evidence` names the price behind each figure.
+    The chip takes `busy_w` for the `seconds`, and the `joules` on top. `evidence` names the price
+    behind each figure.
     """
 
     seconds: Mapping[str, Array]
     joules: Mapping[str, Array]
+    busy_w: float
     idle_w: float
     evidence: Mapping[str, str]
-    spread: tuple[tuple[float, float], tuple[float, float]] | None = None
 
 
 @runtime_checkable

@@ -18,10 +18,7 @@ from neurocomp.targets.akida.layers import lower_layer
 from neurocomp.targets.plain import key_problems
 from neurocomp.targets.target import Lowered, Relay, Request, Target, Work, another_family
 
-_PRICES = (
-    "idle_mw",
-    *(f"{end}operation_{unit}" for unit in ("pj", "ps") for end in ("", "lowest_", "highest_")),
-)
+_PRICES = ("idle_mw", "operation_pj", "event_ns")
 
 
 def operations(weights: Weights, events: float) -> float:
@@ -65,29 +62,23 @@ class Akida(Target):
         return check.census(circuit, int(core.max()) + 1, chip)
 
     def chip_problems(self, chip: Chip) -> Sequence[str]:
-        problems = key_problems(chip, check.LIMITS, _PRICES)
-        if not problems and not (chip.prices["operation_pj"] and chip.prices["operation_ps"]):
-            problems.append("an operation's price must be above 0")
-        return problems
+        return key_problems(chip, check.LIMITS, _PRICES)
 
     def work(self, circuit: Circuit, chip: Chip, sent: Array, steps: int) -> Work:
-        """The input layer is in the measurements, but not in the count that they are divided by."""
-        counted, prices = np.zeros(len(sent)), chip.prices
+        """The input layer is in the measurements, but not in the counts that they are divided by.
+
+        A wider layer gets more units, so time follows the non-zero inputs, not the operations.
+        """
+        (counted, taken), prices = np.zeros((2, len(sent))), chip.prices
         for edge, takes_pixels in check.layers_of(circuit):
             events = float(sent[circuit.span(edge.source)].sum()) * (not takes_pixels)
-            counted[circuit.span(edge.target)] = (
-                operations(edge.weights, events) / edge.weights.shape[0]
-            )
-
-        def spread(price: str) -> tuple[float, float]:
-            return prices[f"lowest_{price}"] / prices[price], prices[f"highest_{price}"] / prices[
-                price
-            ]
-
+            span, size = circuit.span(edge.target), edge.weights.shape[0]
+            counted[span], taken[span] = operations(edge.weights, events) / size, events / size
+        idle_w = prices["idle_mw"] / 1000
         return Work(
-            {"synapses": counted * prices["operation_ps"] * 1e-12},
+            {"synapses": taken * prices["event_ns"] * 1e-9},
             {"synapses": counted * prices["operation_pj"] * 1e-12},
-            prices["idle_mw"] / 1000,
-            {"synapses": "operation_pj", "static": "idle_mw", "latency": "operation_ps"},
-            (spread("operation_pj"), spread("operation_ps")),
+            idle_w,
+            idle_w,
+            {"synapses": "operation_pj", "static": "idle_mw", "latency": "event_ns"},
         )

@@ -117,7 +117,5 @@ class Xylo(Target):
             )
         per_cycle = 1e-6 / prices["clock_mhz"]
         seconds = {"neurons": updates * per_cycle, "synapses": events * per_cycle}
-        busy_w = max(prices["busy_uw"] - prices["idle_uw"], 0) * 1e-6
         evidence = dict.fromkeys(seconds, "busy_uw") | {"static": "idle_uw", "latency": "hidden"}
-        joules = {part: busy_w * own for part, own in seconds.items()}
-        return Work(seconds, joules, prices["idle_uw"] * 1e-6, evidence)
+        return Work(seconds, {}, prices["busy_uw"] * 1e-6, prices["idle_uw"] * 1e-6, evidence)

@@ -1,0 +1,66 @@
+"""`nc.count_macs`: the multiply-adds of the user's own ANN."""
+
+from __future__ import annotations
+
+import copy
+import math
+from typing import Any
+
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from neurocomp.base.errors import InputError
+from neurocomp.cost.ann import Macs
+
+_aten = torch.ops.aten
+
+
+def count_macs(module: torch.nn.Module, example: torch.Tensor | tuple[object, ...]) -> Macs:
+    """Counts the products and convolutions in `module(example)`, for `result.price(ann=)`.
+
+    `example` is the input of one whole inference, with a batch of one; a tuple is several
+    arguments. The module is left as it was.
+    """
+    if not isinstance(module, torch.nn.Module):
+        raise InputError(f"count_macs takes a torch.nn.Module, not {type(module).__name__}")
+    for name, part in module.named_modules():
+        if ".quantized" in type(part).__module__ or isinstance(part, torch.nn.Bilinear):
+            raise InputError(
+                f"the multiply-adds of {name or 'the module'} ({type(part).__name__}) cannot be "
+                "counted; count the float model, or give the number yourself"
+            )
+    given = example if isinstance(example, tuple) else (example,)
+    counter = FlopCounterMode(display=False, custom_mapping=_UNCOUNTED)
+    # Fused kernels hide their products from the counter. Gradients keep attention off its own.
+    twin, fused = copy.deepcopy(module).eval().requires_grad_(), torch.backends.mkldnn
+    try:
+        with torch.enable_grad(), fused.flags(False, allow_tf32=None), counter:
+            twin(*given)
+    except (RuntimeError, TypeError, ValueError) as error:
+        raise InputError(f"the module does not run on the example: {error}") from error
+    counts = counter.get_flop_counts().get("Global", {})
+    convolution = sum(flops for op, flops in counts.items() if "conv" in str(op)) // 2
+    if not (total := sum(counts.values()) // 2):
+        raise InputError("the module made no matrix product and no convolution on the example")
+    return Macs(total - convolution, convolution)
+
+
+def _of_first(first: Any, *others: Any, **options: Any) -> int:
+    return 2 * math.prod(first)
+
+
+def _of_second(first: Any, second: Any, *others: Any, **options: Any) -> int:
+    return 2 * math.prod(second)
+
+
+def _of_attention(query: Any, key: Any, value: Any, *others: Any, **options: Any) -> int:
+    return int(2 * math.prod(query[:-1]) * key[-2] * (query[-1] + value[-1]))
+
+
+# Operations from their arguments' shapes, for what torch's counter passes over.
+_UNCOUNTED = {
+    _aten.mv: _of_first,
+    _aten.dot: _of_first,
+    _aten.addmv: _of_second,
+    _aten._scaled_dot_product_flash_attention_for_cpu: _of_attention,
+}
