@@ -30,7 +30,7 @@ def test_a_listener_is_told_to_take_fewer_cores_or_another_chip_and_not_to_prune
     assert "sparsity" in advice.notes[-1]
     for kind, options in (
         ("fewer cores", {"objective": "cores"}),
-        ("another chip", {"chip": "xylo"}),
+        ("another chip", {"chip": "xylo_imu"}),
     ):
         changed = nc.compile(graph, calibration=inputs, **options).run(inputs).cost.realtime_j
         assert changes[kind].saving == pytest.approx(1 - changed / result.cost.realtime_j, abs=1e-3)
@@ -78,3 +78,23 @@ def test_advice_is_about_the_inputs_as_they_were():
     assert result.advice("latency_s") == before
     with pytest.raises(nc.InputError, match="realtime_j"):
         result.advice("realtime")
+
+
+def test_no_change_is_advised_that_loses_real_time():
+    graph, inputs = wide(dt=0.0145)
+    result, slow = (
+        nc.compile(graph, calibration=inputs, objective=objective).run(inputs)
+        for objective in ("latency", "cores")
+    )
+    assert (result.cost.keeps_up, slow.cost.keeps_up) == (True, False)
+    assert slow.cost.realtime_j < 0.9 * result.cost.realtime_j
+    assert "fewer cores" not in by_kind(result.advice("realtime_j"))
+
+
+def test_another_chip_must_win_as_a_whole():
+    graph, inputs = wide(dt=10.0)
+    result = nc.compile(graph, "xylo", inputs).run(inputs)
+    assert "'xylo_imu'" in by_kind(result.advice("realtime_j"))["another chip"].what
+    result = nc.compile(graph, "loihi1", inputs).run(inputs)
+    assert result.price("loihi2").energy_j < 0.95 * result.cost.energy_j
+    assert "loihi2" not in str(result.advice())

@@ -87,3 +87,15 @@ def test_multiply_adds_of_torch_modules_by_hand():
     assert (macs.dense, macs.convolution) == (48, 16 * 9)
     assert cnn.training
     assert not cnn[1].running_mean.any()
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_what_would_be_miscounted_is_refused():
+    torch = pytest.importorskip("torch")
+    with pytest.raises(nc.InputError, match="batch of one"):
+        nc.count_macs(linear := torch.nn.Linear(4, 2), torch.ones(8, 4))
+    with pytest.raises(nc.InputError, match="cannot be counted"):
+        nc.count_macs(torch.jit.script(linear), torch.ones(1, 4))
+    linear.pruned = torch.eye(4).to_sparse()
+    with pytest.raises(nc.InputError, match="cannot be counted"):
+        nc.count_macs(linear, torch.ones(1, 4))

@@ -228,6 +228,7 @@ def test_limits_decide_the_exit_status(cli):
     Path("y.csv").write_text("label\n0\n0\n")
     assert "50.00%" in cli(f"{run} --min-accuracy 0.6 --json", status=1)["missed"][0]
     assert "unknown" in cli(f"{run} --chip lava --max-energy 1", status=1)
+    assert "unknown" in cli(f"{run} --chip lava --realtime", status=1)
     for bad in ("--min-accuracy 95", "--max-energy nan", "--max-latency -1"):
         cli(f"{run} {bad}", status=2)
     assert "needs --labels" in cli("run net.json --input x.npy --min-accuracy 0.5", status=2)

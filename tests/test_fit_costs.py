@@ -128,3 +128,18 @@ def test_a_chip_file_that_changes_costs_is_no_longer_validated(tmp_path):
     cost = runs()[9].price(path)
     assert not cost.validated
     assert cost.energy_range_j[1] > 100 * cost.energy_j
+
+
+def test_a_leaner_processor_leaves_the_cores_power_alone():
+    board = scaled(nc.load_chip("loihi1"), {"processor.idle_mw": 0.3, "processor.busy_mw": 0.3})
+    fitted = nc.fit_costs([on_board(run, board, ["system_j"]) for run in runs()], "loihi1")
+    ours, true = runs()[0].price(fitted), runs()[0].price(board)
+    assert (ours.system_j, ours.realtime_j) == pytest.approx(
+        (true.system_j, true.realtime_j), rel=0.03
+    )
+
+
+def test_one_slip_among_many_is_refused():
+    given = [(run, run.cost.energy_j * (10 if k == 4 else 1)) for k, run in enumerate(runs())]
+    with pytest.raises(nc.InputError, match="measurement 4: energy_j"):
+        nc.fit_costs(given, "loihi1")

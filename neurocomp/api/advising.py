@@ -15,12 +15,11 @@ import numpy as np
 from neurocomp.api.executable import Executable
 from neurocomp.base.errors import FitError, InputError, NeurocompWarning, choices
 from neurocomp.base.units import counted, run_size
-from neurocomp.chips import Chip, builtin_chips
+from neurocomp.chips import builtin_chips
 from neurocomp.cost import advice
 from neurocomp.cost.advice import Change, with_half_the_spikes
 from neurocomp.cost.estimate import Cost, price
 from neurocomp.fidelity.search import DEFAULT_TOLERANCE
-from neurocomp.ir.model import IntegerDynamics
 from neurocomp.mapping.check import check_mapping
 from neurocomp.mapping.search import Objective, map_circuit
 from neurocomp.passes.pipeline import Compilation
@@ -28,8 +27,12 @@ from neurocomp.runs.run import Run
 from neurocomp.runtime.recording import Record
 from neurocomp.targets.target import OwnCores
 
-Figure: TypeAlias = Literal["energy_j", "system_j", "realtime_j", "latency_s"]
+Figure: TypeAlias = Literal[
+    "energy_j", "system_j", "realtime_j", "realtime_system_power_w", "latency_s"
+]
 FIGURES: tuple[Figure, ...] = get_args(Figure)
+# Chips differ in what their cores leave out, so another must also win as a whole.
+_WHOLE = {"energy_j": "system_j", "realtime_j": "realtime_system_power_w"}
 _MOST_CHANGES, _LEAST_SAVING = 3, 0.02
 # Each try runs again, and some map or compile again, so each kind has a size that it stops at.
 _MOST_OPERATIONS, _MOST_TO_MAP, _MOST_TO_COMPILE = 3e8, 3e6, 3e5
@@ -60,7 +63,7 @@ def advise(run: Run, program: Executable, figure: Figure) -> Advice:
         best.setdefault(change.kind, change)
     helping = [change for change in best.values() if change.saving >= _LEAST_SAVING]
     if futile := [kind for kind, change in best.items() if change.saving < _LEAST_SAVING]:
-        trial.notes.append(f"Tried, and worth under {_LEAST_SAVING:.0%}: {', '.join(futile)}.")
+        trial.notes.append(f"Tried, and of no use here: {', '.join(futile)}.")
     return Advice(figure, tuple(helping[:_MOST_CHANGES]), tuple(trial.notes))
 
 
@@ -75,6 +78,9 @@ class _Trial:
 
         shares: dict[str, float | None] = {figure: share(figure) for figure in FIGURES}
         left = shares[self.figure]
+        if not after.keeps_up and (after.realtime_load or 0) > (before.realtime_load or 0):
+            what += "; it then does not keep up with dt"
+            left = None if self.figure.startswith("realtime") else left
         return Change(kind, what, 0 if left is None else 1 - left, shares)
 
     def changes(self) -> Iterator[Change]:
@@ -116,7 +122,7 @@ class _Trial:
 
     def fewer_steps(self, excerpt: Run) -> Iterator[Change]:
         """A stream that is listened to in real time lasts as long as it lasts."""
-        if self.figure == "realtime_j" or self.record is not None or excerpt.unanswered:
+        if self.figure.startswith("realtime") or self.record is not None or excerpt.unanswered:
             return
         if len(np.unique(excerpt.answers)) < 2:  # One answer throughout would survive any cut.
             return
@@ -154,10 +160,7 @@ class _Trial:
         if network is None or not self.program.findings.populations:
             self.notes.append("No other chip was tried, as this program has no float network.")
             return
-        if any(isinstance(own.model, IntegerDynamics) for own in network.populations):
-            others = [chip for chip in _priced_chips() if chip.target == self.program.chip.target]
-        else:
-            others = _priced_chips()
+        others = [chip for chip in builtin_chips() if chip.has_energy]
         batch, bits = excerpt.batch, self.program.findings.weight_bits
         tolerance = self.program.findings.tolerance or DEFAULT_TOLERANCE
         for chip in (chip for chip in others if chip.name != self.program.chip.name):
@@ -166,15 +169,8 @@ class _Trial:
             )
             with suppress(FitError, InputError):
                 cost = Executable.compiled(job).execute(batch, {}).cost
-                standing = "" if self.figure in cost.validated else ", whose costs are unvalidated"
+                standing = "" if cost.validated else ", whose costs are unvalidated"
                 what = f"chip {chip.name!r}{standing}; it works there, calibrated on these inputs"
-                yield self.change("another chip", what, excerpt.cost, cost)
-
-
-def _priced_chips() -> list[Chip]:
-    """Those with energies; of a family that is priced as a whole, the first."""
-    chips: dict[str, Chip] = {}
-    for chip in builtin_chips():
-        if chip.has_energy:
-            chips.setdefault(chip.name if chip.energy else chip.target, chip)
-    return list(chips.values())
+                change = self.change("another chip", what, excerpt.cost, cost)
+                whole = change.after[_WHOLE.get(self.figure, self.figure)]
+                yield change if whole and whole < 1 else replace(change, saving=0)

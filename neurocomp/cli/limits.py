@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from neurocomp.base.errors import InputError
 from neurocomp.base.units import si
 
 if TYPE_CHECKING:
+    from neurocomp.api.advising import Figure
     from neurocomp.cost.estimate import Cost
 
 
@@ -32,9 +33,11 @@ class Limits:
             )
 
     @property
-    def figure(self) -> Literal["energy_j", "system_j", "realtime_j"]:
+    def figure(self) -> Figure:
         """The energy that the user cares about."""
-        return "realtime_j" if self.realtime else "system_j" if self.system else "energy_j"
+        if self.realtime:
+            return "realtime_system_power_w" if self.system else "realtime_j"
+        return "system_j" if self.system else "energy_j"
 
     def missed(self, priced: Cost, accuracy: float | None) -> Iterator[str]:
         """`priced` is in real time if that was asked for. What is unknown meets no limit."""

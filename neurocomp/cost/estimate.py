@@ -128,16 +128,13 @@ class Cost:
 
     def pace_text(self) -> str:
         """Whether the chip keeps up with `dt`, in words."""
-        if self.realtime_load is None:
-            return "unknown"
-        if not self.keeps_up:
-            return f"does not keep up: a step takes {self.realtime_load:.3g} × dt"
-        sure = True
-        if (ends := self._pricing.chip.errors.get("latency_s", UNVALIDATED)) and self.energy_j:
-            sure = self.realtime_load * ends[1] <= 1
-        return f"{'keeps up' if sure else 'probably keeps up'}: a step takes " + (
-            f"{100 * self.realtime_load:.2g}% of dt" if self.realtime_load < 0.99 else "all of dt"
-        )
+        if (load := self.realtime_load) is None:
+            return "pace unknown"
+        low, high = self._pricing.chip.errors.get("latency_s", UNVALIDATED)
+        in_doubt = self.energy_j is not None and low * load <= 1 < high * load
+        verdict = "keeps up" if self.keeps_up else "does not keep up"
+        share = f"{100 * load:.2g}" if load < 0.1 else f"{100 * load:,.{int(0.99 < load < 1.01)}f}"
+        return f"{'probably ' * in_doubt}{verdict}: a step takes {share}% of dt"
 
     def __str__(self) -> str:
         def ranged(figure: str, unit: str) -> str:
@@ -181,14 +178,14 @@ class _Estimate:
 
     def cost(self) -> Cost:
         pricing, q, terms = self.pricing, self.q, self.terms
-        timed, live = bool(pricing.times), pricing.realtime
+        timed, live = pricing.is_timed, pricing.realtime
         system_s = q.realtime_system_s if live else q.system_latency_s
         system_terms = self._with_processor(system_s)
         realtime_terms = terms and terms | {"static": q.idle_w * q.realtime_s}
         energy, system, realtime = (
             sum(own.values()) if own else None for own in (terms, system_terms, realtime_terms)
         )
-        latency = sum(pricing.times.values()) if timed else None
+        latency = sum(pricing.times.values()) if pricing.times else None
         fed, quoted = timed and pricing.knows_system, self.chip.quoted_synapse_pj
         return Cost(
             chip=self.chip.name,
@@ -330,6 +327,7 @@ class _Estimate:
         microcode = any("programmable_neurons" in n.needs for n in mapping.circuit.on_chip.values())
         caveats = {
             chip.caveat: True,
+            self.pricing.caveat: True,
             "Programmable neurons are priced by an estimate from their operations.": microcode,
             "The chip cannot keep up with real time.": self.pricing.realtime
             and not self._keeps_up(),

@@ -59,6 +59,18 @@ class Pricing:
         """Whether it is known what feeds the cores."""
         return self.chip.processor is not None
 
+    @property
+    def is_timed(self) -> bool:
+        return bool(self._busy_seconds())
+
+    @property
+    def caveat(self) -> str:
+        """A set that a chip's file adds comes after those that it inherits."""
+        first, *others = self.chip.energy or [""]
+        if all(f"energy.{name}.spike_pj" in self.chip.provenance for name in others):
+            return ""
+        return f"It is priced by [energy.{first}]; the chip's other sets only widen the range."
+
     def by_core(self) -> dict[str, Array]:
         return self.per_core(self.default)
 

@@ -29,7 +29,7 @@ FIGURES = tuple(_TELLS_OF)
 _KIND_BY_UNIT = {"pj": "events", "mw": "power", "uw": "power", "ns": "time", "cycles": "time"}
 # A coefficient twice as far as the others costs as much as an error of 2% in one figure.
 _STIFFNESS = 0.03
-_LARGEST_FACTOR = 1e4
+_LARGEST_FACTOR, _LEAST_SHARE = 1e4, 0.2
 
 
 def coefficients(chip: Chip) -> dict[str, str]:
@@ -43,11 +43,6 @@ def coefficients(chip: Chip) -> dict[str, str]:
     return found
 
 
-def told_by(figures: Iterable[str], kinds: Mapping[str, str]) -> list[str]:
-    told = set().union(*(_TELLS_OF[figure] for figure in figures))
-    return [key for key, kind in kinds.items() if kind in told]
-
-
 class Observation(NamedTuple):
     """A run's quantities, what doubling each coefficient adds to them, and what was measured."""
 
@@ -57,6 +52,22 @@ class Observation(NamedTuple):
 
     def quantities(self, factors: Array) -> Quantities:
         return Quantities(*(self.base + (factors - 1) @ self.slopes).tolist())
+
+
+def told_by(observations: Collection[Observation], kinds: Sequence[str]) -> Array:
+    """For each coefficient, whether the measurements say anything of its kind.
+
+    A small part of the system's energy is lost in the rest, and would only soak up its errors.
+    """
+    told = set()
+    for own in observations:
+        whole = own.quantities(np.ones(len(kinds))).system_j
+        for figure in own.measured:
+            for kind in _TELLS_OF[figure]:
+                doubled = own.quantities(1 + (np.array(kinds) == kind)).system_j
+                if figure != "system_j" or doubled > whole * (1 + _LEAST_SHARE):
+                    told.add(kind)
+    return np.array([kind in told for kind in kinds])
 
 
 def observe(
@@ -72,13 +83,13 @@ def observe(
 def fit_factors(observations: Collection[Observation], kinds: Sequence[str]) -> Array:
     """Least squares on the logarithms, so that a small run counts as much as a large one.
 
-    All energies share one factor, and all times another. Each coefficient leaves that only as far
-    as the runs demand, so a few runs cannot drive one to an absurd value.
+    The cores' energies share one factor and their times another, and likewise the processor's. Each
+    coefficient leaves that only as far as the runs demand, so a few cannot drive it to absurdity.
     """
-    is_time = np.array([kind.endswith("time") for kind in kinds])
+    group = [2 * kind.startswith("processor") + kind.endswith("time") for kind in kinds]
 
     def factors(logs: Array) -> Array:
-        return np.asarray(np.exp(np.where(is_time, logs[0], logs[1]) + logs[2:]))
+        return np.asarray(np.exp(logs[group] + logs[4:]))
 
     def errors(logs: Array) -> Array:
         each, found = factors(logs), []
@@ -87,8 +98,8 @@ def fit_factors(observations: Collection[Observation], kinds: Sequence[str]) -> 
             found += [getattr(ours, name) / value for name, value in own.measured.items()]
         # The shared factors are held too, slightly, for where the runs say nothing of one.
         return np.concatenate(
-            [np.log(np.maximum(found, 1e-30)), 1e-3 * logs[:2], _STIFFNESS * logs[2:]]
+            [np.log(np.maximum(found, 1e-30)), 1e-3 * logs[:4], _STIFFNESS * logs[4:]]
         )
 
     limit = np.log(_LARGEST_FACTOR)
-    return factors(least_squares(errors, np.zeros(len(kinds) + 2), bounds=(-limit, limit)).x)
+    return factors(least_squares(errors, np.zeros(len(kinds) + 4), bounds=(-limit, limit)).x)

@@ -42,6 +42,10 @@ class _WholeChip(Pricing):
         """The chip has no processor of its own, and its figure is of all of it already."""
         return True
 
+    @property
+    def caveat(self) -> str:
+        return self.work.caveat
+
     def _busy_seconds(self) -> dict[str, float]:
         return {part: float(seconds.sum()) for part, seconds in self.work.seconds.items()}
 

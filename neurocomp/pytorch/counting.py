@@ -16,7 +16,7 @@ _aten = torch.ops.aten
 
 
 def count_macs(module: torch.nn.Module, example: torch.Tensor | tuple[object, ...]) -> Macs:
-    """Counts the products and convolutions in `module(example)`, for `result.price(ann=)`.
+    """Counts the matrix products and convolutions in `module(example)`, for `result.price(ann=)`.
 
     `example` is the input of one whole inference, with a batch of one; a tuple is several
     arguments. The module is left as it was.
@@ -24,12 +24,16 @@ def count_macs(module: torch.nn.Module, example: torch.Tensor | tuple[object, ..
     if not isinstance(module, torch.nn.Module):
         raise InputError(f"count_macs takes a torch.nn.Module, not {type(module).__name__}")
     for name, part in module.named_modules():
-        if ".quantized" in type(part).__module__ or isinstance(part, torch.nn.Bilinear):
+        if _hides_its_products(part):
             raise InputError(
                 f"the multiply-adds of {name or 'the module'} ({type(part).__name__}) cannot be "
-                "counted; count the float model, or give the number yourself"
+                "counted; count the plain float model, or give the number yourself"
             )
     given = example if isinstance(example, tuple) else (example,)
+    steps_first = any(getattr(part, "batch_first", None) is False for part in module.modules())
+    shape = tuple(getattr(given[0], "shape", ())) if given else ()
+    if len(shape) > 1 and shape[int(steps_first and len(shape) > 2)] != 1:
+        raise InputError(f"the example has shape {shape}; give one inference, as a batch of one")
     counter = FlopCounterMode(display=False, custom_mapping=_UNCOUNTED)
     # Fused kernels hide their products from the counter. Gradients keep attention off its own.
     twin, fused = copy.deepcopy(module).eval().requires_grad_(), torch.backends.mkldnn
@@ -43,6 +47,14 @@ def count_macs(module: torch.nn.Module, example: torch.Tensor | tuple[object, ..
     if not (total := sum(counts.values()) // 2):
         raise InputError("the module made no matrix product and no convolution on the example")
     return Macs(total - convolution, convolution)
+
+
+def _hides_its_products(part: torch.nn.Module) -> bool:
+    if isinstance(part, torch.nn.Bilinear | torch.jit.ScriptModule):
+        return True
+    held = *vars(part).values(), *part.parameters(False), *part.buffers(False)
+    is_sparse = any(isinstance(x, torch.Tensor) and x.layout != torch.strided for x in held)
+    return is_sparse or ".quantized" in type(part).__module__
 
 
 def _of_first(first: Any, *others: Any, **options: Any) -> int:

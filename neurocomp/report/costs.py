@@ -15,6 +15,7 @@ FIGURE_NAMES = {
     "energy_j": "cores",
     "system_j": "system",
     "realtime_j": "real time",
+    "realtime_system_power_w": "system's power in real time",
     "latency_s": "latency",
 }
 _SHOWN_POPULATIONS = 4
@@ -130,11 +131,13 @@ def advice_tables(advice: Advice) -> list[Table]:
     def gain(share: float | None) -> str:
         if share is None:
             return "unknown"
-        return times(share) if share >= 2 else f"{share - 1:+.{1 if share < 0.02 else 0}%}"
+        return (
+            f"{times(share)} more" if share >= 2 else f"{share - 1:+.{1 if share < 0.02 else 0}%}"
+        )
 
     rows = ((c.what, *(gain(c.after[name]) for name in FIGURE_NAMES)) for c in advice.changes)
-    name = FIGURE_NAMES[advice.figure]
-    title = f"What would help most: {name if name == 'latency' else f'energy, {name}'}"
+    energy = "energy, " * advice.figure.endswith("_j")
+    title = f"What would help most: {energy}{FIGURE_NAMES[advice.figure]}"
     return [
         make_table(title, ("change", *FIGURE_NAMES.values()), rows),
         make_table(

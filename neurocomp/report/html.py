@@ -170,7 +170,10 @@ def write_report(
 
 
 def _energy_tiles(cost: Cost) -> list[tuple[str, str, str]]:
-    power = f"{si(cost.realtime_power_w, 'W')}; {cost.pace_text()}" * bool(cost.realtime_power_w)
+    watts = ", ".join(
+        filter(None, (si(cost.realtime_power_w, "W"), costs.with_processor_text(cost)))
+    )
+    power = f"{watts}; {cost.pace_text()}" * bool(cost.realtime_power_w)
     figures = ("energy_j", ""), ("system_j", ""), ("realtime_j", power)
     return [
         (

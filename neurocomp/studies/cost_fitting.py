@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,7 +22,7 @@ from neurocomp.cost.regression import FIGURES, Observation
 from neurocomp.report.tables import as_text, make_table
 from neurocomp.runs.run import Run
 
-_LEAST_WORKLOADS = 3
+_LEAST_WORKLOADS, _ENOUGH_TO_OUTVOTE, _STRAY = 3, 6, 5
 # Further from the chip's own figure than this, a measurement is surely in another unit.
 _PLAUSIBLE = 200
 
@@ -107,7 +108,9 @@ def fit_costs(
     if not chip.has_energy:
         raise InputError(f"{chip.name} has no costs to start from; give it [energy] and [timing]")
     given = _read(measurements, chip)
-    keys = regression.told_by({name for own in given for name in _figures(own)}, kinds)
+    ledgers = ((own.run.ledger, _figures(own)) for own in given)
+    seen = regression.observe(ledgers, chip, list(kinds))
+    keys = list(compress(kinds, regression.told_by(seen, list(kinds.values()))))
     if only is not None:
         wanted = [only] if isinstance(only, str) else list(only)
         if unknown := [key for key in wanted if key not in keys] or ([] if wanted else [""]):
@@ -115,9 +118,10 @@ def fit_costs(
                 f"these measurements cannot fit {unknown[0]!r}; {choices(unknown[0], keys)}"
             )
         keys = [key for key in keys if key in wanted]
-    seen = regression.observe(((own.run.ledger, _figures(own)) for own in given), chip, keys)
+    seen = [own._replace(slopes=own.slopes[[key in keys for key in kinds]]) for own in seen]
     factors = regression.fit_factors(seen, own_kinds := [kinds[key] for key in keys])
     checks = tuple(_checks(seen, _workloads(given, seen), factors, own_kinds))
+    _refuse_a_stray(checks)
     try:
         fields = scaled(chip, dict(zip(keys, factors, strict=True)), digits=4).model_dump()
     except ValidationError:
@@ -205,6 +209,18 @@ def _checks(
         for figure, value in own.measured.items():
             left_out = None if rest is None else getattr(own.quantities(rest), figure)
             yield Check(number, name, figure, value, getattr(fitted, figure), left_out)
+
+
+def _refuse_a_stray(checks: Sequence[Check]) -> None:
+    """One slip would bend every coefficient, where the other workloads agree with the model."""
+    errors = [abs(math.log(c.left_out / c.measured)) if c.left_out else 0 for c in checks]
+    worst = checks[int(np.argmax(errors))]
+    enough = len({check.workload for check in checks}) >= _ENOUGH_TO_OUTVOTE
+    if enough and max(errors) > max(math.log(_STRAY), 3 * float(np.median(errors))):
+        raise InputError(
+            f"measurement {worst.measurement}: {worst.figure} is {worst.measured:.3g}, where the "
+            f"others predict {worst.left_out:.3g}; correct it, or leave it out"
+        )
 
 
 def _ranges(checks: Sequence[Check]) -> dict[str, tuple[float, float]]:

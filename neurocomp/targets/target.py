@@ -175,6 +175,7 @@ class Work(NamedTuple):
     busy_w: float
     idle_w: float
     evidence: Mapping[str, str]
+    caveat: str = ""
 
 
 @runtime_checkable

@@ -19,6 +19,11 @@ from neurocomp.targets.plain import key_problems
 from neurocomp.targets.target import Lowered, Relay, Request, Target, Work, another_family
 
 _PRICES = ("idle_mw", "operation_pj", "event_ns")
+_FEW_OPERATIONS = 5e5  # Half of those in the smallest model that BrainChip measured.
+_UNLIKE_THE_MEASURED = (
+    "This network is far smaller than the measured ones, or mostly its first convolution, which is "
+    "not counted. It may cost more than the range says."
+)
 
 
 def operations(weights: Weights, events: float) -> float:
@@ -69,9 +74,12 @@ class Akida(Target):
 
         A wider layer gets more units, so time follows the non-zero inputs, not the operations.
         """
-        (counted, taken), prices = np.zeros((2, len(sent))), chip.prices
+        (counted, taken), prices, uncounted = np.zeros((2, len(sent))), chip.prices, 0.0
         for edge, takes_pixels in check.layers_of(circuit):
-            events = float(sent[circuit.span(edge.source)].sum()) * (not takes_pixels)
+            events = float(sent[circuit.span(edge.source)].sum())
+            if takes_pixels:
+                uncounted += operations(edge.weights, events)
+                continue
             span, size = circuit.span(edge.target), edge.weights.shape[0]
             counted[span], taken[span] = operations(edge.weights, events) / size, events / size
         idle_w = prices["idle_mw"] / 1000
@@ -81,4 +89,5 @@ class Akida(Target):
             idle_w,
             idle_w,
             {"synapses": "operation_pj", "static": "idle_mw", "latency": "event_ns"},
+            _UNLIKE_THE_MEASURED * bool(counted.sum() < max(_FEW_OPERATIONS * steps, uncounted)),
         )
