@@ -31,6 +31,16 @@ def test_a_pass_is_charged_for_each_new_frame(at_once, monkeypatch):
     assert program.run(np.ones((50, 6))).cost.ann.macs == 30
 
 
+def test_one_changed_pixel_makes_a_new_frame():
+    graph = nx.DiGraph()
+    graph.add_node("in", model="input", size=(2, 4, 3))
+    graph.add_node("out", size=5)
+    graph.add_edge("in", "out", weight=0.01)
+    inputs = np.tril(np.ones((24, 24), bool)).repeat(2, axis=0).reshape(48, 2, 4, 3)
+    for given in (inputs, np.asfortranarray(inputs), inputs.astype(float)):
+        assert nc.compile(graph).run(given).cost.ann.passes == 24
+
+
 def test_a_session_counts_the_frames_of_one_run():
     inputs, program = np.random.default_rng(1).random((40, 6)) < 0.07, layer()
     session = program.start()
