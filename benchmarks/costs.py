@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from benchmarks.common import DATA, publish
-from neurocomp.base.units import si
+from neurocomp.base.units import si_of
 from tests import measured
 
 NAMES = {
@@ -38,7 +38,6 @@ def rows() -> Iterator[list[str]]:
             ):
                 continue
             each = measured.PILOTNET_INFERENCES if chip == "loihi2" else 1
-            unit = "J" if check.figure.endswith("_j") else "s"
             low, high = measured.range_for(measurements[check.measurement], chip, check.figure)
             assert low <= check.measured <= high, check
             fitted = FITTED[chip].get(check.figure)
@@ -50,9 +49,9 @@ def rows() -> Iterator[list[str]]:
                 NAMES[check.figure].replace("cores' ", "").replace("cores", "energy")
                 if chip in ("akida", "xylo_audio2")
                 else NAMES[check.figure],
-                si(check.measured / each, unit),
-                si(check.fitted / each, unit),
-                f"{si(low / each, unit)} to {si(high / each, unit)}",
+                si_of(check.figure, check.measured / each),
+                si_of(check.figure, check.fitted / each),
+                " to ".join(si_of(check.figure, end / each) for end in (low, high)),
                 f"{check.fitted / check.measured - 1:+.0%}",
                 fitted or "no",
                 left_out if fitted else "",

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
@@ -93,7 +92,8 @@ class _Trial:
         self.notes.append(f"Changes were run on {run_size(excerpt.samples, excerpt.steps)}.")
         yield from self.fewer_steps(excerpt)
         size = program.mapping.traffic.n_synapses + 10 * int(program.circuit.starts[-1])
-        yield from (mapped := list(self.other_mappings(excerpt)) if size <= _MOST_TO_MAP else [])
+        mapped = list(self.other_mappings(excerpt)) if size <= _MOST_TO_MAP else []
+        yield from mapped
         if size <= _MOST_TO_COMPILE:
             # Compiling maps afresh, and a chip is not to get the credit for that.
             remapped = max((change.saving for change in mapped), default=0)
@@ -107,7 +107,7 @@ class _Trial:
         """Some samples again, as many as are quick to run."""
         batch, counts = self.run.excerpt, self.run.counts
         each = max((counts.neuron_updates + counts.synaptic_ops) / self.run.samples, 1)
-        if not (batch := batch and batch.excerpt(int(_MOST_OPERATIONS // each), sys.maxsize)):
+        if not (batch := batch and batch.excerpt(int(_MOST_OPERATIONS // each))):
             self.notes.append(
                 "A session or a long run is not repeated; a sweep tries more changes."
             )

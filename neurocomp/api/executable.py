@@ -20,8 +20,6 @@ from neurocomp.runtime.inputs import Batch
 from neurocomp.runtime.recording import Record, plan_recording
 from neurocomp.storage.program_file import write_program
 
-_KEPT_SAMPLES, _KEPT_CELLS = 32, 2**23
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Executable(Compiled):
@@ -68,8 +66,7 @@ class Executable(Compiled):
         self.guard.warn_of_own_integers(tally)
         per_step = counts_per_step(self.mapping, recording, batch) if count_steps else None
         ledger = Ledger(self.circuit, self.mapping, tally, per_step, count_frames(batch))
-        kept = batch.excerpt(_KEPT_SAMPLES, _KEPT_CELLS)
-        return Run(self, batch, plan, recording, ledger, excerpt=kept)
+        return Run(self, batch, plan, recording, ledger)
 
     def save(self, path: PathLike) -> None:
         """Writes the program to one file, which `Program.load` opens in any later release."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import Any
 
 from numpy.typing import ArrayLike
 
@@ -15,6 +16,8 @@ from neurocomp.base.errors import InputError, NeurocompWarning
 from neurocomp.base.files import PathLike
 from neurocomp.cost.ann import Macs
 from neurocomp.runs.run import Run
+
+_KEPT_SAMPLES, _KEPT_CELLS = 32, 2**23
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,8 +31,11 @@ class Result(Run):
 
     @classmethod
     def of(cls, run: Run) -> Result:
-        """The same run, able to print and to report."""
-        return cls(*(getattr(run, field.name) for field in fields(run)))
+        """The same run, able to print, to advise and to report."""
+        own: dict[str, Any] = {field.name: getattr(run, field.name) for field in fields(run)}
+        kept = run.batch.excerpt(_KEPT_SAMPLES, _KEPT_CELLS) if run.program else None
+        own["excerpt"] = kept
+        return cls(**own)
 
     def advice(self, figure: Figure = "energy_j") -> Advice:
         """The changes that would cut a figure of `cost` most, each found by pricing again.

@@ -15,6 +15,11 @@ def si(value: float | None, unit: str) -> str:
     return f"{rounded / 1000.0**power:.3g} {_PREFIXES[power]}{unit}"
 
 
+def si_of(figure: str, value: float | None) -> str:
+    """In the unit that a name such as "energy_j" or "latency_s" ends in."""
+    return si(value, "J" if figure.endswith("_j") else "s")
+
+
 def times(factor: float) -> str:
     return f"{factor:,.0f}×" if factor >= 9.95 else f"{factor:.1f}×"
 

@@ -30,17 +30,14 @@ def scaled(chip: Chip, factors: Mapping[str, float], digits: int = 17) -> Chip:
             return tuple((tiles, times(time, factor)) for tiles, time in value)
         return float(f"{value * factor:.{digits}g}")
 
-    def changed(fields: Mapping[str, Any], prefix: str) -> dict[str, Any]:
-        return {
-            key: changed(value, f"{prefix}{key}.")
-            if isinstance(value, dict)
-            else times(value, factors[prefix + key])
-            if prefix + key in factors
-            else value
-            for key, value in fields.items()
-        }
+    def changed(key: str, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: changed(f"{key}.{name}", own) for name, own in value.items()}
+        return times(value, factors[key]) if key in factors else value
 
-    return Chip.model_validate(changed(chip.model_dump(), ""))
+    return Chip.model_validate(
+        {key: changed(key, value) for key, value in chip.model_dump().items()}
+    )
 
 
 def write_chip(chip: Chip, path: Path) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias, get_args
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -20,6 +20,7 @@ Amount: TypeAlias = Annotated[float, Field(ge=0, le=1e9, strict=True)]
 Below: TypeAlias = Annotated[float, Field(gt=0, le=1, strict=True)]
 Above: TypeAlias = Annotated[float, Field(ge=1, le=1e9, strict=True)]
 Figure: TypeAlias = Literal["energy_j", "latency_s", "system_j", "system_latency_s", "realtime_j"]
+RANGED_FIGURES: tuple[Figure, ...] = get_args(Figure)
 COST_TABLES = ("energy", "timing", "processor", "prices")
 
 

@@ -9,12 +9,12 @@ from typing import TypeAlias
 
 from neurocomp.base.arrays import Array
 from neurocomp.base.errors import printable
-from neurocomp.base.units import run_size, si
+from neurocomp.base.units import run_size, si, si_of
 from neurocomp.chips import Chip
+from neurocomp.chips.schema import RANGED_FIGURES
 from neurocomp.cost import mcu
 from neurocomp.cost.ann import AnnBaseline, Macs, ann_baseline, same_sized
 from neurocomp.cost.counts import ByName, Ledger
-from neurocomp.cost.figures import Quantities
 from neurocomp.cost.layers import Layer
 from neurocomp.cost.pricing import PICO, Pricing, StaticShare
 from neurocomp.cost.whole_chip import pricing_of
@@ -123,33 +123,32 @@ class Cost:
         stem, _, unit = figure.rpartition("_")
         if not (ends := getattr(self, f"{stem}_range_{unit}")):
             return ""
-        low, high = (si(end, "J" if unit == "j" else "s") for end in ends)
+        low, high = (si_of(figure, end) for end in ends)
         return f"{'' if figure in self.validated else 'unvalidated: '}{low} to {high}"
 
     def pace_text(self) -> str:
         """Whether the chip keeps up with `dt`, in words."""
         if (load := self.realtime_load) is None:
             return "pace unknown"
-        low, high = self._pricing.chip.errors.get("latency_s", UNVALIDATED)
+        low, high = self._pricing.errors.get("latency_s", UNVALIDATED)
         in_doubt = self.energy_j is not None and low * load <= 1 < high * load
         verdict = "keeps up" if self.keeps_up else "does not keep up"
         share = f"{100 * load:.2g}" if load < 0.1 else f"{100 * load:,.{int(0.99 < load < 1.01)}f}"
         return f"{'probably ' * in_doubt}{verdict}: a step takes {share}% of dt"
 
     def __str__(self) -> str:
-        def ranged(figure: str, unit: str) -> str:
+        def ranged(figure: str) -> str:
             ends = self.range_text(figure)
-            return si(getattr(self, figure), unit) + (f" ({ends})" if ends else "")
+            return si_of(figure, getattr(self, figure)) + (f" ({ends})" if ends else "")
 
         lines = (
             f"energy {si(self.energy_j, 'J')} for the cores, {si(self.system_j, 'J')} for the "
             f"system, {si(self.realtime_j, 'J')} in real time; per inference, estimated for "
             f"{printable(self.chip)} from {run_size(self.samples, self.steps)}",
-            f"cores: {ranged('energy_j', 'J')}, latency {ranged('latency_s', 's')}; "
-            f"for {RIGHT_FOR['cores']}",
-            f"system: {ranged('system_j', 'J')}, latency {ranged('system_latency_s', 's')}; "
+            f"cores: {ranged('energy_j')}, latency {ranged('latency_s')}; for {RIGHT_FOR['cores']}",
+            f"system: {ranged('system_j')}, latency {ranged('system_latency_s')}; "
             f"for {RIGHT_FOR['system']}",
-            f"real time: {ranged('realtime_j', 'J')}, power {si(self.realtime_power_w, 'W')}, "
+            f"real time: {ranged('realtime_j')}, power {si(self.realtime_power_w, 'W')}, "
             f"{self.pace_text()}; for {RIGHT_FOR['real time']}",
             f"not included: {'; '.join(self.excluded)}",
         )
@@ -172,7 +171,7 @@ class _Estimate:
     def __init__(self, pricing: Pricing, layers: Sequence[Layer], ann: Macs | None) -> None:
         self.pricing, self.chip, self.ledger = pricing, pricing.chip, pricing.ledger
         self.terms, self.q = pricing.terms, pricing.quantities
-        self.errors: dict[str, Range] = {str(name): ends for name, ends in self.chip.errors.items()}
+        self.errors = pricing.errors
         self.passes = None if ann else self.ledger.frames / pricing.samples
         self.macs = ann or same_sized(layers, self.passes or 0)
 
@@ -194,11 +193,11 @@ class _Estimate:
             energy_j=energy,
             energy_range_j=self._cores_range(energy),
             latency_s=latency,
-            latency_range_s=self._time_range("latency_s", q),
+            latency_range_s=self._time_range("latency_s"),
             system_j=system,
             system_range_j=self._range(self._standing("system_j"), system),
             system_latency_s=system_s if fed else None,
-            system_latency_range_s=self._time_range("system_latency_s", q) if fed else None,
+            system_latency_range_s=self._time_range("system_latency_s") if fed else None,
             realtime_j=realtime,
             realtime_range_j=self._range("realtime_j", realtime),
             realtime_power_w=None if realtime is None else realtime / (q.realtime_s or 1),
@@ -219,7 +218,7 @@ class _Estimate:
             latency_breakdown_s=dict(pricing.times),
             system_latency_breakdown_s=self._system_times(system_s) if fed else {},
             bottleneck=pricing.bottleneck(),
-            busiest_core=(core := pricing.busiest_core()),
+            busiest_core=(core := pricing.busiest_core),
             on_busiest_core={} if core is None else pricing.on_core(core),
             evidence=pricing.evidence(),
             excluded=tuple(self._excluded()),
@@ -258,8 +257,7 @@ class _Estimate:
         return "realtime_j" if self.pricing.realtime and figure.endswith("_j") else figure
 
     def _validated(self) -> tuple[str, ...]:
-        figures = "energy_j", "latency_s", "system_j", "system_latency_s", "realtime_j"
-        return tuple(f for f in figures if self.terms and self._standing(f) in self.chip.errors)
+        return tuple(f for f in RANGED_FIGURES if self.terms and self._standing(f) in self.errors)
 
     def _range_basis(self) -> str:
         if not self.terms:
@@ -269,7 +267,9 @@ class _Estimate:
             f"{UNVALIDATED[1]:g} times either way."
         )
         validated = self._validated()
-        return " ".join([self.chip.errors_from] * bool(validated) + [wide] * (len(validated) < 5))
+        if not validated:
+            return wide
+        return self.chip.errors_from + ("" if validated == RANGED_FIGURES else f" {wide}")
 
     def _range(self, figure: str, value: float | None) -> Range | None:
         low, high = self.errors.get(figure, UNVALIDATED)
@@ -278,15 +278,15 @@ class _Estimate:
     def _cores_range(self, joules: float | None) -> Range | None:
         """With nothing measured to choose between them, every set of coefficients may be right."""
         ends = self._range(figure := self._standing("energy_j"), joules)
-        if ends is None or figure in self.chip.errors:
+        if ends is None or figure in self.errors:
             return ends
-        sets = map(self.pricing.per_core, self.chip.energy.values())
+        sets = map(self.pricing.per_core, list(self.chip.energy.values())[1:])
         totals = [*ends, *(float(sum(j.sum() for j in terms.values())) for terms in sets)]
         return min(totals), max(totals)
 
-    def _time_range(self, figure: str, q: Quantities) -> Range | None:
-        ends = self._range(figure, getattr(q, figure) if self.terms else None)
-        least = q.duration_s * self.pricing.realtime
+    def _time_range(self, figure: str) -> Range | None:
+        ends = self._range(figure, getattr(self.q, figure) if self.terms else None)
+        least = self.q.duration_s * self.pricing.realtime
         return ends and (max(ends[0], least), max(ends[1], least))
 
     def _mcu(self) -> mcu.McuBaseline:
@@ -298,7 +298,8 @@ class _Estimate:
         """A microcontroller is measured whole, so it meets the chip with its processor."""
 
         def contender(figure: str, value: float) -> mcu.Contender:
-            return mcu.Contender(value, self._range(figure, value) or (value, value))
+            low, high = self.errors.get(figure, UNVALIDATED)
+            return mcu.Contender(value, (low * value, high * value))
 
         name = self.chip.name
         if not self.pricing.knows_system:

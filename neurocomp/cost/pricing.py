@@ -60,6 +60,11 @@ class Pricing:
         return self.chip.processor is not None
 
     @property
+    def errors(self) -> dict[str, tuple[float, float]]:
+        """The measured factors from each figure to the truth."""
+        return {str(figure): ends for figure, ends in self.chip.errors.items()}
+
+    @property
     def is_timed(self) -> bool:
         return bool(self._busy_seconds())
 
@@ -208,8 +213,9 @@ class Pricing:
         slowest = max(self.times, key=self.times.__getitem__)
         if slowest not in ("neurons", "synapses") or self.chip.timing is None:
             return slowest
-        return f"{slowest} of core {self.busiest_core()}"
+        return f"{slowest} of core {self.busiest_core}"
 
+    @cached_property
     def busiest_core(self) -> int | None:
         """The core with most of the work that the chip waited for most."""
         if self.chip.timing is None or not self.mapping.n_cores:

@@ -59,15 +59,19 @@ def told_by(observations: Collection[Observation], kinds: Sequence[str]) -> Arra
 
     A small part of the system's energy is lost in the rest, and would only soak up its errors.
     """
-    told = set()
+    told: set[str] = set()
     for own in observations:
-        whole = own.quantities(np.ones(len(kinds))).system_j
         for figure in own.measured:
-            for kind in _TELLS_OF[figure]:
-                doubled = own.quantities(1 + (np.array(kinds) == kind)).system_j
-                if figure != "system_j" or doubled > whole * (1 + _LEAST_SHARE):
-                    told.add(kind)
+            told |= _large_parts(own, kinds) if figure == "system_j" else _TELLS_OF[figure]
     return np.array([kind in told for kind in kinds])
+
+
+def _large_parts(own: Observation, kinds: Sequence[str]) -> set[str]:
+    def doubled(kind: str) -> float:
+        return own.quantities(1 + (np.array(kinds) == kind)).system_j
+
+    least = Quantities(*own.base).system_j * (1 + _LEAST_SHARE)
+    return {kind for kind in _TELLS_OF["system_j"] if doubled(kind) > least}
 
 
 def observe(

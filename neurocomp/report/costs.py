@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from neurocomp.base.errors import Lines
-from neurocomp.base.units import run_size, si, times
+from neurocomp.base.units import run_size, si, si_of, times
 from neurocomp.cost.advice import Advice
 from neurocomp.cost.estimate import RIGHT_FOR, Cost
 from neurocomp.cost.mcu import McuBaseline
@@ -27,7 +27,7 @@ def cost_tables(cost: Cost) -> list[Table]:
 
 def figures_table(cost: Cost) -> Table:
     def cell(figure: str) -> Lines:
-        value = si(getattr(cost, figure), "J" if figure.endswith("_j") else "s")
+        value = si_of(figure, getattr(cost, figure))
         return Lines.of(filter(None, (value, cost.range_text(figure))))
 
     header = "", "cores", "system", "real time"

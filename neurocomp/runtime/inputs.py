@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeAlias
@@ -61,7 +62,7 @@ class Batch:
         }
         return replace(self, arrays=arrays, steps=steps, lengths=frozen([steps]))
 
-    def excerpt(self, most: int, most_cells: int) -> Batch | None:
+    def excerpt(self, most: int, most_cells: int = sys.maxsize) -> Batch | None:
         """A copy of as many whole samples as these limits allow; None if that is none.
 
         They are spread over the batch, which may be sorted by class.

@@ -14,9 +14,10 @@ from pydantic import Field, ValidationError
 from neurocomp.base.arrays import Array, positive_number
 from neurocomp.base.errors import InputError, Problems, choices
 from neurocomp.base.files import PathLike
-from neurocomp.base.units import counted, si
+from neurocomp.base.units import counted, si_of
 from neurocomp.chips import Chip, ChipLike, load_chip
 from neurocomp.chips.editing import numbers_of, scaled, write_chip
+from neurocomp.chips.schema import RANGED_FIGURES
 from neurocomp.cost import regression
 from neurocomp.cost.regression import FIGURES, Observation
 from neurocomp.report.tables import as_text, make_table
@@ -72,7 +73,7 @@ class FittedChip(Chip):
             (
                 check.workload,
                 check.figure,
-                si(check.measured, "J" if check.figure.endswith("_j") else "s"),
+                si_of(check.figure, check.measured),
                 error(check.fitted, check),
                 error(check.left_out, check),
             )
@@ -113,7 +114,9 @@ def fit_costs(
     keys = list(compress(kinds, regression.told_by(seen, list(kinds.values()))))
     if only is not None:
         wanted = [only] if isinstance(only, str) else list(only)
-        if unknown := [key for key in wanted if key not in keys] or ([] if wanted else [""]):
+        if not wanted:
+            raise InputError("only= names no coefficient")
+        if unknown := [key for key in wanted if key not in keys]:
             raise InputError(
                 f"these measurements cannot fit {unknown[0]!r}; {choices(unknown[0], keys)}"
             )
@@ -224,8 +227,8 @@ def _refuse_a_stray(checks: Sequence[Check]) -> None:
 
 
 def _ranges(checks: Sequence[Check]) -> dict[str, tuple[float, float]]:
-    ranges = {}
-    for figure in (name for name in FIGURES if name != "dynamic_j"):
+    ranges: dict[str, tuple[float, float]] = {}
+    for figure in RANGED_FIGURES:
         own = [check for check in checks if check.figure == figure]
         if len({check.workload for check in own}) >= _LEAST_WORKLOADS:
             ranges[figure] = range_of(own)
