@@ -179,7 +179,7 @@ def akida_counts(layers):
 
 def _akida_stand_in(events, operations):
     """One dense layer with a model's two counts, on which alone its price depends."""
-    steps, graph = int(events // 1000) + 1, nx.DiGraph()
+    steps, graph = int(events // 2000) + 1, nx.DiGraph()
     graph.add_node("in", model="input", kind="current", size=(inputs := round(events / steps)))
     graph.add_node("levels", size=inputs, tau_mem=1.0, max_spikes=15, bias=0.5)
     graph.add_edge("in", "levels", weight=1.0, connect="one_to_one", delay=0)

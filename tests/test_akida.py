@@ -79,9 +79,11 @@ def test_energy_follows_the_inputs_that_are_not_zero():
         np.count_nonzero(result.spikes(name)) / 100 for name in graph if "relu" in name
     )
     operations, cost = first * 9 * 8 + second * 5, result.cost
-    assert cost.dynamic_j == pytest.approx(7.904e-12 * operations, rel=1e-9, abs=0)
+    assert cost.dynamic_j == pytest.approx(7.903e-12 * operations, rel=1e-9, abs=0)
     assert cost.latency_s == pytest.approx(100.3e-9 * (first + second), rel=1e-9, abs=0)
     assert any("far smaller" in caveat for caveat in cost.caveats)
+    assert cost.validated == ()
+    assert cost.energy_range_j[1] == pytest.approx(25 * cost.energy_range_j[0])
     assert cost.static_j == pytest.approx(0.112 * cost.latency_s, rel=1e-9, abs=0)
     assert cost.energy_range_j[0] < cost.energy_j < cost.energy_range_j[1]
 

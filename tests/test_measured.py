@@ -11,6 +11,9 @@ from tests import measured
 @pytest.mark.parametrize("chip", ["loihi1", "loihi2", "xylo_audio2", "akida"])
 def test_every_measurement_lies_in_our_range(data, chip):
     measurements, checks = measured.checks(data)[chip]
+    assert all(
+        bool(own.run.cost.validated) == (chip in ("loihi1", "akida")) for own in measurements
+    )
     for check in checks:
         low, high = measured.range_for(measurements[check.measurement], chip, check.figure)
         assert low < check.measured < high, check

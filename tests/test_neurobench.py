@@ -113,3 +113,45 @@ def test_the_model_is_the_same_on_every_chip(chip):
     inputs[0, 0] = 1
     metrics = nc.neurobench(nc.compile(graph, chip, tolerance=None), inputs)
     assert astuple(metrics)[:5] == (len(first), 0, 10 * (48 + 36), 1, 0)
+
+
+@pytest.mark.parametrize("between", ["AvgPool2d", "MaxPool2d", "Conv2d"])
+@pytest.mark.parametrize("after_the_neurons", [False, True])
+def test_a_model_whose_layers_were_folded_is_refused(between, after_the_neurons, tmp_path):
+    torch, snn = pytest.importorskip("torch"), pytest.importorskip("snntorch")
+    torch.manual_seed(0)
+    nn, inputs = torch.nn, (torch.rand(2, 8, 2, 4, 4) < 0.5).float()
+    halving = nn.Conv2d(2, 2, 2, 2) if between == "Conv2d" else getattr(nn, between)(2)
+    middle = [halving, snn.Leaky(0.5, threshold=0.2, init_hidden=True)]
+    model = nn.Sequential(
+        nn.Conv2d(2, 2, 1),
+        *(middle[::-1] if after_the_neurons else middle),
+        *(nn.Flatten(), nn.Linear(8, 3), snn.Leaky(0.5, init_hidden=True, output=True)),
+    )
+    nc.save(nc.from_torch(model, inputs[:, 0]), tmp_path / "g.npz")
+    nc.compile(nc.load(tmp_path / "g.npz"), "loihi2", inputs, tolerance=None).save(
+        tmp_path / "p.ncp"
+    )
+    with pytest.raises(nc.InputError, match="folded=True"):
+        nc.neurobench(program := nc.Program.load(tmp_path / "p.ncp"), inputs)
+    assert nc.neurobench(program, inputs, folded=True).effective_acs > 0
+
+
+def test_a_loop_with_biases_has_just_its_three_layers():
+    torch, snn = pytest.importorskip("torch"), pytest.importorskip("snntorch")
+    torch.manual_seed(0)
+    nn, inputs = torch.nn, (torch.rand(2, 10, 6) < 0.5).float()
+    model = nn.Sequential(
+        *(nn.Linear(6, 5), snn.RLeaky(0.5, threshold=0.3, linear_features=5, init_hidden=True)),
+        *(nn.Linear(5, 3), snn.Leaky(0.5, init_hidden=True, output=True)),
+    )
+    program = nc.compile(nc.from_torch(model, inputs[:, 0]), "loihi2", inputs, tolerance=None)
+    assert nc.neurobench(program, inputs).dense_ops == 10 * (30 + 25 + 15)
+
+
+def test_nir_files_are_counted_unless_they_pool(data):
+    folder = data / "nir-paper"
+    braille = nc.load(folder / "rnn" / "braille_noDelay_bias_zero.nir", dt=1e-4, reset="value")
+    program = nc.compile(braille, "loihi2", tolerance=None)
+    assert nc.neurobench(program, np.zeros((1, 12))).dense_ops == 38 * (12 + 38 + 7)
+    assert "folded_at" in nc.load(folder / "cnn" / "cnn_sinabs.nir", dt=1).graph

@@ -72,7 +72,7 @@ class Pricing:
     def caveat(self) -> str:
         """A set that a chip's file adds comes after those that it inherits."""
         first, *others = self.chip.energy or [""]
-        if all(f"energy.{name}.spike_pj" in self.chip.provenance for name in others):
+        if self.errors or not others:
             return ""
         return f"It is priced by [energy.{first}]; the chip's other sets only widen the range."
 

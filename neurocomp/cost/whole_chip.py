@@ -44,7 +44,11 @@ class _WholeChip(Pricing):
 
     @property
     def caveat(self) -> str:
-        return self.work.caveat
+        return self.work.unlike_the_measured
+
+    @property
+    def errors(self) -> dict[str, tuple[float, float]]:
+        return {} if self.work.unlike_the_measured else super().errors
 
     def _busy_seconds(self) -> dict[str, float]:
         return {part: float(seconds.sum()) for part, seconds in self.work.seconds.items()}

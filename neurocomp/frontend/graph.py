@@ -87,6 +87,7 @@ def to_network(graph: Graph, outputs_apart: bool = False) -> Network:
         Nodes(places, outputs, answer_by),
         (*notes, *reader.truncated[:20]),
         bits,
+        folded_at=str(graph.graph["folded_at"]) if "folded_at" in graph.graph else None,
     )
     network.verify()
     # An edit since training makes it a graph like any other.

@@ -52,7 +52,8 @@ class Network:
     """`notes` tell what was ignored or assumed while reading the graph.
 
     `trained_for` names the chip in whose integers it was trained, and `weight_bits` is set if that
-    was for fewer than the chip's.
+    was for fewer than the chip's. `folded_at` names a node whose edges are not the layers of the
+    model that it was imported from.
     """
 
     dt: float
@@ -62,6 +63,7 @@ class Network:
     notes: tuple[str, ...] = ()
     weight_bits: int | None = None
     trained_for: str | None = None
+    folded_at: str | None = None
 
     def on(self, chip: str) -> Network:
         """Training for one chip counts for nothing on another."""

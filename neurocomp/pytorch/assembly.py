@@ -57,7 +57,7 @@ class Assembly:
         ways = {head.answer_by for head in self.outputs.values()}
         if len(ways := ways - {"total"} if "sum" in ways else ways) > 1:
             raise GraphError("the module's outputs are scored in different ways; return one")
-        return self.builder.finish(self.outputs, answer_by=ways.pop())
+        return self.builder.finish(self.outputs, answer_by=ways.pop(), **self.builder.first_fold())
 
     def _require_any_length(self, head: Head) -> None:
         """With one length to go by, "the last 8 steps" looks the same as "all but the first 2"."""

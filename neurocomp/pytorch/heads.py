@@ -44,7 +44,7 @@ class Head:
         """The source that it is, as it is."""
         if len(self.level.paths) != 1 or self.level.bias.any() or self.kept is not None:
             return None
-        source, weights, delay, gain = self.level.paths[0]
+        source, weights, delay, gain, _ = self.level.paths[0]
         return None if weights or delay or not np.allclose(gain, 1) else source
 
     @property

@@ -16,7 +16,7 @@ Responses: TypeAlias = Mapping[tuple[str, int], Array]  # By source and delay.
 
 def responses(x: Affine) -> Responses:
     found: dict[tuple[str, int], Array] = defaultdict(lambda: np.zeros(x.size))
-    for source, weights, delay, gain in x.paths:
+    for source, weights, delay, gain, _ in x.paths:
         probe = 1 + np.random.default_rng(0).random((1, weights.shape[1] if weights else x.size))
         found[source, delay] += (weights.apply(probe) if weights else probe)[0] * gain
     return {key: response for key, response in found.items() if response.any()}

@@ -80,6 +80,7 @@ def _store_network(network: Network, put: Put) -> dict[str, Any] | None:
         "models": models,
         "projections": [_store_projection(p, put) for p in network.projections],
         "trained_for": network.trained_for,
+        "folded_at": network.folded_at,
     }
 
 
@@ -196,7 +197,12 @@ def _load_network(stored: schema.StoredNetwork, circuit: Circuit, get: Get) -> N
         populations.append(Population(group.name, group.size, model))
     projections = tuple(_load_projection(projection, get) for projection in stored.projections)
     network = Network(
-        circuit.dt, tuple(populations), projections, circuit.nodes, trained_for=stored.trained_for
+        circuit.dt,
+        tuple(populations),
+        projections,
+        circuit.nodes,
+        trained_for=stored.trained_for,
+        folded_at=stored.folded_at,
     )
     network.verify()
     if not all(map(_stands_for, groups, populations)) or any(

@@ -263,6 +263,7 @@ class StoredNetwork(Table):
     models: tuple[StoredModel, ...]
     projections: tuple[StoredProjection, ...]
     trained_for: str | None = None
+    folded_at: str | None = None
 
 
 class StoredProgram(_StoredCircuit):

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 
 from neurocomp.api.program import Program
 from neurocomp.base.errors import InputError
+from neurocomp.formats.folding.affine import CLOCK, FIRST_STEP
 from neurocomp.runtime.host import Sources
 from neurocomp.runtime.inputs import Inputs, read_batch
 
@@ -27,21 +29,37 @@ class NeuroBenchMetrics:
 
 
 def neurobench(
-    program: Program, inputs: Inputs | None = None, steps: int | None = None, seed: int = 0
+    program: Program,
+    inputs: Inputs | None = None,
+    steps: int | None = None,
+    seed: int = 0,
+    *,
+    folded: bool = False,
 ) -> NeuroBenchMetrics:
     """Runs a program and gives NeuroBench's complexity metrics for its model.
 
     The weights are the graph's, and the spikes are the chip's. An operation is a non-zero input
     meeting a non-zero weight, once however large the input. A step's operations are ACs if its
     inputs are all -1, 0 or 1, and otherwise MACs.
+
+    An imported model whose layers were folded is refused, unless `folded` asks to count its graph.
     """
     if not isinstance(program, Program):
         raise InputError("neurobench takes a program; nc.compile the graph first")
+    if program.network and program.network.folded_at is not None and not folded:
+        raise InputError(
+            f"what leads to {program.network.folded_at!r} is not one layer of the imported model, "
+            "as with pooling, a skip connection or linear layers in a row, so these would not be "
+            "that model's figures. Give it to the neurobench package, or pass folded=True to "
+            "count the graph"
+        )
     circuit, layers = program.circuit, program.layers
     batch, places = read_batch(circuit, inputs, steps, seed=seed), circuit.nodes.places
-    sizes = dict.fromkeys((node.population for node in places.values()), 0)
-    for node in places.values():
-        sizes[node.population] += node.size
+    sizes = Counter[int]()
+    for name, node in places.items():
+        if name not in (FIRST_STEP, CLOCK):  # They stand in for biases, which count for nothing.
+            sizes[node.population] += node.size
+    layers = tuple(layer for layer in layers if layer.source in sizes)
     neurons = {at: own for at, own in circuit.on_chip.items() if at in sizes}
     firing = [at for at in neurons if "spikes" in circuit.populations[at].variables]
     record = {name: "spikes" for name, node in places.items() if node.population in firing}

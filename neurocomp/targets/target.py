@@ -167,7 +167,7 @@ class Work(NamedTuple):
     """What a run takes of a chip that is priced as a whole: by kind, an amount for each element.
 
     The chip takes `busy_w` for the `seconds`, and the `joules` on top. `evidence` names the price
-    behind each figure.
+    behind each figure. `unlike_the_measured` says why the chip's measured errors do not apply.
     """
 
     seconds: Mapping[str, Array]
@@ -175,7 +175,7 @@ class Work(NamedTuple):
     busy_w: float
     idle_w: float
     evidence: Mapping[str, str]
-    caveat: str = ""
+    unlike_the_measured: str = ""
 
 
 @runtime_checkable

@@ -60,7 +60,7 @@ class LevelGates:
                 "max pooling must be over 2 × 2 without padding; average larger windows"
             )
         x = x if self._is_bare(x) else self._rectified(x, math.inf, windows.kernel.source_shape)
-        (source, _, _, gain), name = x.paths[0], self._name("pool")
+        (source, _, _, gain, _), name = x.paths[0], self._name("pool")
         (picks,), shape = windows.rounds(4), windows.kernel.target_shape
         own = {"model": "max", "candidates": len(picks), "counts": True, "v_max": self.top}
         self.builder.add_node(name, shape, own)
@@ -105,7 +105,7 @@ class LevelGates:
         """Whether it is one layer's levels, times their width."""
         if len(x.paths) != 1 or x.bias.any():
             return False
-        source, weights, _, gain = x.paths[0]
+        source, weights, _, gain, _ = x.paths[0]
         return source in self._sent and weights is None and gain.size == 1 and bool(gain[0] > 0)
 
     def _rectified(self, x: Affine, ceiling: float, shape: Shape) -> Affine:

@@ -19,12 +19,16 @@ _ONE = np.ones(1)
 
 
 class Path(NamedTuple):
-    """`weights` is None for one to one. `gain` is one factor on them, or one for each target."""
+    """`weights` is None for one to one. `gain` is one factor on them, or one for each target.
+
+    `is_layer` holds while the weights are those of one linear or convolutional layer of the model.
+    """
 
     source: str
     weights: Weights | None = None
     delay: int = 0
     gain: Array = _ONE
+    is_layer: bool = False
 
     def resolved(self, size: int) -> Weights:
         """The weights onto `size` targets, with the gain in them."""
@@ -32,11 +36,13 @@ class Path(NamedTuple):
             return diagonal(np.broadcast_to(self.gain, size))
         return scaled(self.weights, self.gain)
 
-    def through(self, weights: Weights) -> Path:
+    def through(self, weights: Weights, is_layer: bool = False) -> Path:
+        is_layer &= self.weights is None
         if self.gain.size > 1:
             inner = self.resolved(weights.shape[1])
-            return Path(self.source, compose(weights, inner), self.delay)
-        return self._replace(weights=compose(weights, self.weights) if self.weights else weights)
+            return Path(self.source, compose(weights, inner), self.delay, is_layer=is_layer)
+        weights = compose(weights, self.weights) if self.weights else weights
+        return self._replace(weights=weights, is_layer=is_layer)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,8 +85,8 @@ class Affine:
     def sources(self) -> set[str]:
         return {path.source for path in self.paths}
 
-    def through(self, weights: Weights) -> Affine:
-        paths = tuple(path.through(weights) for path in self.paths)
+    def through(self, weights: Weights, is_layer: bool = False) -> Affine:
+        paths = tuple(path.through(weights, is_layer) for path in self.paths)
         return Affine(paths, weights.apply(self.bias[None])[0])
 
     def times(self, factors: Array | float) -> Affine:

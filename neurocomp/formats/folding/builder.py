@@ -25,6 +25,7 @@ class Builder:
     def __init__(self, step_ms: float) -> None:
         self.step_ms = step_ms
         self.graph: nx.MultiDiGraph[Any] = nx.MultiDiGraph(dt=step_ms)
+        self._folded: list[str] = []
 
     def add_node(self, name: str, shape: Shape, attributes: Mapping[str, Any]) -> None:
         self.graph.add_node(name, size=shape, **{k: _plain(v) for k, v in attributes.items()})
@@ -50,6 +51,8 @@ class Builder:
             if timer := _TIMERS.get(path.source):
                 own = {"model": "if", "tau_mem": self.step_ms, "output": False, **timer}
                 self.add_node(path.source, (1,), own)
+            elif not path.is_layer:
+                self._folded.append(name)
             steady = self.graph.nodes.get(path.source, {}).get("kind") == "current"
             gain = collapse(path.gain * (steady_gain if steady else spike_gain))
             weight = self._edge_weight(path._replace(gain=gain).resolved(drive.size), name)
@@ -63,6 +66,11 @@ class Builder:
             if self.graph.nodes[target]["size"] in shapes and (conv := as_conv(weights)):
                 return conv
         return listed(weights)
+
+    def first_fold(self) -> dict[str, str]:
+        """The graph's attribute that names a node with an edge that is no layer of the model."""
+        kept = [name for name in self._folded if name in self.graph]
+        return {"folded_at": kept[0]} if kept else {}
 
     def finish(self, outputs: Iterable[str], **attributes: str) -> Graph:
         """The graph, with the outputs last and in this order, which is that of a result's."""

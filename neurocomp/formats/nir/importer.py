@@ -49,7 +49,7 @@ class Importer:
         # A read-out may have become part of a Threshold, or of a sum.
         unused = [n for n in self.order if self.kinds[n] in _READ_OUTS and n not in outputs]
         self.builder.graph.remove_nodes_from(n for n in unused if self.nir.out_degree(n))
-        return self.builder.finish(outputs, note=note)
+        return self.builder.finish(outputs, note=note, **self.builder.first_fold())
 
     def _shape(self, name: str, input_kind: str) -> None:
         kind, fields = self.kinds[name], self.nir.nodes[name]["fields"]
@@ -93,7 +93,9 @@ class Importer:
             if kind == "Scale" and node.weights:
                 sent = sent.times(node.weights.values)
             elif node.weights:
-                sent = sent.through(node.weights).plus(0.0 if node.bias is None else node.bias)
+                sent = sent.through(node.weights, is_layer="Pool" not in kind).plus(
+                    0.0 if node.bias is None else node.bias
+                )
             self.sent[name] = self._delayed(name, sent) if kind == "Delay" else sent
             if len(self.sent[name].paths) > _MOST_PATHS:
                 raise GraphError(f"more than {_MOST_PATHS:,} paths lead to {name!r}")
@@ -133,7 +135,7 @@ class Importer:
         return self.stepping.cells(kind, fields, shape, fires, recurrent)
 
     def _add_output(self, name: str, drive: Affine) -> None:
-        source, weights, delay, gain = drive.paths[0]
+        source, weights, delay, gain, _ = drive.paths[0]
         as_it_is = len(drive.paths) == 1 and not (weights or delay or drive.bias.any())
         if as_it_is and (gain == 1).all() and self.kinds[source] != "Input":
             self.shown[name] = source

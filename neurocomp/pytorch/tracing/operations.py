@@ -123,7 +123,7 @@ def mm(signals: Signals, made: Shape, x: Traced, other: Traced) -> Array:
     weights = other.values.reshape(len(other.values), -1).T.copy()
 
     def fold(own: Arguments) -> Affine:
-        return own.operands[0].through(Dense(weights.astype(np.float64)))
+        return own.operands[0].through(Dense(weights.astype(np.float64)), is_layer=True)
 
     rows = range(x.labels.ndim - 1)
     return signals.derive(("mm", digest(weights)), [x], rows, weights.shape[:1], fold).reshape(made)
@@ -161,7 +161,7 @@ def convolution(signals: Signals, made: Shape, x: Traced, *rest: Any) -> Array:
     def fold(own: Arguments) -> Affine:
         kernel = Conv2d(weight, stride, padding, dilation, groups).on(source)
         biases = np.repeat(np.broadcast_to(bias, made[1]), math.prod(made[2:]))
-        return own.operands[0].through(kernel).plus(biases)
+        return own.operands[0].through(kernel, is_layer=True).plus(biases)
 
     what = "convolution", digest(weight, bias), repr((stride, padding, dilation, groups, source))
     return signals.derive(what, [x], [0], made[1:], fold)

@@ -9,7 +9,7 @@ import numpy as np
 
 from neurocomp.base.arrays import Array
 from neurocomp.base.errors import FitError
-from neurocomp.chips import Chip
+from neurocomp.chips import Chip, load_chip
 from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.model import IntegerDynamics
 from neurocomp.ir.weights import Kernel, Weights
@@ -22,7 +22,7 @@ _PRICES = ("idle_mw", "operation_pj", "event_ns")
 _FEW_OPERATIONS = 5e5  # Half of those in the smallest model that BrainChip measured.
 _UNLIKE_THE_MEASURED = (
     "This network is far smaller than the measured ones, or mostly its first convolution, which is "
-    "not counted. It may cost more than the range says."
+    "not counted. So its costs are unvalidated."
 )
 
 
@@ -82,6 +82,8 @@ class Akida(Target):
                 continue
             span, size = circuit.span(edge.target), edge.weights.shape[0]
             counted[span], taken[span] = operations(edge.weights, events) / size, events / size
+        is_unlike = counted.sum() < max(_FEW_OPERATIONS * steps, uncounted)
+        rests_on_brainchips_models = chip.errors == load_chip(self.name).errors
         idle_w = prices["idle_mw"] / 1000
         return Work(
             {"synapses": taken * prices["event_ns"] * 1e-9},
@@ -89,5 +91,5 @@ class Akida(Target):
             idle_w,
             idle_w,
             {"synapses": "operation_pj", "static": "idle_mw", "latency": "event_ns"},
-            _UNLIKE_THE_MEASURED * bool(counted.sum() < max(_FEW_OPERATIONS * steps, uncounted)),
+            _UNLIKE_THE_MEASURED if is_unlike and rests_on_brainchips_models else "",
         )
