@@ -98,3 +98,12 @@ def test_another_chip_must_win_as_a_whole():
     result = nc.compile(graph, "loihi1", inputs).run(inputs)
     assert result.price("loihi2").energy_j < 0.95 * result.cost.energy_j
     assert "loihi2" not in str(result.advice())
+
+
+def test_a_chip_that_is_too_slow_is_told_how_to_keep_up():
+    graph, inputs = wide(dt=0.01483)
+    result = nc.compile(graph, calibration=inputs, objective="cores").run(inputs)
+    change = result.advice("realtime_j").changes
+    assert not result.cost.keeps_up
+    assert any(own.catches_up and "'latency'" in own.what for own in change)
+    assert nc.compile(graph, calibration=inputs, objective="latency").run(inputs).cost.keeps_up

@@ -109,3 +109,21 @@ def test_what_would_be_miscounted_is_refused():
     linear.pruned = torch.eye(4).to_sparse()
     with pytest.raises(nc.InputError, match="cannot be counted"):
         nc.count_macs(linear, torch.ones(1, 4))
+
+
+def test_a_pruned_module_and_one_that_takes_its_steps_first():
+    torch = pytest.importorskip("torch")
+    from torch.nn.utils import prune
+
+    class Mixed(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.conv, self.gru = torch.nn.Conv1d(1, 2, 1), torch.nn.GRU(2, 3)
+
+        def forward(self, x):
+            return self.gru(self.conv(x).permute(2, 0, 1))
+
+    prune.identity((module := Mixed()).conv, "weight")
+    assert nc.count_macs(module, torch.ones(1, 1, 10)).total == 10 * (2 + 3 * 3 * 5)
+    with pytest.raises(nc.InputError, match="32 inferences"):
+        nc.count_macs(module, torch.ones(32, 1, 10))

@@ -139,7 +139,13 @@ def test_a_leaner_processor_leaves_the_cores_power_alone():
     )
 
 
-def test_one_slip_among_many_is_refused():
-    given = [(run, run.cost.energy_j * (10 if k == 4 else 1)) for k, run in enumerate(runs())]
-    with pytest.raises(nc.InputError, match="measurement 4: energy_j"):
+@pytest.mark.parametrize("slip", [10, 0.1])
+@pytest.mark.parametrize("slipped", [{0}, {4}, {9}, {2, 6}])
+def test_a_slip_among_many_is_refused_and_named(slip, slipped):
+    given = [
+        (run, run.cost.energy_j * (slip if k in slipped else 1)) for k, run in enumerate(runs())
+    ]
+    with pytest.raises(
+        nc.InputError, match=f"measurement ({'|'.join(map(str, slipped))}): energy_j"
+    ):
         nc.fit_costs(given, "loihi1")

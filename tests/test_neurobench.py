@@ -155,3 +155,22 @@ def test_nir_files_are_counted_unless_they_pool(data):
     program = nc.compile(braille, "loihi2", tolerance=None)
     assert nc.neurobench(program, np.zeros((1, 12))).dense_ops == 38 * (12 + 38 + 7)
     assert "folded_at" in nc.load(folder / "cnn" / "cnn_sinabs.nir", dt=1).graph
+
+
+@pytest.mark.parametrize("how", ["once", "centred", "scaled", "plain"])
+def test_a_layer_must_take_its_input_as_it_is_in_each_step(how):
+    torch, snn = pytest.importorskip("torch"), pytest.importorskip("snntorch")
+
+    class Held(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layer, self.cells = torch.nn.Linear(6, 4), snn.Leaky(0.9, threshold=0.2)
+
+        def forward(self, x):
+            self.cells.reset_mem()
+            x = {"centred": x - 0.5, "scaled": x * 0.5}.get(how, x)
+            drives = [self.layer(x)] * 8 if how == "once" else [self.layer(x) for _ in range(8)]
+            return torch.stack([self.cells(drive)[0] for drive in drives])
+
+    torch.manual_seed(0)
+    assert ("folded_at" in nc.from_torch(Held(), torch.rand(3, 6)).graph) == (how != "plain")

@@ -33,6 +33,7 @@ FIGURES: tuple[Figure, ...] = get_args(Figure)
 # Chips differ in what their cores leave out, so another must also win as a whole.
 _WHOLE = {"energy_j": "system_j", "realtime_j": "realtime_system_power_w"}
 _MOST_CHANGES, _LEAST_SAVING = 3, 0.02
+_SAFE_LOAD = 0.9  # Of dt. A change is tried on some samples only, so it must leave room.
 # Each try runs again, and some map or compile again, so each kind has a size that it stops at.
 _MOST_OPERATIONS, _MOST_TO_MAP, _MOST_TO_COMPILE = 3e8, 3e6, 3e5
 
@@ -56,12 +57,12 @@ def advise(run: Run, program: Executable, figure: Figure) -> Advice:
     trial = _Trial(run, program, figure)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", NeurocompWarning)  # The run itself gave them.
-        tried = sorted(trial.changes(), key=lambda change: -change.saving)
+        tried = sorted(trial.changes(), key=lambda change: (not change.catches_up, -change.saving))
     best: dict[str, Change] = {}
     for change in tried:
         best.setdefault(change.kind, change)
-    helping = [change for change in best.values() if change.saving >= _LEAST_SAVING]
-    if futile := [kind for kind, change in best.items() if change.saving < _LEAST_SAVING]:
+    helping = [own for own in best.values() if own.catches_up or own.saving >= _LEAST_SAVING]
+    if futile := [kind for kind, change in best.items() if change not in helping]:
         trial.notes.append(f"Tried, and of no use here: {', '.join(futile)}.")
     return Advice(figure, tuple(helping[:_MOST_CHANGES]), tuple(trial.notes))
 
@@ -77,10 +78,14 @@ class _Trial:
 
         shares: dict[str, float | None] = {figure: share(figure) for figure in FIGURES}
         left = shares[self.figure]
-        if not after.keeps_up and (after.realtime_load or 0) > (before.realtime_load or 0):
-            what += "; it then does not keep up with dt"
-            left = None if self.figure.startswith("realtime") else left
-        return Change(kind, what, 0 if left is None else 1 - left, shares)
+        saving, live = 0 if left is None else 1 - left, self.figure.startswith("realtime")
+        now = self.run.cost.realtime_load or 0
+        load = now * (after.realtime_load or 0) / (before.realtime_load or 1)
+        if load > max(now, _SAFE_LOAD):
+            what += f"; it {'does' if load > 1 else 'may'} not keep up with dt then"
+            return Change(kind, what, 0 if live else saving, shares)
+        catches_up = live and now > 1 and load <= _SAFE_LOAD
+        return Change(kind, what + "; it then keeps up" * catches_up, saving, shares, catches_up)
 
     def changes(self) -> Iterator[Change]:
         run, program = self.run, self.program

@@ -15,13 +15,15 @@ from neurocomp.runtime.tally import SampleCounts
 class Change:
     """`after` has each figure of `result.cost` with the change, as a share of what it is now.
 
-    `saving` is the share saved of the figure that was asked about.
+    `saving` is the share saved of the figure that was asked about. A change that `catches_up`
+    brings a chip that is too slow into real time, and is advised for that whatever it costs.
     """
 
     kind: str
     what: str
     saving: float
     after: dict[str, float | None]
+    catches_up: bool = False
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import math
 from typing import Any
 
@@ -11,6 +10,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from neurocomp.base.errors import InputError
 from neurocomp.cost.ann import Macs
+from neurocomp.pytorch.tracing.borrowing import on_copies
 
 _aten = torch.ops.aten
 
@@ -30,16 +30,13 @@ def count_macs(module: torch.nn.Module, example: torch.Tensor | tuple[object, ..
                 "counted; count the plain float model, or give the number yourself"
             )
     given = example if isinstance(example, tuple) else (example,)
-    steps_first = any(getattr(part, "batch_first", None) is False for part in module.modules())
-    shape = tuple(getattr(given[0], "shape", ())) if given else ()
-    if len(shape) > 1 and shape[int(steps_first and len(shape) > 2)] != 1:
-        raise InputError(f"the example has shape {shape}; give one inference, as a batch of one")
     counter = FlopCounterMode(display=False, custom_mapping=_UNCOUNTED)
     # Fused kernels hide their products from the counter. Gradients keep attention off its own.
-    twin, fused = copy.deepcopy(module).eval().requires_grad_(), torch.backends.mkldnn
+    unfused = torch.backends.mkldnn.flags(False, allow_tf32=None)
     try:
-        with torch.enable_grad(), fused.flags(False, allow_tf32=None), counter:
-            twin(*given)
+        with on_copies(module), torch.enable_grad(), unfused, counter:
+            _require_one_inference(module.requires_grad_(), given)
+            module(*given)
     except (RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"the module does not run on the example: {error}") from error
     counts = counter.get_flop_counts().get("Global", {})
@@ -47,6 +44,23 @@ def count_macs(module: torch.nn.Module, example: torch.Tensor | tuple[object, ..
     if not (total := sum(counts.values()) // 2):
         raise InputError("the module made no matrix product and no convolution on the example")
     return Macs(total - convolution, convolution)
+
+
+def _require_one_inference(module: torch.nn.Module, given: tuple[object, ...]) -> None:
+    """The batch is the first axis, unless a layer that takes its steps first shows another."""
+
+    def require(arguments: tuple[object, ...], axis: int) -> None:
+        shape = tuple(getattr(arguments[0], "shape", ())) if arguments else ()
+        if len(shape) > axis + 1 and shape[axis] != 1:
+            raise InputError(
+                f"the example holds {shape[axis]} inferences; give one, as a batch of one"
+            )
+
+    steps_first = [part for part in module.modules() if not getattr(part, "batch_first", True)]
+    for part in steps_first:
+        part.register_forward_pre_hook(lambda _, arguments: require(arguments, 1))
+    if not steps_first:
+        require(given, 0)
 
 
 def _hides_its_products(part: torch.nn.Module) -> bool:

@@ -151,9 +151,12 @@ class Recorder:
 
     def _feedback(self, layer: Layer, spikes: torch.Tensor) -> Operand | None:
         self.tracer.labels(spikes)[...] = self._labels(layer.spikes, 1, 1).reshape(spikes.shape)
+        known = len(self.tracer.signals.listed)
         with self.tracer.watch():
             if (fed := layer.neurons.feedback(spikes)) is None:
                 return None
+        for signal in self.tracer.signals.listed[known:]:
+            signal.uses = np.inf  # We trace it once, but the neurons apply it in each step.
         x = self._by_sample(layer.place, Neurons(None), self.tracer.traced(fed))
         return Operand.at(1, x.taken(0, 0).taken(0, 0))
 

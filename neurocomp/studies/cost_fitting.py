@@ -23,7 +23,9 @@ from neurocomp.cost.regression import FIGURES, Observation
 from neurocomp.report.tables import as_text, make_table
 from neurocomp.runs.run import Run
 
-_LEAST_WORKLOADS, _ENOUGH_TO_OUTVOTE, _STRAY = 3, 6, 5
+_LEAST_WORKLOADS, _ENOUGH_TO_OUTVOTE = 3, 6
+# A figure this many times off when left out, or even when fitted, is taken for a slip.
+_STRAY_LEFT_OUT, _STRAY_FITTED = 5, 3
 # Further from the chip's own figure than this, a measurement is surely in another unit.
 _PLAUSIBLE = 200
 
@@ -123,8 +125,10 @@ def fit_costs(
         keys = [key for key in keys if key in wanted]
     seen = [own._replace(slopes=own.slopes[[key in keys for key in kinds]]) for own in seen]
     factors = regression.fit_factors(seen, own_kinds := [kinds[key] for key in keys])
-    checks = tuple(_checks(seen, _workloads(given, seen), factors, own_kinds))
-    _refuse_a_stray(checks)
+    workloads = _workloads(given, seen)
+    without = _fits_without_each(seen, workloads, own_kinds)
+    checks = tuple(_checks(seen, workloads, factors, without))
+    _refuse_a_stray(checks, seen, without)
     try:
         fields = scaled(chip, dict(zip(keys, factors, strict=True)), digits=4).model_dump()
     except ValidationError:
@@ -200,26 +204,53 @@ def _workloads(given: Sequence[Measurement], seen: Sequence[Observation]) -> lis
     return [names.setdefault(key, f"run {number}") for number, key in enumerate(counts)]
 
 
-def _checks(
-    seen: Sequence[Observation], workloads: Sequence[str], factors: Array, kinds: Sequence[str]
-) -> Iterator[Check]:
+def _fits_without_each(
+    seen: Sequence[Observation], workloads: Sequence[str], kinds: Sequence[str]
+) -> dict[str, Array]:
+    """By workload, the factors that the others give; none if there is only one."""
     without = {}
     for name in dict.fromkeys(workloads):
-        others = [own for own, its in zip(seen, workloads, strict=True) if its != name]
-        without[name] = regression.fit_factors(others, kinds) if others else None
+        if others := [own for own, its in zip(seen, workloads, strict=True) if its != name]:
+            without[name] = regression.fit_factors(others, kinds)
+    return without
+
+
+def _checks(
+    seen: Sequence[Observation],
+    workloads: Sequence[str],
+    factors: Array,
+    without: Mapping[str, Array],
+) -> Iterator[Check]:
     for number, (own, name) in enumerate(zip(seen, workloads, strict=True)):
-        fitted, rest = own.quantities(factors), without[name]
+        fitted, rest = own.quantities(factors), without.get(name)
         for figure, value in own.measured.items():
             left_out = None if rest is None else getattr(own.quantities(rest), figure)
             yield Check(number, name, figure, value, getattr(fitted, figure), left_out)
 
 
-def _refuse_a_stray(checks: Sequence[Check]) -> None:
-    """One slip would bend every coefficient, where the other workloads agree with the model."""
-    errors = [abs(math.log(c.left_out / c.measured)) if c.left_out else 0 for c in checks]
-    worst = checks[int(np.argmax(errors))]
-    enough = len({check.workload for check in checks}) >= _ENOUGH_TO_OUTVOTE
-    if enough and max(errors) > max(math.log(_STRAY), 3 * float(np.median(errors))):
+def _refuse_a_stray(
+    checks: Sequence[Check], seen: Sequence[Observation], without: Mapping[str, Array]
+) -> None:
+    """One slip would bend every coefficient. It is in the workload without which the rest agree."""
+
+    def error(ours: float | None, check: Check) -> float:
+        return abs(math.log(ours / check.measured)) if ours else 0
+
+    def discord_without(name: str) -> float:
+        rest = (check for check in checks if check.workload != name)
+        return sum(
+            error(getattr(seen[c.measurement].quantities(without[name]), c.figure), c) ** 2
+            for c in rest
+        )
+
+    left_out = [error(check.left_out, check) for check in checks]
+    stands_out = max(left_out) > max(math.log(_STRAY_LEFT_OUT), 3 * float(np.median(left_out)))
+    fits_badly = max(error(check.fitted, check) for check in checks) > math.log(_STRAY_FITTED)
+    if (stands_out and len(without) >= _ENOUGH_TO_OUTVOTE) or (
+        fits_badly and len(without) >= _LEAST_WORKLOADS
+    ):
+        name = min(without, key=discord_without)
+        worst = max((c for c in checks if c.workload == name), key=lambda c: error(c.left_out, c))
         raise InputError(
             f"measurement {worst.measurement}: {worst.figure} is {worst.measured:.3g}, where the "
             f"others predict {worst.left_out:.3g}; correct it, or leave it out"

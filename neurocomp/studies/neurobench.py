@@ -48,10 +48,10 @@ def neurobench(
         raise InputError("neurobench takes a program; nc.compile the graph first")
     if program.network and program.network.folded_at is not None and not folded:
         raise InputError(
-            f"what leads to {program.network.folded_at!r} is not one layer of the imported model, "
-            "as with pooling, a skip connection or linear layers in a row, so these would not be "
-            "that model's figures. Give it to the neurobench package, or pass folded=True to "
-            "count the graph"
+            f"what leads to {program.network.folded_at!r} is not one plain layer that the model "
+            "applies in each step: it is pooled, padded, sliced, scaled, joined or applied once. "
+            "So these would not be the model's figures; give it to the neurobench package, or "
+            "pass folded=True to count the graph"
         )
     circuit, layers = program.circuit, program.layers
     batch, places = read_batch(circuit, inputs, steps, seed=seed), circuit.nodes.places

@@ -21,7 +21,8 @@ _ONE = np.ones(1)
 class Path(NamedTuple):
     """`weights` is None for one to one. `gain` is one factor on them, or one for each target.
 
-    `is_layer` holds while the weights are those of one linear or convolutional layer of the model.
+    `is_layer` holds while the weights are those of one linear or convolutional layer of the model,
+    which takes just what the source sends.
     """
 
     source: str
@@ -37,7 +38,7 @@ class Path(NamedTuple):
         return scaled(self.weights, self.gain)
 
     def through(self, weights: Weights, is_layer: bool = False) -> Path:
-        is_layer &= self.weights is None
+        is_layer &= self.weights is None and bool((self.gain == 1).all())
         if self.gain.size > 1:
             inner = self.resolved(weights.shape[1])
             return Path(self.source, compose(weights, inner), self.delay, is_layer=is_layer)
@@ -86,6 +87,7 @@ class Affine:
         return {path.source for path in self.paths}
 
     def through(self, weights: Weights, is_layer: bool = False) -> Affine:
+        is_layer &= len(self.paths) == 1 and not self.bias.any()
         paths = tuple(path.through(weights, is_layer) for path in self.paths)
         return Affine(paths, weights.apply(self.bias[None])[0])
 

@@ -51,7 +51,7 @@ class Builder:
             if timer := _TIMERS.get(path.source):
                 own = {"model": "if", "tau_mem": self.step_ms, "output": False, **timer}
                 self.add_node(path.source, (1,), own)
-            elif not path.is_layer:
+            elif not (path.is_layer and path.gain.all()):
                 self._folded.append(name)
             steady = self.graph.nodes.get(path.source, {}).get("kind") == "current"
             gain = collapse(path.gain * (steady_gain if steady else spike_gain))

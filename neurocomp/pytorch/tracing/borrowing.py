@@ -38,7 +38,7 @@ def tensor_for(module: nn.Module, values: Array) -> torch.Tensor:
 
 
 @contextmanager
-def borrowed(module: nn.Module, tracer: Tracer) -> Iterator[None]:
+def on_copies(module: nn.Module) -> Iterator[None]:
     """Within the block the module is in evaluation mode, and works on copies of all it holds.
 
     A deep copy would not do: it fails on a module that has been trained and still holds state.
@@ -50,15 +50,22 @@ def borrowed(module: nn.Module, tracer: Tracer) -> Iterator[None]:
         with torch.random.fork_rng([]), torch.inference_mode(False), torch.no_grad():
             for part, own in kept.items():
                 object.__setattr__(part, "__dict__", _copied(own))
-            for name, part in module.named_modules():
-                replace_forward(part, _announced(name, part, tracer))
             module.eval()
-            with tracer:
-                yield
+            yield
     finally:
         torch.backends.cudnn.enabled = cudnn
         for part, own in kept.items():
             object.__setattr__(part, "__dict__", own)
+
+
+@contextmanager
+def borrowed(module: nn.Module, tracer: Tracer) -> Iterator[None]:
+    """As `on_copies`, with the tracer watching."""
+    with on_copies(module):
+        for name, part in module.named_modules():
+            replace_forward(part, _announced(name, part, tracer))
+        with tracer:
+            yield
 
 
 def _copied(value: Any) -> Any:

@@ -15,7 +15,7 @@ import numpy as np
 from neurocomp.base.arrays import Array
 from neurocomp.formats.folding.affine import Affine, Shape
 from neurocomp.frontend.conv import Conv2d
-from neurocomp.ir.weights import Dense, Kernel
+from neurocomp.ir.weights import Dense, Kernel, Weights
 from neurocomp.pytorch.tracing import windows as sides
 from neurocomp.pytorch.tracing.labels import (
     Traced,
@@ -115,6 +115,11 @@ def batch_norm(signals: Signals, made: Shape, x: Traced, *rest: Any) -> Array:
     return _weighted_sum(signals, made, (x, scale.reshape(channels)), (offset, 1))
 
 
+def _layer(own: Arguments, weights: Weights) -> Affine:
+    """One that the module applies just once, before or after its steps, is folded into them."""
+    return own.operands[0].through(weights, is_layer=own.signal.uses > 1)
+
+
 def mm(signals: Signals, made: Shape, x: Traced, other: Traced) -> Array:
     if not x.varies:
         return mm(signals, made[::-1], other.transposed(), x.transposed()).T
@@ -123,7 +128,7 @@ def mm(signals: Signals, made: Shape, x: Traced, other: Traced) -> Array:
     weights = other.values.reshape(len(other.values), -1).T.copy()
 
     def fold(own: Arguments) -> Affine:
-        return own.operands[0].through(Dense(weights.astype(np.float64)), is_layer=True)
+        return _layer(own, Dense(weights.astype(np.float64)))
 
     rows = range(x.labels.ndim - 1)
     return signals.derive(("mm", digest(weights)), [x], rows, weights.shape[:1], fold).reshape(made)
@@ -161,7 +166,7 @@ def convolution(signals: Signals, made: Shape, x: Traced, *rest: Any) -> Array:
     def fold(own: Arguments) -> Affine:
         kernel = Conv2d(weight, stride, padding, dilation, groups).on(source)
         biases = np.repeat(np.broadcast_to(bias, made[1]), math.prod(made[2:]))
-        return own.operands[0].through(kernel, is_layer=True).plus(biases)
+        return _layer(own, kernel).plus(biases)
 
     what = "convolution", digest(weight, bias), repr((stride, padding, dilation, groups, source))
     return signals.derive(what, [x], [0], made[1:], fold)

@@ -80,7 +80,10 @@ Fold: TypeAlias = Callable[[Arguments], Affine]
 
 @dataclass(eq=False)
 class Signal:
-    """`peak` is the largest size of a number that went into it."""
+    """`peak` is the largest size of a number that went into it.
+
+    `uses` is how often the module worked it out for each sample.
+    """
 
     start: int
     shape: Shape
@@ -89,6 +92,7 @@ class Signal:
     operands: Sequence[Operand] = ()
     constants: Sequence[Array] = ()
     peak: float = 0.0
+    uses: float = 0.0
 
     @property
     def size(self) -> int:
@@ -155,14 +159,17 @@ class Signals:
         changes = np.any([(column[1:] != column[:-1]).any(axis=1) for column in columns], axis=0)
         firsts = np.append(True, changes)
         peak = max(float(np.abs(x.values).max()) for x in operands)
-        starts = []
-        for row in np.flatnonzero(firsts):
+        starts, samples = [], len(np.unique(sample_of(latest)))
+        for row, alike in zip(
+            np.flatnonzero(firsts), np.bincount(firsts.cumsum())[1:], strict=True
+        ):
             key = what, self.place, digest(*(column[row] for column in columns))
             if (signal := self._known.get(key)) is None:
                 signal = self._known[key] = self._add(shape, fold)
                 signal.operands = [Operand(*(part[row].copy() for part in x)) for x in patterns]
                 signal.constants = [np.array(c[row], np.float64) for c in given]
             signal.peak = max(signal.peak, peak)
+            signal.uses += alike / samples
             starts.append(signal.start)
         first = latest & ~ELEMENTS | np.take(starts, firsts.cumsum() - 1)[:, None]
         labels = np.where(latest > 0, first + np.arange(math.prod(shape)), 0)
