@@ -1,6 +1,7 @@
-"""Copied into an export and run beside Lava: lava_loop.py STEPS MESSAGE_BITS
+"""Copied into an export and run beside Lava: lava_loop.py STEPS MESSAGE_BITS VARIABLE
 
-Lava sums binary and graded spikes by different code, so both are tried.
+It runs the steps twice, and times the second half. Lava sums binary and graded spikes by
+different code, so both are tried.
 """
 
 import json
@@ -12,17 +13,18 @@ if __name__ == "__main__":
     from network import Network, read_description
 
     # isort: split
+    import numpy as np
     from lava.magma.core.run_conditions import RunSteps
     from lava.magma.core.run_configs import Loihi2SimCfg
 
-    steps, description = int(sys.argv[1]), read_description(Path(__file__).parent)
-    description["processes"][1]["arguments"]["num_message_bits"] = int(sys.argv[2])
-    neurons, config = (
-        Network(description, {}, 1, steps).processes[0],
-        Loihi2SimCfg(select_tag="fixed_pt"),
-    )
-    neurons.run(RunSteps(steps), config)
+    folder, steps, variable = Path(__file__).parent, int(sys.argv[1]), sys.argv[3]
+    description, config = read_description(folder), Loihi2SimCfg(select_tag="fixed_pt")
+    description["processes"][-1]["arguments"]["num_message_bits"] = int(sys.argv[2])
+    network = Network(description, dict(np.load(folder / "feeds.npz")), range(1), 2 * steps)
+    watched = next(process for process in network.processes if hasattr(process, variable))
+    watched.run(RunSteps(steps), config)
     start = time.perf_counter()
-    neurons.run(RunSteps(steps), config)
-    print(json.dumps([(time.perf_counter() - start) / steps, neurons.v.get().tolist()]))
-    neurons.stop()
+    watched.run(RunSteps(steps), config)
+    seconds = (time.perf_counter() - start) / steps
+    print(json.dumps([seconds, getattr(watched, variable).get().tolist()]))
+    watched.stop()

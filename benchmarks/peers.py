@@ -3,6 +3,7 @@
 import json
 import subprocess
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +15,13 @@ from benchmarks.common import fastest
 from neurocomp_lava.installation import lava_python
 
 
-def brian2_ring(graph: nx.DiGraph, steps: int) -> tuple[float, float]:
-    """Seconds per step of the C++ loop alone, without building or compiling; spikes per step."""
+def _in_brian2(build: Callable[[Any], list[Any]], steps: int) -> tuple[float, float]:
+    """Seconds per step of the C++ loop alone, without building or compiling; spikes per step.
+
+    `build` gives the network's objects, with the neurons first.
+    """
     import brian2 as b2
 
-    node, weights = graph.nodes["ring"], graph.edges["ring", "ring"]["weight"].tocoo()
     best = (np.inf, 0.0)
     for threads in (0, 2):
         with tempfile.TemporaryDirectory() as folder:
@@ -28,41 +31,86 @@ def brian2_ring(graph: nx.DiGraph, steps: int) -> tuple[float, float]:
             b2.prefs.devices.cpp_standalone.openmp_threads = threads
             b2.prefs.core.default_float_dtype = np.float32
             b2.defaultclock.dt = b2.ms
-            keep_u, keep_v = 1 - (node["du"] + 1) / 4096, 1 - node["dv"] / 4096
-            cells = b2.NeuronGroup(
-                node["size"],
-                "u : 1\nv : 1\nbias : 1 (constant)",
-                threshold=f"v > {64 * node['vth']}",
-                reset="v = 0",
-            )
-            cells.bias = node["bias_mant"]
-            cells.run_regularly(f"v = v * {keep_v} + u + bias\nu = u * {keep_u}")
-            synapses = b2.Synapses(cells, cells, "w : 1 (constant)", on_pre="u += w")
-            synapses.connect(i=weights.col, j=weights.row)
-            synapses.w = 64.0 * weights.data
-            monitor = b2.SpikeMonitor(cells, record=False)
-            b2.Network(cells, synapses, monitor).run(steps * b2.ms)
+            objects = build(b2)
+            monitor = b2.SpikeMonitor(objects[0], record=False)
+            b2.Network(*objects, monitor).run(steps * b2.ms)
             for _ in range(3):
                 b2.device.run()
                 best = min(best, (b2.device._last_run_time / steps, monitor.count[:].sum() / steps))
     return best
 
 
-def lava_ring(program: nc.Program, steps: int) -> tuple[float, Any]:
-    """Seconds per step of stock Processes, without start-up or probes; and the last voltages."""
+def _brian2_cells(b2: Any, node: dict[str, Any]) -> Any:
+    keep_u, keep_v = 1 - (node["du"] + 1) / 4096, 1 - node["dv"] / 4096
+    cells = b2.NeuronGroup(
+        node["size"],
+        "u : 1\nv : 1\nbias : 1 (constant)",
+        threshold=f"v > {64 * node['vth']}",
+        reset="v = 0",
+    )
+    cells.bias = node.get("bias_mant", 0)
+    cells.run_regularly(f"v = v * {keep_v} + u + bias\nu = u * {keep_u}")
+    return cells
+
+
+def brian2_ring(graph: nx.DiGraph, steps: int) -> tuple[float, float]:
+    def build(b2: Any) -> list[Any]:
+        cells, weights = (
+            _brian2_cells(b2, graph.nodes["ring"]),
+            graph.edges["ring", "ring"]["weight"].tocoo(),
+        )
+        synapses = b2.Synapses(cells, cells, "w : 1 (constant)", on_pre="u += w")
+        synapses.connect(i=weights.col, j=weights.row)
+        synapses.w = 64.0 * weights.data
+        return [cells, synapses]
+
+    return _in_brian2(build, steps)
+
+
+def brian2_stdp(graph: nx.DiGraph, spikes: Any, rate: float) -> tuple[float, float]:
+    """The edge "in" → "out" under `rate` × (y0*x1 - x0*y1), with traces in each synapse.
+
+    That is how Brian2's own examples write it, and it updates them only at spikes.
+    """
+    edge = graph.edges["in", "out"]
+    rule, (times, sources) = edge["learning"], np.nonzero(spikes)
+
+    def build(b2: Any) -> list[Any]:
+        cells = _brian2_cells(b2, graph.nodes["out"])
+        given = b2.SpikeGeneratorGroup(spikes.shape[1], sources, times * b2.ms)
+        synapses = b2.Synapses(
+            given,
+            cells,
+            f"w : 1\ndx/dt = -x / ({rule.x1_tau} * ms) : 1 (event-driven)\n"
+            f"dy/dt = -y / ({rule.y1_tau} * ms) : 1 (event-driven)",
+            on_pre=f"u_post += 64 * w\nx += {rule.x1_impulse}\nw = clip(w - {rate} * y, 0, 255)",
+            on_post=f"y += {rule.y1_impulse}\nw = clip(w + {rate} * x, 0, 255)",
+            namespace={"ms": b2.ms},
+        )
+        synapses.connect()
+        synapses.w = edge["weight"].T.ravel()
+        return [cells, given, synapses]
+
+    return _in_brian2(build, len(spikes))
+
+
+def in_lava(
+    program: nc.Program, steps: int, variable: str, inputs: Any = None
+) -> tuple[float, Any]:
+    """Seconds per step of stock Processes, once started; and a Var after twice `steps`."""
     python, environment = lava_python()
     with tempfile.TemporaryDirectory() as folder:
-        nc.export_lava(program, folder, layout="population")
+        nc.export_lava(program, folder, inputs, layout="population")
         script = Path(folder, "loop.py")
         script.write_text(Path(__file__).with_name("lava_loop.py").read_text())
         runs = (
             subprocess.check_output(
-                [python, script, str(steps), bits], env=environment, timeout=900
+                [python, script, str(steps), bits, variable], env=environment, timeout=900
             )
             for bits in "08"
         )
-        seconds, voltages = min(map(json.loads, runs))
-    return seconds, voltages
+        seconds, values = min(map(json.loads, runs))
+    return seconds, values
 
 
 def snntorch_mnist(graph: nx.DiGraph, spikes: Any) -> tuple[float, Any]:

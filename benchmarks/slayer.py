@@ -28,6 +28,8 @@ STATE, SIGMA = 2**12, 2**18  # What 1.0 is in a voltage or a graded spike, and i
 MEAN_ERROR = 3e-4  # A chip holds no exact sixth.
 CUBA = {"threshold": 1.0, "current_decay": 0.3, "voltage_decay": 0.1}
 SDNN = {"threshold": 0.1, "activation": torch.relu}
+RF = {"threshold": 1.0, "period": 8, "decay": 0.1}
+ADAPTIVE = {"threshold_step": 0.1, "threshold_decay": 0.1, "refractory_decay": 0.1}
 
 
 def import_slayer() -> Any:
@@ -100,6 +102,16 @@ def networks(slayer: Any) -> Iterator[tuple[str, tuple[int, ...], list[Any]]]:
     yield "the same, past its limit", flat, [dense(neuron=slow, weight_scale=30)]
     plain = scale | {"current_decay": 1, "voltage_decay": 0}
     yield "the same, stock neurons", flat, [dense(neuron=plain, weight_scale=k) for k in sizes]
+    alif, each = slayer.block.alif, {"shared_param": False}
+    yield "ALIF", flat, [block(alif.Dense, 24, 24, neuron=ADAPTIVE | own) for own in ({}, each)]
+    yield "ALIF, conv", image, [block(alif.Conv, 2, 4, 3, neuron=ADAPTIVE)]
+    for name, kind in {"RF": slayer.block.rf, "RF, Izhikevich": slayer.block.rf_iz}.items():
+        periods = RF | each | {"period": [5, 20]}
+        yield (
+            name,
+            flat,
+            [kind.Dense(own, 24, 24, weight_scale=3, delay=True) for own in (RF, periods)],
+        )
     yield (
         "SDNN input, conv, output",
         image,
@@ -114,12 +126,11 @@ def networks(slayer: Any) -> Iterator[tuple[str, tuple[int, ...], list[Any]]]:
 
 def unreadable(slayer: Any) -> Iterator[tuple[list[Any], str]]:
     """Blocks that take 8 inputs, and the cause that their refusal must name."""
-    b, rf = slayer.block, {"threshold": 1.0, "period": 8, "decay": 0.1}
-    adaptive = {"threshold_step": 0.1, "threshold_decay": 0.1, "refractory_decay": 0.1}
-    yield [b.alif.Dense(CUBA | adaptive, 8, 8)], "ALIF"
-    yield [b.rf.Dense(rf, 8, 8)], "RF_PHASE"
-    yield [b.rf_iz.Dense(rf, 8, 8)], "RF_IZ"
-    yield [b.adrf.Dense(rf | adaptive, 8, 8)], "ADRF_PHASE"
+    b = slayer.block
+    normed = {"norm": slayer.neuron.norm.MeanOnlyBatchNorm}
+    yield [b.alif.Dense(CUBA | ADAPTIVE | normed, 8, 8)], "batch norm"
+    yield [b.rf.Dense(RF | {"graded_spike": True}, 8, 8)], "graded spikes"
+    yield [b.adrf.Dense(RF | ADAPTIVE, 8, 8)], "ADRF_PHASE"
     yield [b.cuba.KWTA(dict(CUBA), 8, 8, 2)], "KWTA"
     yield [b.cuba.Dense(CUBA | {"graded_spike": True}, 8, 8)], "graded spikes"
     yield [b.sigma_delta.Dense(SDNN | {"activation": torch.tanh}, 8, 8)], "tanh"
@@ -170,7 +181,7 @@ def forward(blocks: list[Any], x: torch.Tensor) -> list[torch.Tensor]:
     x = x if is_input(blocks[0]) and blocks[0].neuron is not None else later(x)
     for block in blocks:
         for name, state in block.named_buffers():
-            if name.endswith("_state"):
+            if name.endswith("_state") and "threshold" not in name:
                 state.zero_()
         x = block(sent if isinstance(block, Concat) else x)
         x = later(x) if is_input(block) and is_sdnn(block) else x

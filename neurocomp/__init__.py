@@ -34,6 +34,8 @@ if TYPE_CHECKING:
     from neurocomp.formats.truenorth import from_truenorth
     from neurocomp.formats.xylo import from_xylo
     from neurocomp.frontend.conv import Conv2d
+    from neurocomp.ir.rule import Rule
+    from neurocomp.ir.stdp import STDP
     from neurocomp.pytorch import count_macs, from_torch
     from neurocomp.studies.comparison import compare
     from neurocomp.studies.cost_fitting import Measurement, fit_costs
@@ -43,6 +45,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "STDP",
     "BackendError",
     "Conv2d",
     "FileError",
@@ -55,6 +58,7 @@ __all__ = [
     "Program",
     "RangeError",
     "Result",
+    "Rule",
     "Session",
     "VerificationError",
     "analysis",
@@ -88,6 +92,8 @@ _HOMES = {
     "Measurement": "neurocomp.studies.cost_fitting",
     "Program": "neurocomp.api.program",
     "Result": "neurocomp.api.result",
+    "Rule": "neurocomp.ir.rule",
+    "STDP": "neurocomp.ir.stdp",
     "Session": "neurocomp.api.session",
     "compare": "neurocomp.studies.comparison",
     "compile": "neurocomp.api.compiler",

@@ -120,6 +120,8 @@ def assert_same_run(ours, theirs):
                     theirs.trace(name, variable),
                     f"{variable} of {name}",
                 )
+    for kept in ("learning", "learnt"):
+        np.testing.assert_equal(getattr(ours.recording, kept), getattr(theirs.recording, kept))
     assert ours.counts == theirs.counts
     assert ours.cost == theirs.cost
     np.testing.assert_array_equal(

@@ -28,10 +28,16 @@ from lava.magma.core.process.variable import Var  # noqa: E402
 from lava.magma.core.run_conditions import RunSteps  # noqa: E402
 from lava.magma.core.run_configs import Loihi2SimCfg  # noqa: E402
 from lava.magma.core.sync.protocols.loihi_protocol import LoihiProtocol  # noqa: E402
+from lava.proc.atrlif.process import ATRLIF  # noqa: E402
 from lava.proc.conv.process import Conv  # noqa: E402
-from lava.proc.dense.process import DelayDense, Dense  # noqa: E402
+from lava.proc.dense.process import DelayDense, Dense, LearningDense  # noqa: E402
+from lava.proc.graded.process import GradedVec  # noqa: E402
 from lava.proc.io import sink, source  # noqa: E402
-from lava.proc.lif.process import LIF, LIFRefractory, LIFReset, TernaryLIF  # noqa: E402
+from lava.proc.learning_rules.r_stdp_learning_rule import RewardModulatedSTDP  # noqa: E402
+from lava.proc.learning_rules.stdp_learning_rule import STDPLoihi  # noqa: E402
+from lava.proc.lif.process import LIF, LearningLIF, LIFRefractory, LIFReset, TernaryLIF  # noqa: E402
+from lava.proc.rf.process import RF  # noqa: E402
+from lava.proc.rf_iz.process import RF_IZ  # noqa: E402
 from lava.proc.sdn.process import ActivationMode, Delta, Sigma, SigmaDelta  # noqa: E402
 from lava.proc.sparse.process import DelaySparse  # noqa: E402
 
@@ -325,10 +331,75 @@ def without_ports():
     assert (result.spikes("box.slow").sum(), result.spikes("box.fast").sum()) == (10, 20)
 
 
+def stdp():
+    return STDPLoihi(learning_rate=0.25, A_plus=1, A_minus=-1, tau_plus=10, tau_minus=7, t_epoch=2)
+
+
+def learning(kind):
+    rng = np.random.default_rng(0)
+    rule = stdp()
+    if kind == "rewarded":
+        traces = {
+            f"{end}_trace_{name}": value
+            for end in ("pre", "post")
+            for name, value in (("decay_tau", 10), ("kernel_magnitude", 16))
+        }
+        rule = RewardModulatedSTDP(
+            0.5, 1, -1, **traces, eligibility_trace_decay_tau=0.125, t_epoch=2
+        )
+    spikes = source.RingBuffer(data=1 * (rng.random((9, STEPS)) < 0.2))
+    synapses = LearningDense(
+        weights=rng.integers(-20, 90, (4, 9)), tag_1=rng.integers(-9, 9, (4, 9)), learning_rule=rule
+    )
+    cells = chain(
+        spikes,
+        synapses,
+        LearningLIF(shape=(4,), du=2000, dv=400, vth=300, name="cells", learning_rule=rule),
+    )
+    cells.s_out.connect(synapses.s_in_bap)
+    if kind == "rewarded":
+        source.RingBuffer(data=rng.integers(-30, 60, (4, STEPS))).s_out.connect(synapses.s_in_y2)
+    (seen,) = watch(cells)
+    graph = nc.from_lava(cells)
+    ours = nc.compile(graph, "lava").run(graph.graph["inputs"])
+    with cells:
+        cells.run(RunSteps(STEPS), Loihi2SimCfg(select_tag=FIXED))
+        np.testing.assert_array_equal(ours.output, seen.data.get().T)
+        np.testing.assert_array_equal(ours.weights(spikes.name, "cells"), synapses.weights.get())
+    assert np.abs(ours.weights(spikes.name, "cells") - synapses.weights.init).mean() > 2
+
+
+def other_neurons(tag):
+    rng, five = np.random.default_rng(0), {"shape": (5,)}
+    spikes, unit = (
+        source.RingBuffer(data=1 * (rng.random((9, STEPS)) < 0.2)),
+        1 if tag == FIXED else 0.013,
+    )
+    bits = {"state_exp": 6, "decay_bits": 12} if tag == FIXED else {}
+    made = [
+        kind(**five, period=period, alpha=0.07, vth=60.5 * unit, **bits)
+        for kind, period in ((RF, 3.4), (RF_IZ, 11))
+    ]
+    if tag == FIXED:
+        made.append(ATRLIF(**five, delta_i=0.3, theta_0=90.3, theta_step=40, bias_mant=99, r=500))
+        made.append(TernaryLIF(**five, du=2000, dv=400, vth_hi=90, vth_lo=-40, v=700))
+    for process in made:
+        for port in process.in_ports.members:
+            chain(spikes, Dense(weights=unit * rng.integers(-60, 70, (5, 9)))).a_out.connect(port)
+    sinks = watch(*made)
+    graph = nc.from_lava(spikes, tag)
+    np.testing.assert_array_equal(simulated(graph).output, joined(in_lava(sinks, tag)))
+
+
 def refusals():
     one, ones = {"shape": (2,)}, np.ones((2, 2))
     for process, given, message in [
-        (TernaryLIF(**one, name="signed"), None, "signed is a TernaryLIF"),
+        (GradedVec(**one), None, "is a GradedVec"),
+        (TernaryLIF(**one), FLOATING, "only with tag='fixed_pt'"),
+        (chain(TernaryLIF(**one), Dense(weights=ones), LIF(**one)), FIXED, "num_message_bits"),
+        (RF(**one, period=9, alpha=0.1), FIXED, "needs decay_bits"),
+        (chain(LearningDense(weights=ones, learning_rule=stdp()), LIF(**one)), FIXED, "s_in_bap"),
+        (chain(LearningDense(weights=ones, learning_rule=stdp()), LIF(**one)), FLOATING, "nc.STDP"),
         (LIFRefractory(**one), FIXED, "no LIFRefractory in fixed point"),
         (LIF(**one, du=0.1), FIXED, r"du is 0\.1; it must be a whole number"),
         (LIF(**one, du=4095), FLOATING, "du and dv lie from 0 to 1"),

@@ -94,6 +94,38 @@ def cuba(own, inflow, loop):
         v = v * ~spikes
 
 
+def adaptive(own, inflow):
+    def decayed(value, name):
+        return np.trunc(value * (1 - own[name] / 4096))
+
+    u = v = raised = refractory = 0
+    for x in inflow:
+        u = decayed(u, "iDecay") + x
+        v, raised = decayed(v, "vDecay") + u, decayed(raised, "thDecay")
+        threshold, refractory = 64 * own["vThMant"] + raised, decayed(refractory, "refDecay")
+        yield (spikes := v >= threshold + refractory)
+        raised, refractory = (
+            raised + 64 * own["vThStep"] * spikes,
+            refractory + 2 * threshold * spikes,
+        )
+
+
+def resonant(own, real_inflow, imag_inflow):
+    cos, sin, threshold = own["cosDecay"] / 4096, own["sinDecay"] / 4096, 64 * own["vThMant"]
+    real = imag = 0
+    for x, y in zip(real_inflow, imag_inflow, strict=True):
+        below = imag < 0
+        real, imag = (
+            np.trunc(cos * real) - np.trunc(sin * imag) + x,
+            np.trunc(sin * real) + np.trunc(cos * imag) + y,
+        )
+        if own["type"] == "RF_PHASE":
+            yield (real >= threshold) & below & (imag >= 0)
+        else:
+            yield (spikes := imag >= threshold)
+            real, imag = real * ~spikes, np.where(spikes, threshold - 1, imag)
+
+
 def sigma_delta(own, sigmas):
     before = residue = 0
     for sigma in sigmas:

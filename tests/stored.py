@@ -34,3 +34,26 @@ def everything():
         ("layer", 1), "out", "second", weight=-pattern(3, 8).astype(np.int8), weight_exp=-1
     )
     return graph, {"in": pattern(2, 99, 1, 4, 4) > 7, "level": pattern(2, 99, 1) / 3}
+
+
+def learning():
+    """A graph with each kind of rule and of noise; and inputs for it."""
+    graph, weights = nx.MultiDiGraph(), np.arange(12).reshape(3, 4)
+    graph.add_node("in", model="poisson", size=4, rate_hz=[100, 300], rate_times=[0, 40])
+    graph.add_node("praise", model="input", kind="current")
+    graph.add_node("real", size=3, noise=0.1, tau_syn=2, tau_syn_inh=6)
+    graph.add_node("whole", model="loihi_lif", size=3, du=900, dv=200, vth=90, noise_exp=9)
+    stdp = nc.STDP(0.01, 0.02, 10, 20, 0, 3, tau_eligibility=30, signs=(1, 1))
+    rule = nc.Rule(
+        "2^-2*y0*x1 - 2^-4*u1*t",
+        dt="x0*y1",
+        x1_impulse=9.25,
+        x1_tau=8,
+        y1_impulse=7,
+        t_epoch=3,
+        rng_seed=5,
+    )
+    graph.add_edge("in", "real", "taught", weight=weights / 4, learning=stdp)
+    graph.add_edge("praise", "real", weight=1, port="reward")
+    graph.add_edge("in", "whole", weight=sparse.csr_array(4 * weights), learning=rule, tag_1=3)
+    return graph, np.arange(99)[:, None] % 7 == 0

@@ -98,7 +98,10 @@ def test_fit_gives_silence_no_score():
 
 
 def arrays_of(tally):
-    return [*tally.per_sample, *(v for k, v in vars(tally).items() if k != "per_sample")]
+    return [
+        *tally.per_sample,
+        *(v for k, v in vars(tally).items() if k not in ("per_sample", "learnt")),
+    ]
 
 
 def handed_out(result):

@@ -7,7 +7,11 @@ import pytest
 from matplotlib import pyplot
 
 FOLDER = Path(__file__).parents[1] / "examples"
-NEEDS = {"from_snntorch": ["snntorch"], "train_digits": ["torch", "sklearn"]}
+NEEDS = {
+    "from_snntorch": ["snntorch"],
+    "train_digits": ["torch", "sklearn"],
+    "unsupervised_digits": ["sklearn"],
+}
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from scipy import sparse
 import neurocomp as nc
 from neurocomp.frontend.graph import to_network
 from tests.circuits import assert_same_run
-from tests.stored import everything
+from tests.stored import everything, learning
 
 FIXTURES = Path(__file__).parent / "fixtures"
 GRAPH_SUFFIXES = [".npz", ".json", ".graphml"]
@@ -87,6 +87,19 @@ def test_version_4_programs_keep_their_own_processor_and_errors():
     assert cost.system_latency_breakdown_s["input"] == pytest.approx(20e-6)
     assert cost.energy_range_j == pytest.approx((0.9 * cost.energy_j, 1.2 * cost.energy_j), abs=0)
     assert cost.validated == ("energy_j",)
+
+
+@pytest.mark.parametrize("suffix", GRAPH_SUFFIXES)
+def test_version_2_graphs_keep_their_rules(suffix):
+    assert_same_graph(learning()[0], nc.load(FIXTURES / f"graph_v2{suffix}"))
+
+
+def test_version_5_programs_still_learn():
+    expected = np.load(FIXTURES / "program_v5_run.npz")
+    result = nc.Program.load(FIXTURES / "program_v5.ncp").run(learning()[1])
+    np.testing.assert_array_equal(result.output, expected["output"])
+    np.testing.assert_array_equal(result.weights("in", "real", "taught"), expected["real"])
+    np.testing.assert_array_equal(result.weights("in", "whole"), expected["whole"])
 
 
 def test_programs_round_trip_at_exactly_their_path(tmp_path):

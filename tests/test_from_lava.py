@@ -23,9 +23,14 @@ def test_gives_lavas_spikes(name):
 
 
 @pytest.mark.parametrize("tag", ["fixed_pt", "floating_pt"])
-@pytest.mark.parametrize("name", ["sigma_delta", "hierarchy"])
+@pytest.mark.parametrize("name", ["sigma_delta", "hierarchy", "other_neurons"])
 def test_gives_lavas_output_under_either_tag(name, tag):
     check(name, tag)
+
+
+@pytest.mark.parametrize("kind", ["stdp", "rewarded"])
+def test_learns_lavas_weights(kind):
+    check("learning", kind)
 
 
 def test_reads_the_processes_within_one_that_has_no_ports():

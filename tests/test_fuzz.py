@@ -25,10 +25,12 @@ FIXTURES = Path(__file__).parent / "fixtures"
 ODD_VALUES = [None, -1, 0, 1, 2.5, 70, 10**9, 10**30, 1e308, "", "x", [], [1], {}, True]
 COMMANDS = {
     **dict.fromkeys(
-        ["graph_v1.npz", "graph_v1.json", "graph_v1.graphml"], "run {} --steps 3 --chip loihi2"
+        ["graph_v1.npz", "graph_v1.json", "graph_v1.graphml", "graph_v2.json"],
+        "run {} --steps 3 --chip loihi2",
     ),
     **dict.fromkeys(
-        ["program_v1.ncp", "program_v2.ncp", "edges.csv", "model.net"], "run {} --steps 3"
+        ["program_v1.ncp", "program_v2.ncp", "program_v5.ncp", "edges.csv", "model.net"],
+        "run {} --steps 3",
     ),
     "model.nir": "run {} --steps 3 --dt 0.0005",
     **dict.fromkeys(["edges.txt.gz", "edges.edgelist", "edges.parquet"], "run {} --steps 3"),

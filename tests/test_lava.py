@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import networkx as nx
@@ -16,7 +17,7 @@ from hypothesis import strategies as st
 
 import neurocomp as nc
 from neurocomp_lava import backend, installation, lowering
-from tests import recorded
+from tests import plastic, recorded
 from tests.circuits import assert_same_run, random_circuit, small_chip
 
 pytestmark = [pytest.mark.lava, pytest.mark.filterwarnings("ignore::neurocomp.NeurocompWarning")]
@@ -165,6 +166,24 @@ def test_an_export_runs_without_neurocomp(tmp_path):
         assert summing["final_v"] == pytest.approx(expected.trace("sum", "v")[-1])
     with pytest.raises(nc.FileError, match="not empty"):
         nc.export_lava(program, folder)
+
+
+def test_an_export_learns_on_stock_processes(tmp_path):
+    graph, inputs, edge = plastic.random_loop(1, stock=True)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", nc.NeurocompWarning)
+        program = nc.compile(graph, "loihi2")
+    folder = nc.export_lava(program, tmp_path, inputs)
+    classes = {
+        part["class"] for part in json.loads((folder / "network.json").read_text())["processes"]
+    }
+    assert "LearningDense" in classes
+    assert not classes & {"Plastic", "Derived"}
+    python, environment = installation.lava_python()
+    printed = subprocess.check_output([python, folder / "run.py"], env=environment, timeout=300)
+    lines = [line for line in map(json.loads, printed.splitlines()) if "edge" in line]
+    for line, wanted in zip(lines, program.run(inputs).weights(*edge), strict=True):
+        assert line["weights"] == wanted[line["targets"], line["sources"]].tolist()
 
 
 def test_an_accumulator_wrap_is_told():

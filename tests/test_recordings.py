@@ -6,6 +6,7 @@ import pytest
 
 import neurocomp as nc
 from tests import recorded
+from tests.plastic import reservoir
 
 MEASURED_SMNIST_J_PER_STEP = 26.364e-9
 
@@ -58,3 +59,40 @@ def test_pilotnet_events_equal_the_chips_counters(data):
         after[name].synaptic_ops - before[name].synaptic_ops for name in recorded.PILOTNET_LAYERS
     ]
     np.testing.assert_array_equal(events, chip["ref_synops"][48:].sum(axis=0))
+
+
+def test_a_reservoir_on_loihi_1(data):
+    recorded = np.load(data / "silicon" / "loihi1-rasters" / "reservoir_loihi1.npz")
+    program = nc.compile(reservoir(recorded, dv=204, vth=800, input_exponent=2), "loihi1")
+    spikes = program.run(recorded["input"], record={"net": "spikes"}).spikes("net")
+    np.testing.assert_array_equal(spikes[1:, recorded["neurons"]], recorded["chip_spikes"])
+    assert recorded["chip_spikes"].sum() == 38_248
+
+
+@pytest.mark.filterwarnings("ignore:.*as in Lava:neurocomp.NeurocompWarning")
+def test_a_chain_on_loihi_1(data):
+    recorded, spikes, voltages = (
+        np.load(data / "silicon" / "loihi1-rasters" / "chain_loihi1.npz"),
+        0,
+        0,
+    )
+    for run in "abcd":
+        own, graph = {key[2:]: recorded[key] for key in recorded if key[0] == run}, nx.DiGraph()
+        graph.add_node("in", model="input", size=own["input"].shape[1])
+        graph.add_node("receiver", model="loihi_lif", du=408, dv=1024, vth=100)
+        graph.add_node("integrator", model="loihi_lif", du=4095, dv=1, vth=own["vth_integrator"])
+        graph.add_node("slow", model="loihi_lif", du=39, dv=40, vth=131071)
+        into = np.full((1, own["input"].shape[1]), own["weight"])
+        graph.add_edge("in", "receiver", weight=into, sign_mode="mixed", delay=0)
+        nx.add_path(graph, ["receiver", "integrator", "slow"], weight=20)
+        result = nc.compile(graph, "loihi1").run(own["input"], record="all")
+        np.testing.assert_array_equal(result.spikes("receiver")[:, 0], own["chip_receiver_spikes"])
+        spikes += own["chip_receiver_spikes"].sum()
+        for name in ("integrator", "slow"):
+            # In the step of its spike, the chip reads a neuron's voltage as 128.
+            known = (own[f"chip_{name}_v"] != -1) & (result.spikes(name)[:, 0] == 0)
+            np.testing.assert_array_equal(
+                result.trace(name, "v")[known, 0], own[f"chip_{name}_v"][known]
+            )
+            voltages += known.sum()
+    assert (spikes, voltages) == (6_290, 20_165)

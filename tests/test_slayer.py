@@ -264,14 +264,37 @@ def test_a_concat_of_a_later_layer_closes_a_loop(tmp_path):
     assert np.flatnonzero(result.spikes("layer0")).tolist() == [1, 4, 7]
 
 
+RF = {"type": "RF_PHASE", "sinDecay": 2606, "cosDecay": -1801, "vThMant": 20}
+ALIF = CUBA | {"type": "ALIF", "thDecay": 300, "refDecay": 900, "vThStep": 7}
+
+
+@pytest.mark.parametrize("neuron", [RF, RF | {"type": "RF_IZHIKEVICH"}, ALIF, ALIF | {"iDecay": 0}])
+def test_resonant_and_adaptive_layers(neuron, tmp_path):
+    rng = np.random.default_rng(0)
+    real, imag = 2 * rng.integers(-20, 30, (2, 6, 8))
+    x = 1 * (rng.random((80, 8)) < 0.3)
+    inflows = [64 * slayer_by_hand.later(x, 1) @ own.T for own in (real, imag)]
+    if neuron["type"] == "ALIF":
+        weights, wanted = {"weight": real}, slayer_by_hand.adaptive(neuron, inflows[0])
+    else:
+        weights = {"weight/real": real, "weight/imag": imag}
+        wanted = slayer_by_hand.resonant(neuron, *inflows)
+    path = write(tmp_path / "m.net", {"type": "dense", "shape": [6], "neuron": neuron, **weights})
+    found = nc.compile(nc.load(path), "loihi2").run(x).output
+    np.testing.assert_array_equal(found, list(wanted))
+    assert 0.02 < found.mean() < 0.9
+
+
 COMPLEX = {"type": "dense", "shape": [1], "weight/real": [[2]], "weight/imag": [[2]]}
 
 
 @pytest.mark.parametrize(
     ("layers", "cause"),
     [
-        ([dense(neuron=CUBA | {"type": "ALIF"})], "layer/0: neurons of type 'ALIF'"),
-        ([COMPLEX | {"neuron": {"type": "RF_IZ"}}], "complex weights of RF_IZ"),
+        ([dense(neuron=CUBA | {"type": "ADRF_PHASE"})], "layer/0: neurons of type 'ADRF_PHASE'"),
+        ([COMPLEX | {"neuron": CUBA}], "no others with them"),
+        ([dense(neuron=RF)], "only with complex weights"),
+        ([dense(neuron=ALIF, bias=np.ones(6))], "ALIF neurons with batch norm"),
         ([dense(), {}], "layer/1: .*KWTA"),
         ([dense(neuron=CUBA | {"gradedSpike": True})], "CUBA neurons with graded spikes"),
         ([dense(neuron=CUBA | {"refDelay": 3})], "refractory delay"),

@@ -19,7 +19,7 @@ NAME = "a\x1b[31m\nb\x9b"
 DYNAMICS = {
     "cell": "noise_std sigma C_m cm g_L R tau_minus tau_w Delta_T e_rev_E gbar_Na V_peak delay "
     "learning_rule inhibition reset_delay current_decay tau_syn_in Vr refractory_interval dt",
-    "drive": "start stop duration spike_times rate_times origin",
+    "drive": "start stop duration spike_times origin",
     "edge": "learning_rule stdp plastic synapse_model tau_plus A_plus Wmax U tau_rec on_pre dw "
     "receptor_type p_transmit weight_std indegree v_th scale",
     "graph": "noise noise_std learning_rule tau_mem v_th delay C_m method",

@@ -22,7 +22,7 @@ from tests.circuits import assert_same_run
 pytestmark = pytest.mark.filterwarnings("ignore::neurocomp.NeurocompWarning")
 SIZE, STEPS, STATES = 11, 6, 8
 PORT = [Interval(-(2**12), 2**12)]
-ARITHMETIC = [code for code, (arity, _, _) in OPERATIONS.items() if arity]
+ARITHMETIC = [code for code, (arity, _, _) in OPERATIONS.items() if arity and code != "binomial"]
 BY_HAND = {
     "add": lambda _, a, b: a + b,
     "sub": lambda _, a, b: a - b,
@@ -35,6 +35,7 @@ BY_HAND = {
     "shl": lambda n, a: a * 2**n,
     "shr": lambda n, a: a // 2**n,
     "mul_trunc": lambda n, a, b: abs(a * b) // 2**n * (1 if a * b > 0 else -1),
+    "mul_double": lambda n, a, b: int(float(a) * float(b) / 2**n),
     "mul_round": lambda n, a, b: (2 * a * b + 2**n) // 2 ** (n + 1),
     "wrap": lambda n, a: (a + 2 ** (n - 1)) % 2**n - 2 ** (n - 1),
     "fold": lambda n, a: a - 2**n * (a > 2 ** (n - 1)) + 2**n * (a <= -(2 ** (n - 1))),

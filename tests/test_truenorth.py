@@ -48,10 +48,20 @@ def test_ibms_spikes(data):
     assert total == 118_763
 
 
-def test_noise_is_refused_and_the_rest_of_ibms_filter_matches(data):
+def test_ibms_noisy_neurons_fire_as_often(data):
+    case = np.load(data / "truenorth-traces" / "ibm_stochastic_filter.npz")
+    noisy, program = (
+        (case["tm"] > 0) & case["observed"],
+        nc.compile(nc.from_truenorth(case), "truenorth"),
+    )
+    ours = program.run(np.stack([raster(case)] * 4)).output[:, :, noisy].sum(axis=(1, 2))
+    theirs = case["spikes"][:, noisy].sum()
+    assert len(set(ours)) > 1
+    assert abs(ours.mean() - theirs) < 0.02 * theirs
+
+
+def test_the_rest_of_ibms_noisy_filter_matches(data):
     case = dict(np.load(data / "truenorth-traces" / "ibm_stochastic_filter.npz"))
-    with pytest.raises(nc.GraphError, match="1,176 neurons have a noisy threshold"):
-        nc.from_truenorth(case)
     noisy = case["tm"] > 0
     tick, *sender = np.nonzero(case["spikes"] & noisy & (case["dest_core"] >= 0))
     sent = [case[key][tuple(sender)] for key in ("delay", "dest_core", "dest_axon")]
@@ -89,6 +99,33 @@ def test_every_mode_equals_the_plain_model_and_survives_an_export(seed):
     )
     exported = nc.export_truenorth(result.program, raster(cores))
     np.testing.assert_array_equal(outputs_by_hand(exported, 50), spikes.reshape(50, -1))
+
+
+def test_stochastic_modes_have_their_chances_and_survive_an_export():
+    cores, ticks = {key: 0 * own for key, own in random_cores(0, 1, 8).items()}, 4000
+    cores |= {"dest_core": cores["leak"] - 1, "delay": cores["leak"] + 1, "ticks": ticks}
+    cores |= {"stochastic_weight": cores["weight"] + 1, "stochastic_leak": cores["leak"] + 1}
+    cores["crossbar"][0, :5], cores["axon_type"][0, 3:] = 0b11000000, 2
+    cores["inputs"], cores["alpha"][0] = np.argwhere(np.ones((ticks, 1, 8))), 2**17
+    cores["weight"][0, 0, 0], cores["weight"][0, 1, 2], cores["leak"][0, 2] = 63, -31, 127
+    cores["beta"][0, 1] = 2**17
+    # This one holds 70, which lies above 7 + a random byte for 64 of its values.
+    for key, value in {"tm": 8, "gamma": 2, "alpha": 7, "v0": 70}.items():
+        cores[key][0, 3] = value
+    result = run(cores)
+    steps = np.diff(result.trace("neurons", "v")[:, 0, :3], axis=0)
+    np.testing.assert_allclose(steps.mean(axis=0), [3 / 4, -2 / 8, 1 / 2], atol=0.035)
+    np.testing.assert_allclose(steps.var(axis=0), [9 / 16, 14 / 64, 1 / 4], rtol=0.1)
+    assert result.output[:, 0, 3].mean() == pytest.approx(1 / 4, abs=0.02)
+    again = run(dict(nc.export_truenorth(result.program, raster(cores)), ticks=ticks))
+    np.testing.assert_array_equal(
+        again.trace("neurons", "v")[:, :, :8], result.trace("neurons", "v")
+    )
+    np.testing.assert_array_equal(
+        nc.simulate(nc.from_truenorth(cores), raster(cores)).output, result.output
+    )
+    with pytest.raises(nc.FitError, match="no stochastic modes"):
+        rancs_files(cores, np.zeros((1, 2), int))
 
 
 def test_axons_are_not_counted_as_neurons_and_a_collision_counts_once():

@@ -27,7 +27,7 @@ def run(job: Job) -> tuple[Recording, Tally]:
     timeout = None if timeout is None else positive_number(timeout, "timeout")
     lava_python()
     lowering, batch = lower(job.mapping, job.options.get("layout", "auto")), job.batch
-    cycle = lowering.cycle if batch.samples > 1 else 1
+    cycle = lowering.cycle if batch.samples > 1 and not lowering.learners else 1
     period = -(-(batch.steps + lowering.circuit.lag) // cycle) * cycle
     with tempfile.TemporaryDirectory(prefix="neurocomp-lava-") as scratch:
         folder = Path(scratch)
@@ -37,6 +37,11 @@ def run(job: Job) -> tuple[Recording, Tally]:
             for process, own in lowering.parts[at]:
                 shape = (batch.samples * period, len(neurons.step.states) + 1, len(own))
                 traces[process] = _blank_file(folder / f"trace{process}.npy", shape)
+        recording = Recording.empty(
+            job.plan, batch.samples, batch.steps, np.int32, lowering.circuit
+        )
+        learning = _learning_files(folder, lowering, recording)
+        np.save(folder / "lengths.npy", batch.lengths)
         reached = _blank_file(folder / "progress.npy", (len(lowering.processes) + 1,))
 
         def progress() -> int:
@@ -51,7 +56,9 @@ def run(job: Job) -> tuple[Recording, Tally]:
         by_sample = {
             n: trace.reshape(batch.samples, period, *trace.shape[1:]) for n, trace in mapped.items()
         }
-        return _collect(job, lowering, host, by_sample)
+        for path, values in learning.items():
+            values[:] = np.load(path)
+        return _collect(job, lowering, host, by_sample, recording)
 
 
 def start(setup: Setup) -> RestartingStepper:
@@ -63,6 +70,20 @@ def start(setup: Setup) -> RestartingStepper:
 def _blank_file(path: Path, shape: tuple[int, ...]) -> Path:
     np.lib.format.open_memmap(path, "w+", np.int32, shape)
     return path
+
+
+def _learning_files(folder: Path, lowering: Lowering, recording: Recording) -> dict[Path, Array]:
+    """A file for each array that the learners are to fill. A sample of no steps learns nothing."""
+    for (number, name), final in recording.learnt.items():
+        final[:] = lowering.circuit.plastic[number].learning.start.get(name, 0)
+    files = {
+        folder / f"learning{lowering.learners[number]}-{name}-{values.ndim}.npy": values
+        for own in (recording.learning, recording.learnt)
+        for (number, name), values in own.items()
+    }
+    for path, values in files.items():
+        np.save(path, values)
+    return files
 
 
 def _history(
@@ -85,14 +106,18 @@ def _history(
 
 
 def _collect(
-    job: Job, lowering: Lowering, host: HostData, traces: dict[int, Array]
+    job: Job, lowering: Lowering, host: HostData, traces: dict[int, Array], recording: Recording
 ) -> tuple[Recording, Tally]:
     circuit, batch = lowering.circuit, job.batch
-    recording = Recording.empty(job.plan, batch.samples, batch.steps, np.int32)
     tally = Tally.zeros(batch.lengths, [group.size for group in circuit.populations])
+    tally.learnt = tuple(np.zeros(p.weights.shape[0], np.int64) for p in circuit.plastic)
     told = False
     for sample, steps in enumerate(batch.lengths.tolist()):
-        history = _history(lowering, host, traces, sample, steps)
+        history = _history(lowering, host, traces, sample, steps)._replace(
+            weights=[recording.learnt[n, "weights"][sample] for n in range(len(circuit.plastic))],
+            seed=batch.seed,
+            sample=batch.first_sample + sample,
+        )
         for at in job.plan.spikes:
             recording.add(
                 at,

@@ -15,18 +15,25 @@ from scipy import sparse
 from neurocomp.base.arrays import Array
 from neurocomp.base.errors import FileError, InputError
 from neurocomp.base.limits import MAX_RECORDING_BYTES
-from neurocomp.ir import interpreter
+from neurocomp.ir import interpreter, learner
 from neurocomp.mapping.layout import Mapping
 from neurocomp.runtime.host import Injector, Port, Sources
 from neurocomp.runtime.inputs import Batch, input_nodes, read_batch
 from neurocomp_lava.lowering import Layout, Lowering, lower
 
 STANDALONE = Path(__file__).parent / "standalone"
-_COPIED = ("lava_compat.py", "network.py", "processes/__init__.py", "processes/derived.py")
+_COPIED = (
+    "lava_compat.py",
+    "network.py",
+    "processes/__init__.py",
+    "processes/derived.py",
+    "processes/plastic.py",
+)
 # All that `export_lava` puts into its folder.
 PROJECT_FILES = (
     *_COPIED,
-    *("processes/interpreter.py", "run.py", "network.json", "arrays.npz", "feeds.npz", "cores.csv"),
+    *("processes/interpreter.py", "processes/learner.py"),
+    *("run.py", "network.json", "arrays.npz", "feeds.npz", "cores.csv"),
 )
 _DEFAULT_STEPS = 100
 
@@ -84,7 +91,8 @@ def write_project(folder: Path, lowering: Lowering, batch: Batch) -> HostData:
     (folder / "processes").mkdir()
     for name in _COPIED:
         shutil.copy(STANDALONE / name, folder / name)
-    shutil.copy(interpreter.__file__, folder / "processes")
+    for module in (interpreter, learner):
+        shutil.copy(str(module.__file__), folder / "processes")
 
     sources = Sources(
         circuit, range(batch.first_sample, batch.first_sample + batch.samples), batch.seed
@@ -111,6 +119,13 @@ def write_project(folder: Path, lowering: Lowering, batch: Batch) -> HostData:
         "lag": circuit.lag,
         "cycle": lowering.cycle,
         "poisson": any(group.trains for group in circuit.populations),
+        "seed": batch.seed,
+        "first_sample": batch.first_sample,
+        "learners": [
+            {"name": p.name, "process": process, "unit": p.learning.unit or 1}
+            | {"sources": p.pattern.sources, "targets": p.pattern.targets}
+            for p, process in zip(circuit.plastic, lowering.learners, strict=True)
+        ],
         "input": _input(lowering),
         "outputs": outputs,
         "processes": lowering.processes,

@@ -11,6 +11,7 @@ import numpy as np
 from neurocomp.base.arrays import Array, collapse
 from neurocomp.base.errors import BackendError, InputError, choices
 from neurocomp.base.limits import MAX_SPIKE_COUNT
+from neurocomp.ir.circuit import Group
 from neurocomp.ir.neurons import Neurons
 from neurocomp.ir.projection import Projection
 from neurocomp.ir.weights import Dense, Kernel, row_sums
@@ -23,6 +24,7 @@ from neurocomp.targets.loihi.compartment import (
     split_bias,
 )
 from neurocomp.targets.target import OwnCores
+from neurocomp_lava.learning import delay_line, derived_learning, learning_dense
 from neurocomp_lava.weights import in_lavas_formats
 
 Layout: TypeAlias = Literal["auto", "core", "population"]
@@ -40,7 +42,10 @@ class Part(NamedTuple):
 
 @dataclass
 class Lowering:
-    """`parts` holds each population's Processes; `injectors` those that feed its ports currents."""
+    """`parts` holds each population's Processes; `injectors` those that feed its ports currents.
+
+    `learners` has the Process of each plastic projection. A wire names its target's port.
+    """
 
     mapping: Mapping
     by_core: bool
@@ -48,27 +53,27 @@ class Lowering:
     def __post_init__(self) -> None:
         self.circuit = circuit = self.mapping.circuit
         self.processes: list[dict[str, Any]] = []
-        self.wires: list[tuple[int, int, int | None]] = []
+        self.wires: list[tuple[int, int, str]] = []
         self.parts: dict[int, list[Part]] = {}
         self.injectors: dict[tuple[int, str], list[Part]] = {}
         self._scatters: dict[int, list[int]] = {}
         self.cycle = 1
+        self._learning_ends = {end for p in circuit.plastic for end in (p.source, p.target)}
         senders = {projection.source for projection in circuit.synaptic}
         for at in range(len(circuit.populations)):
             if at in circuit.on_chip:
                 self.parts[at] = [self._add_neurons(at, own) for own in self._slices(at)]
             elif at in senders:
                 self.parts[at] = [self._add_source(self._order(at), lag=0)]
+        self.learners = [self._add_learner(projection) for projection in circuit.plastic]
         for at, port in dict.fromkeys((p.target, p.port) for p in circuit.injected):
             self.injectors[at, port] = []
             for part in self.parts[at]:
                 self.injectors[at, port].append(
                     source := self._add_source(part.neurons, circuit.populations[at].lag)
                 )
-                self.wires.append(
-                    (source.process, part.process, circuit.on_chip[at].step.ports.index(port))
-                )
-        for projection in circuit.synaptic:
+                self._feed(source.process, at, part, port)
+        for projection in (p for p in circuit.synaptic if not p.plasticity):
             for held in in_lavas_formats(projection):
                 self._add_synapses(held)
 
@@ -79,16 +84,54 @@ class Lowering:
         self.processes.append({"class": kind, **entries})
         return len(self.processes) - 1
 
+    def _feed(self, process: int, at: int, part: Part, port: str) -> None:
+        """A third factor goes to the synapses that read it, and not to the neurons."""
+        neurons = self.circuit.on_chip[at]
+        if port not in neurons.third_factors:
+            self.wires.append(
+                (process, part.process, f"a_in{neurons.step.ports.index(port) or ''}")
+            )
+        for p, learner in zip(self.circuit.plastic, self.learners, strict=False):
+            if p.target == at and port in p.learning.third_factors:
+                self.wires.append((process, learner, f"s_in_{port}"))
+
+    def _add_learner(self, projection: Projection) -> int:
+        circuit, (source,), (target,) = (
+            self.circuit,
+            self.parts[projection.source],
+            self.parts[projection.target],
+        )
+        sender, wait = source.process, int(circuit.chip_delay(projection)) - 1
+        lag, origin = (
+            circuit.populations[projection.target].lag,
+            circuit.populations[projection.source],
+        )
+        if circuit.learns_as_in_lava(projection):
+            if wait:
+                kind, arguments = delay_line(origin.size, wait)
+                self.wires.append((sender, sender := self._add(kind, arguments=arguments), "s_in"))
+            kind, arguments = "LearningDense", learning_dense(projection) | _message_bits(origin)
+        else:
+            kind, arguments = "Plastic", derived_learning(projection, lag, wait)
+        learner = self._add(kind, arguments=arguments, lag=lag)
+        port = circuit.on_chip[projection.target].step.ports.index(projection.port)
+        self.wires += [
+            (sender, learner, "s_in"),
+            (target.process, learner, "s_in_bap"),
+            (learner, target.process, f"a_in{port or ''}"),
+        ]
+        return learner
+
     def _order(self, at: int) -> Array:
         """Lava's convolutions want channels innermost."""
         channels = 1
-        for p in self.circuit.synaptic:
+        for p in self.circuit.synaptic if at not in self._learning_ends else ():
             if isinstance(p.weights, Kernel) and at in (p.source, p.target):
                 channels = (p.weights.target_shape if at == p.target else p.weights.source_shape)[0]
         return _channels_last(self.circuit.populations[at].size, channels)
 
     def _slices(self, at: int) -> list[Array]:
-        if not self.by_core:
+        if not self.by_core or at in self._learning_ends:
             return [self._order(at)]
         cores = self.mapping.core[self.circuit.span(at)]
         return [np.flatnonzero(cores == core) for core in np.unique(cores)]
@@ -102,14 +145,12 @@ class Lowering:
         if is_stock(neurons) and (cycle <= _LONGEST_CYCLE or self.cycle == 1):
             self.cycle, (kind, entries) = cycle, _stock(neurons, own, lag)
         else:
-            kind, entries = "Derived", _derived(neurons, own)
+            kind, entries = "Derived", _derived(neurons, at, own)
         return Part(self._add(kind, size=len(own), lag=lag, **entries), own)
 
     def _add_synapses(self, projection: Projection) -> None:
         assert projection.format is not None
         origin, targets = self.circuit.populations[projection.source], self.parts[projection.target]
-        counted = {"num_message_bits": 24 if origin.graded or not origin.neurons else 0}
-        port = self.circuit.on_chip[projection.target].step.ports.index(projection.port)
         sources = [([part.process], part.neurons) for part in self.parts[projection.source]]
         if len(sources) > 1 and projection.format.exponent < 0:
             # The whole sum is floored once, so it cannot be split by source.
@@ -120,9 +161,9 @@ class Lowering:
                     projection, target.neurons, columns
                 )
                 if made:
-                    synapses = self._add(made[0], arguments=made[1] | counted)
-                    self.wires += [(sender, synapses, None) for sender in senders]
-                    self.wires.append((synapses, target.process, port))
+                    synapses = self._add(made[0], arguments=made[1] | _message_bits(origin))
+                    self.wires += [(sender, synapses, "s_in") for sender in senders]
+                    self._feed(synapses, projection.target, target, projection.port)
 
     def _scattered(self, at: int) -> list[int]:
         if at not in self._scatters:
@@ -133,7 +174,7 @@ class Lowering:
                         "Scatter", arguments={"places": part.neurons, "size": size}
                     )
                 )
-                self.wires.append((part.process, scatter, None))
+                self.wires.append((part.process, scatter, "s_in"))
         return self._scatters[at]
 
     def _conv(
@@ -207,6 +248,10 @@ class Lowering:
         )
 
 
+def _message_bits(origin: Group) -> dict[str, int]:
+    return {"num_message_bits": 24 if origin.graded or not origin.neurons else 0}
+
+
 def _channels_last(size: int, channels: int) -> Array:
     return np.arange(size).reshape(channels, -1).T.ravel()
 
@@ -243,11 +288,12 @@ def _stock(neurons: Neurons, own: Array, lag: int) -> tuple[str, dict[str, Any]]
     return "LIFReset" if neurons.clears else "LIF", entries
 
 
-def _derived(neurons: Neurons, own: Array) -> dict[str, Any]:
+def _derived(neurons: Neurons, at: int, own: Array) -> dict[str, Any]:
     step, clears = neurons.step, neurons.clears
     described = {
         "ops": step.ops,
-        "ports": len(step.ports),
+        "ports": len(step.ports) - len(neurons.third_factors),
+        "streams": step.streams,
         "updates": step.updates,
         "spike": step.spike,
     }
@@ -259,6 +305,8 @@ def _derived(neurons: Neurons, own: Array) -> dict[str, Any]:
         ],
         "tables": [neurons.tables[name] for name in step.tables],
     }
+    if step.streams:
+        arguments |= {"population": at, "neurons": own}
     return {"arguments": arguments, "start": {"clock": 0}, "wait": {"clock": -1}}
 
 

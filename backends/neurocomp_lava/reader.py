@@ -18,12 +18,19 @@ from neurocomp.base.limits import MAX_SPIKE_COUNT
 from neurocomp.frontend.conv import Conv2d
 from neurocomp.frontend.graph import Graph, to_network
 from neurocomp.targets.loihi.exact_weights import exact_parts
+from neurocomp_lava.reader_learning import (
+    learning_attributes,
+    require_targets_spikes,
+    third_factor_ports,
+)
 from neurocomp_lava.reader_neurons import Node, fixed_node, floating_node
 from neurocomp_lava.reader_processes import (
     CONV,
     DELTA,
     FIXED,
+    LEARNING_DENSE,
     NEURONS,
+    RESONATORS,
     SIGMA,
     SIGMA_DELTA,
     SINK,
@@ -31,6 +38,7 @@ from neurocomp_lava.reader_processes import (
     STOCK,
     SYNAPSES,
     TAGS,
+    TERNARY,
     Processes,
     kind_of,
     opened,
@@ -70,9 +78,10 @@ def _require_stock(found: Processes) -> None:
     for process, name in zip(found.leaves, names, strict=True):
         problems.require(
             kind_of(process) in STOCK,
-            f"{name} is a {type(process).__name__}; only LIF, LIFReset, LIFRefractory, Sigma, "
-            "Delta, SigmaDelta, Dense, Sparse, their delay forms, Conv and RingBuffer can be read, "
-            "and Processes made of them whose sub-process model is imported",
+            f"{name} is a {type(process).__name__}; only Lava's LIFs, ATRLIF, RF, RF_IZ, "
+            "Sigma, Delta, SigmaDelta, Dense, Sparse, their delay forms, LearningDense, Conv and "
+            "RingBuffer can be read, and Processes made of them whose sub-process model is "
+            "imported",
         )
         problems.require(names.count(name) == 1, f"two Processes are named {name}")
     problems.raise_any()
@@ -169,7 +178,7 @@ class _Reader:
             )
         if kind == SIGMA:
             raise GraphError(f"it is fed by {name}, but a Sigma can be read only as an output")
-        if binary and kind in (DELTA, SIGMA_DELTA):
+        if binary and kind in (DELTA, SIGMA_DELTA, TERNARY):
             raise GraphError(
                 f"{self.name(synapses)} counts each graded spike of {name} as 1, which cannot be "
                 "read; give it num_message_bits"
@@ -219,15 +228,25 @@ class _Reader:
     def _add_edges(self, target: Any) -> None:
         if kind_of(target) not in NEURONS:
             return
-        rows = self._places(target, target.a_in.shape)
-        for feeder, arriving in _feeders(target.a_in):
+        if kind_of(target) in RESONATORS:
+            inlets = {"real": target.a_real_in, "imag": target.a_imag_in}
+        else:
+            inlets = {"": target.a_in}
+        feeders = (feeder for inlet in inlets.values() for feeder, _ in _feeders(inlet))
+        inlets |= third_factor_ports([own for own in feeders if kind_of(own) == LEARNING_DENSE])
+        for name, inlet in inlets.items():
+            self._add_inlet(target, inlet, {"port": name} if name else {})
+
+    def _add_inlet(self, target: Any, inlet: Any, port: dict[str, str]) -> None:
+        rows = self._places(target, target.s_out.shape)
+        for feeder, arriving in _feeders(inlet):
             if kind_of(feeder) in SYNAPSES:
-                self._add_synapses(feeder, target, rows[np.argsort(arriving.ravel())])
+                self._add_synapses(feeder, target, rows[np.argsort(arriving.ravel())], port)
                 continue
             source = self._sender(feeder, target)
             columns = self._places(feeder, feeder.s_out.shape)[arriving.ravel()]
             wires = sparse.csr_array((np.ones(len(rows), int), (rows, columns)))
-            self._add_edge(source, target, wires, delay=0)
+            self._add_edge(source, target, wires, delay=0, **port)
 
     def _add_edge(self, source: str, target: Any, weight: Any, **edge: Any) -> None:
         if not self.fixed:
@@ -249,7 +268,7 @@ class _Reader:
         self.graph.add_node(name, model="input", kind=kind, size=self._size(synapses, shape))
         return name, self._places(synapses, shape)
 
-    def _add_synapses(self, synapses: Any, target: Any, rows: Array) -> None:
+    def _add_synapses(self, synapses: Any, target: Any, rows: Array, port: dict[str, str]) -> None:
         """`rows` and `columns` say where the nodes keep each output and input of the synapses."""
         source, columns = self._source_of(synapses, target)
 
@@ -268,7 +287,7 @@ class _Reader:
                 weight = (
                     conv if aligned else placed(kernel.to_sparse().matrix()[inner[0]][:, inner[1]])
                 )
-                self._add_edge(source, target, weight, **stored)
+                self._add_edge(source, target, weight, **stored, **port)
             return
         formats = ("weight_exp", "num_weight_bits", "sign_mode") if self.fixed else ()
         given = {name: synapses.proc_params.get(name) for name in formats}
@@ -277,6 +296,14 @@ class _Reader:
             for name, value in given.items()
             if value is not None
         }
+        if kind_of(synapses) == LEARNING_DENSE:
+            if not self.fixed:
+                raise GraphError(
+                    f"{self.name(synapses)} can be read only with tag='fixed_pt', as Lava's float "
+                    "rules compute otherwise; nc.STDP learns in real numbers"
+                )
+            edge |= learning_attributes(synapses, placed)
+            require_targets_spikes(synapses, edge["learning"], target, self.name(synapses))
         if hasattr(synapses, "delays"):
             delays = synapses.delays.init
             if np.max(delays) > synapses.proc_params["max_delay"]:
@@ -289,7 +316,7 @@ class _Reader:
                 if isinstance(delays, int)
                 else _one_step_more(placed(delays), placed(synapses.weights.init))
             )
-        self._add_edge(source, target, placed(synapses.weights.init), **edge)
+        self._add_edge(source, target, placed(synapses.weights.init), **edge, **port)
 
 
 def _one_step_more(delays: Any, weights: Any) -> Any:

@@ -9,13 +9,18 @@ import numpy as np
 
 from neurocomp.base.arrays import numbers
 from neurocomp.base.errors import GraphError
+from neurocomp.targets.loihi.integer_resonator import period_and_alpha
 from neurocomp_lava.reader_processes import (
+    ATRLIF,
     DELTA,
     LIF_REFRACTORY,
     LIF_RESET,
     LIFS,
+    RESONATORS,
+    RF_IZ,
     SIGMA,
     SIGMA_DELTA,
+    TERNARY,
     kind_of,
 )
 
@@ -25,6 +30,13 @@ Variable = Callable[[str], Any]  # A Var's initial value: one number, or an arra
 _LEAST_DECAY, _FASTEST_FADING = 1e-12, 20
 # Lava does not fire at the threshold. Rounding in our other units must not lift v above it.
 _TIE = 1e-9
+_ATRLIF_VARS = ("delta_i", "delta_v", "delta_theta", "delta_r", "theta_0", "theta_step")
+# By kind of Process: our model, the Vars that keep their names, and the states.
+_PASSED_THROUGH = {
+    **dict.fromkeys(LIFS, ("loihi_lif", ("du", "dv", "vth"), "uv")),
+    TERNARY: ("loihi_ternary", ("du", "dv", "vth_hi", "vth_lo"), "uv"),
+    ATRLIF: ("loihi_atrlif", _ATRLIF_VARS, "ivr"),
+}
 
 
 class Node(NamedTuple):
@@ -39,10 +51,13 @@ def fixed_node(process: Any, variable: Variable) -> Node:
     kind = kind_of(process)
     if kind == LIF_REFRACTORY:
         raise GraphError("Lava has no LIFRefractory in fixed point; pass tag='floating_pt'")
-    if kind in LIFS:
-        own = {name: variable(name) for name in ("du", "dv", "vth", "bias_mant", "bias_exp")}
-        initial = {"u_init": variable("u"), "v_init": variable("v")}
-        return Node({"model": "loihi_lif", **own, **initial, **_clears(process, variable)})
+    if kind in _PASSED_THROUGH:
+        model, names, states = _PASSED_THROUGH[kind]
+        own = {name: variable(name) for name in (*names, "bias_mant", "bias_exp")}
+        initial = {f"{name}_init": variable(name) for name in states}
+        return Node({"model": model, **own, **initial, **_clears(process, variable)})
+    if kind in RESONATORS:
+        return _fixed_resonator(process, variable)
     if kind == SIGMA:
         return Node({"model": "loihi_sigma_delta", "stage": "sigma"})
     own = {name: variable(name) for name in ("spike_exp", "state_exp")}
@@ -59,6 +74,10 @@ def floating_node(process: Any, variable: Variable) -> Node:
     kind = kind_of(process)
     if kind in LIFS:
         return _floating_lif(process, variable)
+    if kind in RESONATORS:
+        return _floating_resonator(process, variable)
+    if kind in (TERNARY, ATRLIF):
+        raise GraphError(f"a {type(process).__name__} can be read only with tag='fixed_pt'")
     if kind == SIGMA:
         return Node({"model": "integrator", "tau_mem": 1.0})
     if variable("cum_error"):
@@ -67,6 +86,30 @@ def floating_node(process: Any, variable: Variable) -> Node:
     if kind == SIGMA_DELTA:
         own |= {"bias": variable("bias"), "activation": _activation(process)}
     return Node(own)
+
+
+def _fixed_resonator(process: Any, variable: Variable) -> Node:
+    own = {name: variable(name) for name in ("state_exp", "decay_bits")}
+    if not own["decay_bits"]:
+        raise GraphError("in fixed point it needs decay_bits, or Lava fails; is it 'floating_pt'?")
+    own |= period_and_alpha(variable("sin_decay"), variable("cos_decay"), own["decay_bits"])
+    own |= {"vth": variable("vth") / 2 ** own["state_exp"], "izhikevich": kind_of(process) == RF_IZ}
+    return Node({"model": "loihi_rf", **own})
+
+
+def _floating_resonator(process: Any, variable: Variable) -> Node:
+    if variable("decay_bits"):
+        raise GraphError(
+            "in floating point its decay_bits make it grow without end; is it 'fixed_pt'?"
+        )
+    turn = variable("cos_decay") + 1j * variable("sin_decay")
+    own = {
+        "period": 2 * np.pi / (np.angle(turn) % (2 * np.pi)),
+        "tau_mem": 1 / np.maximum(-np.log(np.abs(turn)), _LEAST_DECAY),
+    }
+    return Node(
+        {"model": "rf", **own, "v_th": variable("vth"), "izhikevich": kind_of(process) == RF_IZ}
+    )
 
 
 def _floating_lif(process: Any, variable: Variable) -> Node:

@@ -16,10 +16,13 @@ FIXED, FLOATING = TAGS = ("fixed_pt", "floating_pt")
 LIF, LIF_RESET, LIF_REFRACTORY = (f"lif.process.LIF{end}" for end in ("", "Reset", "Refractory"))
 SIGMA, DELTA, SIGMA_DELTA = (f"sdn.process.{name}" for name in ("Sigma", "Delta", "SigmaDelta"))
 CONV, SOURCE, SINK = "conv.process.Conv", "io.source.RingBuffer", "io.sink.RingBuffer"
-LIFS = (LIF, LIF_RESET, LIF_REFRACTORY)
-NEURONS = (*LIFS, SIGMA, DELTA, SIGMA_DELTA)
+TERNARY, ATRLIF = "lif.process.TernaryLIF", "atrlif.process.ATRLIF"
+RF, RF_IZ = RESONATORS = "rf.process.RF", "rf_iz.process.RF_IZ"
+LEARNING_LIF, LEARNING_DENSE = "lif.process.LearningLIF", "dense.process.LearningDense"
+LIFS = (LIF, LIF_RESET, LIF_REFRACTORY, LEARNING_LIF)
+NEURONS = (*LIFS, TERNARY, ATRLIF, *RESONATORS, SIGMA, DELTA, SIGMA_DELTA)
 SYNAPSES = (
-    *("dense.process.Dense", "dense.process.DelayDense"),
+    *("dense.process.Dense", "dense.process.DelayDense", LEARNING_DENSE),
     *("sparse.process.Sparse", "sparse.process.DelaySparse", CONV),
 )
 STOCK = (*NEURONS, *SYNAPSES, SOURCE, SINK, "io.sink.Read", "monitor.process.Monitor")

@@ -10,10 +10,12 @@ from scipy import sparse
 
 from neurocomp.base.errors import GraphError
 from neurocomp_lava.reader_processes import (
+    ATRLIF,
     FIXED,
     FLOATING,
     LIF_REFRACTORY,
     LIFS,
+    RESONATORS,
     SOURCE,
     TAGS,
     Processes,
@@ -50,6 +52,12 @@ def _demands(process: Any, model: Any) -> Iterator[tuple[str, str]]:
         yield (tag := own.pop()), f"has only a model for {tag}"
     if kind_of(process) == LIF_REFRACTORY:
         yield FLOATING, "is a LIFRefractory, which exists only in floating point"
+    if kind_of(process) in RESONATORS:
+        yield (
+            (FIXED, "has decay_bits")
+            if process.decay_bits.init
+            else (FLOATING, "has no decay_bits")
+        )
     for name in ("du", "dv", "vth") if kind_of(process) in LIFS else ():
         values = np.asarray(getattr(process, name).init)
         if values.dtype.kind == "f":
@@ -59,7 +67,10 @@ def _demands(process: Any, model: Any) -> Iterator[tuple[str, str]]:
 
 
 def _has_fractions(process: Any) -> bool:
-    for variable in process.vars.members if kind_of(process) != SOURCE else ():
+    # An ATRLIF's decays are fractions in fixed point too, and so may be a rule's.
+    for variable in process.vars.members if kind_of(process) not in (SOURCE, ATRLIF) else ():
+        if variable.name.endswith(("_tau", "_impulse")):
+            continue
         values = np.asarray(variable.init.data if sparse.issparse(variable.init) else variable.init)
         if values.dtype.kind == "f" and (values != np.floor(values)).any():
             return True

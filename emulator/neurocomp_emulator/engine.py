@@ -11,7 +11,8 @@ from neurocomp.base.arrays import Array
 from neurocomp.base.jit import helper, kernel
 from neurocomp_emulator import records as r
 from neurocomp_emulator.accounting import account
-from neurocomp_emulator.intrinsics import int32s, int64s, load_acquire
+from neurocomp_emulator.draws import step_key
+from neurocomp_emulator.intrinsics import call, int32s, int64s, load_acquire
 from neurocomp_emulator.memory import row_at, slot_at, values_at
 from neurocomp_emulator.neurons import catch_up, read_input, restore, update
 from neurocomp_emulator.team import arrive, wait_for_team
@@ -44,6 +45,12 @@ def _trace(tile: Any, probe: Any, row: int) -> None:
     neurons, columns = int32s(probe.neurons), int32s(probe.columns)
     for at in range(probe.count):
         out[columns[at]] = state[neurons[at]]
+
+
+@helper
+def _set_noise_key(tile: Any, sample: int, step: int) -> None:
+    key, header = int64s(tile.noise_keys + 16 * sample), int64s(tile.memory)
+    header[r.NOISE_KEY], header[r.NOISE_KEY + 1] = step_key(step, key[0], key[1])
 
 
 @helper
@@ -91,10 +98,14 @@ def advance(runs: Array, tiles: Array, links: Array, channels: Array, probes: Ar
                 if tile.on_host:
                     read_input(tile, slot_at(run, tile, step), fed)
                 else:
+                    if tile.noise_keys:
+                        _set_noise_key(tile, sample, step)
                     update(run, tiles, links, tile, step, fed)
                 _note_spikes(run, tile, slot_at(run, tile, step), fed)
                 for probe in range(tile.first_probe, tile.last_probe):
                     _trace(tile, probes[probe], recorded)
+            if run.learn:
+                call(run.learn, (run.address, step, fed, recorded))
             arrive(run)
             # Workers take turns over whole past steps, so their loads need no merging.
             if step and (run.team == 1 or step % run.team == 0) and not load_acquire(run.halt):

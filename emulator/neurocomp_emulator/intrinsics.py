@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import from_dtype, types
 from numba.core import cgutils
 from numba.extending import intrinsic as numba_intrinsic
 from numba.extending import models, register_model
@@ -56,6 +56,22 @@ def _pointer_to(element: Any) -> Any:
 int8s, uint8s = map(_pointer_to, (types.int8, types.uint8))
 int16s, uint16s = map(_pointer_to, (types.int16, types.uint16))
 int32s, int64s = map(_pointer_to, (types.int32, types.int64))
+
+
+float64s = _pointer_to(types.float64)
+
+
+def record_at(dtype: Any) -> Any:
+    """A function from an address, and a place in the array there, to a record of this type."""
+
+    def find(_: Any, address: Any, place: Any) -> Any:
+        def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            own = builder.add(args[0], builder.mul(args[1], I64(dtype.itemsize)))
+            return builder.inttoptr(own, context.get_value_type(signature.return_type))
+
+        return from_dtype(dtype)(types.int64, types.int64), code
+
+    return intrinsic(find)
 
 
 def _loader(count: int, bits: int) -> Any:
@@ -215,10 +231,11 @@ def store_release(_: Any, address: Any, value: Any) -> Any:
 
 @intrinsic
 def call(_: Any, function: Any, arguments: Any) -> Any:
-    """Calls the machine code at an address, with a tuple of 64-bit arguments."""
+    """Calls the machine code at an address, with a tuple of integers as 64-bit arguments."""
 
     def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        values = cgutils.unpack_tuple(builder, args[1], len(arguments))
+        given = zip(cgutils.unpack_tuple(builder, args[1], len(arguments)), arguments, strict=True)
+        values = [context.cast(builder, value, kind, types.int64) for value, kind in given]
         return builder.call(
             _at(builder, args[0], ir.FunctionType(I64, [I64] * len(values))), values
         )

@@ -89,7 +89,7 @@ def _state_row(neurons: Neurons, port: int) -> int:
 def _bundles(circuit: Circuit) -> Iterator[_Bundle]:
     """Projections by delay. Those that can be added exactly, such as split signs, are."""
     merged: dict[tuple[int, ...], _Bundle] = {}
-    for projection in circuit.synaptic:
+    for projection in (own for own in circuit.synaptic if not own.plasticity):
         assert projection.format is not None
         port = circuit.on_chip[projection.target].step.ports.index(projection.port)
         for delay, weights in projection.by_delay():

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import ctypes
 import math
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor, wait
 from typing import Any, NamedTuple
 
@@ -14,11 +15,16 @@ import numpy as np
 from neurocomp.base.arrays import Array
 from neurocomp.base.errors import InputError
 from neurocomp.base.limits import MAX_STEPS
+from neurocomp.ir.interpreter import FULL_NOISE, noise_key
+from neurocomp.ir.learner import SharedDraws
+from neurocomp.runtime.changes import Change, ScaleNoise, SetWeights
 from neurocomp.runtime.host import Port
 from neurocomp.runtime.recording import Events, Recording, RecordPlan
 from neurocomp.runtime.tally import SampleCounts, Tally
 from neurocomp_emulator import records as r
 from neurocomp_emulator.engine import advance
+from neurocomp_emulator.learners import Learner
+from neurocomp_emulator.learning import learn
 from neurocomp_emulator.records import address, aligned
 from neurocomp_emulator.tables import Tables
 
@@ -34,6 +40,8 @@ class MachineState(NamedTuple):
     arrays: list[Array]
     peaks: dict[int, float]
     steps_counted: int
+    cleared: int
+    draws: list[SharedDraws]
 
 
 class Machine:
@@ -51,11 +59,14 @@ class Machine:
         self._assign_workers()
         self.probes, self._probed = self._make_probes()
         self.runs = self._make_runs()
+        self.learners = self._make_learners()
+        self._set_noise_level(self.circuit.on_chip, FULL_NOISE)
 
     def state(self) -> MachineState:
         """A copy of all that lasts from one call of `advance` to the next."""
         arrays = [array.copy() for array in self._arrays]
-        return MachineState(arrays, dict(self._peaks), self._steps_counted)
+        draws = copy.deepcopy([learner.draws for learner in self.learners])
+        return MachineState(arrays, dict(self._peaks), self._steps_counted, self.cleared, draws)
 
     def restore(self, state: MachineState) -> None:
         """Takes on the state of a machine with the same program, plan and team."""
@@ -64,6 +75,63 @@ class Machine:
         for own, given in zip(self._arrays, state.arrays, strict=True):
             own[:] = given
         self._peaks, self._steps_counted = dict(state.peaks), state.steps_counted
+        self.runs["cleared"] = state.cleared
+        for learner, draws in zip(self.learners, copy.deepcopy(state.draws), strict=True):
+            learner.draws = draws
+
+    @property
+    def cleared(self) -> int:
+        """The step before which the neurons were last cleared, or began."""
+        return int(self.runs["cleared"][0])
+
+    def begin(self, seed: int, samples: range) -> None:
+        """Says which samples come next. Where anything learns, they come one at a time."""
+        self.runs["cleared"], self._noise_keys = 0, []
+        for at in (at for at, neurons in self.circuit.on_chip.items() if neurons.step.streams):
+            self._noise_keys.append(np.array([noise_key(seed, s, at) for s in samples], np.int64))
+            self.tiles["noise_keys"][self.tables.tilings[at].tiles] = address(self._noise_keys[-1])
+        for learner in self.learners:
+            learner.begin()
+        self._drop_early_input()
+
+    def change(self, change: Change) -> None:
+        """Does what the host asks for, before the next step."""
+        if isinstance(change, SetWeights):
+            self.learners[change.number].set(change)
+        elif isinstance(change, ScaleNoise):
+            self._set_noise_level(change.populations, change.level)
+        else:
+            self.runs["cleared"] = change.step
+            for learner in self.learners:
+                learner.clear()
+            self._drop_early_input()
+
+    def _set_noise_level(self, populations: Iterable[int], level: int) -> None:
+        for at in populations:
+            self.memory[self._headers[self.tables.tilings[at].tiles] + r.NOISE_LEVEL] = level
+
+    def _drop_early_input(self) -> None:
+        """What learns has already given its targets the next step's input."""
+        for learner in self.learners:
+            for tile in range(len(self.tiles))[learner.tables.tilings[1].tiles]:
+                self._row(tile, learner.record["port_row"])[:] = 0
+
+    def _make_learners(self) -> list[Learner]:
+        if not self.tables.learners:
+            return []
+        runs, self._learning = self.runs, np.zeros(len(self.tables.learners), r.LEARNER)
+        runs["learn"], runs["address"], runs["tiles"] = learn(), address(runs), address(self.tiles)
+        runs["learners"], runs["learner_count"] = address(self._learning), len(self._learning)
+        pairs = zip(self.tables.learners, self._learning, strict=True)
+        return [Learner(tables, record, self._keep) for tables, record in pairs]
+
+    def store_weights(self, recording: Recording, sample: int, steps: int) -> None:
+        """Gives the recording what has been learnt, and the tags that the rule leaves alone."""
+        for (number, name), learnt in recording.learnt.items():
+            learnt[sample] = self.learners[number].read(name)
+        for (number, name), rows in recording.learning.items():
+            if name in (own := self.learners[number]).own.start and name not in own.names:
+                rows[sample, :steps] = own.read(name)
 
     def _keep(self, count: int, dtype: Any = np.int64) -> Array:
         self._arrays.append(aligned(count, dtype))
@@ -77,7 +145,11 @@ class Machine:
         self.memory = self._keep(int(words.sum()))
         tiles["memory"] = address(self.memory) + 8 * self._headers
         # A slot must outlive its last delivery and its accounting, while others run a step ahead.
-        needed = max(self.tables.links["delay"].max(initial=0), self.circuit.lag + self.team) + 3
+        delays = [
+            self.tables.links["delay"].max(initial=0),
+            *(p.longest_delay for p in self.circuit.plastic),
+        ]
+        needed = max(*delays, self.circuit.lag + self.team) + 3
         self.depth = 2 ** math.ceil(math.log2(needed))
         sizes = tiles["slot_bytes"] * self.depth
         tiles["history"] = address(self._keep(int(sizes.sum()) // 8)) + np.cumsum(sizes) - sizes
@@ -165,6 +237,9 @@ class Machine:
         recording, first_row, rows = into
         self._make_room_for_events(len(lengths) * len(steps))
         self.probes["out"] = [address(recording.traces[key]) for key in self._probed]
+        for number, learner in enumerate(self.learners):
+            own = {name: out for (at, name), out in recording.learning.items() if at == number}
+            learner.prepare(len(steps), own)
         lengths, runs = np.ascontiguousarray(lengths, np.int64), self.runs
         per_sample = np.zeros((self.team, len(lengths), 2, r.SAMPLE_COUNTS), np.int64)
         runs["samples"], runs["lengths"], runs["finish"] = (
@@ -276,4 +351,5 @@ class Machine:
                 ]
         overflows, saturations, critical = (np.sum(own, axis=0) for own in self._counters.values())
         of_samples, critical = SampleCounts(*per_sample.T), critical.reshape(2, -1).sum(axis=0)
-        return Tally(lengths, of_samples, sent, active, overflows, saturations, critical)
+        learnt = tuple(learner.updates.copy() for learner in self.learners)
+        return Tally(lengths, of_samples, sent, active, overflows, saturations, critical, learnt)

@@ -124,7 +124,7 @@ def _gather(run: Any, tiles: Any, links: Any, tile: Any, step: int, row: int) ->
         if source.worker != run.worker:
             wait_for_team(run)
         slot = slot_at(run, source, step - link.delay)
-        if step < link.delay or not int32s(slot)[r.COUNT]:
+        if step - link.delay < run.cleared or not int32s(slot)[r.COUNT]:
             pass
         elif link.peak and may_saturate(tile, link, slot, values_at(source, slot)):
             deliver_in_order(tile, link, slot, values_at(source, slot))
@@ -151,7 +151,8 @@ def update(run: Any, tiles: Any, links: Any, tile: Any, step: int, row: int) -> 
     """A block that an update left unchanged, without input, sleeps until input arrives."""
     header, slot = int64s(tile.memory), slot_at(run, tile, step)
     ids, values = int32s(slot + 4 * r.IDS), int32s(values_at(tile, slot))
-    if tile.clear_interval and step % tile.clear_interval == tile.clear_first:
+    scheduled = tile.clear_interval and step % tile.clear_interval == tile.clear_first
+    if scheduled or 0 < step == run.cleared:
         catch_up(tile, step)
         restore(tile)
     touched = _gather(run, tiles, links, tile, step, row)

@@ -16,11 +16,10 @@ LARGEST_TILE = 64 * BLOCK  # One bit per block fits a word; the accumulators fit
 
 # A tile's memory is a header of int64, then rows of int32: these, its ports, and its states.
 ACTIVE, PAYLOAD, SCRATCH, PORTS = range(4)
-AWAKE, OVERFLOWS, SATURATIONS, EVENTS, FIRED = range(5)
-UPDATED_AT = (
-    FIRED + 4
-)  # FIRED is a block's bitmap; then, per block, the step after its last update.
-HEADER = UPDATED_AT + 64
+AWAKE, OVERFLOWS, SATURATIONS, EVENTS, NOISE_LEVEL, NOISE_KEY = range(6)  # The key has two words.
+FIRED = NOISE_KEY + 2
+UPDATED_AT = FIRED + 4  # FIRED is a block's bitmap; then each block's step after its last update.
+HEADER = UPDATED_AT + 69  # Rows then start on a cache line.
 
 # A slot of the spike history is int32: count, whether any value is not 1, ids, then values.
 COUNT, WEIGHTED, IDS = range(3)
@@ -49,7 +48,7 @@ TILE = _record(
     "size stride stage lag worker on_host graded ports states side_state population",
     "neurons population_size offset first",  # Its neurons as the user and as the engine count them.
     "memory history slot_bytes registers uniform initial clear_interval clear_first",
-    "aliases thresholds voltage_row",
+    "aliases thresholds voltage_row noise_keys",
     "first_link last_link first_probe last_probe kernel one_entry_each one_bundle",
     "feed feed_bytes feed_peak fed_ports events event_values",  # Input spikes or injected currents.
 )
@@ -67,7 +66,30 @@ RUN = _record(
     "sent per_sample overflows saturations critical",
     "lag entry_starts entries loads listed touched core_loads link_loads busy",
     "cores mesh_links updates busiest_when_idle times",
+    "cleared learn learners learner_count tiles address",  # `cleared`: the last clear's step.
 )
+
+# A plastic projection. Its sides are the sources, then the targets; learners.py lays them out.
+LEARNER = _record(
+    "sides operands operand_count addresses probes probe_count draws",
+    "delay port_row exponent epoch period graded by_source by_target own_draws key second_key",
+    "clips variables variable_count variable_bytes scratch scratch_bytes identities draw periodic",
+    "dense width row_kernel column_kernel column_identities",
+    "starts targets column_starts column_synapses column_sources listed",
+    "sums places updates",
+)
+SIDE = _record(
+    "size stride first_tile last_tile traces trace_count",
+    "fired_at flags fired count live",  # `count` is the address of how many have `fired`.
+)
+TRACE = np.dtype(
+    [*_record("stream whole fraction kicked port_row values history own").descr, ("keep", float)]
+)
+# A rule's register: a side's `flags`, or its trace at the spikes of the side `when`.
+OPERAND = _record("side when flags history own scratch")
+BY_SOURCE, BY_TARGET, PERIODIC = range(3)
+COPY = _record("start rows row_bytes count narrow out")  # What a learner records in each step.
+TRACE_BLOCK = 64  # Traces that are passed over together while all are 0.
 
 
 def address(array: Array) -> int:

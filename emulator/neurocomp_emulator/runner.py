@@ -5,17 +5,18 @@ from __future__ import annotations
 import copy
 import math
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Executor, ThreadPoolExecutor, wait
 from dataclasses import replace
 
 import numpy as np
 
 from neurocomp.base.arrays import Array, whole_number
+from neurocomp.ir.learner import DRAWS
 from neurocomp.mapping.layout import Mapping
 from neurocomp.runtime.backend import Job, require_options
+from neurocomp.runtime.changes import Change, Clear, windows_between
 from neurocomp.runtime.host import Injector, Port, Sources
-from neurocomp.runtime.inputs import Batch
 from neurocomp.runtime.recording import Recording, RecordPlan
 from neurocomp.runtime.tally import SampleCounts, Tally
 from neurocomp_emulator.machine import Machine
@@ -36,7 +37,9 @@ def thread_count(asked: object) -> int:
 
 
 def team_size(mapping: Mapping, threads: int) -> int:
-    """How many of these threads one sample can keep busy."""
+    """How many of these threads one sample can keep busy. One that learns takes a single one."""
+    if mapping.circuit.plastic:
+        return 1
     neurons = sum(mapping.circuit.populations[at].size for at in mapping.circuit.on_chip)
     return max(1, min(threads, neurons // _NEURONS_PER_TEAMMATE))
 
@@ -46,6 +49,7 @@ def rows_at_once(tables: Tables, plan: RecordPlan) -> int:
     circuit = tables.circuit
     sizes = {"spikes": 1, "poisson": 8, "current": 8, "neurons": 0}
     fed = sum(group.size * sizes[group.role] for group in circuit.populations)
+    fed += 8 * DRAWS * len(circuit.plastic)
     fed += sum(8 * projection.weights.shape[0] for projection in circuit.injected)
     recorded = sum(circuit.populations[at].size for at in plan.spikes)
     return max(
@@ -68,13 +72,10 @@ class Host:
         self.sources = Sources(self.circuit, samples, seed)
         self.injector = Injector(self.circuit.injected, injected_bits)
 
-    def windows(
-        self, batch: Batch, steps: int, width: int
-    ) -> Iterator[tuple[dict[int, Array], dict[tuple[int, str], Array], range]]:
-        for start in range(0, steps, width):
-            stop = min(start + width, steps)
-            given = batch.window(self.circuit, start, stop)
-            yield *self.window(given, stop - start), range(start, stop)
+    def change(self, change: Change) -> None:
+        if isinstance(change, Clear):
+            self.sources.clear()
+            self.injector.clear()
 
     def window(
         self, given: dict[int, Array], steps: int
@@ -124,7 +125,7 @@ def run(job: Job) -> tuple[Recording, Tally]:
     rows = rows_at_once(tables, job.plan)
     group = (
         1
-        if team > 1
+        if team > 1 or tables.learners or batch.changes
         else max(
             1,
             min(
@@ -132,7 +133,7 @@ def run(job: Job) -> tuple[Recording, Tally]:
             ),
         )
     )
-    recording = Recording.empty(job.plan, batch.samples, batch.steps, np.int32)
+    recording = Recording.empty(job.plan, batch.samples, batch.steps, np.int32, mapping.circuit)
     per_sample = np.zeros((batch.samples, SAMPLE_COUNTS), np.int64)
     firsts, tallies, done = iter(range(0, batch.samples, group)), list[Tally](), [0]
 
@@ -144,15 +145,21 @@ def run(job: Job) -> tuple[Recording, Tally]:
                 (recording, first * batch.steps, batch.steps),
             )
             length = batch.steps if part.samples > 1 else int(part.lengths[0])
-            host = Host(
-                mapping, range(part.first_sample, part.first_sample + part.samples), part.seed
-            )
-            for sent, injected, steps in host.windows(part, length, rows):
+            samples = range(part.first_sample, part.first_sample + part.samples)
+            host = Host(mapping, samples, part.seed)
+            machine.begin(part.seed, samples)
+            for changes, steps in windows_between(part.changes, length, rows):
                 if halt[0]:
                     return
+                for change in changes:
+                    host.change(change)
+                    machine.change(change)
+                given = part.window(mapping.circuit, steps.start, steps.stop)
+                sent, injected = host.window(given, len(steps))
                 counts = machine.advance(sent, injected, part.lengths, steps, into, pool)
                 per_sample[first : first + group] += counts.sum(axis=1)
                 done[0] += len(steps) * part.samples
+            machine.store_weights(recording, first, length)
         tallies.append(machine.tally(batch.lengths, per_sample))
 
     if brief:

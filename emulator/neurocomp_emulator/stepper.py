@@ -14,6 +14,7 @@ from neurocomp.base.arrays import Array
 from neurocomp.base.errors import InputError
 from neurocomp.mapping.layout import Mapping
 from neurocomp.runtime.backend import Setup, require_options
+from neurocomp.runtime.changes import Change
 from neurocomp.runtime.inputs import Batch
 from neurocomp.runtime.recording import Recording, RecordPlan
 from neurocomp.runtime.shield import Shield
@@ -85,11 +86,14 @@ class Stepper:
         # Bad input must leave the state as it was. A lone window is checked as it is run.
         for start in range(0, min(fed, batch.steps), width) if len(starts) > 1 else ():
             self._host.injector.check(batch.window(circuit, start, min(start + width, batch.steps)))
-        recording = Recording.empty(self.plan, 1, batch.steps, np.int32)
+        recording = Recording.empty(self.plan, 1, batch.steps, np.int32, self.mapping.circuit)
 
         def window(given: dict[int, Array], rows: range) -> Tally | None:
             self._advance(given, rows, recording, batch.steps)
-            return self._tally() if rows.stop == batch.steps else None
+            if rows.stop < batch.steps:
+                return None
+            self._machine.store_weights(recording, 0, batch.steps)
+            return self._tally()
 
         tally = None
         for start in starts:
@@ -104,12 +108,27 @@ class Stepper:
         """The present integers of one state variable."""
         return self._shield.do(partial(self._read, population, state))
 
+    def learnt(self, number: int, variable: str) -> Array:
+        """The present weights or tags of a plastic projection."""
+        return self._shield.do(lambda: self._machine.learners[number].read(variable))
+
+    def change(self, change: Change) -> None:
+        """Does it before the next step."""
+
+        def apply() -> None:
+            self._require_whole()
+            self._host.change(change)
+            self._machine.change(change)
+
+        self._shield.do(apply)
+
     def tally(self) -> Tally:
         """What was counted since the last reset."""
         return self._shield.do(self._tally)
 
     def _reset(self) -> None:
         machine = Machine(self.tables, self.plan, self.team, aligned(1, np.int64))
+        machine.begin(self.seed, range(1))
         self._machine, self._host = machine, Host(self.mapping, range(1), self.seed, self.bits)
         self._steps, self._counts = 0, np.zeros((1, 2, SAMPLE_COUNTS), np.int64)
 
@@ -138,7 +157,7 @@ class Stepper:
 
     def _read(self, population: int, state: str) -> Array:
         self._require_whole()
-        if self._steps:
+        if self._steps > self._machine.cleared:
             return self._machine.read(population, state)
         circuit = self.mapping.circuit
         initial = circuit.on_chip[population].initial[state]

@@ -15,6 +15,7 @@ from neurocomp.ir.neurons import Neurons
 from neurocomp.mapping.layout import Mapping as CoreMapping
 from neurocomp.mapping.loads import unit_times_ps
 from neurocomp_emulator import records
+from neurocomp_emulator.learners import LearnerTables
 from neurocomp_emulator.links import Links
 from neurocomp_emulator.neuron_kernel import kernel_address, uniform_layout
 from neurocomp_emulator.records import address, aligned
@@ -58,6 +59,7 @@ class Tables:
             self.order[self.circuit.span(population)] = (
                 self.circuit.starts[population] + tiling.order
             )
+        self.learners = [LearnerTables(p, self.circuit, tilings) for p in self.circuit.plastic]
         self.run = np.zeros(1, records.RUN)
         self.channels = self._accounting(mapping)
 
@@ -108,7 +110,8 @@ class Tables:
         step, (uniform, varying) = neurons.step, uniform_layout(neurons)
         tile["ports"], tile["states"] = len(step.ports), len(step.states)
         tile["side_state"] = step.states.index(neurons.side_state) if neurons.side_state else -1
-        tile["registers"] = rows([neurons.registers[name] for name in varying])
+        identities = [np.arange(tile["population_size"])] if step.streams else []
+        tile["registers"] = rows([*(neurons.registers[name] for name in varying), *identities])
         if any(values.any() for values in neurons.initial.values()):
             tile["initial"] = rows([neurons.initial[name] for name in step.states])
         shared = [neurons.registers[name] for name in uniform] + [

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from neurocomp.api.executable import Executable
 from neurocomp.api.result import Result
@@ -20,8 +21,12 @@ from neurocomp.cost.estimate import Cost, price
 from neurocomp.cost.frames import FrameLog
 from neurocomp.fidelity.guard import Overflow, raises
 from neurocomp.fidelity.logbook import Logbook
+from neurocomp.frontend.graph import Graph
+from neurocomp.runs.weights import EdgeWeights, learnt_graph
+from neurocomp.runtime.annealing import noise_level, noisy_populations
 from neurocomp.runtime.backend import Setup, find_backend
-from neurocomp.runtime.inputs import Batch, Inputs, read_batch
+from neurocomp.runtime.changes import Change, Clear, ScaleNoise, SetWeights
+from neurocomp.runtime.inputs import Batch, Inputs, SparseArray, read_batch
 from neurocomp.runtime.recording import Record, plan_recording
 from neurocomp.runtime.tally import Tally
 
@@ -50,7 +55,7 @@ class Session:
         self._stepper = found.start(setup)
         judged = strict and program.findings.populations
         self._logbook = Logbook(program.guard, self._plan, self._seed) if judged else None
-        self._warned, self._frames = False, FrameLog()
+        self._warned, self._frames, self._clears = False, FrameLog(), 0
 
     def __copy__(self) -> Session:
         twin = object.__new__(type(self))
@@ -67,10 +72,53 @@ class Session:
         return self._stepper.steps
 
     def reset(self) -> None:
-        """Returns to the initial state, with no spikes in flight and nothing counted."""
-        self._warned, self._frames = False, FrameLog()
+        """Returns to the initial state and weights, with nothing in flight or counted."""
+        self._warned, self._frames, self._clears = False, FrameLog(), 0
         self._logbook = self._logbook and Logbook(self.program.guard, self._plan, self._seed)
         self._stepper.reset()
+
+    def clear(self) -> None:
+        """Returns neurons and traces to their initial state, and drops the spikes in flight.
+
+        Weights and tags stay, and the counts go on. Call it between samples while learning.
+        """
+        self._change(Clear(self.steps))
+        self._clears += 1
+
+    def weights(self, source: Hashable, target: Hashable, key: Hashable = None) -> Array:
+        """The present (target, source) weights of an edge that learns, in the graph's units."""
+        edge = self.program.circuit.nodes.plastic_edge(source, target, key)
+        listed = self._stepper.learnt(edge.number, "weights")
+        return EdgeWeights(self.program.circuit, edge).read(listed)
+
+    def set_weights(
+        self,
+        source: Hashable,
+        target: Hashable,
+        weights: ArrayLike | SparseArray,
+        key: Hashable = None,
+    ) -> None:
+        """Overwrites them, from the next step on. Real numbers go to the chip's nearest weight."""
+        edge = self.program.circuit.nodes.plastic_edge(source, target, key)
+        own = EdgeWeights(self.program.circuit, edge)
+        self._change(SetWeights(self.steps, edge.number, own.synapses, own.checked(weights)))
+
+    def to_graph(self, graph: Graph, learning: bool = True) -> Graph:
+        """A copy of the graph that was compiled, with the present weights and tags.
+
+        With `learning=False` they stay as they are from then on.
+        """
+        return learnt_graph(graph, self.program.circuit, self._stepper.learnt, learning)
+
+    def scale_noise(self, factor: float, node: Hashable = None) -> None:
+        """From the next step on, the noise of a node, or of all, is `factor` times the graph's."""
+        noisy, chip = noisy_populations(self.program.circuit, node), self.program.chip
+        self._change(ScaleNoise(self.steps, noisy, noise_level(factor, chip)))
+
+    def _change(self, change: Change) -> None:
+        self._stepper.change(change)
+        if self._logbook:
+            self._logbook.note(change)
 
     def run(self, inputs: Inputs | None = None, steps: int | None = None) -> Result:
         """Runs on from where it stands. The result holds these steps' recordings, and the
@@ -145,4 +193,4 @@ class Session:
             self._warned = True
             self.program.guard.warn_of_own_integers(tally)
         frames = self._frames.count(self.steps)
-        return Ledger(self.program.circuit, self.program.mapping, tally, frames=frames)
+        return Ledger(self.program.circuit, self.program.mapping, tally, None, frames, self._clears)

@@ -52,6 +52,15 @@ def whole_number(value: Any, what: str, low: int, high: int | None = None) -> in
     return int(array)
 
 
+def one_number(value: Any, what: str, low: float, high: float) -> float:
+    array = numbers(value, what)
+    if array.ndim or not low <= array <= high:
+        raise InputError(
+            f"{what} must be one number from {low:g} to {high:g}, not {reprlib.repr(value)}"
+        )
+    return float(array)
+
+
 def positive_number(value: Any, what: str) -> float:
     array = numbers(value, what)
     if array.ndim or array <= 0:
@@ -73,6 +82,15 @@ def collapse(values: Any) -> Array:
 def span(values: Any) -> str:
     low, high = np.min(values), np.max(values)
     return f"{low:.6g}" if low == high else f"{low:.6g} to {high:.6g}"
+
+
+def spans(starts: Array, chosen: Array) -> Array:
+    """The positions from `starts[k]` up to `starts[k + 1]`, for each chosen k in turn."""
+    first = starts[chosen]
+    counts = starts[chosen + 1] - first
+    return np.asarray(
+        np.arange(counts.sum()) + np.repeat(first - np.cumsum(counts) + counts, counts)
+    )
 
 
 def occurrences(values: Array) -> Array:

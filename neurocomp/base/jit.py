@@ -48,14 +48,31 @@ def kernel(function: Function) -> Function:
     def call(*arguments: Any) -> Any:
         if not compiled:
             with _COMPILING:
-                compiled.append(compiled[0] if compiled else _compile(function, arguments))
+                compiled[:] = compiled or [_compile(function, tuple(map(numba.typeof, arguments)))]
         return compiled[0](*arguments)
 
     return cast(Function, call)
 
 
-def _compile(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
-    signature = tuple(numba.typeof(argument) for argument in arguments)
+def callback(function: Callable[..., int]) -> Callable[[], int]:
+    """For a function of 64-bit integers that kernels call by its address, which this gives.
+
+    So only those who need it wait for it to compile.
+    """
+    signature = (numba.int64,) * function.__code__.co_argcount
+    compiled: list[Any] = []
+
+    def address() -> int:
+        with _COMPILING:
+            compiled[:] = compiled or [_compile(function, signature, by_address=True)]
+        return int(compiled[0].address)
+
+    return address
+
+
+def _compile(
+    function: Callable[..., Any], signature: tuple[Any, ...], by_address: bool = False
+) -> Any:
     archive = cache_folder() / "kernels" / f"{function.__name__}-{_key(function, signature)}.zip"
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch, "numba")
@@ -68,11 +85,11 @@ def _compile(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         config: Any = numba.config  # NUMBA_CACHE_DIR would move the user's own caches too.
         users_folder, config.CACHE_DIR = config.CACHE_DIR, str(folder)
         try:
-            dispatcher: Any = numba.njit(**_OPTIONS, cache=True)(function)
+            make = numba.cfunc if by_address else numba.njit
+            whole = numba.int64(*signature) if by_address else signature
+            dispatcher: Any = make(whole, **_OPTIONS, cache=True)(function)
         finally:
             config.CACHE_DIR = users_folder
-        dispatcher.compile(signature)
-        dispatcher.disable_compile()
         if (compiled := _contents(folder)) != cached:
             with suppress(OSError, FileError):
                 _store(compiled, archive)

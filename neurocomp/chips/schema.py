@@ -52,7 +52,30 @@ class Core(Table):
     neuron_profiles: Count | None = None
     thresholds: Count | None = None
     synapse_formats: Count | None = None
+    noise_settings: Count | None = None
+    learning_epochs: Count | None = None
     kernel_sharing: Literal["rows", "whole", "none"] = "whole"
+
+
+class Learning(Table):
+    """How rules compute; the defaults are Lava's. An update's price is that of plain STDP.
+
+    A product of factors is cut to `product_bits`, of which a weight or tag takes `variable_bits`.
+    With `own_draws` each trace and synapse rounds by a random number of its own. A source's axon
+    takes `axon_slots` of a core's input axons if its synapses learn.
+    """
+
+    product_bits: Annotated[int, Field(ge=7, le=15)] = 11
+    variable_bits: Annotated[int, Field(ge=8, le=9)] = 9
+    own_draws: bool = False
+    longest_epoch_steps: Count | None = None
+    axon_slots: Side = 1
+    update_pj: Amount | None = None
+    update_ns: Amount | None = None
+
+    @property
+    def is_lavas(self) -> bool:
+        return (self.product_bits, self.variable_bits, self.own_draws) == (11, 9, False)
 
 
 class Mesh(Table):
@@ -127,6 +150,7 @@ class Chip(Table):
     arithmetic: Arithmetic = Arithmetic()
     core: Core = Core()
     mesh: Mesh = Mesh()
+    learning: Learning = Learning()
     energy: dict[str, Energy] = {}
     timing: Timing | None = None
     processor: Processor | None = None

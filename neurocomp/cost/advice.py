@@ -51,5 +51,9 @@ def with_half_the_spikes(ledger: Ledger) -> Ledger:
         per_sample=SampleCounts(*(np.pad(own, (0, len(own))) for own in tally.per_sample)),
         active=2 * tally.active,
         critical=critical,
+        learnt=tuple(
+            updates * (2 if p.learning.integer_rule.period else 1)
+            for p, updates in zip(ledger.mapping.circuit.plastic, tally.learnt, strict=False)
+        ),
     )
     return Ledger(ledger.form, ledger.mapping, halved, frames=2 * ledger.frames)

@@ -70,10 +70,13 @@ def ann_baseline(
     senders = sum(group.size for group in circuit.populations if "spikes" in group.variables)
     rate = float(np.sum(tally.sent) / max(senders * tally.lengths.sum(), 1))
     # Synapses and routing grow with the rate, as does static energy while the chip waits for them.
-    waiting = (times.get("synapses", 0) + times.get("links", 0)) / (sum(times.values()) or 1)
+    waiting = sum(times.get(part, 0) for part in ("synapses", "links", "learning")) / (
+        sum(times.values()) or 1
+    )
     growing = (
         breakdown.get("synapses", 0)
         + breakdown.get("routing", 0)
+        + breakdown.get("learning", 0)
         + waiting * breakdown.get("static", 0)
     )
     per_rate, fixed = growing / (rate or np.inf), sum(breakdown.values()) - growing

@@ -78,6 +78,7 @@ class Counts(Operations[int]):
     messages and hops go to the receiving core, and to the sending node.
     """
 
+    weight_updates: int
     host_macs: int
     overflows: int
     saturations: int
@@ -114,7 +115,8 @@ class Counts(Operations[int]):
 class Ledger:
     """A tally with what is needed to read it. Without a mapping, nothing is routed.
 
-    `frames` counts the steps, of all samples, in which the input changed.
+    `frames` counts the steps, of all samples, in which the input changed. `clears` counts a
+    session's.
     """
 
     form: Form
@@ -122,15 +124,18 @@ class Ledger:
     tally: Tally
     per_step: Split | None = None
     frames: int = 0
+    clears: int = 0
 
     def __post_init__(self) -> None:
         arrays = vars(self.tally).copy()
         per_sample = SampleCounts(*map(frozen, arrays.pop("per_sample")))
-        self.tally = Tally(per_sample=per_sample, **{k: frozen(a) for k, a in arrays.items()})
+        learnt = tuple(map(frozen, arrays.pop("learnt")))
+        totals = {name: frozen(values) for name, values in arrays.items()}
+        self.tally = Tally(per_sample=per_sample, learnt=learnt, **totals)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Copied arrays are writable, so a copy is built anew, without what was cached."""
-        return type(self), (self.form, self.mapping, self.tally, self.per_step, self.frames)
+        return type(self), tuple(getattr(self, own.name) for own in fields(self))
 
     @cached_property
     def sizes(self) -> list[int]:
@@ -157,6 +162,7 @@ class Ledger:
         weighted = (p for p in self.form.projections if populations[p.source].role == "current")
         return Counts(
             **asdict(self.per_sample[:]),
+            weight_updates=sum(int(updates.sum()) for updates in self.tally.learnt),
             host_macs=sum(p.weights.synapses for p in weighted) * int(self.tally.lengths.sum()),
             overflows=int(self.tally.overflows.sum()),
             saturations=int(self.tally.saturations.sum()),
@@ -201,7 +207,16 @@ class Ledger:
         assert self.mapping is not None
         on_chip = self.mapping.circuit.on_chip.items()
         each = sum(self.sizes[at] * own.compartments for at, own in on_chip if not own.clears)
-        return each * int(np.count_nonzero(self.tally.lengths))
+        return each * (int(np.count_nonzero(self.tally.lengths)) + self.clears)
+
+    @cached_property
+    def learning_work(self) -> Array:
+        """Per element, the updates of the synapses into it, counted as those of plain STDP."""
+        assert self.mapping is not None
+        circuit, work = self.mapping.circuit, np.zeros(len(self.tally.sent))
+        for p, updates in zip(circuit.plastic, self.tally.learnt, strict=False):
+            work[circuit.span(p.target)] += updates * p.learning.update_cost
+        return work
 
     @cached_property
     def loads(self) -> CoreLoads:

@@ -320,16 +320,20 @@ class _Estimate:
             yield "sending input spikes and reading results, as the chip's file has no [processor]"
         if macs := self.ledger.counts.host_macs:
             yield f"{macs // self.pricing.samples:,} host multiply-adds for currents"
+        if self.ledger.counts.weight_updates and not self.pricing.prices_learning:
+            yield "updating weights, as the chip's file has no price under [learning]"
         if self.pricing.mapping.n_chips > 1:
             yield "what a hop between chips costs beyond any other hop"
 
     def _caveats(self) -> tuple[str, ...]:
         chip, mapping = self.chip, self.pricing.mapping
         microcode = any("programmable_neurons" in n.needs for n in mapping.circuit.on_chip.values())
+        longer = any(p.learning.update_cost > 1 for p in mapping.circuit.plastic)
         caveats = {
             chip.caveat: True,
             self.pricing.caveat: True,
             "Programmable neurons are priced by an estimate from their operations.": microcode,
+            "A rule of more than two terms is priced by an estimate, as STDP for each two.": longer,
             "The chip cannot keep up with real time.": self.pricing.realtime
             and not self._keeps_up(),
             f"The mapping and each step's busiest core are {mapping.chip.name}'s.": chip

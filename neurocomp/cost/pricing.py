@@ -61,7 +61,9 @@ class Pricing:
 
     @property
     def errors(self) -> dict[str, tuple[float, float]]:
-        """The measured factors from each figure to the truth."""
+        """The measured factors from each figure to the truth. No measured network was learning."""
+        if self.ledger.counts.weight_updates:
+            return {}
         return {str(figure): ends for figure, ends in self.chip.errors.items()}
 
     @property
@@ -72,7 +74,7 @@ class Pricing:
     def caveat(self) -> str:
         """A set that a chip's file adds comes after those that it inherits."""
         first, *others = self.chip.energy or [""]
-        if self.errors or not others:
+        if self.chip.errors or not others:
             return ""
         return f"It is priced by [energy.{first}]; the chip's other sets only widen the range."
 
@@ -88,7 +90,17 @@ class Pricing:
             spent = self.ledger.tally.critical * unit_times_ps(timing).astype(float) * PICO
             times = {part: spent[work_of(part)].sum() for part in PARTS}
             times["barrier"] = self.steps * barrier_ns(timing, self.mapping.n_tiles) * 1e-9
+            if self.mapping.circuit.plastic and (each_ns := self.chip.learning.update_ns):
+                times["learning"] = self._learning_work.max() * each_ns * 1e-9
         return times
+
+    @cached_property
+    def _learning_work(self) -> Array:
+        return self.mapping.per_core(self.ledger.learning_work)
+
+    @property
+    def prices_learning(self) -> bool:
+        return bool(self.mapping.circuit.plastic) and self.chip.learning.update_pj is not None
 
     @cached_property
     def times(self) -> dict[str, float]:
@@ -128,8 +140,12 @@ class Pricing:
         sending = sending_pj(self.mapping, energy)
         return np.asarray(sending + np.abs(self.mapping.routes.offsets) @ hop)
 
-    def _per_inference(self, neurons: Array, synapses: Array, routing: Array) -> dict[str, Array]:
+    def _per_inference(
+        self, neurons: Array, synapses: Array, routing: Array, updates: Array
+    ) -> dict[str, Array]:
         terms = {"neurons": neurons, "synapses": synapses, "routing": routing}
+        if self.prices_learning:
+            terms["learning"] = updates * (self.chip.learning.update_pj or 0)
         return {name: pj * PICO / self.samples for name, pj in terms.items()}
 
     def _neurons_pj(self, energy: Energy, updates: Array, active: Array, spikes: Array) -> Array:
@@ -148,6 +164,7 @@ class Pricing:
             self._neurons_pj(energy, mapping.updates, active, loads.spikes),
             synapses + side_events * energy.sparse_synapse_pj,
             np.bincount(mapping.traffic.target, routing, mapping.n_cores),
+            self._learning_work,
         ) | {"static": np.full(mapping.n_cores, self._static_j(energy))}
 
     def per_element(self, energy: Energy) -> dict[str, Array]:
@@ -173,6 +190,7 @@ class Pricing:
             self._neurons_pj(energy, updates, active, tally.sent * (updates > 0)),
             synapses,
             tally.sent * (mapping.traffic.messages @ self._routing_pj(energy)),
+            self.ledger.learning_work,
         ) | {"static": static}
 
     @cached_property
@@ -238,6 +256,7 @@ class Pricing:
         keys = {"latency": "timing." if chip.timing else None}
         keys["per_spike_model"] = None if chip.quoted_synapse_pj is None else "quoted_synapse"
         keys["processor"] = "processor." if chip.processor else None
+        keys["learning"] = "learning.update_pj" if self.prices_learning else None
         for name in list(chip.energy)[:1]:
             terms = {
                 "neurons": "active",

@@ -20,6 +20,7 @@ from neurocomp.mapping.layout import Mapping as CoreMapping
 from neurocomp.mapping.traffic import Storage
 from neurocomp.runtime.backend import Job, find_backend
 from neurocomp.runtime.inputs import Batch, Form
+from neurocomp.runtime.learning import Learnt
 from neurocomp.runtime.recording import Recording, RecordPlan
 from neurocomp.runtime.reference import Stretch, run_reference
 from neurocomp.runtime.tally import Tally
@@ -132,9 +133,14 @@ def _behaviour(
 
 
 def in_float(
-    network: Network, batch: Batch, watch: Callable[[Stretch], None] | None = None
+    network: Network,
+    batch: Batch,
+    watch: Callable[[Stretch], None] | None = None,
+    learnt: Learnt | None = None,
 ) -> Behaviour:
-    return _behaviour(network, batch, lambda plan: run_reference(network, batch, plan, watch))
+    return _behaviour(
+        network, batch, lambda plan: run_reference(network, batch, plan, watch, learnt)
+    )
 
 
 def on_chip(mapping: CoreMapping, batch: Batch) -> Behaviour:
@@ -153,7 +159,7 @@ def unmapped(circuit: Circuit, chip: Chip) -> CoreMapping:
 
 @dataclass(frozen=True)
 class Wiring:
-    """Which populations feed which."""
+    """Which populations feed which. One whose spikes change its own synapses feeds itself."""
 
     graph: nx.DiGraph[int]
 
@@ -161,6 +167,7 @@ class Wiring:
     def of(cls, form: Form) -> Wiring:
         graph: nx.DiGraph[int] = nx.DiGraph((p.source, p.target) for p in form.projections)
         graph.add_nodes_from(range(len(form.populations)))
+        graph.add_edges_from((p.target, p.target) for p in form.plastic)
         return cls(graph)
 
     def upstream(self, populations: set[int]) -> set[int]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from neurocomp.base.arrays import Array
@@ -9,6 +11,7 @@ from neurocomp.ir.network import Network, Population
 from neurocomp.ir.observed import Extent, Observed, inflow_key
 from neurocomp.models.lif import Lif
 from neurocomp.runtime.inputs import Batch
+from neurocomp.runtime.learning import Learnt
 from neurocomp.runtime.reference import Stretch, every_state, stretches
 
 
@@ -52,20 +55,49 @@ class _Watcher:
 
 
 class Calibrator:
-    """Give `see` every stretch of a run; `observed` then has an entry for each population."""
+    """Give `see` every stretch of a run, and let the run fill `learnt`."""
 
     def __init__(self, network: Network) -> None:
+        self.network, self.learnt = network, Learnt()
         self._watchers = [_Watcher(population) for population in network.populations]
 
     def see(self, stretch: Stretch) -> None:
         self._watchers[stretch.population].see(stretch)
 
-    def observed(self, lengths: Array) -> list[Observed]:
-        return [watcher.observed(lengths) for watcher in self._watchers]
+    def observed(self, batch: Batch) -> list[Observed]:
+        """An entry for each population. Its ranges hold whatever the network may yet learn."""
+        network = self.network
+        found = [watcher.observed(batch.lengths) for watcher in self._watchers]
+        plastic = [at for at, p in enumerate(network.projections) if p.plasticity]
+        for number, peaks in self.learnt.peaks.items():
+            own = found[target := network.plastic[number].target]
+            found[target] = replace(own, learning={**own.learning, plastic[number]: peaks})
+        for end in (0, 1) if self.learnt.peaks else ():
+            extreme = calibrate(_at_limit(network, end), replace(batch, changes=()))
+            found = [
+                replace(own, peak=max(own.peak, other.peak), extents=own.join(other).extents)
+                for own, other in zip(found, extreme, strict=True)
+            ]
+        return found
+
+
+def _at_limit(network: Network, end: int) -> Network:
+    """Each weight that learns is fixed at its lowest value, or at its highest."""
+    projections = (
+        replace(
+            p,
+            weights=p.weights.with_values(np.full_like(p.weights.values, p.learning.limits[end])),
+            plasticity=None,
+        )
+        if p.plasticity
+        else p
+        for p in network.projections
+    )
+    return replace(network, projections=tuple(projections))
 
 
 def calibrate(network: Network, batch: Batch) -> list[Observed]:
     calibrator = Calibrator(network)
-    for stretch in stretches(network, batch, every_state(network)):
+    for stretch in stretches(network, batch, every_state(network), calibrator.learnt):
         calibrator.see(stretch)
-    return calibrator.observed(batch.lengths)
+    return calibrator.observed(batch)

@@ -48,7 +48,7 @@ class Coverage:
 
     def profile(self, batch: Batch) -> Profile:
         means = {at: np.zeros((2, len(weights))) for at, weights in self._weights.items()}
-        identity = [batch.seed, zlib.crc32(batch.lengths.tobytes())]
+        identity = [batch.seed, len(batch.changes), zlib.crc32(batch.lengths.tobytes())]
         for name, array in batch.arrays.items():
             node, stride = self.network.nodes[name], array.size // _CELLS_TO_SCAN + 1
             # Whole samples where there are enough, as an input may follow a rhythm.
@@ -64,7 +64,9 @@ class Coverage:
         parts = [(means[at] * weights).ravel() for at, weights in self._weights.items()]
         elements = np.concatenate([np.zeros(1), *parts])
         levels = np.array([part.sum() for part in parts])
-        return Profile(elements, levels, tuple(identity), is_large(self.network, batch))
+        # What is learnt depends on the timing of the inputs, however many they are.
+        large = is_large(self.network, batch) and not (self.network.plastic or batch.changes)
+        return Profile(elements, levels, tuple(identity), large)
 
     def distrust(self) -> None:
         """Once any inputs were refused, likeness says too little about this program."""

@@ -33,6 +33,9 @@ def _step_seconds(network: Network) -> tuple[float, float]:
         weights = projection.weights
         shared += 8e-6
         each += weights.synapses * (3e-10 if isinstance(weights, Dense | Kernel) else 1e-10)
+        if projection.plasticity:  # Each sample learns by itself, and is run twice.
+            rewarded = bool(projection.plasticity.third_factors)
+            each += 120e-6 + weights.synapses * (2e-8 if rewarded else 5e-9)
     return shared, each
 
 
@@ -60,7 +63,9 @@ def is_large(network: Network, batch: Batch) -> bool:
 def settling_steps(network: Network) -> int:
     """How long to watch a network that takes no input."""
     wanted = max(_TIME_CONSTANTS_TO_SETTLE * slowest_steps(network), _USUAL_STEPS)
-    return min(wanted, affordable_steps(network))
+    schedules = (p.trains.starts for p in network.populations if p.trains)
+    last_change = max((int(starts[-1]) for starts in schedules if starts is not None), default=0)
+    return min(last_change + wanted, affordable_steps(network))
 
 
 def excerpt(network: Network, batch: Batch, least_steps: int = 0) -> Batch:
@@ -74,7 +79,7 @@ def excerpt(network: Network, batch: Batch, least_steps: int = 0) -> Batch:
     if steps == batch.steps:
         return batch
     starts = (_first_input(array) for array in batch.arrays.values())
-    start = min(min(starts, default=0), batch.steps - steps)
+    start = 0 if batch.changes else min(min(starts, default=0), batch.steps - steps)
     arrays = {name: array[:, start : start + steps] for name, array in batch.arrays.items()}
     return replace(
         batch, arrays=arrays, steps=steps, lengths=(batch.lengths - start).clip(0, steps)

@@ -10,6 +10,7 @@ import numpy as np
 from neurocomp.base.arrays import Array
 from neurocomp.base.errors import RangeError
 from neurocomp.fidelity.guard import Guard
+from neurocomp.runtime.changes import Change, SetWeights
 from neurocomp.runtime.inputs import Batch, input_nodes
 from neurocomp.runtime.recording import RecordPlan
 from neurocomp.runtime.tally import Tally
@@ -27,18 +28,29 @@ class Logbook:
     plan: RecordPlan
     seed: int
     _inputs: dict[Hashable, Array] = field(default_factory=dict)
+    _changes: list[Change] = field(default_factory=list)
     _checked: int = 0
+    _cells: int = 0
+    _room: float = np.inf
     _pinned: int = 0
     _problems: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         self._nodes = input_nodes(self.guard.circuit)
         width = sum(node.size for node in self._nodes.values())
-        self._room = _KEPT_CELLS / width if width else np.inf
+        self._room = min(self._room, _KEPT_CELLS / width if width else np.inf)
 
     def copy(self) -> Logbook:
         inputs = {name: rows.copy() for name, rows in self._inputs.items()}
-        return replace(self, _inputs=inputs)
+        return replace(self, _inputs=inputs, _changes=self._changes.copy())
+
+    def note(self, change: Change) -> None:
+        """Weights take room too. Where that runs out, the checks end with the steps before."""
+        if change.step < self._room:
+            self._changes.append(change)
+            self._cells += 2 * len(change.values) if isinstance(change, SetWeights) else 64
+            if self._cells > _KEPT_CELLS:
+                self._room = max(change.step, 1)
 
     def before(self, batch: Batch, start: int) -> None:
         """Notes inputs that begin at step `start`. If they never run, later ones replace them."""
@@ -83,4 +95,6 @@ class Logbook:
 
     def _batch(self, steps: int) -> Batch:
         arrays = {name: rows[None, :steps] for name, rows in self._inputs.items()}
-        return Batch(arrays, steps, np.array([steps]), batched=False, seed=self.seed)
+        return Batch(
+            arrays, steps, np.array([steps]), False, seed=self.seed, changes=tuple(self._changes)
+        )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -19,33 +20,40 @@ from neurocomp.fidelity.behaviour import (
     sensitive,
 )
 from neurocomp.fidelity.excerpts import is_large
-from neurocomp.fidelity.replays import replay_read_outs
+from neurocomp.fidelity.replays import replay_learning, replay_read_outs
 from neurocomp.ir.network import Network
-from neurocomp.ir.weights import Weights
-from neurocomp.mapping.layout import Mapping
+from neurocomp.ir.projection import Projection
+from neurocomp.mapping.layout import Mapping as CoreMapping
+from neurocomp.runtime.changes import SetWeights
 from neurocomp.runtime.inputs import Batch
 
 _FEW_MOVED = 6  # Three spikes, each gone from one step and come in another.
-_NUDGE = 2.0**-10
+_NUDGE, _LEARNING_NUDGE = 2.0**-10, 2.0**-8
 _NUDGED_RUNS, _NUDGE_MARGIN = 3, 2.5
 
 
 class Verdict(NamedTuple):
     """`wrapped` and `saturated` name the populations, in the user's units, to which it happened.
 
-    A saturation from which there is no recovery counts as a wrap too.
+    A saturation from which there is no recovery counts as a wrap too. `learning` has the weights of
+    each edge that learns, by its name.
     """
 
     deviations: list[Deviation]
     wrapped: set[int]
     saturated: set[int]
+    learning: Mapping[str, Deviation] = {}
+
+    @property
+    def findings(self) -> list[Deviation]:
+        return [*self.deviations, *self.learning.values()]
 
     def wrong(self, tolerance: float) -> set[int]:
-        return {d.population for d in self.deviations if d.exceeds(tolerance)} | self.wrapped
+        return {d.population for d in self.findings if d.exceeds(tolerance)} | self.wrapped
 
     @property
     def worst(self) -> float:
-        return max((d.beyond_chance for d in self.deviations), default=0.0)
+        return max((d.beyond_chance for d in self.findings), default=0.0)
 
     def of(self, population: int) -> Deviation:
         return next(d for d in self.deviations if d.population == population)
@@ -61,7 +69,7 @@ class Reference:
     def run(cls, network: Network, batch: Batch) -> Reference:
         return cls(network, batch, in_float(network, batch))
 
-    def judge(self, mapping: Mapping, tolerance: float, unfinished: bool = False) -> Verdict:
+    def judge(self, mapping: CoreMapping, tolerance: float, unfinished: bool = False) -> Verdict:
         found = on_chip(mapping, self.batch)
         wrapped, saturated = (
             {at for at in found.measures if counts[at]}
@@ -71,7 +79,9 @@ class Reference:
         listed = deviations(self.network, self.behaviour, found, unfinished)
         if not (unfinished or self.network.trained_for or is_large(self.network, self.batch)):
             listed = [self._confirmed(d) if tolerance < d.error <= d.chance else d for d in listed]
-        return Verdict(listed, wrapped, saturated)
+        return Verdict(
+            listed, wrapped, saturated, replay_learning(self.network, mapping, self.batch)
+        )
 
     def _confirmed(self, deviation: Deviation) -> Deviation:
         """A loop's allowance stands only as far as the float network scatters too, when nudged."""
@@ -81,7 +91,7 @@ class Reference:
         return deviation._replace(chance=min(deviation.chance, _NUDGE_MARGIN / 2 * shown))
 
     def allowing_for_chance(
-        self, verdict: Verdict, mapping: Mapping, tolerance: float, unfinished: bool = False
+        self, verdict: Verdict, mapping: CoreMapping, tolerance: float, unfinished: bool = False
     ) -> Verdict:
         """Takes a second, slower look at what seems wrong, and raises `chance` where it is due.
 
@@ -89,7 +99,7 @@ class Reference:
         `unfinished` run may still owe. A count may scatter as much as it does in float when the
         weights are nudged.
         """
-        wrong = verdict.wrong(tolerance) - verdict.wrapped
+        wrong = {d.population for d in verdict.deviations if d.exceeds(tolerance)} - verdict.wrapped
         chances = {
             at: verdict.of(at).error
             for at, own in replay_read_outs(self.network, mapping, self.batch, wrong).items()
@@ -119,8 +129,15 @@ class Reference:
     def _without_loops(self) -> dict[int, float]:
         """How far each population moves when the edges that close a loop are taken away."""
         loops = Wiring.of(self.network).loop_numbers()
-        kept = tuple(p for p in self.network.projections if loops[p.source] != loops[p.target])
-        opened = in_float(replace(self.network, projections=kept), self.batch)
+        kept = tuple(
+            p.before_learning()
+            for p in self.network.projections
+            if loops[p.source] != loops[p.target]
+        )
+        changes = tuple(own for own in self.batch.changes if not isinstance(own, SetWeights))
+        opened = in_float(
+            replace(self.network, projections=kept), replace(self.batch, changes=changes)
+        )
         return {d.population: d.error for d in deviations(self.network, self.behaviour, opened)}
 
     @cached_property
@@ -136,14 +153,18 @@ class Reference:
         """For each of a few float runs with slightly other weights, how far it is from this one."""
         rng, runs = np.random.default_rng(0), []
         for _ in range(_NUDGED_RUNS):
-            projections = tuple(
-                p if p.format else replace(p, weights=_nudge(p.weights, rng))
-                for p in self.network.projections
-            )
+            projections = tuple(p if p.format else _nudge(p, rng) for p in self.network.projections)
             nudged = in_float(replace(self.network, projections=projections), self.batch)
             runs.append({d.population: d for d in deviations(self.network, self.behaviour, nudged)})
         return runs
 
 
-def _nudge(weights: Weights, rng: np.random.Generator) -> Weights:
-    return weights.with_values(weights.values * rng.normal(1, _NUDGE, weights.values.shape))
+def _nudge(p: Projection, rng: np.random.Generator) -> Projection:
+    if not (own := p.plasticity):
+        values = p.weights.values
+        return replace(
+            p, weights=p.weights.with_values(values * rng.normal(1, _NUDGE, values.shape))
+        )
+    # A chip rounds each update at random, so its weights differ by a level from the first on.
+    start = rng.normal(own.start["weights"], _LEARNING_NUDGE * abs(own.peak)).clip(*own.limits)
+    return replace(p, plasticity=replace(own, start={"weights": start}))

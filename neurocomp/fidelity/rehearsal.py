@@ -92,7 +92,7 @@ def _invented_inputs(network: Network) -> Batch | None:
 
 def _level(network: Network, source: int) -> float:
     """The lowest at which this input drives one of its populations as a designer would."""
-    edges = [edge for edge in network.projections if edge.source == source]
+    edges = [edge.before_learning() for edge in network.projections if edge.source == source]
     reached = [_reach(network, edge) for edge in edges]
     enough = np.max([np.zeros(len(_LEVELS)), *reached], axis=0) >= _DRIVE
     return float(_LEVELS[enough.argmax()]) * bool(enough.any())
@@ -101,7 +101,7 @@ def _level(network: Network, source: int) -> float:
 def _reach(network: Network, edge: Projection) -> Array:
     """At each level, how many thresholds the membranes would rise to if they did not fire."""
     model, weights = network.populations[edge.target].model, edge.weights
-    if not isinstance(model, Lif):
+    if not isinstance(model, Lif) or edge.port not in model.ports:
         return np.zeros(len(_LEVELS))
     unit = model.unit if model.fires else _usual_swing(model.p.v_rest)
     c, filtered = model.coefficients, model.filtered & (edge.port == "input")

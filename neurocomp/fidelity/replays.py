@@ -1,20 +1,23 @@
-"""Judges read-outs by themselves: the float ones are fed the spikes that the chip fired."""
+"""Judges read-outs and learning by themselves: float is fed the spikes that the chip fired."""
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from neurocomp.base.arrays import Array
-from neurocomp.fidelity.behaviour import deviations, in_float, on_chip
+from neurocomp.fidelity.behaviour import Deviation, deviations, in_float, on_chip
 from neurocomp.ir.network import Network
 from neurocomp.ir.nodes import Node
 from neurocomp.mapping.layout import Mapping
 from neurocomp.models.sources import Input
 from neurocomp.runtime.backend import Job, find_backend
+from neurocomp.runtime.changes import SetWeights
 from neurocomp.runtime.inputs import Batch
+from neurocomp.runtime.learning import Learnt
 from neurocomp.runtime.recording import Recording, RecordPlan
 from neurocomp.runtime.reference import run_reference
 
@@ -59,11 +62,44 @@ def replay_read_outs(
         projections=tuple(p for p in network.projections if p.target in sources),
         nodes=replace(network.nodes, places={**network.nodes.places, **places}),
     )
-    spikes = replace(batch, arrays={**batch.arrays, **{names[at]: fixed[at] for at in fixed}})
+    arrays = {**batch.arrays, **{names[at]: fixed[at] for at in fixed}}
+    changes = tuple(own for own in batch.changes if not isinstance(own, SetWeights))
+    spikes = replace(batch, arrays=arrays, changes=changes)
     return {
         at: Replayed(error, sum(int(np.sum(fixed[s] != real[s])) for s in sources[at]))
         for at, error, *_ in deviations(fed, in_float(fed, spikes), on_chip(mapping, batch))
     }
+
+
+def replay_learning(network: Network, mapping: Mapping, batch: Batch) -> dict[str, Deviation]:
+    """By edge, how far the chip's weights end from the float rule's, relative to what it learnt."""
+    edges = {number: p for number, p in enumerate(network.plastic) if not p.format}
+    if not edges:
+        return {}
+    rewarded = {(p.target, port) for p in edges.values() for port in p.learning.third_factors}
+    teachers = {end for p in edges.values() for end in (p.source, p.target)}
+    teachers |= {p.source for p in network.projections if (p.target, p.port) in rewarded}
+    on_cores = mapping.circuit.on_chip
+    plain = frozenset(at for at in teachers & on_cores.keys() if on_cores[at].spike_unit == 1)
+    fixed = find_backend("emulator").run(Job(mapping, batch, RecordPlan(plain, {})))[0]
+    nothing, learnt = RecordPlan(frozenset(), {}), Learnt()
+    real = run_reference(network, batch, nothing, None, learnt, _rasters(fixed, network, batch))[0]
+    found = {}
+    for number, p in edges.items():
+        unit, wanted = mapping.circuit.plastic[number].learning.unit, real.learnt[number, "weights"]
+        assert unit
+        change = max(_rms(wanted - p.learning.start["weights"]), unit)
+        error = _rms(fixed.learnt[number, "weights"] * unit - wanted)
+        # Few synapses scatter about their expected scatter, too.
+        margin = 2 + 2 / math.sqrt(wanted.size)
+        chance = margin * math.sqrt(np.mean(learnt.scatter[number]) + unit**2 / 4)
+        name = p.name if p.name not in found else f"{p.name} ({number})"
+        found[name] = Deviation(p.target, error / change, chance / change, None)
+    return found
+
+
+def _rms(values: Array) -> float:
+    return math.sqrt(np.mean(values**2))
 
 
 def _rasters(recording: Recording, network: Network, batch: Batch) -> dict[int, Array]:

@@ -36,7 +36,7 @@ class Attempt(NamedTuple):
 
     @property
     def loss(self) -> float:
-        errors = (min(d.beyond_chance, 10) for d in self.verdict.deviations)
+        errors = (min(d.beyond_chance, 10) for d in self.verdict.findings)
         return math.hypot(*errors) + 100 * len(self.verdict.wrapped)
 
 
@@ -58,8 +58,10 @@ class Search:
             return cls(
                 Reference.run(network, brief), calibrate(network, batch), weight_bits, tolerance
             )
-        reference = Reference(network, batch, in_float(network, batch, calibrator.see))
-        return cls(reference, calibrator.observed(batch.lengths), weight_bits, tolerance)
+        reference = Reference(
+            network, batch, in_float(network, batch, calibrator.see, calibrator.learnt)
+        )
+        return cls(reference, calibrator.observed(batch), weight_bits, tolerance)
 
     def attempt(
         self, chip: Chip, efforts: Mapping[int, Effort] = {}, calibrated: bool = True

@@ -12,10 +12,11 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from neurocomp.base.arrays import Array
-from neurocomp.base.errors import FitError, GraphError
+from neurocomp.base.errors import FitError
 from neurocomp.formats.chip_arrays import whole_array, within
+from neurocomp.formats.node_link import plainest
 from neurocomp.frontend.graph import Graph, to_network
-from neurocomp.targets.truenorth.neuron import AXON_TYPES, LARGEST_WEIGHT, SETTINGS
+from neurocomp.targets.truenorth.neuron import AXON_TYPES, CHANCE_WEIGHTS, LARGEST_WEIGHT, SETTINGS
 
 _LONGEST_DELAY = 15
 
@@ -33,11 +34,10 @@ def from_truenorth(cores: Mapping[str, ArrayLike]) -> Graph:
     )
     weight = whole_array(cores, "weight", (*shape, AXON_TYPES))
     within(weight, "weight", -LARGEST_WEIGHT, LARGEST_WEIGHT)
-    if noisy := np.count_nonzero(whole_array(cores, "tm", shape)):
-        raise GraphError(
-            f"{noisy:,} neurons have a noisy threshold (tm above 0), but only TrueNorth's "
-            "deterministic modes are modelled"
-        )
+    by_chance = np.zeros(weight.shape, bool)
+    if "stochastic_weight" in cores:
+        given = whole_array(cores, "stochastic_weight", weight.shape)
+        by_chance = within(given, "stochastic_weight", 0, 1) == 1
     home = within(whole_array(cores, "dest_core", shape), "dest_core", -1, count - 1).ravel()
     senders = np.flatnonzero(home >= 0)
     axon = within(whole_array(cores, "dest_axon", shape).ravel()[senders], "dest_axon", 0, side - 1)
@@ -47,17 +47,23 @@ def from_truenorth(cores: Mapping[str, ArrayLike]) -> Graph:
     def matrix(values: Array, targets: Array, sources: Array) -> Any:
         return sparse.csr_array((values, (targets, sources)), (types.size, types.size))
 
-    graph: nx.DiGraph[str] = nx.DiGraph()
+    graph: nx.MultiDiGraph[str] = nx.MultiDiGraph()
     own: dict[str, Any] = {"size": shape, "core": np.arange(count)[:, None]}
-    settings = {key: whole_array(cores, key, shape) for key in SETTINGS}
+    settings = {key: whole_array(cores, key, shape) for key in (*SETTINGS, "tm")}
+    if "stochastic_leak" in cores:
+        settings["stochastic_leak"] = whole_array(cores, "stochastic_leak", shape)
+    chances = {name: (weight * by_chance)[..., kind] for kind, name in enumerate(CHANCE_WEIGHTS)}
+    chances = {name: values for name, values in chances.items() if values.any()}
     graph.add_node("axons", model="input", size=shape)
     graph.add_node("crossbar", model="truenorth_axon", axon_type=types, **own)
-    graph.add_node("neurons", model="truenorth", output=True, **own, **settings)
+    graph.add_node("neurons", model="truenorth", output=True, **own, **settings, **chances)
     graph.add_edge("axons", "crossbar", weight=1, connect="one_to_one", delay=0)
-    contacts = matrix(
-        weight[core, column, types[core, row]], core * side + column, core * side + row
-    )
-    graph.add_edge("crossbar", "neurons", weight=contacts, delay=0)
+    kinds, ends = types[core, row], (core * side + column, core * side + row)
+    certain = matrix((weight * ~by_chance)[core, column, kinds], *ends)
+    graph.add_edge("crossbar", "neurons", weight=certain, delay=0)
+    for name, values in chances.items():
+        counted = (kinds == CHANCE_WEIGHTS.index(name)) & (values[core, column] != 0)
+        graph.add_edge("crossbar", "neurons", weight=matrix(1 * counted, *ends), delay=0, port=name)
     if senders.size:
         routes = home[senders] * side + axon, senders
         graph.add_edge(
@@ -67,12 +73,14 @@ def from_truenorth(cores: Mapping[str, ArrayLike]) -> Graph:
             delay=matrix(delay, *routes),
         )
     to_network(graph)  # It names any value that is out of range.
-    return graph
+    return plainest(graph)
 
 
 def rancs_files(cores: Mapping[str, Any], sites: Array) -> tuple[dict[str, Any], dict[str, Any]]:
     """RANC's network and its configuration, from an export and the (x, y) of each core."""
     count, side = cores["axon_type"].shape
+    if any(np.any(cores.get(key)) for key in ("tm", "stochastic_leak", "stochastic_weight")):
+        raise FitError("RANC has no stochastic modes; use nc.export_truenorth for TrueNorth's own")
     # RANC knows no floor, but its reset below -beta comes to the same where both are 0.
     floored = (cores["kappa"] == 1) & ((cores["gamma"] != 0) | (cores["reset"] != cores["beta"]))
     if (

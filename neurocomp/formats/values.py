@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import fields
+from dataclasses import asdict, fields
 from typing import Any
 
 import numpy as np
@@ -15,10 +15,13 @@ from neurocomp.base.errors import FileError
 from neurocomp.base.files import parsing
 from neurocomp.base.limits import MAX_NEURONS
 from neurocomp.frontend.conv import Conv2d
+from neurocomp.ir.rule import Rule
+from neurocomp.ir.stdp import STDP
 
-VERSION = 1
+VERSION = 2
 VERSION_KEY = "neurocomp_version"
 _CONV_FIELDS = {field.name for field in fields(Conv2d)}
+_RULES = {"rule": Rule, "stdp": STDP}
 
 
 def encode(value: Any, put: Callable[[Array], Any] = np.ndarray.tolist) -> Any:
@@ -56,6 +59,8 @@ def encode(value: Any, put: Callable[[Array], Any] = np.ndarray.tolist) -> Any:
             "$": "conv2d",
             "fields": {name: encode(item, put) for name, item in vars(value).items()},
         }
+    if isinstance(value, Rule | STDP):
+        return {"$": "rule" if isinstance(value, Rule) else "stdp", "fields": asdict(value)}
     raise FileError(
         f"a {type(value).__name__} cannot be saved; use numbers, text, lists and arrays"
     )
@@ -93,4 +98,7 @@ def decode(value: Any, get: Callable[[Any], Any] = lambda data: data) -> Any:
             return summed if summed.nnz == listed.nnz else listed  # Repeated pairs stay apart.
         case {"$": "conv2d", "fields": {"kernel": _} as given} if given.keys() <= _CONV_FIELDS:
             return Conv2d(**{name: decode(item, get) for name, item in given.items()})
+        case {"$": "rule" | "stdp" as kind, "fields": dict(given)}:
+            with parsing():
+                return _RULES[kind](**given)
     raise FileError(f"it holds a value of an unknown kind or size: {str(value)[:80]}")

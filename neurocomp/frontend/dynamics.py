@@ -11,10 +11,13 @@ from typing import Literal, TypeAlias
 
 Place: TypeAlias = Literal["source", "neuron", "edge", "graph"]
 
-_LEARNING = "weights stay fixed during a run; remove it, or train them first with nc.training.fit"
-_NOISE = "neurons and synapses have no noise; remove it, or add a poisson node or a current input"
+_LEARNING = "an edge learns with learning=nc.STDP(...), or learning=nc.Rule(...) in integers"
+_NOISE = (
+    "the LIF family takes noise=, the standard deviation of its free membrane, and loihi_lif "
+    "takes noise_exp; synapses have no noise"
+)
 _SCHEDULE = (
-    "a poisson node fires at one rate throughout; for anything else, make the spikes yourself "
+    "a poisson node takes rate_hz and rate_times; for anything else, make the spikes yourself "
     "and pass them to a node with model='input'"
 )
 _OWN_MODEL = "no built-in model has it; write your own as a subclass of nc.models.Equations"
@@ -71,9 +74,9 @@ _PATTERNS: dict[Place, dict[str, str]] = {
     },
     "neuron": _NODES,
     "edge": {
-        r"learning_rate|lr|eta|dw|dd|w_?(max|min)|mu_(plus|minus)|lambda|tag_[12]": _LEARNING,
+        r"learning_rate|lr|eta|dw|dd|w_?(max|min)|mu_(plus|minus)|lambda": _LEARNING,
         r"on_(pre|post)|(timing|weight)_dependence|syn(apse)?_(model|spec|dynamics)": (
-            "a spike only adds its weight, which stays fixed; give weight and delay, and remove it"
+            "a spike only adds its weight; give weight, delay and learning, and remove it"
         ),
         r"u|u_?se": _SHORT_TERM,
         r"(p_)?(release|transmit|failure)(_p|_prob|_probability|_rate)?|dropout": _NOISE,

@@ -16,10 +16,12 @@ from neurocomp.base.errors import GraphError, choices
 from neurocomp.base.limits import MAX_DELAY_STEPS, MAX_SYNAPSES
 from neurocomp.frontend.conv import Conv2d
 from neurocomp.frontend.nodes import NodeSpec
+from neurocomp.frontend.plastic import RULE_ATTRIBUTES, learns, read_plastic, third_factor_ports
 from neurocomp.frontend.repeats import Entries, has_repeats, layers, paired_delays
 from neurocomp.frontend.spelling import EDGE_ATTRIBUTES, edge_mistake
 from neurocomp.ir.model import Encoding, IntegerDynamics
 from neurocomp.ir.parameters import LARGEST
+from neurocomp.ir.plasticity import Plasticity
 from neurocomp.ir.projection import WeightFormat, compact_delay
 from neurocomp.ir.weights import Dense, Kernel, Sparse, Weights
 
@@ -29,6 +31,7 @@ class Edge(NamedTuple):
     weights: Weights
     delay: int | Array
     format: WeightFormat | None
+    plasticity: Plasticity | None = None
 
 
 @dataclass
@@ -46,8 +49,9 @@ class EdgeReader:
     ) -> list[Edge]:
         """One edge; or several, where a pair of neurons has synapses that cannot be summed."""
         encoding = encoding_of(source, target)
+        known = (*EDGE_ATTRIBUTES, *(encoding.attributes if encoding else ()))
         for key in given:
-            if key not in EDGE_ATTRIBUTES and not (encoding and key in encoding.attributes):
+            if key not in known and not (key in RULE_ATTRIBUTES and encoding and learns(given)):
                 if mistake := edge_mistake(str(key)):
                     raise GraphError(mistake)
                 self.ignored.add(str(key))
@@ -56,12 +60,13 @@ class EdgeReader:
         if not (kind is None or np.isscalar(kind)) or re.search(
             "stdp|tsodyks|plastic", str(kind).lower()
         ):
-            raise GraphError("synapse_type is only a label here: give a fixed weight and a delay")
+            raise GraphError("synapse_type is only a label here: give weight, delay and learning")
         port = _port(given.get("port"), target)
         inhibitory = str(given.get("type")).lower() == "inhibitory"
         if inhibitory and not target.model.conducts and not _has_negative(given.get("weight")):
             raise GraphError("its type is inhibitory, but no weight is negative")
-        if target.model.conducts and not is_current(source) and _has_negative(given.get("weight")):
+        conductance = target.model.conducts and port in target.model.ports
+        if conductance and not is_current(source) and _has_negative(given.get("weight")):
             raise GraphError("a conductance cannot be negative; inhibit through port='inh'")
         connect = given.get("connect")
         if connect is not None and str(connect) not in ("all", "one_to_one"):
@@ -70,6 +75,8 @@ class EdgeReader:
         weights = self._weights(weight, connect, source, target)
         if max(-float(weights.values.min(initial=0)), weights.values.max(initial=0)) > LARGEST:
             raise GraphError(f"a weight exceeds {LARGEST:g}")
+        if learns(given):
+            return [self._plastic(name, given, port, weights, source, target)]
         # Repeated pairs are summed, as in SciPy, unless each has a delay or the sum is too large.
         crowded = (
             encoding
@@ -88,6 +95,30 @@ class EdgeReader:
             weights = weights.select(weights.values != 0)
         weights, steps = self._delays(delay, weights)
         return [Edge(port, weights, steps, weight_format)]
+
+    def _plastic(
+        self,
+        name: str,
+        given: Mapping[Any, Any],
+        port: str,
+        weights: Weights,
+        source: NodeSpec,
+        target: NodeSpec,
+    ) -> Edge:
+        delay = given.get("delay", self.dt)
+        if is_current(source):
+            raise GraphError("a current has no spikes to learn from; encode it with nc.coding")
+        if has_repeats(given.get("weight")):
+            raise GraphError("an edge that learns cannot list a pair of neurons twice")
+        weights, stored, plasticity, loss = read_plastic(
+            given, weights, encoding_of(source, target), self.dt
+        )
+        if not isinstance(steps := self._delays(delay, weights)[1], int) or not steps:
+            raise GraphError("an edge that learns takes one delay, of at least one step")
+        if target.model.conducts and plasticity.limits[0] < 0:
+            raise GraphError("a conductance cannot be negative, so w_min must be at least 0")
+        self.truncated += [f"edge {name}: {loss}"] * bool(loss)
+        return Edge(port, weights, steps, stored, plasticity)
 
     def _apart(
         self,
@@ -235,7 +266,7 @@ def _port(port: Any, target: NodeSpec) -> str:
     ports = target.model.ports_in_use(target.given)
     if not ports:
         raise GraphError(f"a node of model {target.model.name!r} takes no input")
-    if port is not None and str(port) not in ports:
+    if port is not None and str(port) not in (*ports, *third_factor_ports(target)):
         raise GraphError(
             f"model {target.model.name!r} has no port {port!r}; {choices(port, ports)}"
         )

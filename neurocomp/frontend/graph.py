@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, TypeAlias, get_args
+from typing import Any, NamedTuple, TypeAlias, get_args
 
 import networkx as nx
 import numpy as np
@@ -15,17 +15,31 @@ from neurocomp.base.limits import MAX_NEURONS, MAX_WEIGHT_BITS
 from neurocomp.frontend.edges import Edge, EdgeReader
 from neurocomp.frontend.merging import PlacedEdge, make_projections
 from neurocomp.frontend.nodes import NodeSpec, make_populations, read_node
+from neurocomp.frontend.plastic import (
+    Placed,
+    plastic_projections,
+    silent_traces,
+    with_third_factors,
+)
 from neurocomp.frontend.spelling import graph_mistake
 from neurocomp.frontend.wires import WireReader, Wires
-from neurocomp.ir.network import Network
-from neurocomp.ir.nodes import AnswerBy, Nodes
+from neurocomp.ir.network import Network, Population
+from neurocomp.ir.nodes import AnswerBy, Node, Nodes, PlasticEdge
 from neurocomp.ir.parameters import Option
+from neurocomp.ir.projection import Projection, plastic_among
 from neurocomp.ir.timing import TightLoopError, lags, same_step_depths
 from neurocomp.models.equations import Equations
 from neurocomp.models.lif import Lif
 
 Graph: TypeAlias = "nx.DiGraph[Any]"
-_ReadEdge: TypeAlias = tuple[str, Hashable, Hashable, Edge]
+
+
+class _ReadEdge(NamedTuple):
+    name: str
+    source: Hashable
+    target: Hashable
+    key: Hashable
+    edge: Edge
 
 
 def require_directed(graph: Any) -> None:
@@ -67,7 +81,7 @@ def to_network(graph: Graph, outputs_apart: bool = False) -> Network:
             problems.add(f"node {output!r}: a current input cannot be an output")
     problems.raise_any()
 
-    placed = [PlacedEdge(name, places[s], places[t], edge) for name, s, t, edge in edges]
+    projections, plastic = _projections(edges, wires, places, populations)
     notes = [str(graph.graph[key]) for key in ("note", "conversion") if key in graph.graph]
     if ignored:
         notes.append(f"ignored attributes: {', '.join(sorted(ignored))}")
@@ -76,6 +90,7 @@ def to_network(graph: Graph, outputs_apart: bool = False) -> Network:
         notes.append(
             f"integration='exact' is for the LIF family, not {', '.join(sorted(own_rules))}"
         )
+    notes += [note for own in plastic_among(projections) for note in silent_traces(own)]
     if reader.rounded_delays:
         notes.append(f"{reader.rounded_delays:,} delays were rounded to whole steps")
     if reader.truncated:
@@ -83,8 +98,8 @@ def to_network(graph: Graph, outputs_apart: bool = False) -> Network:
     network = Network(
         dt,
         tuple(populations),
-        tuple(make_projections(placed, wires, list(places.values()), populations)),
-        Nodes(places, outputs, answer_by),
+        tuple(projections),
+        Nodes(places, outputs, answer_by, tuple(plastic)),
         (*notes, *reader.truncated[:20]),
         bits,
         folded_at=str(graph.graph["folded_at"]) if "folded_at" in graph.graph else None,
@@ -97,6 +112,50 @@ def to_network(graph: Graph, outputs_apart: bool = False) -> Network:
         if chip and fingerprint == network.fingerprint()
         else network
     )
+
+
+def _projections(
+    edges: Sequence[_ReadEdge],
+    wires: Sequence[Wires],
+    places: Mapping[Hashable, Node],
+    populations: Sequence[Population],
+) -> tuple[list[Projection], list[PlasticEdge]]:
+    fixed, learning = [], []
+    for name, source, target, key, edge in edges:
+        if edge.plasticity:
+            between = Projection(name, 0, 0, *edge[:4], plasticity=edge.plasticity)
+            learning.append(Placed(source, target, key, between))
+        else:
+            fixed.append(PlacedEdge(name, places[source], places[target], edge))
+    plastic, named = plastic_projections(learning, places, populations)
+    projections = [*make_projections(fixed, wires, list(places.values()), populations), *plastic]
+    problems = Problems(GraphError)
+    projections = with_third_factors(projections, populations, problems)
+    problems.raise_any()
+    return [part for p in projections for part in _by_current(p, populations)], named
+
+
+def _by_current(projection: Projection, populations: Sequence[Population]) -> Iterator[Projection]:
+    """Where a LIF has two synaptic currents, negative weights lead into the second."""
+    model, values = populations[projection.target].model, projection.weights.values
+    if not (
+        isinstance(model, Lif)
+        and model.has_two_currents
+        and projection.port == "input"
+        and populations[projection.source].role != "current"
+    ):
+        yield projection
+    elif projection.plasticity:
+        low, high = projection.plasticity.limits
+        if low < 0 < high:
+            raise GraphError(
+                f"edge {projection.name}: its weights could change sign, and with it their time "
+                "constant; keep w_min and w_max on one side of 0"
+            )
+        yield replace(projection, port="inh" if low < 0 else "input")
+    else:
+        yield from [projection.select(values > 0)] * bool((values > 0).any())
+        yield from [replace(projection.select(values < 0), port="inh")] * bool((values < 0).any())
 
 
 def mark_as_trained(graph: Graph, chip: str) -> None:
@@ -138,12 +197,17 @@ def _read_edges(
     graph: Graph, specs: Mapping[Hashable, NodeSpec], reader: EdgeReader, problems: Problems
 ) -> tuple[list[_ReadEdge], list[Wires]]:
     edges, wire_reader = [], WireReader(reader, specs)
-    for source, target, attributes in graph.edges(data=True):
+    listed: Any = (
+        graph.edges(keys=True, data=True)
+        if isinstance(graph, nx.MultiDiGraph)
+        else ((source, target, None, own) for source, target, own in graph.edges(data=True))
+    )
+    for source, target, key, attributes in listed:
         if not wire_reader.take(source, target, attributes) and source in specs and target in specs:
             with problems.at(f"edge {source!r} → {target!r}"):
                 name = f"{source} → {target}"
                 parts = reader.read(name, attributes, specs[source], specs[target])
-                edges += [(name, source, target, part) for part in parts]
+                edges += [_ReadEdge(name, source, target, key, part) for part in parts]
     return edges, list(wire_reader.wires())
 
 
@@ -155,9 +219,7 @@ def _stages(
 ) -> dict[Hashable, tuple[int, int]]:
     """When each node is updated: its lag on a chip, and its place within a step."""
     index = {name: at for at, name in enumerate(specs)}
-    links = [
-        (index[source], index[target], int(np.min(edge.delay))) for _, source, target, edge in edges
-    ]
+    links = [(index[own.source], index[own.target], int(np.min(own.edge.delay))) for own in edges]
     if all(delay for *_, delay in links) and all(own.delays.all() for own in wires):
         return {}
     for own in wires:

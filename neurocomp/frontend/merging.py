@@ -41,7 +41,7 @@ def make_projections(
     """Edges between whole populations come first, one projection each and in their own order."""
     projections = []
     bundles: dict[_Bundle, list[Array]] = defaultdict(list)  # Sources, targets, weights, delays.
-    for number, (name, source, target, (port, weights, delay, stored)) in enumerate(edges):
+    for number, (name, source, target, (port, weights, delay, stored, _)) in enumerate(edges):
         ends = source.population, target.population
         if source.size == populations[ends[0]].size and target.size == populations[ends[1]].size:
             projections.append(Projection(name, *ends, port, weights, delay, stored))

@@ -114,7 +114,8 @@ def _fusible_groups(
     groups: dict[Any, list[Hashable]] = defaultdict(list)
     for name, spec in specs.items():
         chosen = tuple(str(spec.given.get(key, default)) for key, default in options[spec.model])
-        groups[(spec.model, chosen, stages.get(name)) if spec.size == 1 else (name,)].append(name)
+        fusible = spec.size == 1 and spec.model.can_be_fused(spec.given)
+        groups[(spec.model, chosen, stages.get(name)) if fusible else (name,)].append(name)
     fused: list[list[Hashable]] = []
     for names in groups.values():
         fused += [names] if len(names) >= FUSED_FROM else [[name] for name in names]

@@ -11,7 +11,7 @@ from neurocomp.models import MODELS
 from neurocomp.targets import INTEGER_MODELS
 
 NODE_ATTRIBUTES = ("model", "size", "output", "trained_ranges")
-EDGE_ATTRIBUTES = ("weight", "delay", "port", "connect")
+EDGE_ATTRIBUTES = ("weight", "delay", "port", "connect", "learning")
 FORMAT_ATTRIBUTES = tuple(dict.fromkeys(a for m in INTEGER_MODELS for a in m.encoding.attributes))
 
 # Another tool's name: ours, and how to convert.
@@ -23,6 +23,7 @@ _NODE_NAMES = {
     "tau_syn_inv": ("tau_syn", "tau_syn = 1000 / tau_syn_inv"),
     **dict.fromkeys(("tau", "tau_m", "tau_rc", "tau_v", "taum"), ("tau_mem", "tau_mem, in ms")),
     **dict.fromkeys(("tau_s", "tau_i", "tau_syn_e", "tau_syn_ex"), ("tau_syn", "tau_syn, in ms")),
+    **dict.fromkeys(("tau_syn_i", "tau_syn_in"), ("tau_syn_inh", "tau_syn_inh, in ms")),
     **dict.fromkeys(
         ("threshold", "thresh", "thr", "theta", "vth", "v_thresh", "v_threshold", "v_thr", "vt"),
         ("v_th", "v_th"),
@@ -52,7 +53,17 @@ _NODE_NAMES = {
     **dict.fromkeys(("params", "parameters"), ("model", "an attribute for each parameter")),
     "reset_mechanism": ("reset", "reset='value' or 'subtract_late'"),
 }
-_ALSO_LABELS = ("kind", "sources", "preset", "stage", "activation", "strict", "da")
+_ALSO_LABELS = (
+    "kind",
+    "sources",
+    "preset",
+    "stage",
+    "activation",
+    "strict",
+    "da",
+    "period",
+    "izhikevich",
+)
 _SIGN_ADVICE = "put the sign into weight: an inhibitory weight is negative"
 _EDGE_NAMES = {
     **dict.fromkeys(("w", "weights", "strength", "efficacy"), "use weight"),
@@ -63,6 +74,9 @@ _EDGE_NAMES = {
     "delay_steps": "use delay = delay_steps * dt, in ms",
     "bias": "a bias belongs to the target node",
     **dict.fromkeys(("tau_syn", "synapse"), "the synaptic filter is the target node's tau_syn"),
+    **dict.fromkeys(
+        ("tag_1", "tag_2", "graded_spike_cfg"), "it applies only to edges with learning=nc.Rule"
+    ),
     **dict.fromkeys(FORMAT_ATTRIBUTES, "it applies only to edges into loihi_* models"),
 }
 

@@ -13,6 +13,7 @@ from neurocomp.base.errors import NeurocompError
 from neurocomp.base.limits import MAX_DELAY_STEPS
 from neurocomp.frontend.edges import Edge, EdgeReader, encoding_of, is_current
 from neurocomp.frontend.nodes import FUSED_FROM, NodeSpec
+from neurocomp.frontend.plastic import learns
 from neurocomp.frontend.spelling import FORMAT_ATTRIBUTES
 from neurocomp.ir.parameters import LARGEST
 from neurocomp.ir.projection import WeightFormat
@@ -54,6 +55,7 @@ class WireReader:
         if not (
             source in singles
             and target in singles
+            and not learns(given)
             and type(weight) in _NUMBERS
             and type(delay) in _NUMBERS
             and abs(weight) < LARGEST

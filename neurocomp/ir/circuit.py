@@ -14,21 +14,39 @@ from neurocomp.base.errors import Problems, VerificationError, printable
 from neurocomp.base.limits import MAX_DELAY_STEPS, MAX_NEURONS, MAX_SPIKE_COUNT
 from neurocomp.ir.neurons import MOST_WITH_ALIASES, Neurons
 from neurocomp.ir.nodes import Nodes, Role
-from neurocomp.ir.projection import Projection
+from neurocomp.ir.projection import Projection, plastic_among
 from neurocomp.ir.ranges import INT32, Interval, value_ranges
-from neurocomp.ir.weights import row_sums
+from neurocomp.ir.weights import Dense
 
 
 @dataclass(frozen=True, eq=False)
 class PoissonTrains:
-    """Each element sums `sources` trains, each of which fires with `probability` in a step."""
+    """Each element sums `sources` trains, each of which fires with `probability` in a step.
+
+    With `starts`, that has a row for each of those steps, which holds until the next.
+    """
 
     probability: Array
     sources: Array
+    starts: Array | None = None
+
+    @property
+    def highest_mean(self) -> Array:
+        """Per element, the spikes of a step at its highest rate."""
+        return np.asarray(np.atleast_2d(self.probability).max(axis=0) * self.sources)
+
+    def in_steps(self, steps: range) -> Array:
+        """The probability, to broadcast against (steps, elements)."""
+        if self.starts is None:
+            return self.probability
+        return np.asarray(self.probability[np.searchsorted(self.starts, steps, "right") - 1])
 
     def is_valid(self, size: int) -> bool:
+        starts, rows = self.starts, self.probability.shape[:-1]
         return bool(
-            {self.probability.shape, self.sources.shape} <= {(1,), (size,)}
+            {self.probability.shape[-1:], self.sources.shape} <= {(1,), (size,)}
+            and (rows == () if starts is None else rows == starts.shape == (starts.size,))
+            and (starts is None or (starts[:1].tolist() == [0] and (np.diff(starts) > 0).all()))
             and self.sources.dtype.kind == "i"
             and ((self.probability >= 0) & (self.probability <= 1) & (self.sources >= 0)).all()
         )
@@ -36,7 +54,7 @@ class PoissonTrains:
     @property
     def peak(self) -> int:
         """A count that a draw exceeds less than once in 10^12 (Bernstein); draws stop there."""
-        mean = float(np.max(self.probability * self.sources))
+        mean = float(self.highest_mean.max())
         return min(int(self.sources.max()), math.ceil(mean + 7.5 * math.sqrt(mean) + 19))
 
 
@@ -82,6 +100,17 @@ class Group:
         return own if self.neurons.aliases is None else max(own, MOST_WITH_ALIASES)
 
 
+def _can_learn(projection: Projection, target: Group) -> bool:
+    neurons = target.neurons
+    return bool(
+        neurons
+        and neurons.step.spike is not None
+        and not neurons.in_order
+        and projection.port not in neurons.third_factors
+        and {*projection.learning.third_factors} <= {*neurons.third_factors}
+    )
+
+
 @dataclass(frozen=True, eq=False)
 class Circuit:
     dt: float
@@ -116,6 +145,10 @@ class Circuit:
         return tuple(p for p in self.projections if p.format is not None)
 
     @cached_property
+    def plastic(self) -> tuple[Projection, ...]:
+        return plastic_among(self.projections)
+
+    @cached_property
     def injected(self) -> tuple[Projection, ...]:
         return tuple(p for p in self.projections if p.format is None)
 
@@ -128,12 +161,21 @@ class Circuit:
         source, target = self.populations[projection.source], self.populations[projection.target]
         return projection.delay + (target.lag - source.lag)
 
+    def learns_as_in_lava(self, projection: Projection) -> bool:
+        """Whether Lava's stock LearningDense does all that this plastic projection does."""
+        own, target = projection.learning, self.populations[projection.target]
+        return (
+            isinstance(projection.weights, Dense)
+            and own.computes_as_lava
+            and not (target.lag or target.graded or self.populations[projection.source].lag)
+        )
+
     @cached_property
     def _gains(self) -> dict[tuple[int, str], list[tuple[Projection, Array, Array]]]:
         gains: dict[tuple[int, str], list[tuple[Projection, Array, Array]]] = {}
         for p in self.projections:
             unit = 2.0**p.format.exponent if p.format else 1.0
-            low, high = row_sums(p.weights)
+            low, high = p.extreme_sums()
             gains.setdefault((p.target, p.port), []).append((p, low * unit, high * unit))
         return gains
 
@@ -166,7 +208,7 @@ class Circuit:
                 self._verify_group(group)
         for projection in self.projections:
             projection.verify(sizes, problems)
-        self.nodes.verify(sizes, problems)
+        self.nodes.verify(sizes, problems, self.plastic)
         problems.raise_any()
         for p in self.projections:
             source, target = self.populations[p.source], self.populations[p.target]
@@ -175,6 +217,10 @@ class Circuit:
                 and p.port in target.neurons.step.ports
                 and ("spikes" in source.variables if p.format else source.role == "current"),
                 f"projection {p.name} joins populations that cannot be joined",
+            )
+            problems.require(
+                not p.plasticity or (p.format and _can_learn(p, target)),
+                f"projection {p.name} cannot learn from its target",
             )
             if target.neurons and target.neurons.in_order:
                 whole = p.format and 0 <= p.format.exponent < 8

@@ -12,12 +12,13 @@ from neurocomp.base.arrays import Array
 from neurocomp.base.errors import GraphError, NeurocompError
 from neurocomp.chips.schema import Arithmetic
 from neurocomp.ir.circuit import PoissonTrains
-from neurocomp.ir.neurons import Clears, Neurons
+from neurocomp.ir.neurons import Clears, Neurons, Noise
 from neurocomp.ir.nodes import Role
 from neurocomp.ir.parameters import Option, Parameter
 from neurocomp.ir.projection import WeightFormat
 
 Parameters: TypeAlias = Mapping[str, Parameter | Option]
+Limits: TypeAlias = tuple[int, int]
 Variables: TypeAlias = dict[str, Any]
 
 CLEAR_SCHEDULE: Parameters = {
@@ -62,6 +63,11 @@ class Model:
         """The ports that a node with these parameters listens to."""
         return cls.ports
 
+    @classmethod
+    def can_be_fused(cls, given: Mapping[str, object]) -> bool:
+        """Whether a single neuron with these parameters can share a population with others."""
+        return True
+
     def problems(self) -> Iterator[str]:
         """What is wrong with the parameters taken together."""
         yield from ()
@@ -103,6 +109,11 @@ class Dynamics(Model, ABC):
         return False
 
     @property
+    def streams(self) -> int:
+        """How many random numbers each neuron draws in a step."""
+        return 0
+
+    @property
     def spike_peak(self) -> int:
         """The largest spike to leave room for, in units of `spike_unit`."""
         return 1
@@ -119,7 +130,7 @@ class Dynamics(Model, ABC):
 
     @abstractmethod
     def advance(
-        self, state: Variables, arriving: Variables, currents: Variables
+        self, state: Variables, arriving: Variables, currents: Variables, noise: Noise
     ) -> tuple[Variables, Array | None]:
         """One step of the reference, from the weighted sums at each port: state and spikes."""
 
@@ -153,6 +164,9 @@ class Encoding(Protocol):
     def encode(self, weights: Array, given: Mapping[Any, Any]) -> Encoded:
         """The weights of an edge with these attributes, or a `GraphError`."""
 
+    def encode_plastic(self, weights: Array, given: Mapping[Any, Any]) -> tuple[Encoded, Limits]:
+        """The same for an edge that learns, with the limits of its weights."""
+
     def holds(self, stored: WeightFormat, weight: float) -> bool:
         """Whether this one weight would be kept as it is."""
 
@@ -172,6 +186,10 @@ class IntegerDynamics(Dynamics):
         """The integer neurons, or a `FitError` for values that the registers cannot hold."""
 
     @property
+    def streams(self) -> int:
+        return self._reference.step.streams
+
+    @property
     def takes_sums(self) -> bool:
         """Whether a port's sum says all about its input, as the reference needs."""
         return not self._reference.in_order
@@ -185,10 +203,10 @@ class IntegerDynamics(Dynamics):
         return dict(self._reference.initial)
 
     def advance(
-        self, state: Variables, arriving: Variables, currents: Variables
+        self, state: Variables, arriving: Variables, currents: Variables, noise: Noise
     ) -> tuple[Variables, Array | None]:
         step = self._reference.step
         ports = [arriving.get(port, 0) + currents.get(port, 0) for port in step.ports]
-        values = self._reference.values([state[name] for name in step.states], ports)
+        values = self._reference.values([state[name] for name in step.states], ports, noise)
         after = {name: values[at] for name, at in zip(step.states, step.updates, strict=True)}
         return after, None if step.spike is None else values[step.spike]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import zlib
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from neurocomp.ir.circuit import PoissonTrains
 from neurocomp.ir.model import Model
 from neurocomp.ir.nodes import Nodes, Role
 from neurocomp.ir.observed import Observed
-from neurocomp.ir.projection import Projection
+from neurocomp.ir.projection import Projection, plastic_among
 from neurocomp.ir.timing import same_step_depths
 
 
@@ -65,6 +66,10 @@ class Network:
     trained_for: str | None = None
     folded_at: str | None = None
 
+    @cached_property
+    def plastic(self) -> tuple[Projection, ...]:
+        return plastic_among(self.projections)
+
     def on(self, chip: str) -> Network:
         """Training for one chip counts for nothing on another."""
         return self if self.trained_for == chip else replace(self, trained_for=None)
@@ -76,6 +81,7 @@ class Network:
             parts += [population.model.name, *vars(population.model.p).values()]
         for p in self.projections:
             parts += [p.source, p.target, p.port, p.delay, p.weights.values]
+            parts += [p.plasticity.rule, *p.plasticity.start.values()] if p.plasticity else []
         digest = 0
         for part in parts:
             own = part.tobytes() if isinstance(part, np.ndarray) else str(part).encode()
@@ -92,7 +98,7 @@ class Network:
         sizes = [population.size for population in self.populations]
         for projection in self.projections:
             projection.verify(sizes, problems)
-        self.nodes.verify(sizes, problems)
+        self.nodes.verify(sizes, problems, self.plastic)
         problems.raise_any()
 
     def __str__(self) -> str:

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from neurocomp.base.arrays import Array, collapse, frozen
 from neurocomp.base.errors import FitError
 from neurocomp.ir.interpreter import evaluate
+from neurocomp.ir.rule import TARGET_TRACES
 from neurocomp.ir.step import Step
 
 MAX_IN_ORDER = 2**14  # Neurons of a population that takes its input in order.
 MOST_WITH_ALIASES = 31  # Spikes of a neuron in a step, those of its aliases included.
+Noise: TypeAlias = Mapping[str, Sequence[Any]]  # A step's draws, as `noise_operands` gives them.
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +53,7 @@ class Clears:
 class Neurons:
     """Registers and initial values hold one int32 for all neurons, or one for each.
 
-    `profile` and `threshold` name the registers that a core shares between neurons.
+    `profile`, `threshold` and `noise` name the registers that a core shares between neurons.
     `side_state` lives in a compartment of its own, which the neuron's spike reaches by a synapse.
     `needs` lists chip features; `spike_unit` is what a graded payload of 1 stands for. With no
     `compartments` they are no neurons, but lines that gather what reaches a core.
@@ -75,25 +77,49 @@ class Neurons:
     spike_unit: float = 1.0
     in_order: tuple[str, ...] = ()
     aliases: Array | None = None
+    noise: tuple[str, ...] = ()
+
+    @property
+    def shared_registers(self) -> set[str]:
+        """Those that a core holds, and not each neuron."""
+        return {*self.profile, *self.threshold, *self.noise}
 
     @property
     def is_scaled(self) -> bool:
         """Whether these integers stand for real values, rather than being the user's own."""
         return not self.views or any(view.unit is not None for view in self.views.values())
 
-    def values(self, state: Sequence[Any], ports: Sequence[Any]) -> list[Array]:
+    @property
+    def third_factors(self) -> tuple[str, ...]:
+        """The last ports, which the step leaves to the rules of the synapses into it."""
+        return tuple(
+            port for port in self.step.ports if port in TARGET_TRACES and port not in self._read
+        )
+
+    @property
+    def _read(self) -> set[str]:
+        return {self.step.ports[op.immediate] for op in self.step.ops if op.code == "port"}
+
+    def with_third_factors(self, ports: Sequence[str]) -> Neurons:
+        """The same neurons, with these as their only `third_factors`."""
+        own = (port for port in self.step.ports if port not in self.third_factors)
+        return replace(self, step=replace(self.step, ports=(*own, *ports)))
+
+    def values(
+        self, state: Sequence[Any], ports: Sequence[Any], noise: Mapping[str, Sequence[Any]] = {}
+    ) -> list[Array]:
         """Every value of one step, from arrays in the step's order of states and ports."""
         registers = [self.registers[name] for name in self.step.registers]
         tables = [self.tables[name] for name in self.step.tables]
         operands = {"state": state, "port": ports, "register": registers, "lookup": tables}
-        return evaluate(self.step.ops, operands)
+        return evaluate(self.step.ops, {**operands, **noise})
 
     def is_valid(self, size: int) -> bool:
         integers = [*self.registers.values(), *self.initial.values()]
         reals = [view.origin for view in self.views.values()]
         reals += [view.unit for view in self.views.values() if view.unit is not None]
         return (
-            set(self.registers) == set(self.step.registers) >= {*self.profile, *self.threshold}
+            set(self.registers) == set(self.step.registers) >= self.shared_registers
             and set(self.initial) == set(self.step.states) >= {v.state for v in self.views.values()}
             and set(self.tables) == set(self.step.tables)
             and all(array.shape in ((1,), (size,)) for array in integers + reals)

@@ -10,6 +10,7 @@ import numpy as np
 
 from neurocomp.base.arrays import Array, numbers
 from neurocomp.base.errors import GraphError
+from neurocomp.ir.stdp_learner import Peaks
 
 # The inputs that a summary speaks of, where nothing was observed.
 ASSUMED_COUNT, ASSUMED_CURRENT = 1, 4
@@ -41,7 +42,7 @@ class Observed:
 
     `extents` holds each variable and each inflow. `rates` are spikes per neuron and step,
     and `means` each neuron's averages over time of what its model asks for. A sample
-    lasted `steps` on average.
+    lasted `steps` on average. `learning` is by the number of each edge into it that learns.
     """
 
     peak: float = 0.0
@@ -50,6 +51,7 @@ class Observed:
     rates: Array | None = None
     means: Mapping[str, Array] = field(default_factory=dict)
     steps: float | None = None
+    learning: Mapping[int, Peaks] = field(default_factory=dict)
 
     def join(self, other: Observed) -> Observed:
         extents = {**self.extents, **other.extents}
@@ -59,7 +61,7 @@ class Observed:
     def with_more_inflow(self, factor: float) -> Observed:
         wider = {
             key: Extent(low * factor, high * factor)
-            if " into " in key or key == "i"
+            if " into " in key or key in ("i", "i_inh")
             else Extent(low, high)
             for key, (low, high) in self.extents.items()
         }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal, TypeAlias, get_args
 
 import numpy as np
@@ -11,7 +12,9 @@ import numpy as np
 from neurocomp.base.arrays import Array, span
 from neurocomp.base.errors import FitError, Problems, VerificationError, choices, printable
 from neurocomp.base.limits import MAX_DELAY_STEPS
-from neurocomp.ir.weights import Sparse, Weights
+from neurocomp.ir.plasticity import Plasticity
+from neurocomp.ir.rule import Rule
+from neurocomp.ir.weights import Kernel, Sparse, Weights, row_sums, row_total
 
 SignMode: TypeAlias = Literal["excitatory", "inhibitory", "mixed"]
 
@@ -51,6 +54,9 @@ class Projection:
     `format` is set where the weights are integers. Without it they are real numbers: a
     network's own, or those with which the host turns a current into accumulator units.
     `axon_type` is for chips on which it selects the weight.
+
+    With `plasticity`, `weights` are the worst case: each synapse at its limit. So whatever counts
+    synapses or sizes a sum needs to know nothing of learning.
     """
 
     name: str
@@ -61,6 +67,33 @@ class Projection:
     delay: int | Array
     format: WeightFormat | None = None
     axon_type: int = 0
+    plasticity: Plasticity | None = None
+
+    def extreme_sums(self) -> tuple[Array, Array]:
+        """Per target, the least and the most that its negative and positive weights sum to."""
+        if self.plasticity is None:
+            return row_sums(self.weights)
+        total = row_total(self.weights, self.weights.values)
+        ends = [0 * total, *(share * total for share in self.plasticity.reach)]
+        return np.min(ends, axis=0), np.max(ends, axis=0)
+
+    @property
+    def learning(self) -> Plasticity:
+        """`plasticity`, where the projection is known to have it."""
+        assert self.plasticity is not None
+        return self.plasticity
+
+    def before_learning(self) -> Projection:
+        """With its weights fixed at those that it starts from."""
+        if self.plasticity is None:
+            return self
+        first = self.pattern.with_values(self.plasticity.start["weights"])
+        return replace(self, weights=first, plasticity=None)
+
+    @cached_property
+    def pattern(self) -> Sparse:
+        """Its synapses as a list, by source and then by target."""
+        return self.weights.to_sparse()
 
     @property
     def shortest_delay(self) -> int:
@@ -116,6 +149,16 @@ class Projection:
             if not require(aligned and values.size and self.delay.dtype.kind == "i", "bad delays"):
                 return
         require(0 <= self.shortest_delay <= self.longest_delay <= MAX_DELAY_STEPS, "bad delay")
+        if self.plasticity:
+            require(
+                not isinstance(self.weights, Kernel)
+                and isinstance(self.delay, int)
+                and self.delay >= 1
+                and isinstance(self.plasticity.rule, Rule) == (self.format is not None)
+                and self.plasticity.is_valid(values.size)
+                and (values == self.plasticity.peak).all(),
+                "its rule does not suit its weights",
+            )
         if self.format is None:
             require(values.dtype == np.float64 and np.isfinite(values).all(), "bad weights")
         else:
@@ -125,7 +168,13 @@ class Projection:
     def __str__(self) -> str:
         kind = type(self.weights).__name__.lower()
         text = f"{self.name}: {self.weights.synapses:,} {kind} synapses, delay {span(self.delay)}"
-        return printable(f"{text}, {self.format}" if self.format else text)
+        text += f", {self.format}" if self.format else ""
+        return printable(f"{text}, learning by {self.plasticity.rule}" if self.plasticity else text)
+
+
+def plastic_among(projections: Sequence[Projection]) -> tuple[Projection, ...]:
+    """Those that learn. Every form of a network has them in the same order."""
+    return tuple(projection for projection in projections if projection.plasticity)
 
 
 def compact_delay(steps: Array) -> int | Array:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from neurocomp.base.arrays import Array
 from neurocomp.base.errors import VerificationError
+from neurocomp.ir.interpreter import MOST_NOISE, MOST_TRIALS, RANDOM_BITS
 from neurocomp.ir.neurons import Neurons
 from neurocomp.ir.step import LIMITS, PRODUCTS, Op, Step
 
@@ -39,6 +40,7 @@ class Interval(NamedTuple):
 
 
 INT32, INT63 = Interval.signed(32), Interval.signed(63)
+_NOISE = {"random": Interval(0, 2**RANDOM_BITS - 1), "noise_level": Interval(0, MOST_NOISE)}
 _PLAIN_STOPS = (0, 1, 2**8, 2**15, 2**27, 2**31 - 1, 2**31)
 
 
@@ -73,6 +75,12 @@ def _bound(op: Op, args: list[Interval]) -> Interval:
             return Interval(*(-(-x >> shift) if x < 0 else x >> shift for x in a.times(b)))
         case "mul_round":
             return Interval(*((x + (1 << shift >> 1)) >> shift for x in a.times(b)))
+        case "mul_double":
+            return Interval(
+                *(int(float(x) / 2.0**shift) for x in _as_doubles(a).times(_as_doubles(b)))
+            )
+        case "binomial":
+            return Interval(0, min(max(a.high, 0), MOST_TRIALS))
         case "saturate" | "clamp":
             kept = untouched(op)
             return Interval(*(min(max(x, kept.low), kept.high) for x in a))
@@ -85,12 +93,19 @@ def _bound(op: Op, args: list[Interval]) -> Interval:
     raise op.unknown_to("the range analysis")
 
 
-def _one_step(step: Step, operands: dict[str, Sequence[Interval]]) -> list[Interval]:
+def _as_doubles(values: Interval) -> Interval:
+    return Interval(int(float(values.low)), int(float(values.high)))
+
+
+def one_step_ranges(step: Step, operands: Mapping[str, Sequence[Interval]]) -> list[Interval]:
+    """A bound on each value, given one on each state, register, port and table."""
     bounds: list[Interval] = []
     for op in step.ops:
         args = [bounds[arg] for arg in op.args]
         if op.code == "const":
             bounds.append(Interval(op.immediate, op.immediate))
+        elif op.code in _NOISE:
+            bounds.append(_NOISE[op.code])
         elif op.code in operands:
             bounds.append(operands[op.code][op.immediate])
         else:
@@ -112,7 +127,7 @@ def value_ranges(neurons: Neurons, ports: Sequence[Interval]) -> list[Interval]:
     states = [Interval.of(neurons.initial[name]) for name in step.states]
     stops = _stops(step)
     while True:
-        bounds = _one_step(step, {**operands, "state": states})
+        bounds = one_step_ranges(step, {**operands, "state": states})
         reached = [old.join(bounds[at]) for old, at in zip(states, step.updates, strict=True)]
         sent = Interval(0, 0) if step.spike is None else bounds[step.spike]
         if not all(state.within(INT32) for state in [*reached, sent]):

@@ -20,7 +20,11 @@ class Simplified(NamedTuple):
 
 def simplify(neurons: Neurons, ports: Sequence[Interval]) -> Simplified:
     """Holds for these registers, and while each port's sum stays within its interval."""
-    step, ranges = neurons.step, value_ranges(neurons, ports)
+    return simplified(neurons.step, value_ranges(neurons, ports))
+
+
+def simplified(step: Step, ranges: Sequence[Interval]) -> Simplified:
+    """Holds while each value stays within its range."""
     ops, bounds, places = list[Op](), list[Interval](), list[int]()
     for op, bound in zip(step.ops, ranges, strict=True):
         given = [ranges[arg] for arg in op.args]
@@ -41,4 +45,7 @@ def simplify(neurons: Neurons, ports: Sequence[Interval]) -> Simplified:
 def _changes_nothing(op: Op, given: Sequence[Interval]) -> bool:
     if op.code in LIMITS:
         return given[0].within(untouched(op))
+    if op.code in ("min", "max"):
+        below = given[0].high <= given[1].low
+        return below if op.code == "min" else given[0].low >= given[1].high
     return op.code in PRODUCTS and given[1] == (1 << op.immediate,) * 2

@@ -6,12 +6,18 @@ reader of a `Step` (kernel, Lava model, range analysis, training) gets the same 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral, Real
 from typing import Literal, NamedTuple, TypeAlias
 
+import numpy as np
+
+from neurocomp.base.arrays import Array
 from neurocomp.base.errors import InputError, VerificationError, printable
+from neurocomp.ir.interpreter import FULL_NOISE, RANDOM_BITS
 
 # code: (number of arguments, lowest and highest immediate)
 OPERATIONS: dict[str, tuple[int, int, int]] = {
@@ -19,6 +25,9 @@ OPERATIONS: dict[str, tuple[int, int, int]] = {
     "state": (0, 0, 63),
     "register": (0, 0, 1023),
     "port": (0, 0, 15),
+    "random": (0, 0, 255),  # 23 bits, new for each seed, sample, neuron, step and immediate
+    "noise_level": (0, 0, 0),  # 4096, unless the host has scaled the population's noise
+    "binomial": (2, 0, 255),  # hits in a trials (at most 256) of chance b / 256; draws as `random`
     "add": (2, 0, 0),
     "sub": (2, 0, 0),
     "min": (2, 0, 0),
@@ -31,6 +40,7 @@ OPERATIONS: dict[str, tuple[int, int, int]] = {
     "shr": (1, 0, 62),  # rounds down
     "mul_trunc": (2, 0, 62),  # a * b / 2 ** immediate, towards zero
     "mul_round": (2, 0, 62),  # the same, to the nearest, halves up
+    "mul_double": (2, 0, 62),  # as mul_trunc, but factors and product are rounded to 53 bits
     "wrap": (1, 2, 32),  # two's complement; counted as an overflow
     "fold": (1, 2, 31),  # Lava's current: one correction into (-half, half]; an overflow
     "saturate": (1, 2, 32),  # to ±(half - 1); counted as a saturation
@@ -40,8 +50,16 @@ OPERATIONS: dict[str, tuple[int, int, int]] = {
 SATURATING = ("saturate", "clamp")
 LIMITS, PRODUCTS = ("wrap", "fold", *SATURATING), ("mul_trunc", "mul_round")
 MAX_OPERATIONS = 4096
+NOISE_REACH = 127
+NOISE_DEVIATION = math.sqrt(NOISE_REACH * (NOISE_REACH + 1) / 3)
 
 Operand: TypeAlias = "Value | int"
+
+
+def as_noise(draw: Array, level: int) -> Array:
+    """What `StepBuilder.noise` makes of a draw, scaled to a standard deviation of 1."""
+    uniform = (draw * (2 * NOISE_REACH + 1) >> RANDOM_BITS) - NOISE_REACH
+    return np.asarray(uniform * (level / FULL_NOISE / NOISE_DEVIATION))
 
 
 class Op(NamedTuple):
@@ -90,6 +108,17 @@ class Step:
             and all(len(set(names)) == len(names) for names in named.values())
         ):
             raise VerificationError("a neuron's step is too long, or its results are malformed")
+
+    @cached_property
+    def streams(self) -> int:
+        """How many random numbers a neuron draws in a step."""
+        drawn = (op.immediate for op in self.ops if op.code in ("random", "binomial"))
+        return 1 + max(drawn, default=-1)
+
+    @property
+    def has_noise_level(self) -> bool:
+        """Whether the host can scale its noise."""
+        return any(op.code == "noise_level" for op in self.ops)
 
     @property
     def arithmetic_ops(self) -> int:
@@ -238,6 +267,20 @@ class StepBuilder:
     def port(self, name: str) -> Value:
         """This step's summed input, as the chip's accumulator holds it."""
         return self.emit("port", immediate=self.slot("port", name)).wrap(self.accumulator_bits)
+
+    def random(self, stream: int = 0) -> Value:
+        """A number from 0 to 2 ** 23 - 1, drawn anew in each step. Streams are independent."""
+        return self.emit("random", immediate=stream)
+
+    def noise(self, stream: int = 0, offset: Operand = 0) -> Value:
+        """Loihi's noise: -127 to 127, each as likely, plus `offset`; with 12 fraction bits.
+
+        `session.scale_noise` multiplies it.
+        """
+        uniform = self.random(stream).times(2 * NOISE_REACH + 1, RANDOM_BITS) - NOISE_REACH
+        return (uniform + offset if isinstance(offset, Value) or offset else uniform).times(
+            self.emit("noise_level")
+        )
 
     def overflow_if(self, condition: Value) -> None:
         """Counts an overflow where this is 1."""

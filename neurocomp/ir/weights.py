@@ -312,6 +312,11 @@ class Kernel:
 Weights: TypeAlias = Dense | Sparse | Kernel
 
 
+def in_synapse_order(weights: Weights) -> Array:
+    """A matrix's stored values, by source and then by target."""
+    return weights.values.T.ravel()
+
+
 def row_sums(weights: Weights) -> tuple[Array, Array]:
     """Per target, the sum of the negative weights and that of the positive ones."""
     low, high = (row_total(weights, pick(weights.values, 0)) for pick in (np.minimum, np.maximum))

@@ -93,6 +93,7 @@ class _Census:
     def __init__(self, mapping: Mapping) -> None:
         self.mapping, self.circuit, self.cores = mapping, mapping.circuit, mapping.n_cores
         self.layout = mapping.target.layout
+        self.more_slots = mapping.chip.learning.axon_slots - 1
         self.totals: dict[str, Array] = defaultdict(lambda: np.zeros(self.cores))
         self.longest = np.ones(self.cores)
         self.settings: dict[str, set[tuple[int, Hashable]]] = defaultdict(set)
@@ -124,7 +125,8 @@ class _Census:
         slots = sizes[np.searchsorted(sizes - 1, self.longest)]
         totals["delay_accumulators"] = totals["compartments"] * slots
         totals["total_memory_bits"] += totals["synapse_memory_bits"]
-        for name in ("neuron_profiles", "thresholds", "synapse_formats"):
+        rare = [name for name in ("noise_settings", "learning_epochs") if self.settings[name]]
+        for name in ("neuron_profiles", "thresholds", "synapse_formats", *rare):
             self._add(name, np.array([core for core, _ in self.settings[name]], int))
         return {name: used.astype(np.int64) for name, used in totals.items()}
 
@@ -152,7 +154,7 @@ class _Census:
         neurons, cores = self.circuit.on_chip[population], self._cores_of(population)
         self._add("compartments", cores, neurons.compartments)
         varying = {name for name, values in neurons.registers.items() if values.size > 1}
-        words = len(neurons.initial) + len(varying - set(neurons.profile + neurons.threshold))
+        words = len(neurons.initial) + len(varying - neurons.shared_registers)
         self._add("total_memory_bits", cores, self.layout.state_bits * words)
         self._add(
             "total_memory_bits",
@@ -162,17 +164,23 @@ class _Census:
         for limit, names in (
             ("neuron_profiles", neurons.profile),
             ("thresholds", neurons.threshold),
+            ("noise_settings", neurons.noise),
         ):
             held = cores if varying & set(names) else np.unique(cores)
             rows = np.column_stack(
                 np.broadcast_arrays(held, *(neurons.registers[n] for n in names))
             )
             distinct = np.unique(rows, axis=0).tolist() if names else []
-            self.settings[limit] |= {(core, (names, *values)) for core, *values in distinct}
+            kind: Hashable = names
+            if limit == "noise_settings":  # Noise is off where it is 0, and scaled by population.
+                distinct, kind = [row for row in distinct if row[1]], population
+            self.settings[limit] |= {(core, (kind, *values)) for core, *values in distinct}
 
     def _entry(self, projection: Projection) -> int:
         longest = np.max(self.circuit.chip_delay(projection))
-        return (projection.format.bits if projection.format else 0) + int(np.ceil(np.log2(longest)))
+        learnt = projection.plasticity.extra_bits if projection.plasticity else 0
+        weight = projection.format.bits if projection.format else 0
+        return weight + learnt + int(np.ceil(np.log2(longest)))
 
     def _matrix(self, number: int, projection: Projection) -> None:
         listed, cores = projection.weights.to_sparse(), self._cores_of(projection.target)
@@ -203,6 +211,12 @@ class _Census:
                 )
             self._add("synapse_memory_bits", at, bits)
             self.axons.append(rows)
+            if projection.plasticity:
+                epoch = projection.plasticity.integer_rule.t_epoch
+                self.settings["learning_epochs"] |= {(c, epoch) for c in np.unique(at).tolist()}
+                self._add("input_axons", at, self.more_slots)
+                if np.isin(at, self.mapping.sharing).any():
+                    raise VerificationError("synapses that learn cannot share an axon")
             self.settings["synapse_formats"] |= {
                 (c, projection.format) for c in np.unique(at).tolist()
             }

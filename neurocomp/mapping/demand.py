@@ -51,17 +51,18 @@ class Demand:
         return int(self.neurons["population"][element])
 
     def entry_bits(self, projection: Projection) -> int:
-        """A synapse's weight and delay, without its index."""
+        """A synapse's weight, tags and delay, without its index."""
         assert projection.format is not None
         return (
             projection.format.bits
+            + (projection.plasticity.extra_bits if projection.plasticity else 0)
             + int(np.max(self.circuit.chip_delay(projection)) - 1).bit_length()
         )
 
     def fill(self, order: Array, breaks: Array, limits: Array) -> tuple[Array, Array]:
         """A core for each entry of `order`, and each core's use."""
         self._populations["core"] = self._rows["core"] = -1
-        marks = np.full((4, max(len(self.neurons), len(self._projections))), -1, np.int32)
+        marks = np.full((6, max(len(self.neurons), len(self._projections))), -1, np.int32)
         assigned, usage = np.empty(len(order), np.int32), np.empty((len(order), RESOURCES))
         cores = fill.fill_cores(
             *(order.astype(np.int64), breaks.astype(bool), limits.astype(float)),
@@ -104,8 +105,18 @@ class Demand:
         table["delay_slots"] = least = self.layout.least_delay_slots
         profiles: dict[Hashable, int] = {}
         thresholds: dict[Hashable, int] = {}
+        noises: dict[Hashable, int] = {}
+        epochs: dict[int, int] = {}
+        table["epoch"] = -1
+        for p in circuit.plastic:
+            epoch = epochs.setdefault(p.learning.integer_rule.t_epoch, len(epochs))
+            table["epoch"][circuit.span(p.target)] = epoch
         for at, neurons in circuit.on_chip.items():
             own = table[circuit.span(at)]
+            # The host scales each population's noise by itself, so two never share a setting.
+            own["noise"] = _setting_numbers(neurons, neurons.noise, noises, owner=at)
+            if neurons.noise:
+                own["noise"] = np.where(neurons.registers[neurons.noise[0]], own["noise"], -1)
             own["profile"] = _setting_numbers(neurons, neurons.profile, profiles)
             own["threshold"] = _setting_numbers(neurons, neurons.threshold, thresholds)
             firing = self.rates[circuit.span(at)] * (timing.spike_ns + timing.send_ns)
@@ -134,7 +145,7 @@ class Demand:
         table["first"] = np.searchsorted(targets, np.arange(len(table)), "left")
         table["last"] = np.searchsorted(targets, np.arange(len(table)), "right")
         for at, neurons in self.circuit.on_chip.items():
-            shared = {*neurons.profile, *neurons.threshold}
+            shared = neurons.shared_registers
             own = sum(len(v) > 1 for name, v in neurons.registers.items() if name not in shared)
             table["compartments"][at] = neurons.compartments
             table["state_bits"][at] = self.layout.state_bits * (len(neurons.step.states) + own)
@@ -149,6 +160,7 @@ class Demand:
         for entry, (projection, storage) in zip(table, self.matrices, strict=True):
             entry["entry_bits"], entry["dense"] = self.entry_bits(projection), storage == "dense"
             entry["format"] = formats.setdefault(projection.format, len(formats))
+            entry["more_axons"] = (self.chip.learning.axon_slots - 1) * bool(projection.plasticity)
         return table
 
     def _row_table(self) -> tuple[Array, Any]:
@@ -176,11 +188,15 @@ def _delay_slots(travel: Array, least: int) -> Array:
     return np.asarray(2 ** np.ceil(np.log2(np.maximum(travel + 1, least))))
 
 
-def _setting_numbers(neurons: Neurons, names: Sequence[str], known: dict[Hashable, int]) -> Array:
+def _setting_numbers(
+    neurons: Neurons, names: Sequence[str], known: dict[Hashable, int], owner: int = -1
+) -> Array:
     """A number per neuron that is equal where these registers are; -1 if there are none."""
     if not names:
         return np.array([-1])
     columns = np.stack(np.broadcast_arrays(*(neurons.registers[name] for name in names)), axis=1)
     settings, which = np.unique(columns, axis=0, return_inverse=True)
-    numbers = [known.setdefault((*names, *setting), len(known)) for setting in settings.tolist()]
+    numbers = [
+        known.setdefault((owner, *names, *setting), len(known)) for setting in settings.tolist()
+    ]
     return np.asarray(np.array(numbers)[which.ravel()])

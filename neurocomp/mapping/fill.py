@@ -13,6 +13,7 @@ from neurocomp.targets import RowFormat
 
 NEURON = np.dtype(
     [(name, np.int32) for name in ("population", "delay_slots", "profile", "threshold")]
+    + [(name, np.int32) for name in ("noise", "epoch")]
     + [(name, np.float64) for name in ("output_axons", "neuron_time", "synapse_time")]
 )
 # Fields from `core` on describe the core being filled, and hold only while `core` is its number.
@@ -21,7 +22,7 @@ POPULATION = np.dtype(
     + [(name, np.int64) for name in ("core", "neurons")]
 )
 PROJECTION = np.dtype(
-    [(name, np.int64) for name in ("entry_bits", "dense", "format", "rows", "bits")]
+    [(name, np.int64) for name in ("entry_bits", "dense", "format", "more_axons", "rows", "bits")]
 )
 # A row is the synapses that one source has, in one projection, on one core.
 ROW = np.dtype([(name, np.int32) for name in ("source", "projection", "core", "synapses")])
@@ -91,7 +92,7 @@ def _synapse_bits(
             projection.rows += 1
             touched[0] += 1
             touched[touched[0]] = at
-            axons += _is_new(marks[0], row.source, core)
+            axons += _is_new(marks[0], row.source, core) + projection.more_axons
         entry = projection.entry_bits + width
         projection.bits += _row_bits(row.synapses + 1, entry, form) - _row_bits(
             row.synapses, entry, form
@@ -130,8 +131,8 @@ def fill_cores(
     """Fills `assigned` and `usage`, and returns the number of cores.
 
     A neuron's rows are `rows_of[starts[n]:starts[n + 1]]`. One that is too large for any core
-    gets one of its own. `marks` says on which core each source, profile, threshold and format
-    was last seen.
+    gets one of its own. `marks` says on which core each source, profile, threshold, format,
+    noise and epoch was last seen.
     """
     core, position, held, slots, state_bits, full = -1, 0, 0, 0, 0, True
     while position < len(order):
@@ -154,6 +155,8 @@ def fill_cores(
         use[r.TOTAL_BITS] = use[r.SYNAPSE_BITS] + state_bits
         use[r.PROFILES] += _is_new(marks[1], neuron.profile, core)
         use[r.THRESHOLDS] += _is_new(marks[2], neuron.threshold, core)
+        use[r.NOISES] += _is_new(marks[4], neuron.noise, core)
+        use[r.EPOCHS] += _is_new(marks[5], neuron.epoch, core)
         use[r.OUTPUT_AXONS] += neuron.output_axons
         use[r.NEURON_TIME] += neuron.neuron_time
         use[r.SYNAPSE_TIME] += neuron.synapse_time

@@ -128,11 +128,17 @@ class Packer:
         crowded = np.flatnonzero((usage > hard).any(axis=1))
         for element in np.flatnonzero(np.isin(core, crowded)):
             use = usage[core[element]]
+            population = self.demand.population_of(int(element))
+            name = self.demand.circuit.populations[population].name
+            if any(p.target == population for p in self.demand.circuit.plastic):
+                raise FitError(
+                    f"node {name!r}: one neuron alone needs {r.exceeded(use, hard)}, and synapses "
+                    "that learn share no axons; give it fewer inputs"
+                )
             axons, bits = self._equal_inputs(int(element))
             use[r.TOTAL_BITS] += bits - use[r.SYNAPSE_BITS]
             use[r.INPUT_AXONS], use[r.SYNAPSE_BITS] = axons, bits
             if why := r.exceeded(use, hard):
-                name = self.demand.circuit.populations[self.demand.population_of(int(element))].name
                 raise FitError(
                     f"node {name!r}: one neuron alone needs {why}, even with axons shared; "
                     "give it fewer inputs, weight formats or delays"

@@ -29,9 +29,11 @@ _PARTITIONER_LOCK = threading.Lock()  # Its seed is global.
 
 
 def by_settings(demand: Demand) -> Proposal | None:
-    """Puts neurons together that share a profile, a threshold or a length of delay."""
+    """Puts neurons together that share a profile, a threshold, or any other setting of a core."""
     own = demand.neurons[demand.loose]
-    order = np.lexsort((own["profile"], own["threshold"], own["delay_slots"]))
+    order = np.lexsort(
+        (own["profile"], own["threshold"], own["delay_slots"], own["noise"], own["epoch"])
+    )
     return None if (np.diff(order) > 0).all() else Proposal.of(demand.loose[order])
 
 

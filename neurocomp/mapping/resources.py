@@ -16,6 +16,8 @@ LIMITS = (
     "neuron_profiles",
     "thresholds",
     "synapse_formats",
+    "noise_settings",
+    "learning_epochs",
     "output_axons",
 )
 # The last two are the expected time in a step; capping them spreads a busy core's work.
@@ -28,6 +30,8 @@ LIMITS = (
     PROFILES,
     THRESHOLDS,
     FORMATS,
+    NOISES,
+    EPOCHS,
     OUTPUT_AXONS,
     NEURON_TIME,
     SYNAPSE_TIME,

@@ -10,13 +10,14 @@ from neurocomp.models.izhikevich import Izhikevich
 from neurocomp.models.largest import Largest
 from neurocomp.models.lif import AdaptiveLif, If, Integrator, Li, Lif
 from neurocomp.models.registry import MODELS, register
+from neurocomp.models.resonator import Resonator
 from neurocomp.models.sigma_delta import SigmaDelta
 from neurocomp.models.sources import Input, Poisson
 from neurocomp.models.threshold_lif import ThresholdLif
 
 for _model in (
     *(Input, Poisson, Lif, If, Li, Integrator, AdaptiveLif),
-    *(Izhikevich, HodgkinHuxley, ConductanceLif, SigmaDelta, ThresholdLif, Largest),
+    *(Izhikevich, HodgkinHuxley, ConductanceLif, SigmaDelta, ThresholdLif, Largest, Resonator),
 ):
     register(_model)
 

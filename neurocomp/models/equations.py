@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from itertools import count
 from types import SimpleNamespace
 from typing import Any, ClassVar, NamedTuple
 
@@ -13,7 +14,15 @@ import numpy as np
 from neurocomp.base.arrays import Array
 from neurocomp.base.errors import GraphError
 from neurocomp.ir.model import RealDynamics, Variables
+from neurocomp.ir.neurons import Noise
+from neurocomp.ir.step import as_noise
 from neurocomp.models.fixed import Quantity
+
+_MOST_DRAWS = 256
+
+
+def _as_it_is(name: str, value: Quantity) -> Quantity:
+    return value
 
 
 class State(NamedTuple):
@@ -42,6 +51,7 @@ class Equations(RealDynamics):
         """The changed variables and the spike (None for a read-out), after `dt` ms.
 
         `x.<port>` is the weighted sum of arriving spikes, and `x.current` that of currents.
+        Each call of `x.noise()` draws anew, uniformly, with a mean of 0 and a deviation of 1.
         """
 
     def input_limit(self, port: str) -> float:
@@ -64,11 +74,29 @@ class Equations(RealDynamics):
 
     @cached_property
     def recordable(self) -> tuple[str, ...]:
-        (state, spike), (again, _) = (self.advance(self.initial(), {}, {}) for _ in range(2))
+        (state, spike), (again, _) = (self._dry_run(lambda _: 0.0) for _ in range(2))
         if not all(np.array_equal(state[name], again[name], equal_nan=True) for name in state):
-            raise GraphError("update() draws random numbers; bring noise in from a poisson node")
+            raise GraphError("update() draws random numbers of its own; use x.noise()")
         fires = spike is not None
         return ("spikes",) * fires + tuple(n for n in self.declared if not n.startswith("_"))
+
+    @cached_property
+    def streams(self) -> int:
+        drawn: list[int] = []
+
+        def counted(stream: int) -> float:
+            drawn.append(stream)
+            return 0.0
+
+        self._dry_run(counted)
+        if len(drawn) > _MOST_DRAWS:
+            raise GraphError(
+                f"a step calls x.noise() {len(drawn)} times; the limit is {_MOST_DRAWS}"
+            )
+        return len(drawn)
+
+    def _dry_run(self, draw: Callable[[int], Quantity]) -> tuple[Variables, Any]:
+        return self.through_substeps(self.initial(), {}, _as_it_is, draw)
 
     def initial(self) -> Variables:
         return {
@@ -76,19 +104,29 @@ class Equations(RealDynamics):
         }
 
     def advance(
-        self, state: Variables, arriving: Variables, currents: Variables
+        self, state: Variables, arriving: Variables, currents: Variables, noise: Noise
     ) -> tuple[Variables, Array | None]:
         inputs = dict(arriving)
         for port, current in currents.items():
             port = port if self.currents_by_port else "current"
             inputs[port] = inputs.get(port, 0.0) + current
-        return self.through_substeps(state, inputs, store=lambda name, value: value)
+
+        def draw(stream: int) -> Array:
+            return as_noise(noise["random"][stream], noise["noise_level"][0])
+
+        return self.through_substeps(state, inputs, _as_it_is, draw)
 
     def through_substeps(
-        self, state: Variables, inputs: Variables, store: Callable[[str, Quantity], Quantity]
+        self,
+        state: Variables,
+        inputs: Variables,
+        store: Callable[[str, Quantity], Quantity],
+        draw: Callable[[int], Quantity],
     ) -> tuple[Variables, Any]:
-        """One whole step. `store` gives a changed variable as it will be held."""
-        silence = dict.fromkeys((*self.ports, "current"), 0.0)
+        """One whole step. `store` gives a variable as it will be held, and `draw` a noise."""
+        streams = count()
+        silence: Variables = {"noise": lambda: draw(next(streams))}
+        silence |= dict.fromkeys((*self.ports, "current"), 0.0)
         spike: Any = None
         for _ in range(self.substeps):
             s, x = SimpleNamespace(**state), SimpleNamespace(**{**silence, **inputs})

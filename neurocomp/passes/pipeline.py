@@ -124,7 +124,7 @@ def _rates(job: Compilation) -> Array:
         if observed and at < len(observed):
             rates[circuit.span(at)] = observed[at].rates
         elif group.trains:
-            rates[circuit.span(at)] = group.trains.probability * group.trains.sources
+            rates[circuit.span(at)] = group.trains.highest_mean
         else:
             rates[circuit.span(at)] = _ASSUMED_RATE
     return rates

@@ -11,7 +11,7 @@ from neurocomp.base.arrays import Array
 from neurocomp.base.errors import FitError
 from neurocomp.chips import Chip
 from neurocomp.ir.circuit import Circuit, Group
-from neurocomp.ir.projection import Projection
+from neurocomp.ir.projection import Projection, plastic_among
 from neurocomp.ir.weights import Sparse
 from neurocomp.targets import target_of
 from neurocomp.targets.checking import check_relay
@@ -72,8 +72,9 @@ def relay_long_delays(circuit: Circuit, chip: Chip) -> Circuit:
         # The last hop must have room for what retiming adds, which is the circuit's lag at most.
         added = max(circuit.populations[projection.target].lag - source.lag, 0)
         hop = longest - (circuit.lag if circuit.lag < longest else added)
-        if source.graded or hop < 1:
+        if source.graded or hop < 1 or projection.plasticity:
             why = "graded spikes cannot be relayed" if source.graded else "retiming leaves no room"
+            why = "an edge that learns cannot be relayed" if projection.plasticity else why
             raise FitError(
                 f"edge {projection.name} takes {np.max(travel)} steps on the chip, but "
                 f"{chip.name} delays by at most {longest}, and {why}; shorten the delay"
@@ -96,7 +97,7 @@ def relay_fan_out(circuit: Circuit, chip: Chip, population: int, ways: int) -> C
     source = circuit.populations[population]
     # A relay takes a step, both in the graph's time and in the chip's.
     spare = all(min(p.shortest_delay, np.min(circuit.chip_delay(p))) >= 2 for p in outgoing)
-    if source.graded or not spare:
+    if source.graded or not spare or plastic_among(outgoing):
         return None
     relays = _Relays(circuit, chip)
     relays.projections += [p for p in circuit.projections if p.source != population]

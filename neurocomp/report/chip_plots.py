@@ -18,7 +18,13 @@ from neurocomp.runs.compiled import Compiled
 from neurocomp.runs.run import Run
 
 _MOST_SHOWN, _WIDEST_EMPTY_MESH = 24, 16
-_TERM_COLOURS = {"neurons": CHIP, "synapses": "#e8710a", "routing": "#3d9970", "static": MUTED}
+_TERM_COLOURS = {
+    "neurons": CHIP,
+    "synapses": "#e8710a",
+    "routing": "#3d9970",
+    "learning": "#9c4dcc",
+    "static": MUTED,
+}
 
 
 def network(program: Compiled, ax: Axes | None = None) -> Axes:

@@ -97,7 +97,7 @@ def write_report(
         ("Latency of the cores", si(cost.latency_s, "s"), cost.range_text("latency_s")),
         ("Overflows", f"{result.counts.overflows:,}", f"{result.counts.saturations:,} saturations"),
     ]
-    facts, populations, projections, limits, notes = program_tables(program)
+    facts, populations, projections, learning, limits, notes = program_tables(program)
     bars = 1.2 + 0.3 * min(len(program.circuit.populations), 24)
     energy = (
         [_picture("Energy by population and term", partial(chip_plots.energy, result), bars)]
@@ -124,7 +124,7 @@ def write_report(
         Section(
             "The network",
             [_picture("Populations and projections", partial(chip_plots.network, program), 2.4)],
-            [facts, populations],
+            [facts, populations, learning],
         ),
         Section(
             "The mesh",

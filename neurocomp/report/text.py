@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -67,6 +68,11 @@ def program_tables(program: Compiled) -> list[Table]:
             map(_projection_row, edges),
         ),
         make_table(
+            "Learning",
+            ("edge", "weights", "in steps of", "in Lava", "rule"),
+            map(_learning_row, summary["learning"]),
+        ),
+        make_table(
             "The fullest core, limit by limit"
             if summary["cores"]
             else "The largest layer, limit by limit",
@@ -130,6 +136,15 @@ def _projection_row(row: dict[str, Any]) -> list[str]:
         percent(row["rms_error"], 2),
         f"{row['zeroed']:,}",
     ]
+
+
+def _learning_row(row: dict[str, Any]) -> list[str]:
+    rule = Lines.of(
+        line
+        for name, value in row["rule"].items()
+        for line in textwrap.wrap(f"{name} = {value}", 44, subsequent_indent="  ")
+    )
+    return [row["edge"], _range(row["weights"]), f"{row['weight_step']:.3g}", row["lava"], rule]
 
 
 def counts_table(result: Run) -> Table:

@@ -19,14 +19,16 @@ from neurocomp.cost.ann import Macs
 from neurocomp.cost.counts import Counts, Ledger
 from neurocomp.cost.estimate import Cost, price
 from neurocomp.cost.pricing import StaticShare
+from neurocomp.frontend.graph import Graph
 from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.model import IntegerDynamics
 from neurocomp.ir.network import Network
 from neurocomp.ir.nodes import SUMMED, Node
 from neurocomp.runs.compiled import Compiled
+from neurocomp.runs.weights import EdgeWeights, learnt_graph
 from neurocomp.runtime import scoring
 from neurocomp.runtime.inputs import Batch
-from neurocomp.runtime.recording import Events, Recording, RecordPlan, default_variable
+from neurocomp.runtime.recording import Events, Recording, RecordPlan, default_variable, edge_named
 
 _FLOAT_ERROR = 1e-12
 _OPENING_STEPS, _OPENING_CELLS = 1000, 2**24
@@ -61,8 +63,9 @@ class Run:
     def __post_init__(self) -> None:
         batch = self.batch
         batch.lengths.flags.writeable = False
-        for trace in self.recording.traces.values():
-            trace.flags.writeable = False
+        for kept in (self.recording.traces, self.recording.learning, self.recording.learnt):
+            for values in kept.values():
+                values.flags.writeable = False
         if self.program and self.opening is None:
             most = min(_OPENING_STEPS, _OPENING_CELLS // int(self.program.circuit.starts[-1]))
             object.__setattr__(self, "opening", batch.opening(most))
@@ -138,7 +141,7 @@ class Run:
     def _output(self) -> Array:
         if not self.output_names:
             raise InputError("the network has no output node; mark one with output=True")
-        parts = [self._values(name, self._output_variable(name)) for name in self.output_names]
+        parts = [self._whole(name, self._output_variable(name)) for name in self.output_names]
         if len(parts) == 1:
             return parts[0]
         return np.concatenate(
@@ -178,7 +181,7 @@ class Run:
         totals, answered = self._totals, np.zeros(self.samples, bool)
         variables = {name: self._output_variable(name) for name in self.output_names}
         for name, variable in variables.items():
-            values = self._values(name, variable).reshape(self.samples, self.steps, -1)
+            values = self._whole(name, variable).reshape(self.samples, self.steps, -1)
             if variable != "spikes":
                 node = self.ledger.form.nodes[name]
                 rest = scoring.starting_values(self.ledger.form, node.population, variable)
@@ -196,9 +199,41 @@ class Run:
     def trace(self, name: Hashable, variable: str) -> Array:
         """A recorded variable of a node, step by step.
 
-        Row t is the state after step t. Rows past a sample's length are 0.
+        Row t is the state after step t. Rows past a sample's length are 0. Neurons that `record`
+        picked come in its order. `name` may be the (source, target) of an edge that learns.
         """
-        return self._shaped(self._values(name, variable))
+        if edge := edge_named(self.ledger.form, name):
+            if (edge.number, variable) not in self.recording.learning:
+                raise _not_recorded(name, variable)
+            listed = self.recording.learning[edge.number, variable]
+            return self._shaped(EdgeWeights(self.ledger.form, edge).read(listed, variable))
+        node = self._recorded(name, variable)
+        return self._shaped(self._read(node, variable, self.plan.picks.get((name, variable))))
+
+    def weights(self, source: Hashable, target: Hashable, key: Hashable = None) -> Array:
+        """What an edge has learnt by the end of each sample, as a (target, source) matrix.
+
+        They are in the units that they were given in. `key` picks one of parallel edges.
+        """
+        edge = self.ledger.form.nodes.plastic_edge(source, target, key)
+        listed = self.recording.learnt[edge.number, "weights"]
+        return frozen(
+            EdgeWeights(self.ledger.form, edge).read(listed if self.batch.batched else listed[0])
+        )
+
+    def to_graph(self, graph: Graph, sample: int | None = None, learning: bool = True) -> Graph:
+        """A copy of the graph that was run, with the weights and tags that one sample ended with.
+
+        With `learning=False` they stay as they are from then on.
+        """
+        if sample is None and self.samples > 1:
+            raise InputError(
+                "each sample learnt by itself; pass sample=, or learn from one to the next with "
+                "program.start()"
+            )
+        at = whole_number(sample or 0, "sample", 0, self.samples - 1)
+        learnt = self.recording.learnt
+        return learnt_graph(graph, self.ledger.form, lambda *key: learnt[key][at], learning)
 
     def spike_list(self, name: Hashable) -> SpikeList:
         """A node's spikes without the zeros between them."""
@@ -206,6 +241,8 @@ class Run:
         size, (cells, values, _) = self.ledger.sizes[node.population], self._events(node.population)
         rows, neuron = np.divmod(cells, size)
         own = (neuron >= node.start) & (neuron < node.start + node.size)
+        if (picked := self.plan.picks.get((name, "spikes"))) is not None:
+            own &= np.isin(neuron - node.start, picked)
         sample, step = np.divmod(rows[own], self.steps)
         value = np.ones(len(step), np.int32) if values is None else values[own]
         order = np.argsort(cells[own], kind="stable")
@@ -217,7 +254,8 @@ class Run:
         if variable == "spikes":
             return node.population in self.plan.spikes
         kept = self.plan.traces.get((node.population, variable), np.zeros(0))
-        return bool(node.start in kept[np.searchsorted(kept, node.start) :][:1])
+        first, last = np.searchsorted(kept, (node.start, node.start + node.size))
+        return bool(last > first)
 
     def _output_variable(self, name: Hashable) -> str:
         form = self.ledger.form
@@ -234,10 +272,7 @@ class Run:
         if variable not in known:
             raise InputError(f"node {name!r} has no {variable!r}; {choices(variable, known)}")
         if not self.is_recorded(name, variable):
-            raise InputError(
-                f"{variable!r} of {name!r} was not recorded; run with "
-                f"record={{{name!r}: [{variable!r}]}}"
-            )
+            raise _not_recorded(name, variable)
         return node
 
     def _events(self, population: int) -> Events:
@@ -275,20 +310,33 @@ class Run:
         """A variable of a population that was recorded whole, as (samples, steps, elements)."""
         return self._read(Node(population, 0, (self.ledger.sizes[population],)), variable)
 
-    def _values(self, name: Hashable, variable: str) -> Array:
+    def _whole(self, name: Hashable, variable: str) -> Array:
+        if variable != "spikes" and (name, variable) in self.plan.picks:
+            raise InputError(f"only some neurons of {name!r} were recorded; read them with trace()")
         return self._read(self._recorded(name, variable), variable)
 
-    def _read(self, node: Node, variable: str) -> Array:
-        form = self.ledger.form
-        shape = (self.samples, self.steps, *node.shape)
+    def _read(self, node: Node, variable: str, picked: Array | None = None) -> Array:
+        form, key = self.ledger.form, (node.population, variable)
+        shape = (self.samples, self.steps, *(node.shape if picked is None else picked.shape))
+        neurons = node.span if picked is None else node.start + picked
         if variable == "spikes":
-            return self._raster(node.population)[..., node.span].reshape(shape)
-        key = (node.population, variable)
-        first = int(np.searchsorted(self.plan.traces[key], node.start))
-        values = self.recording.traces[key][..., first : first + node.size]
+            return self._raster(node.population)[..., neurons].reshape(shape)
+        first = int(np.searchsorted(kept := self.plan.traces[key], node.start))
+        columns = (
+            slice(first, first + node.size)
+            if picked is None
+            else kept.searchsorted(node.start + picked)
+        )
+        values = self.recording.traces[key][..., columns]
         if isinstance(form, Network):
             whole = isinstance(form.populations[node.population].model, IntegerDynamics)
             return values.astype(np.int64 if whole else np.float64).reshape(shape)
         running = self.batch.running[:, :, None]
         view = form.on_chip[node.population].views[variable]
-        return np.where(running, view.read(values, node.span), 0).reshape(shape)
+        return np.where(running, view.read(values, neurons), 0).reshape(shape)
+
+
+def _not_recorded(name: Hashable, variable: str) -> InputError:
+    return InputError(
+        f"{variable!r} of {name!r} was not recorded; run with record={{{name!r}: [{variable!r}]}}"
+    )

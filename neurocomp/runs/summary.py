@@ -9,6 +9,7 @@ from typing import Any
 from neurocomp.base.arrays import Array
 from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.findings import Findings
+from neurocomp.ir.projection import Projection
 from neurocomp.ir.ranges import can_overflow
 from neurocomp.mapping.layout import Mapping
 
@@ -33,6 +34,7 @@ def summarise(
         "input_range": _input_range(circuit),
         "populations": _populations(mapping, findings),
         "projections": _projections(circuit, findings),
+        "learning": [_learning(p, circuit) for p in circuit.plastic],
         "fullest_core": {
             name: {
                 "used": int(usage[name].max(initial=0)),
@@ -44,7 +46,7 @@ def summarise(
             for name, limit in limits.items()
             if limit
         },
-        "notes": [*findings.notes, *([chip.caveat] if chip.caveat else [])],
+        "notes": [*findings.notes, *_learning_notes(mapping), *filter(None, [chip.caveat])],
     }
 
 
@@ -91,6 +93,30 @@ def _projections(circuit: Circuit, findings: Findings) -> list[dict[str, Any]]:
         own = delays.get(row["edge"], [0])
         row["delay_ms"] = None if row["edge"] in relayed else (min(own), max(own))
     return rows
+
+
+def _learning(projection: Projection, circuit: Circuit) -> dict[str, Any]:
+    own = projection.learning
+    rule = own.integer_rule
+    return {
+        "edge": projection.name,
+        "rule": {name: value for name, value in asdict(rule).items() if value},
+        "weights": tuple(limit * (own.unit or 1) for limit in own.limits),
+        "weight_step": own.unit or 1,
+        "lava": "stock" if circuit.learns_as_in_lava(projection) else "CPU-only",
+    }
+
+
+def _learning_notes(mapping: Mapping) -> list[str]:
+    if not mapping.circuit.plastic:
+        return []
+    evidence = mapping.chip.evidence("learning.product_bits")[0]
+    how = (
+        "as in Lava"
+        if mapping.chip.learning.is_lavas
+        else f"by the chip's own scaling ({evidence})"
+    )
+    return [f"Rules compute {how}. Learning is not bit-accurate to any chip."]
 
 
 def _error(findings: Findings) -> dict[str, Any] | None:

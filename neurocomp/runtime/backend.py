@@ -11,6 +11,7 @@ from typing import Any, Protocol, cast
 from neurocomp.base.arrays import Array
 from neurocomp.base.errors import BackendError, InputError, choices
 from neurocomp.mapping.layout import Mapping as CoreMapping
+from neurocomp.runtime.changes import Change
 from neurocomp.runtime.inputs import Batch
 from neurocomp.runtime.recording import Recording, RecordPlan
 from neurocomp.runtime.tally import Tally
@@ -66,6 +67,12 @@ class Stepper(Protocol):
 
     def read(self, population: int, state: str) -> Array:
         """The present integers of one state variable."""
+
+    def learnt(self, number: int, variable: str) -> Array:
+        """The present weights or tags of a plastic projection."""
+
+    def change(self, change: Change) -> None:
+        """Does it before the next step, or raises `BackendError`."""
 
     def tally(self) -> Tally:
         """What was counted since the last reset."""

@@ -54,6 +54,11 @@ class Sources:
             for at, p in enumerate(self.populations)
             if p.trains
         }
+        self.steps_sent = 0
+        self.clear()
+
+    def clear(self) -> None:
+        """Drops what was still to be repeated."""
         self.repeating = {
             at: DelayLine(p.repeats[1]) for at, p in enumerate(self.populations) if p.repeats
         }
@@ -63,10 +68,8 @@ class Sources:
         for at, population in enumerate(self.populations):
             shape = (steps, population.size)
             if trains := population.trains:
-                draws = [
-                    g.binomial(trains.sources, trains.probability, shape)
-                    for g in self.generators[at]
-                ]
+                chance = trains.in_steps(range(self.steps_sent, self.steps_sent + steps))
+                draws = [g.binomial(trains.sources, chance, shape) for g in self.generators[at]]
                 kind = np.uint8 if trains.peak < 256 else np.int32
                 sent[at] = np.minimum(draws, trains.peak).astype(kind)
             elif population.repeats:
@@ -75,6 +78,7 @@ class Sources:
                 sent[at] = np.zeros((len(self.samples), *shape), np.uint8)
             if population.cap and sent[at].dtype != bool:
                 sent[at] = np.minimum(sent[at], population.cap).astype(np.uint8)
+        self.steps_sent += steps
         return sent
 
 
@@ -93,6 +97,12 @@ class Injector:
             for delay, weights in projection.by_delay()
         ]
         self.carried: dict[Port, Array] = {}
+
+    def clear(self) -> None:
+        """Drops what is on its way, and what rounding left over."""
+        self.carried = {}
+        for *_, line in self.lines:
+            line.pending = None
 
     def _weighted(self, projection: Projection, weights: Weights, currents: Array) -> Array:
         weighted = weights.apply(currents.reshape(-1, currents.shape[2]).astype(np.float64))

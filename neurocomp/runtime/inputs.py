@@ -17,6 +17,7 @@ from neurocomp.base.limits import MAX_SPIKE_COUNT, MAX_STEPS
 from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.network import Network
 from neurocomp.ir.nodes import Node
+from neurocomp.runtime.changes import Change
 
 
 class SparseArray(Protocol):
@@ -34,6 +35,8 @@ Inputs: TypeAlias = ArrayLike | SparseArray | Mapping[Any, ArrayLike | SparseArr
 class Batch:
     """`arrays` are views of the user's own, by node. Their values are checked as they are used,
     so that a memory-mapped data set is read only once, a piece at a time.
+
+    Only the check of a session has `changes`, and then one sample.
     """
 
     arrays: Mapping[Hashable, Array]
@@ -43,6 +46,7 @@ class Batch:
     time_major: bool = False
     seed: int = 0
     first_sample: int = 0
+    changes: tuple[Change, ...] = ()
 
     @property
     def samples(self) -> int:

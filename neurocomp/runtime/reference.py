@@ -9,14 +9,18 @@ from typing import NamedTuple
 import networkx as nx
 import numpy as np
 
-from neurocomp.base.arrays import Array
+from neurocomp.base.arrays import Array, spans
 from neurocomp.base.errors import InputError
+from neurocomp.ir.interpreter import FULL_NOISE, noise_key, noise_operands
 from neurocomp.ir.model import Dynamics, IntegerDynamics, Variables
 from neurocomp.ir.network import Network
+from neurocomp.ir.neurons import Noise
 from neurocomp.ir.projection import Projection
 from neurocomp.ir.weights import Sparse, Weights
+from neurocomp.runtime.changes import Change, ScaleNoise, SetWeights, windows_between
 from neurocomp.runtime.host import DelayLine, Injector, Port, Sources
 from neurocomp.runtime.inputs import Batch
+from neurocomp.runtime.learning import Learnt, Plastic
 from neurocomp.runtime.recording import Events, Recording, RecordPlan
 from neurocomp.runtime.tally import Tally
 
@@ -45,6 +49,20 @@ class Stretch(NamedTuple):
         assert self.sent is not None
         return np.asarray(self.sent != 0) if self.graded else self.sent
 
+    def total(self, port: str, row: int) -> Array:
+        """What spikes and currents bring to a port in one step."""
+        sums = (own[port][:, row] for own in (self.arriving, self.currents) if port in own)
+        return np.asarray(sum(sums, np.zeros((len(self.running), 1), np.int64)))
+
+
+class _Outside(NamedTuple):
+    """What a loop needs beyond its own stretches. `forced` spikes stand in for its own."""
+
+    sent: Mapping[int, Array]
+    plastic: Sequence[Plastic]
+    noise: Callable[[int, int], Noise]
+    forced: Mapping[int, Array]
+
 
 def _weighted(projection: Projection, weights: Weights, sent: Array) -> Array:
     total = weights.apply(sent.astype(np.float64))
@@ -62,11 +80,8 @@ class _InFlight:
     def add(self, projection: Projection, step: int, sent: Array) -> None:
         weights, (samples, sources) = projection.weights, np.nonzero(sent)
         assert isinstance(weights, Sparse)
-        first, counts = (
-            weights.starts[sources],
-            weights.starts[sources + 1] - weights.starts[sources],
-        )
-        synapses = np.arange(counts.sum()) + np.repeat(first - np.cumsum(counts) + counts, counts)
+        synapses = spans(weights.starts, sources)
+        counts = weights.starts[sources + 1] - weights.starts[sources]
         slots = (np.asarray(projection.delay)[synapses].astype(np.int64) + step) % len(self.slots)
         rows = slots * len(sent) + np.repeat(samples, counts)
         values = weights.values[synapses] * np.repeat(sent[samples, sources], counts)
@@ -110,10 +125,9 @@ class _Loop:
             yield port, due.take(step)
         for projection, delay, weights in self.incoming[target]:
             history = self.history[projection.source]
-            if (
-                delay <= step
-                and (sent := history[step - delay - history[-1][0] - 1][1]) is not None
-            ):
+            if not history or step - delay < history[0][0]:
+                continue
+            if (sent := history[step - delay - history[-1][0] - 1][1]) is not None:
                 yield projection.port, _weighted(projection, weights, sent)
 
     def _send(self, source: int, step: int, sent: Array) -> None:
@@ -123,11 +137,16 @@ class _Loop:
         for projection in self.scattered[source] if active else ():
             self.in_flight[projection.target][projection.port].add(projection, step, sent)
 
-    def advance(self, stretches: Mapping[int, Stretch]) -> None:
+    def advance(self, stretches: Mapping[int, Stretch], outside: _Outside) -> None:
         """Fills in what is sent and the state, and adds what arrives from within the loop."""
         steps = next(iter(stretches.values())).steps
         closed = bool(self.history or self.scattered)
+        plastic = [own for own in outside.plastic if own.projection.target in self.models]
         for row, step in enumerate(range(steps.start, steps.stop)):
+            for edge in plastic:
+                stretches[edge.projection.target].arriving[edge.projection.port][:, row] += (
+                    edge.arriving
+                )
             for at, model in self.models.items():
                 own = stretches[at]
                 arriving = {port: values[:, row] for port, values in own.arriving.items()}
@@ -136,22 +155,64 @@ class _Loop:
                 currents = {port: values[:, row] for port, values in own.currents.items()}
                 cleared = model.clears and model.clears.due(step)
                 before = model.initial() if cleared else self.states[at]
-                self.states[at], sent = model.advance(before, arriving, currents)
+                noise = outside.noise(at, step) if model.streams else {}
+                self.states[at], sent = model.advance(before, arriving, currents, noise)
                 for name, values in own.state.items():
                     values[:, row] = self.states[at][name]
                 if own.sent is not None:
-                    own.sent[:, row] = sent
+                    own.sent[:, row] = outside.forced[at][:, step] if at in outside.forced else sent
                     if closed:
                         self._send(at, step, own.sent[:, row])
+            for edge in plastic:
+                p, target = edge.projection, stretches[edge.projection.target]
+                factors = {port: target.total(port, row) for port in p.learning.third_factors}
+                edge.advance(
+                    step, outside.sent[p.source][:, row], outside.sent[p.target][:, row], factors
+                )
 
 
 class _Simulation:
     """Some samples on their way through a network. Between loops, a window is weighted at once."""
 
-    def __init__(self, network: Network, batch: Batch, traced: Mapping[int, Sequence[str]]) -> None:
+    def __init__(
+        self,
+        network: Network,
+        batch: Batch,
+        traced: Mapping[int, Sequence[str]],
+        plastic: Sequence[Plastic],
+        forced: Mapping[int, Array],
+    ) -> None:
         self.network, self.batch, self.traced = network, batch, traced
-        populations, first = network.populations, batch.first_sample
-        self.sources = Sources(network, range(first, first + batch.samples), batch.seed)
+        self.plastic, self.forced = plastic, forced
+        samples = range(batch.first_sample, batch.first_sample + batch.samples)
+        self.sources = Sources(network, samples, batch.seed)
+        self.noise_keys = {
+            at: np.array([noise_key(batch.seed, sample, at) for sample in samples]).T[..., None]
+            for at, population in enumerate(network.populations)
+            if getattr(population.model, "streams", 0)
+        }
+        self.noise_levels = dict.fromkeys(self.noise_keys, FULL_NOISE)
+        self._start()
+
+    def change(self, change: Change) -> None:
+        if isinstance(change, SetWeights):
+            self.plastic[change.number].set(change)
+        elif isinstance(change, ScaleNoise):
+            self.noise_levels |= dict.fromkeys(change.populations, change.level)
+        else:
+            self._start()
+            for edge in self.plastic:
+                edge.clear()
+
+    def _noise(self, at: int, step: int) -> Noise:
+        population = self.network.populations[at]
+        assert isinstance(population.model, Dynamics)
+        neurons, streams = np.arange(population.size), population.model.streams
+        return noise_operands(self.noise_keys[at], step, neurons, streams, self.noise_levels[at])
+
+    def _start(self) -> None:
+        """Sets the neurons to their initial state, with nothing on its way."""
+        network, batch, populations = self.network, self.batch, self.network.populations
         graph: nx.DiGraph[int] = nx.DiGraph((p.source, p.target) for p in network.projections)
         graph.add_nodes_from(range(len(populations)))
         loops, rank = nx.condensation(graph), np.argsort(network.update_order())
@@ -164,7 +225,9 @@ class _Simulation:
         self.lines = defaultdict[int, list[tuple[Projection, Weights, DelayLine]]](list)
         self.fed_back = defaultdict[int, set[str]](set)
         for p in network.projections:
-            if loop_of[p.source] == loop_of[p.target]:
+            if p.plasticity:
+                self.fed_back[p.target].add(p.port)
+            elif loop_of[p.source] == loop_of[p.target]:
                 within[loop_of[p.target]].append(p)
                 self.fed_back[p.target].add(p.port)
             elif self._is_current(p) and isinstance(populations[p.target].model, IntegerDynamics):
@@ -187,8 +250,8 @@ class _Simulation:
             yield Stretch(at, *place, values, False, {}, {}, {})
         for loop in (loop for loop in self.loops.values() if loop.models):
             stretches = {at: self._blank(at, place, sent, injected) for at in loop.models}
-            loop.advance(stretches)
             sent |= {at: own.sent for at, own in stretches.items() if own.sent is not None}
+            loop.advance(stretches, _Outside(sent, self.plastic, self._noise, self.forced))
             yield from stretches.values()
 
     def _blank(
@@ -217,9 +280,16 @@ class _Simulation:
 
 
 def stretches(
-    network: Network, batch: Batch, traced: Mapping[int, Sequence[str]]
+    network: Network,
+    batch: Batch,
+    traced: Mapping[int, Sequence[str]],
+    learnt: Learnt,
+    forced: Mapping[int, Array] = {},
 ) -> Iterator[Stretch]:
-    """The whole run, piece by piece. `traced` names the variables to keep, by population."""
+    """The whole run, piece by piece. `traced` names the variables to keep, by population.
+
+    Populations in `forced` send those (samples, steps, elements), whatever they compute.
+    """
     for population in network.populations:
         if isinstance(model := population.model, IntegerDynamics) and not model.takes_sums:
             raise InputError(
@@ -227,14 +297,24 @@ def stretches(
                 f"run nc.compile(graph, {model.chip!r})"
             )
     elements = sum(population.size for population in network.populations)
-    at_once = max(1, _ELEMENTS_AT_ONCE // elements)
+    synapses = sum(p.weights.values.size for p in network.plastic)
+    at_once = max(1, _ELEMENTS_AT_ONCE // (elements + synapses // 16))
     for first in range(0, batch.samples, at_once):
         part = batch.part(first, first + at_once)
-        simulation, steps = _Simulation(network, part, traced), int(part.lengths.max())
+        samples = slice(first, first + part.samples)
+        plastic = [
+            Plastic(projection, number, network.dt, part.lengths, learnt.recording, first)
+            for number, projection in enumerate(network.plastic)
+        ]
+        own = {at: spikes[samples] for at, spikes in forced.items()}
+        simulation = _Simulation(network, part, traced, plastic, own)
         width = min(max(_CELLS_AT_ONCE // (elements * part.samples), 4), _LONGEST_WINDOW)
-        for start in range(0, steps, width):
-            samples = slice(first, first + part.samples)
-            yield from simulation.window(samples, slice(start, min(start + width, steps)))
+        for changes, steps in windows_between(part.changes, int(part.lengths.max()), width):
+            for change in changes:
+                simulation.change(change)
+            yield from simulation.window(samples, slice(steps.start, steps.stop))
+        for edge in plastic:
+            learnt.add(edge)
 
 
 def every_state(network: Network) -> dict[int, Sequence[str]]:
@@ -243,17 +323,24 @@ def every_state(network: Network) -> dict[int, Sequence[str]]:
 
 
 def run_reference(
-    network: Network, batch: Batch, plan: RecordPlan, watch: Callable[[Stretch], None] | None = None
+    network: Network,
+    batch: Batch,
+    plan: RecordPlan,
+    watch: Callable[[Stretch], None] | None = None,
+    learnt: Learnt | None = None,
+    forced: Mapping[int, Array] = {},
 ) -> tuple[Recording, Tally]:
-    """`watch` is shown each stretch, with every state in it."""
+    """`watch` is shown each stretch, with every state in it. `learnt` is filled."""
     sizes = [population.size for population in network.populations]
     starts, fan_outs = np.cumsum([0, *sizes]), _fan_outs(network)
-    recording = Recording.empty(plan, batch.samples, batch.steps, np.float64)
+    recording = Recording.empty(plan, batch.samples, batch.steps, np.float64, network)
+    learnt = learnt or Learnt()
+    learnt.recording = recording
     tally = Tally.zeros(batch.lengths, sizes)
     traced: dict[int, list[str]] = defaultdict(list)
     for population, variable in plan.traces:
         traced[population].append(variable)
-    for own in stretches(network, batch, every_state(network) if watch else traced):
+    for own in stretches(network, batch, every_state(network) if watch else traced, learnt, forced):
         if watch:
             watch(own)
         at, running = own.population, own.running[..., None]
@@ -271,6 +358,7 @@ def run_reference(
         if at in plan.spikes:
             cells = (samples * batch.steps + steps + own.steps.start) * sizes[at] + elements
             recording.add(at, Events(cells, own.sent[spikes]))
+    tally.learnt = tuple(learnt.updates[number] for number in range(len(network.plastic)))
     return recording, tally
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,20 +10,28 @@ from scipy import sparse
 
 from neurocomp.base.arrays import Array
 from neurocomp.ir.circuit import Circuit
-from neurocomp.ir.interpreter import MEANINGS
+from neurocomp.ir.interpreter import FULL_NOISE, MEANINGS, noise_key, noise_operands
 from neurocomp.ir.step import LIMITS, SATURATING
 from neurocomp.mapping.layout import Mapping as CoreMapping
 from neurocomp.mapping.loads import WORK, unit_times_ps
 from neurocomp.runtime.host import Port
+from neurocomp.runtime.learning import Plastic
+from neurocomp.runtime.recording import Recording
 from neurocomp.runtime.tally import Tally
 
 
 class History(NamedTuple):
-    """One sample in the graph's time: (steps, elements), and (steps, states, elements)."""
+    """One sample in the graph's time: (steps, elements), and (steps, states, elements).
+
+    `weights` are those that each plastic projection ended with. `seed` and `sample` key the noise.
+    """
 
     spikes: Mapping[int, Array]
     states: Mapping[int, Array]
     injected: Mapping[Port, Array]
+    weights: Sequence[Array] = ()
+    seed: int = 0
+    sample: int = 0
 
 
 class Departure(NamedTuple):
@@ -39,7 +47,9 @@ def replay(mapping: CoreMapping, history: History, tally: Tally, sample: int) ->
     circuit, steps = mapping.circuit, int(tally.lengths[sample])
     if not steps:
         return None
-    departures = [_replay_neurons(circuit, at, history, tally, sample) for at in circuit.on_chip]
+    sums = {at: _port_sums(circuit, at, history, steps) for at in circuit.on_chip}
+    departures = list(_replay_learning(circuit, history, sums, tally, steps))
+    departures += [_replay_neurons(circuit, at, history, sums[at], tally, sample) for at in sums]
     columns = []
     for at, group in enumerate(circuit.populations):
         sent: Array = np.zeros((steps + circuit.lag, group.size), np.int64)
@@ -59,25 +69,59 @@ def replay(mapping: CoreMapping, history: History, tally: Tally, sample: int) ->
     return min(filter(None, departures), default=None)
 
 
-def _port_sums(circuit: Circuit, at: int, history: History, steps: int) -> list[Array]:
-    sums = []
+def _port_sums(circuit: Circuit, at: int, history: History, steps: int) -> dict[str, Array]:
+    """Without what the projections that learn bring."""
+    sums = {}
     for port in circuit.on_chip[at].step.ports:
         total = np.zeros((steps, circuit.populations[at].size), np.int64)
         if (at, port) in history.injected:
             total += history.injected[at, port][:steps]
         for p in circuit.synaptic:
             for delay, weights in p.by_delay() if (p.target, p.port) == (at, port) else ():
-                if p.format and delay < steps:
+                if p.format and delay < steps and not p.plasticity:
                     weighted = weights.apply(
                         history.spikes[p.source][: steps - delay].astype(np.float64)
                     )
                     total[delay:] += np.floor(weighted * 2.0**p.format.exponent).astype(np.int64)
-        sums.append(MEANINGS["wrap"](32, total))
+        sums[port] = total
     return sums
 
 
+def _replay_learning(
+    circuit: Circuit,
+    history: History,
+    sums: Mapping[int, dict[str, Array]],
+    tally: Tally,
+    steps: int,
+) -> Iterator[Departure | None]:
+    """Adds what they bring to `sums`, and their updates to `tally`."""
+    updates = []
+    for number, (p, found) in enumerate(zip(circuit.plastic, history.weights, strict=True)):
+        edge, ports = (
+            Plastic(p, number, circuit.dt, np.array([steps]), Recording(), 0),
+            sums[p.target],
+        )
+        for step in range(steps):
+            ports[p.port][step] += edge.arriving[0]
+            now = slice(step, step + 1)
+            factors = {name: ports[name][now] for name in p.learning.third_factors}
+            edge.advance(
+                step, history.spikes[p.source][now], history.spikes[p.target][now], factors
+            )
+        (learner,) = edge.learners
+        updates.append(learner.updates + tally.learnt[number])
+        if not np.array_equal(learner.state["weights"], found):
+            yield Departure(steps - 1, p.target, overflowed=False)
+    tally.learnt = tuple(updates)
+
+
 def _replay_neurons(
-    circuit: Circuit, at: int, history: History, tally: Tally, sample: int
+    circuit: Circuit,
+    at: int,
+    history: History,
+    sums: Mapping[str, Array],
+    tally: Tally,
+    sample: int,
 ) -> Departure | None:
     neurons, steps = circuit.on_chip[at], int(tally.lengths[sample])
     step, after = neurons.step, history.states[at][:steps].swapaxes(0, 1)
@@ -87,7 +131,9 @@ def _replay_neurons(
         fresh |= neurons.clears.due(np.arange(steps))
     for state, name in zip(before, step.states, strict=True):
         state[fresh] = neurons.initial[name]
-    values = neurons.values(list(before), _port_sums(circuit, at, history, steps))
+    key, place = noise_key(history.seed, history.sample, at), np.ogrid[:steps, : after.shape[2]]
+    noise = noise_operands(key, place[0], place[1], step.streams, FULL_NOISE)
+    values = neurons.values(list(before), [MEANINGS["wrap"](32, x) for x in sums.values()], noise)
     values = [np.broadcast_to(value, after.shape[1:]) for value in values]
     overflows = saturations = 0
     for op, value in zip(step.ops, values, strict=True):

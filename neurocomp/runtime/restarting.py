@@ -9,9 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from neurocomp.base.arrays import Array
+from neurocomp.base.errors import BackendError
 from neurocomp.runtime.backend import Job, Setup
+from neurocomp.runtime.changes import Change
 from neurocomp.runtime.inputs import Batch, input_nodes
-from neurocomp.runtime.recording import Events, Recording, RecordPlan
+from neurocomp.runtime.recording import Events, Recording
 from neurocomp.runtime.tally import Tally
 
 
@@ -53,10 +55,12 @@ class RestartingStepper:
             for name in neurons.views
         }
         longer = Batch(arrays, whole, np.array([whole]), batched=False, seed=self.setup.seed)
-        job = Job(self.setup.mapping, longer, RecordPlan(plan.spikes, states), self.setup.options)
+        job = Job(self.setup.mapping, longer, replace(plan, traces=states), self.setup.options)
         past = self._past = _Past(longer, *self.run(job))
 
         latest = Recording.empty(replace(plan, traces={}), 1, batch.steps, np.int32)
+        latest.learnt = past.recording.learnt
+        latest.learning = {key: x[:, first:] for key, x in past.recording.learning.items()}
         latest.traces = {
             key: past.recording.traces[key][:, first:, kept] for key, kept in plan.traces.items()
         }
@@ -74,6 +78,18 @@ class RestartingStepper:
             return np.resize(neurons.initial[state], circuit.populations[population].size)
         name = next(name for name, view in neurons.views.items() if view.state == state)
         return np.asarray(self._past.recording.traces[population, name][0, -1])
+
+    def learnt(self, number: int, variable: str) -> Array:
+        if self._past:
+            return np.asarray(self._past.recording.learnt[number, variable][0])
+        start = self.setup.mapping.circuit.plastic[number].learning.start
+        return start.get(variable, 0 * start["weights"])
+
+    def change(self, change: Change) -> None:
+        raise BackendError(
+            "this backend runs a session again from its start at each call, and so cannot change "
+            "it on the way; use the emulator"
+        )
 
     def tally(self) -> Tally:
         sizes = [group.size for group in self.setup.mapping.circuit.populations]

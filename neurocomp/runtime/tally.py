@@ -30,7 +30,8 @@ class Tally:
     `sent` and `active` are per element: its spikes (an input's count k as k), and the steps in
     which it fired or was left with any state (a side compartment adds its own). `overflows` and
     `saturations` are per population. `critical` sums the work of whatever was slowest in each
-    step, in the order of `WORK`.
+    step, in the order of `WORK`. `learnt` has, for each plastic projection and each of its
+    targets, how often a synapse was updated.
     """
 
     lengths: Array
@@ -40,6 +41,7 @@ class Tally:
     overflows: Array
     saturations: Array
     critical: Array
+    learnt: tuple[Array, ...] = ()
 
     @classmethod
     def zeros(cls, lengths: Array, sizes: Sequence[int]) -> Tally:
@@ -55,8 +57,11 @@ class Tally:
     def joined(cls, parts: Sequence[Tally]) -> Tally:
         """Of consecutive samples."""
         summed = ("sent", "active", "overflows", "saturations", "critical")
+        totals = {name: np.sum([getattr(part, name) for part in parts], axis=0) for name in summed}
+        learnt = zip(*(part.learnt for part in parts), strict=True)
         return cls(
             np.concatenate([part.lengths for part in parts]),
             SampleCounts(*np.concatenate([part.per_sample for part in parts], axis=1)),
-            *(np.sum([getattr(part, name) for part in parts], axis=0) for name in summed),
+            learnt=tuple(np.sum(own, axis=0) for own in learnt),
+            **totals,
         )

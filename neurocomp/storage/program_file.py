@@ -19,14 +19,18 @@ from neurocomp.base.archive import (
 )
 from neurocomp.base.arrays import Array, frozen
 from neurocomp.base.errors import FileError
-from neurocomp.base.files import reading
+from neurocomp.base.files import parsing, reading
 from neurocomp.chips import Chip, builtin_chips
+from neurocomp.chips.schema import Learning
 from neurocomp.ir.circuit import Circuit, Group, PoissonTrains
 from neurocomp.ir.findings import Findings, PopulationFacts, WeightError
 from neurocomp.ir.network import Network, Population
 from neurocomp.ir.neurons import Clears, Neurons, View
-from neurocomp.ir.nodes import Node, Nodes
+from neurocomp.ir.nodes import Node, Nodes, PlasticEdge
+from neurocomp.ir.plasticity import LAVAS, Plasticity
 from neurocomp.ir.projection import Projection, WeightFormat
+from neurocomp.ir.rule import TARGET_TRACES, Rule
+from neurocomp.ir.stdp import REWARD_PORT, STDP
 from neurocomp.ir.step import Op, Step
 from neurocomp.ir.weights import Dense, Kernel, Sparse, Weights
 from neurocomp.mapping.check import check_mapping
@@ -54,6 +58,10 @@ def write_program(
         "nodes": [(encode_name(name), *node) for name, node in circuit.nodes.places.items()],
         "outputs": [encode_name(name) for name in circuit.nodes.outputs],
         "answer_by": circuit.nodes.answer_by,
+        "plastic": [
+            (*(name if name is None else encode_name(name) for name in edge[:3]), edge.number)
+            for edge in circuit.nodes.plastic
+        ],
         "core": put(mapping.core),
         "sites": put(mapping.sites),
         "storage": mapping.storage,
@@ -85,10 +93,11 @@ def _store_network(network: Network, put: Put) -> dict[str, Any] | None:
 
 
 def _store_group(group: Group, put: Put) -> dict[str, Any]:
-    stored = dict(vars(group), echo=group.repeats)
+    stored = dict(vars(group), echo=group.repeats, rate_starts=None)
     stored = {name: stored[name] for name in schema.StoredGroup.model_fields}
     if group.trains:
         stored["trains"] = put(group.trains.probability), put(group.trains.sources)
+        stored["rate_starts"] = None if group.trains.starts is None else put(group.trains.starts)
     if neurons := group.neurons:
         own = stored["neurons"] = {
             name: getattr(neurons, name) for name in schema.StoredNeurons.model_fields
@@ -97,7 +106,8 @@ def _store_group(group: Group, put: Put) -> dict[str, Any]:
             field: {name: put(array) for name, array in own[field].items()}
             for field in _ARRAY_FIELDS
         }
-        own |= {"step": vars(neurons.step), "clears": neurons.clears and astuple(neurons.clears)}
+        own["step"] = {name: getattr(neurons.step, name) for name in schema.StoredStep.model_fields}
+        own["clears"] = neurons.clears and astuple(neurons.clears)
         own["aliases"] = None if neurons.aliases is None else put(neurons.aliases)
         own["views"] = {
             name: (view.state, None if view.unit is None else put(view.unit), put(view.origin))
@@ -124,6 +134,17 @@ def _store_projection(projection: Projection, put: Put) -> dict[str, Any]:
         "layout": layout,
         "delay": projection.delay if isinstance(projection.delay, int) else put(projection.delay),
         "format": projection.format and astuple(projection.format),
+        "plasticity": projection.plasticity and _store_plasticity(projection.plasticity, put),
+    }
+
+
+def _store_plasticity(own: Plasticity, put: Put) -> dict[str, Any]:
+    plain = {name: getattr(own, name) for name in ("limits", "third_factors", "graded", "unit")}
+    start = {name: put(values) for name, values in own.start.items()}
+    return plain | {
+        "kind": type(own.rule).__name__.lower(),
+        "settings": asdict(own.rule),
+        "start": start,
     }
 
 
@@ -144,11 +165,18 @@ def read_program(path: Path) -> tuple[Mapping, Findings, dict[str, Array], Netwo
             return frozen(read_member(file, name))
 
         places = {decode_name(node[0]): Node(*node[1:]) for node in stored.nodes}
+        plastic = tuple(
+            PlasticEdge(decode_name(source), decode_name(target), key and decode_name(key), number)
+            for source, target, key, number in stored.plastic
+        )
         circuit = Circuit(
             stored.dt,
             tuple(_load_group(group, get) for group in stored.populations),
-            tuple(_load_projection(projection, get) for projection in stored.projections),
-            Nodes(places, tuple(map(decode_name, stored.outputs)), stored.answer_by),
+            tuple(
+                _load_projection(projection, get, chip.learning)
+                for projection in stored.projections
+            ),
+            Nodes(places, tuple(map(decode_name, stored.outputs)), stored.answer_by, plastic),
         )
         circuit.verify()
         target_of(chip).verify(circuit)
@@ -195,7 +223,9 @@ def _load_network(stored: schema.StoredNetwork, circuit: Circuit, get: Get) -> N
         given = {name: get(member) for name, member in own.parameters.items()} | own.options
         model = MODELS[group.model](given, (group.size,), circuit.dt)
         populations.append(Population(group.name, group.size, model))
-    projections = tuple(_load_projection(projection, get) for projection in stored.projections)
+    projections = tuple(
+        _load_projection(projection, get, LAVAS) for projection in stored.projections
+    )
     network = Network(
         circuit.dt,
         tuple(populations),
@@ -205,11 +235,24 @@ def _load_network(stored: schema.StoredNetwork, circuit: Circuit, get: Get) -> N
         folded_at=stored.folded_at,
     )
     network.verify()
-    if not all(map(_stands_for, groups, populations)) or any(
-        p.port not in populations[p.target].model.ports for p in projections
+    if (
+        not all(map(_stands_for, groups, populations))
+        or any(
+            p.port not in (*populations[p.target].model.ports, REWARD_PORT, *TARGET_TRACES)
+            for p in projections
+        )
+        or not _learn_alike(network, circuit)
     ):
         raise FileError("its float network is not that of its integers")
     return network
+
+
+def _learn_alike(network: Network, circuit: Circuit) -> bool:
+    return len(network.plastic) == len(circuit.plastic) and all(
+        real.weights.values.size == fixed.weights.values.size
+        and (real.format is None) == bool(fixed.learning.unit)
+        for real, fixed in zip(network.plastic, circuit.plastic, strict=True)
+    )
 
 
 def _stands_for(group: Group, population: Population) -> bool:
@@ -221,8 +264,10 @@ def _stands_for(group: Group, population: Population) -> bool:
 def _load_group(stored: schema.StoredGroup, get: Get) -> Group:
     fields = dict(stored)
     fields["repeats"] = fields.pop("echo")
+    starts = fields.pop("rate_starts")
     if stored.trains:
-        fields["trains"] = PoissonTrains(*map(get, stored.trains))
+        probability, sources = map(get, stored.trains)
+        fields["trains"] = PoissonTrains(probability, sources, starts and get(starts))
     if neurons := stored.neurons:
         own = dict(neurons)
         own |= {
@@ -242,7 +287,7 @@ def _load_group(stored: schema.StoredGroup, get: Get) -> Group:
     return Group(**fields)
 
 
-def _load_projection(stored: schema.StoredProjection, get: Get) -> Projection:
+def _load_projection(stored: schema.StoredProjection, get: Get, arithmetic: Learning) -> Projection:
     layout, values = stored.layout, get(stored.values)
     weights: Weights = Dense(values)
     if isinstance(layout, schema.StoredSparse):
@@ -252,4 +297,16 @@ def _load_projection(stored: schema.StoredProjection, get: Get) -> Projection:
     delay = stored.delay if isinstance(stored.delay, int) else get(stored.delay)
     weight_format = WeightFormat(*stored.format) if stored.format else None
     ends = stored.source, stored.target, stored.port
-    return Projection(stored.name, *ends, weights, delay, weight_format, stored.axon_type)
+    plasticity = _load_plasticity(stored.plasticity, get, arithmetic) if stored.plasticity else None
+    return Projection(
+        stored.name, *ends, weights, delay, weight_format, stored.axon_type, plasticity
+    )
+
+
+def _load_plasticity(stored: schema.StoredPlasticity, get: Get, arithmetic: Learning) -> Plasticity:
+    fields = dict(stored)
+    kind, settings = {"rule": Rule, "stdp": STDP}[fields.pop("kind")], fields.pop("settings")
+    with parsing():
+        rule = kind(**settings)
+    fields["start"] = {name: get(member) for name, member in stored.start.items()}
+    return Plasticity(rule, **fields, arithmetic=arithmetic)

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field
 Member: TypeAlias = str
 Small: TypeAlias = Annotated[int, Field(ge=-(2**31), lt=2**31)]
 Feature: TypeAlias = Literal["subtractive_reset", "graded_spikes", "programmable_neurons"]
-VERSION = 4
+VERSION = 5
 
 
 class Table(BaseModel):
@@ -31,7 +31,7 @@ class StoredArithmetic(Table):
     refractory_steps: int | None
 
 
-class StoredCore(Table):
+class StoredCoreV1(Table):
     compartments: int | None
     input_axons: int | None
     output_axons: int | None
@@ -88,7 +88,7 @@ class StoredChipV1(Table):
     caveat: str
     quoted_synapse_pj: float | None
     arithmetic: StoredArithmetic
-    core: StoredCore
+    core: StoredCoreV1
     mesh: StoredMesh
     energy: dict[str, StoredEnergy]
     timing: StoredTiming | None
@@ -108,7 +108,24 @@ class StoredProcessor(Table):
     whole_chip: bool
 
 
+class StoredCore(StoredCoreV1):
+    noise_settings: int | None = None
+    learning_epochs: int | None = None
+
+
+class StoredLearning(Table):
+    product_bits: int = 11
+    variable_bits: int = 9
+    own_draws: bool = False
+    longest_epoch_steps: int | None = None
+    axon_slots: int = 1
+    update_pj: float | None = None
+    update_ns: float | None = None
+
+
 class StoredChip(StoredChipV2):
+    core: StoredCore
+    learning: StoredLearning = Field(default_factory=StoredLearning)
     limits: dict[str, int] = {}
     prices: dict[str, float] = {}
     processor: StoredProcessor | None = None
@@ -145,6 +162,7 @@ class StoredNeuronsV1(Table):
 class StoredNeurons(StoredNeuronsV1):
     in_order: tuple[str, ...] = ()
     aliases: Member | None = None
+    noise: tuple[str, ...] = ()
 
 
 class StoredGroupV1(Table):
@@ -162,6 +180,7 @@ class StoredGroupV1(Table):
 class StoredGroup(StoredGroupV1):
     neurons: StoredNeurons | None
     cap: Small | None = None
+    rate_starts: Member | None = None
 
 
 class StoredSparse(Table):
@@ -192,8 +211,21 @@ class StoredProjectionV1(Table):
     format: tuple[Literal["excitatory", "inhibitory", "mixed"], int, int] | None
 
 
+class StoredPlasticity(Table):
+    """`settings` are the arguments of the rule. Its arithmetic is that of the program's chip."""
+
+    kind: Literal["rule", "stdp"]
+    settings: dict[str, str | int | float | tuple[int, int] | None]
+    start: dict[str, Member]
+    limits: tuple[float, float]
+    third_factors: tuple[str, ...]
+    graded: int
+    unit: float | None
+
+
 class StoredProjection(StoredProjectionV1):
     axon_type: Annotated[int, Field(ge=0, le=3)] = 0
+    plasticity: StoredPlasticity | None = None
 
 
 class StoredFactsV1(Table):
@@ -267,7 +299,7 @@ class StoredNetwork(Table):
 
 
 class StoredProgram(_StoredCircuit):
-    """Version 4. Versions 2 and 3 are the same, without fields that have defaults."""
+    """Version 5. Versions 2 to 4 are the same, without fields that have defaults."""
 
     populations: tuple[StoredGroup, ...]
     projections: tuple[StoredProjection, ...]
@@ -275,6 +307,7 @@ class StoredProgram(_StoredCircuit):
     findings: StoredFindings
     network: StoredNetwork | None
     answer_by: Literal["sum", "total", "max", "last"] = "sum"
+    plastic: tuple[tuple[Any, Any, Any, int], ...] = ()
 
 
 def current(manifest: Any, version: int) -> StoredProgram:

@@ -5,7 +5,9 @@ from neurocomp.ir.projection import WeightFormat
 from neurocomp.ir.step import StepBuilder
 from neurocomp.models import register
 from neurocomp.targets.akida.target import Akida
-from neurocomp.targets.loihi.integer_lif import LoihiAlif, LoihiLif
+from neurocomp.targets.loihi.integer_atrlif import LoihiAtrlif
+from neurocomp.targets.loihi.integer_lif import LoihiAlif, LoihiLif, LoihiTernary
+from neurocomp.targets.loihi.integer_resonator import LoihiRf
 from neurocomp.targets.loihi.integer_sigma_delta import LoihiSigmaDelta
 from neurocomp.targets.loihi.target import Loihi
 from neurocomp.targets.loihi.weights import LoihiIntegers
@@ -18,7 +20,10 @@ from neurocomp.targets.xylo.target import Xylo
 
 for _target in (Loihi(), Xylo(), TrueNorth(), Akida()):
     register_target(_target)
-INTEGER_MODELS = (LoihiLif, LoihiAlif, LoihiSigmaDelta, XyloLif, TrueNorthNeuron, TrueNorthAxon)
+INTEGER_MODELS = (
+    *(LoihiLif, LoihiAlif, LoihiSigmaDelta, LoihiRf, LoihiAtrlif, LoihiTernary),
+    *(XyloLif, TrueNorthNeuron, TrueNorthAxon),
+)
 for _model in INTEGER_MODELS:
     register(_model)
 

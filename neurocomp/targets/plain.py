@@ -14,7 +14,7 @@ from neurocomp.chips import Chip
 from neurocomp.chips.schema import Core
 from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.findings import WeightError
-from neurocomp.ir.model import Encoded
+from neurocomp.ir.model import Encoded, Limits
 from neurocomp.ir.neurons import Neurons, int32_registers
 from neurocomp.ir.projection import Projection, WeightFormat
 from neurocomp.models.lif import Coefficients
@@ -39,6 +39,9 @@ class PlainEncoding:
             raise GraphError(f"its weights must be whole, from {self.lowest} to {self.largest}")
         shift = whole_number(given.get("weight_exp", 0), "weight_exp", 0, self.widest_shift)
         return Encoded(weights.astype(np.int16), WeightFormat("mixed", shift, 8), None)
+
+    def encode_plastic(self, weights: Array, given: Mapping[Any, Any]) -> tuple[Encoded, Limits]:
+        raise GraphError("only edges into loihi_* models learn by an nc.Rule")
 
     def holds(self, stored: WeightFormat, weight: float) -> bool:
         return self.lowest <= weight <= self.largest

@@ -43,7 +43,9 @@ class Quantised:
             self.network.populations[original.source].model,
             self.populations[original.target],
         )
-        if source.role == "current" or target.formulas is None:
+        ports = self.network.populations[original.target].model.ports
+        as_is = source.role == "current" or original.plasticity or original.port not in ports
+        if as_is or target.formulas is None:
             return [original]
         (feed,) = target.formulas.feeds(original.port, False)
         per_weight, parts = feed.gain * target.scale * getattr(source, "spike_unit", 1), []
@@ -66,6 +68,11 @@ def quantise(
     """Lowers every population. Without `observed`, it takes the ranges that the nodes carry."""
     target, problems = target_of(chip), Problems(FitError)
     bits = min(chip.arithmetic.weight_bits, weight_bits or MAX_WEIGHT_BITS)
+    if network.plastic and not target.learns:
+        raise FitError(
+            f"edge {network.plastic[0].name} learns, which {chip.name} cannot do; use "
+            "chip='loihi1', or learn there first and take result.to_graph(graph, learning=False)"
+        )
     incoming: list[list[int]] = [[] for _ in network.populations]
     for edge, projection in enumerate(network.projections):
         incoming[projection.target].append(edge)

@@ -198,6 +198,7 @@ class Target(Protocol):
     `stand_in` names the chip by whose costs one without any is mapped. Training keeps time
     constants within `slowest_decay_steps`, and leaves them alone if that is 0. A step's input is
     cut to `input_cap` spikes. Without `knows_cores`, no number of cores is reported.
+    Unless it `learns`, it is never given an edge that does.
     """
 
     name: str
@@ -206,6 +207,7 @@ class Target(Protocol):
     slowest_decay_steps: float = math.inf
     input_cap: int | None = None
     knows_cores: bool = True
+    learns: bool = False
     one_bias_a_channel: bool = False
     outputs_apart: bool = False  # Single neurons that are outputs must not be fused with others.
 

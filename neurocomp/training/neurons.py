@@ -78,7 +78,7 @@ class TorchStep:
             case "div":
                 ratio = a.clamp(min=0) / b.clamp(min=1)
                 return straight_through(ratio, ratio.detach().floor())
-            case "mul_trunc":
+            case "mul_trunc" | "mul_double":
                 return self._whole(a * (b * 2.0**-op.immediate), torch.trunc)
             case "mul_round":
                 return self._whole(a * (b * 2.0**-op.immediate), lambda x: torch.floor(x + 0.5))

@@ -12,6 +12,13 @@ from neurocomp.models.lif import Lif
 
 def require_trainable(network: Network, graph: Graph) -> None:
     problems = Problems(GraphError)
+    for projection in network.plastic:
+        problems.add(f"edge {projection.name} learns on the chip; to train it, remove its learning")
+    for population in network.populations:
+        extras = getattr(population.model, "extras", {})
+        for name in (name for name in extras if extras[name]):
+            problems.add(f"node {population.name!r}: a neuron with {name} cannot be trained")
+    problems.raise_any()
     if len(network.populations) == len(graph) and len(network.projections) > len(graph.edges):
         raise GraphError(
             "an edge lists a pair of neurons more than once; to train it, give those synapses as "

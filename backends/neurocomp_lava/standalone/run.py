@@ -1,4 +1,5 @@
 """Runs this network in Lava, and prints one line of JSON for each output node and sample.
+Each edge that learns gets a line too, with its synapses' final weights.
 
     python run.py                   the inputs that were exported with it
     python run.py --steps 500       the same, cut short or followed by silence
@@ -15,7 +16,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from network import Network, read_description
+from network import Network, networks, read_description
 
 # isort: split
 import numpy as np
@@ -52,10 +53,8 @@ def read_feeds(description: Any) -> tuple[dict[str, Any], int, int]:
     return {number: feed[:, :steps] for number, feed in feeds.items()}, samples, steps
 
 
-def main() -> None:
-    description = read_description(FOLDER)
-    network = Network(description, *read_feeds(description))
-    sinks, spikes, voltages = {}, {}, {}
+def run(description: Any, network: Network) -> None:
+    sinks, spikes, voltages, weights = {}, {}, {}, {}
     for number, part in enumerate(network.parts):
         if part.get("output") == "spikes":
             sinks[number] = RingBuffer(
@@ -63,21 +62,23 @@ def main() -> None:
             )
             network.processes[number].s_out.connect(sinks[number].a_in)
 
-    def read_voltage(number: int, sample: int) -> None:
+    def read_state(number: int, sample: int) -> None:
         part, process = network.parts[number], network.processes[number]
         if part.get("output") == "v":
             voltages[number, sample] = (
                 process.state.get()[part["state"]] if "state" in part else process.v.get()
             )
+        if hasattr(process, "s_in_bap"):
+            weights[number] = process.weights.get().T.ravel()
 
     def read_spikes(number: int) -> None:
         if number in sinks:
             sent = sinks[number].data.get().T.reshape(network.samples, network.period, -1)
             spikes[number] = sent[:, network.parts[number]["lag"] :][:, : network.steps]
 
-    network.run(RUN_CONFIG, read_voltage, read_spikes)
+    network.run(RUN_CONFIG, read_state, read_spikes)
     for output in description["outputs"]:
-        for sample in range(network.samples):
+        for sample in range(network.first, network.first + network.samples):
             line = {"node": output["node"], "sample": sample}
             if "unit" in output:
                 stored = np.concatenate([voltages[n, sample] for n in output["processes"]])
@@ -85,14 +86,24 @@ def main() -> None:
                     stored[output["order"]] * output["unit"] + output["origin"]
                 ).tolist()
             else:
-                raster = np.hstack([spikes[n][sample] for n in output["processes"]])[
-                    :, output["order"]
-                ]
+                raster = np.hstack(
+                    [spikes[n][sample - network.first] for n in output["processes"]]
+                )[:, output["order"]]
                 line |= {
                     "counts": raster.sum(axis=0).astype(int).tolist(),
                     "spikes": np.argwhere(raster).tolist(),
                 }
             print(json.dumps(line))
+    for edge in description["learners"]:
+        line = {"edge": edge["name"], "sample": network.first}
+        line |= {end: edge[end].tolist() for end in ("sources", "targets")}
+        print(json.dumps(line | {"weights": (weights[edge["process"]] * edge["unit"]).tolist()}))
+
+
+def main() -> None:
+    description = read_description(FOLDER)
+    for network in networks(description, *read_feeds(description)):
+        run(description, network)
 
 
 if __name__ == "__main__":

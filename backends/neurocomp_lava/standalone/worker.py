@@ -54,14 +54,39 @@ class Recorder:
 
     def record(self, *rows: Any) -> None:
         trace, progress = self.files
-        trace[self.time_step - 1] = rows
-        progress[self.proc_params["number"]] = self.time_step
+        done = self.proc_params["first_row"] + self.time_step
+        trace[done - 1] = rows
+        progress[self.proc_params["number"]] = done
+
+
+class LearningRecorder:
+    """Fills each file that the parent has laid out: with every step, or with a sample's last."""
+
+    proc_params: Any
+    time_step: int
+
+    @cached_property
+    def files(self) -> list[tuple[str, Any]]:
+        paths = FOLDER.glob(f"learning{self.proc_params['number']}-*.npy")
+        return [(path.stem.split("-")[1], np.load(path, "r+")) for path in paths]
+
+    def record(self, read: Callable[[str], Any]) -> None:
+        sample, lag, length = self.proc_params["place"]
+        step = self.time_step - 1 - lag
+        for name, rows in self.files if 0 <= step < length else ():
+            if rows.ndim == 3:
+                rows[sample, step] = read(name)
+            elif step == length - 1:
+                rows[sample] = read(name)
 
 
 def recording_config() -> Any:
     from lava.magma.core.run_configs import Loihi2SimCfg
+    from lava.proc.dense.models import PyLearningDenseModelBitApproximate
+    from lava.proc.dense.process import LearningDense
     from lava.proc.lif import models, process
     from processes.derived import Derived, DerivedModel
+    from processes.plastic import Plastic, PlasticModel
 
     def recording(stock: Any) -> Any:
         class Recording(Recorder, stock):
@@ -76,7 +101,23 @@ def recording_config() -> Any:
             self.record(*self.state, spikes)
             super().send(spikes)
 
+    class RecordingLearning(LearningRecorder, PyLearningDenseModelBitApproximate):
+        def lrn_guard(self) -> bool:
+            return True
+
+        def run_lrn(self) -> None:
+            if super().lrn_guard():
+                super().run_lrn()
+            self.record(lambda name: getattr(self, name).T.ravel())
+
+    class RecordingPlastic(LearningRecorder, PlasticModel):
+        def run_spk(self) -> None:
+            super().run_spk()
+            self.record(lambda name: self.learner.state.get(name, 0))
+
     replaced = {
+        LearningDense: RecordingLearning,
+        Plastic: RecordingPlastic,
         process.LIF: recording(models.PyLifModelBitAcc),
         process.LIFReset: recording(models.PyLifResetModelBitAcc),
         Derived: RecordingDerived,
@@ -92,7 +133,7 @@ def main() -> None:
     # Given torch, Lava convolves in float32, and every Process would hold a copy of it.
     (FOLDER / "torch.py").write_text("raise ModuleNotFoundError('torch is hidden from Lava')")
     importlib.invalidate_caches()
-    from network import Network, read_description
+    from network import networks, read_description
 
     # isort: split
     from lava.magma.core.model.py.model import PyLoihiProcessModel
@@ -102,10 +143,14 @@ def main() -> None:
     PyLoihiProcessModel._spike = reporting(PyLoihiProcessModel._spike)
     description = read_description(FOLDER)
     feeds = dict(np.load(FOLDER / "feeds.npz"))
-    network = Network(description, feeds, description["samples"], description["steps"])
-    for number, made in enumerate(network.processes):
-        made.proc_params["number"] = number
-    network.run(recording_config(), lambda number, sample: None, lambda number: None)
+    PyLoihiProcessModel._lrn = reporting(PyLoihiProcessModel._lrn)
+    lengths, config = np.load(FOLDER / "lengths.npy").tolist(), recording_config()
+    for network in networks(description, feeds, description["samples"], description["steps"]):
+        for number, (made, part) in enumerate(zip(network.processes, network.parts, strict=True)):
+            made.proc_params["number"] = number
+            made.proc_params["first_row"] = network.first * network.period
+            made.proc_params["place"] = network.first, part.get("lag"), lengths[network.first]
+        network.run(config, lambda number, sample: None, lambda number: None)
 
 
 if __name__ == "__main__":

@@ -26,7 +26,12 @@ _LARGEST_MATRIX = 2**27
 def write_nir(graph: Graph, path: Path) -> None:
     import nir
 
-    nodes, edges = _Exporter(to_network(graph), nir).build()
+    if (network := to_network(graph)).plastic:
+        raise GraphError(
+            f"edge {network.plastic[0].name} learns, which NIR cannot say; save "
+            "result.to_graph(graph, learning=False), or use .npz"
+        )
+    nodes, edges = _Exporter(network, nir).build()
     with writing(path) as draft:
         nir.write(draft, nir.NIRGraph(nodes, edges))
 
@@ -34,6 +39,7 @@ def write_nir(graph: Graph, path: Path) -> None:
 def _unsayable(model: Lif) -> Iterator[str]:
     p = model.p
     features = {
+        **model.extras,
         "adaptation": model.adapts,
         "integration='exact'": model.exact,
         "a v_init other than 0": p.v_init.any(),

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import networkx as nx
 import numpy as np
@@ -17,7 +17,7 @@ from neurocomp.base.errors import FileError
 from neurocomp.formats.hdf5 import numbers_in, read_hdf5
 from neurocomp.formats.node_link import plainest
 from neurocomp.formats.slayer.layers import Layer, Sender, Signal, at_layer, read_layers, signals
-from neurocomp.formats.slayer.neurons import NeuronReader
+from neurocomp.formats.slayer.neurons import IMAGINARY, NeuronReader
 from neurocomp.formats.slayer.synapses import (
     DENSE,
     Shape,
@@ -34,6 +34,7 @@ from neurocomp.frontend.graph import Graph
 from neurocomp.targets.loihi.exact_weights import exact_parts
 from neurocomp.targets.loihi.integer_lif import RELAY
 
+Port: TypeAlias = dict[str, str]  # An edge's attribute, unless it leads to the first port.
 _GRADED_RELAY = {"model": "loihi_sigma_delta", "stage": "relay"}
 
 
@@ -115,7 +116,7 @@ class _Builder:
         inflows = list(self._inflows(layer, source))
 
         def stay_whole(exponents: Array) -> bool:
-            weights = (values_of(scaled(synapses, exponents)) for _, synapses, _ in inflows)
+            weights = (values_of(scaled(synapses, exponents)) for _, synapses, *_ in inflows)
             return all(first_fraction(values) is None for values in weights)
 
         is_input = layer.kind == "input"
@@ -131,31 +132,39 @@ class _Builder:
         self.graph.add_node(layer.node, size=layer.shape, **own)
         if is_input:
             self.graph.add_edge("input", layer.node, weight=1, connect="one_to_one", delay=0)
-        for node, synapses, steps in inflows:
-            self._connect(node, str(layer.node), scaled(synapses, exponents), steps)
+        for node, synapses, steps, port in inflows:
+            self._connect(node, str(layer.node), scaled(synapses, exponents), steps, port)
 
-    def _inflows(self, layer: Layer, source: Signal) -> Iterator[tuple[str, Synapses, Array]]:
-        """Each node that feeds the layer, its synapses, and the steps that they take."""
+    def _inflows(self, layer: Layer, source: Signal) -> Iterator[tuple[str, Synapses, Array, Port]]:
+        """Each node that feeds the layer, with its synapses, their steps and their port."""
         if layer.kind == "input":
             return
-        synapses = read_synapses(layer.kind, layer.fields, source.shape, layer.shape)
+        parts: list[tuple[Mapping[str, Any], Port]] = [(layer.fields, {})]
+        if IMAGINARY in layer.fields:
+            parts.append(({**layer.fields, "weight": layer.fields[IMAGINARY]}, {"port": "imag"}))
         delay = layer.synaptic_delay
-        for sender, start, stop in _spans(source):
-            own = delay[:, start:stop] if delay.ndim == 2 else delay
-            yield sender.node, from_sources(synapses, start, stop), 1 + sender.delay + own
+        for fields, port in parts:
+            synapses = read_synapses(layer.kind, fields, source.shape, layer.shape)
+            for sender, start, stop in _spans(source):
+                own = delay[:, start:stop] if delay.ndim == 2 else delay
+                yield sender.node, from_sources(synapses, start, stop), 1 + sender.delay + own, port
         if layer.kind == "dense_rec" or "weight_rec" in layer.fields:
             # SLAYER feeds a layer's spikes back before its axons delay them.
             loop = dense_matrix(layer.fields, "weight_rec", layer.shape, layer.shape)
-            yield str(layer.node), loop, np.ones(1)
+            yield str(layer.node), loop, np.ones(1), {}
 
-    def _connect(self, source: str, target: str, synapses: Synapses, steps: Array) -> None:
+    def _connect(
+        self, source: str, target: str, synapses: Synapses, steps: Array, port: Port
+    ) -> None:
         synapses, delay = self._delayed(synapses, steps)
         if not (values := values_of(synapses)).size:
-            self.graph.add_edge(source, target, weight=synapses)
+            self.graph.add_edge(source, target, weight=synapses, **port)
             return
         for part, exponent in exact_parts(values):
             weight = with_values(synapses, part)
-            self.graph.add_edge(source, target, weight=weight, weight_exp=exponent, delay=delay)
+            self.graph.add_edge(
+                source, target, weight=weight, weight_exp=exponent, delay=delay, **port
+            )
 
     def _delayed(self, synapses: Synapses, steps: Array) -> tuple[Synapses, Any]:
         """An edge's weight and delay, from steps for all, for each source or for each synapse."""

@@ -14,7 +14,7 @@ from neurocomp.base.arrays import Array
 from neurocomp.base.errors import FileError, failing_at
 from neurocomp.base.limits import MAX_NEURONS
 from neurocomp.formats.hdf5 import group_in, numbers_in, sizes_in, text_in
-from neurocomp.formats.slayer.neurons import per_neuron
+from neurocomp.formats.slayer.neurons import IMAGINARY, per_neuron
 from neurocomp.formats.slayer.synapses import DENSE, SPATIAL, Shape
 
 _KINDS = ("input", *DENSE, *SPATIAL, "flatten", "concat", "average")
@@ -86,8 +86,10 @@ def _layer(number: int, fields: Mapping[str, Any], node: str) -> Layer:
     for name in fields.keys() & _UNREADABLE:
         raise FileError(f"its {name!r} cannot be read")
     if isinstance(fields.get("weight"), dict):
-        neurons = text_in(group_in(fields, "neuron"), "type") if "neuron" in fields else "RF"
-        raise FileError(f"the complex weights of {neurons} neurons cannot be read")
+        if kind == "dense_rec" or "weight_rec" in fields:
+            raise FileError("a recurrent layer with complex weights cannot be read")
+        real, imag = (numbers_in(fields["weight"], part) for part in ("real", "imag"))
+        fields = {**fields, "weight": real, IMAGINARY: imag}
     shape = () if kind == "flatten" else sizes_in(fields, "shape")
     if math.prod(shape) > MAX_NEURONS:
         raise FileError(f"its shape is {shape}; the limit is {MAX_NEURONS:,} neurons")

@@ -13,14 +13,25 @@ from neurocomp.base.arrays import Array, collapse, first_fraction
 from neurocomp.base.errors import FileError
 from neurocomp.formats.hdf5 import group_in, numbers_in, text_in
 from neurocomp.targets.loihi.compartment import (
+    DECAY_BITS,
     DECAY_UNITY,
     INPUT_SHIFT,
     LARGEST_BIAS_EXPONENT,
     LARGEST_THRESHOLD,
 )
+from neurocomp.targets.loihi.integer_resonator import period_and_alpha
 from neurocomp.targets.loihi.integer_sigma_delta import NETX_EXPONENT
 
+IMAGINARY = "imaginary weight"  # Where a layer keeps that part of complex weights.
 _WIDEST_EXPONENT = 16
+_RESONATORS = ("RF_PHASE", "RF_IZHIKEVICH")
+_MODELS = ("CUBA", "LOIHI", "SDNN", "ALIF", *_RESONATORS)
+_ALIF_DECAYS = {
+    "delta_i": "iDecay",
+    "delta_v": "vDecay",
+    "delta_theta": "thDecay",
+    "delta_r": "refDecay",
+}
 
 
 class Neurons(NamedTuple):
@@ -41,12 +52,16 @@ class NeuronReader:
     stay_whole: Callable[[Array], bool]
 
     def read(self, graded_input: bool) -> Neurons:
+        neuron = group_in(self.layer, "neuron") if "neuron" in self.layer else {}
+        model = text_in(neuron, "type", "CUBA")
+        if model not in _MODELS:
+            raise FileError(f"neurons of type {model!r} cannot be read; {', '.join(_MODELS)} can")
+        if (IMAGINARY in self.layer) != (model in _RESONATORS):
+            raise FileError(
+                "RF neurons can be read only with complex weights, and no others with them"
+            )
         if "neuron" not in self.layer:
             return self._weighted_sum(graded_input)
-        neuron = group_in(self.layer, "neuron")
-        model = text_in(neuron, "type", "CUBA")
-        if model not in ("CUBA", "LOIHI", "SDNN"):
-            raise FileError(f"neurons of type {model!r} cannot be read; CUBA, LOIHI and SDNN can")
         if not self.is_input and graded_input != (model == "SDNN"):
             sent = "spikes of 1" if model == "SDNN" else "graded spikes"
             raise FileError(
@@ -57,6 +72,8 @@ class NeuronReader:
         # current and bias. SLAYER limits the one that it uses, but not the one that it writes.
         gain, norm = self._exponent(neuron, "wgtExp"), self._exponent(neuron, "weight_exp")
         norm = np.clip(norm, -self.weight_exp_bits, self.weight_exp_bits)
+        if model == "ALIF" or model in _RESONATORS:
+            return self._adaptive_or_resonant(model, neuron, gain, norm)
         return (self._sigma_delta if model == "SDNN" else self._cuba)(neuron, gain, norm)
 
     def _each(self, group: Mapping[str, Any], name: str, default: float | None = None) -> Array:
@@ -109,6 +126,31 @@ class NeuronReader:
         own["bias_mant"] = self._bias * 2.0 ** (exponent - own["bias_exp"])
         own |= {"vth": vth * 2.0**lift} if fires else {"fires": False}
         return Neurons(own, gain - norm + lift)
+
+    def _adaptive_or_resonant(
+        self, model: str, neuron: Mapping[str, Any], gain: Array, norm: Array
+    ) -> Neurons:
+        vth = self._each(neuron, "vThMant")
+        unreadable = {
+            "graded spikes": numbers_in(neuron, "gradedSpike", 0).any(),
+            "batch norm": self._bias.any() or norm.any(),
+            "fractional weights": not self.stay_whole(gain),
+            "no threshold, as in an Affine": vth.max() > LARGEST_THRESHOLD,
+        }
+        for what in (what for what, found in unreadable.items() if found):
+            raise FileError(f"{model} neurons with {what} cannot be read")
+        if model == "ALIF":
+            own = {
+                ours: self._each(neuron, name) / DECAY_UNITY for ours, name in _ALIF_DECAYS.items()
+            }
+            own["delta_i"] -= 1 / DECAY_UNITY  # Lava adds that.
+            own |= {"theta_0": vth, "theta_step": self._each(neuron, "vThStep")}
+            return Neurons({"model": "loihi_atrlif", **own}, gain)
+        turn = period_and_alpha(
+            self._each(neuron, "sinDecay"), self._each(neuron, "cosDecay"), DECAY_BITS
+        )
+        kind = {"model": "loihi_rf", "izhikevich": model == "RF_IZHIKEVICH"}
+        return Neurons({**kind, **turn, "vth": vth, "state_exp": INPUT_SHIFT}, gain)
 
     def _sigma_delta(self, neuron: Mapping[str, Any], gain: Array, norm: Array) -> Neurons:
         if numbers_in(neuron, "sigma_output", 0).any():

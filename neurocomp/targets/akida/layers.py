@@ -40,6 +40,7 @@ def lower_layer(request: Request) -> Lowered:
     if isinstance(model, Largest):
         return _pooling(request, model)
     assert isinstance(model, Lif)
+    refuse(model.extras, chip, ABILITY)
     currents = [network.populations[edge.source].role == "current" for edge in edges]
     levels = (*LEVELS, *[PIXEL_LEVELS] * any(currents))
     lacking = {

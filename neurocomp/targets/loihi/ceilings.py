@@ -15,7 +15,7 @@ from neurocomp.ir.observed import ASSUMED_COUNT, ASSUMED_CURRENT, Observed
 from neurocomp.targets.loihi.inflows import Activity, Supply, inflows_under
 from neurocomp.targets.loihi.lowering import TINY, Load, Lowering
 from neurocomp.targets.loihi.rounding import Part
-from neurocomp.targets.loihi.weights import largest
+from neurocomp.targets.loihi.weights import HIGHEST_EXPONENT, LARGEST_MANTISSA, largest
 
 _ASSUMED = Activity(ASSUMED_COUNT, ASSUMED_CURRENT, firing=1, worst=True)
 _ANYTHING = Activity(counts=64, currents=256, firing=1, worst=True)
@@ -36,7 +36,8 @@ class Bargain(NamedTuple):
 class Budget:
     """One population's needs. `seen_inflow` goes with `seen`; `precision` divides the errors.
 
-    With `volleys`, there is always room for all sources to fire at once.
+    With `volleys`, there is always room for all sources to fire at once. `plastic` has, for each
+    edge that learns, each neuron's drive from the largest weight that it can reach.
     """
 
     lowering: Lowering
@@ -48,6 +49,8 @@ class Budget:
     seen_inflow: Array
     precision: float
     volleys: bool = False
+    plastic: Sequence[Array] = ()
+    highest_exponent: int = HIGHEST_EXPONENT
 
     @staticmethod
     def signal_of(lowering: Lowering, supplies: Sequence[Supply], seen: Observed | None) -> float:
@@ -118,7 +121,22 @@ class Budget:
         weights = max((part.need(error) for part in self.parts), default=0.0)
         peaks = largest_row_peaks(self.parts)
         smaller = np.minimum(peaks.max() / np.maximum(peaks, TINY), 16)
-        return np.asarray(np.maximum(weights * smaller, sum(self.unit_errors.values()) / error))
+        own = sum(self.unit_errors.values()) / error
+        for peaks in self.plastic:  # Below this, their 8 bits need an exponent that floors sums.
+            own = max(own, min(self._flooring / error, LARGEST_MANTISSA / peaks.min()))
+        return np.asarray(np.maximum(weights * smaller, own))
+
+    @property
+    def _flooring(self) -> float:
+        """The relative error, at a scale of 1, of half a unit that is lost in every step."""
+        return 0.5 * self.lowering.build_up() / self.signal
+
+    def flooring_error(self, scale: float) -> float:
+        """That of the edges that learn."""
+        floored = [
+            peaks.min() for peaks in self.plastic if peaks.min() * scale < LARGEST_MANTISSA / 2
+        ]
+        return max((min(self._flooring, 1 / peak) / scale for peak in floored), default=0.0)
 
     def ceilings(self, without_last: bool = False) -> Array:
         """The scale is chosen in the octave below these, so they are twice what is needed."""
@@ -129,6 +147,8 @@ class Budget:
         for part in self.parts:
             largest_weight = largest(part.format) * 2.0**part.rules.highest_exponent
             chosen = np.minimum(chosen, largest_weight / np.maximum(part.row_peaks, TINY))
+        for peaks in self.plastic:
+            chosen = np.minimum(chosen, LARGEST_MANTISSA * 2.0**self.highest_exponent / peaks)
         return np.asarray(chosen)
 
     def error_at(self, ceilings: Array) -> float:

@@ -10,9 +10,10 @@ import numpy as np
 from neurocomp.base.arrays import Array, nearest
 from neurocomp.base.errors import FitError
 from neurocomp.chips.schema import Arithmetic
+from neurocomp.ir.interpreter import FULL_NOISE, LEVEL_BITS, MOST_NOISE
 from neurocomp.ir.neurons import Neurons, View, int32_registers
 from neurocomp.ir.observed import Observed, inflow_key
-from neurocomp.ir.step import StepBuilder
+from neurocomp.ir.step import NOISE_DEVIATION, NOISE_REACH, StepBuilder
 from neurocomp.models.equations import Equations
 from neurocomp.models.fixed import Fixed, Trace, fraction_bits
 from neurocomp.targets.loihi.compartment import STATE_BITS
@@ -86,9 +87,14 @@ class TracedEquations(Lowering):
             reach = 2.0 ** (bits - 1)
             count = Fixed(trace, builder.port(port).saturate(bits), 0, -reach, reach)
             inputs[port] = count * (self._input_limit(port) / scale)
+
+        def draw(stream: int) -> Fixed:
+            reach = NOISE_REACH * MOST_NOISE / FULL_NOISE
+            return Fixed(trace, builder.noise(stream), LEVEL_BITS, -reach, reach) / NOISE_DEVIATION
+
         before = {name: held(name, builder.state(name)) for name in model.declared}
         try:
-            after, spike = model.through_substeps(before, inputs, store)
+            after, spike = model.through_substeps(before, inputs, store, draw)
         except TypeError as error:
             raise FitError(
                 f"update() does not run in integers ({error}); a function of a variable needs "

@@ -13,7 +13,7 @@ from neurocomp.base.arrays import Array
 from neurocomp.ir.model import Dynamics, Model, RealDynamics
 from neurocomp.ir.observed import Observed, inflow_key
 from neurocomp.ir.projection import Projection
-from neurocomp.ir.weights import row_sums, row_total
+from neurocomp.ir.weights import row_total
 from neurocomp.targets.loihi.lowering import Inflow, Lowering
 
 _SIGMAS = 5
@@ -47,7 +47,7 @@ class Supply:
     @cached_property
     def _sums(self) -> tuple[Array, Array, Array]:
         weights = self.projection.weights
-        return *row_sums(weights), row_total(weights, weights.values**2)
+        return *self.projection.extreme_sums(), row_total(weights, weights.values**2)
 
     @cached_property
     def row_peaks(self) -> Array:
@@ -67,14 +67,20 @@ class Supply:
             mean = variance = activity.firing * source.spike_peak * _pace(source)
             peak = source.spike_peak
         elif source.trains:
-            mean = variance = float(np.max(source.trains.probability * source.trains.sources))
+            mean = variance = float(source.trains.highest_mean.max())
             peak = source.trains.peak
         aligned = np.maximum(-low, high) * max(peak, 1)
         if activity.worst:
             return Inflow(low * peak, high * peak, 0 * low, aligned)
-        level = mean * (low + high)
-        usual = np.abs(level) + _SIGMAS * np.sqrt(variance * squares) + 2 * self.row_peaks
-        return Inflow(level, level, variance * squares, np.minimum(usual, aligned * (1 + 2 * mean)))
+        # Weights that learn may all come to push one way.
+        ends = (low, high) if self.projection.plasticity else (low + high, low + high)
+        levels = mean * ends[0], mean * ends[1]
+        usual = (
+            np.maximum(-levels[0], levels[1])
+            + _SIGMAS * np.sqrt(variance * squares)
+            + 2 * self.row_peaks
+        )
+        return Inflow(*levels, variance * squares, np.minimum(usual, aligned * (1 + 2 * mean)))
 
 
 def _pace(source: Model) -> float:

@@ -13,14 +13,13 @@ from typing import Any
 import numpy as np
 
 from neurocomp.base.arrays import Array, collapse, nearest
-from neurocomp.base.errors import FitError
 from neurocomp.chips.schema import Arithmetic
 from neurocomp.ir.neurons import Neurons, View, int32_registers
 from neurocomp.ir.observed import Observed
 from neurocomp.ir.parameters import LARGEST
-from neurocomp.ir.step import Step
+from neurocomp.ir.step import NOISE_DEVIATION, NOISE_REACH, Step
 from neurocomp.models.lif import ENDLESS, Coefficients, Lif
-from neurocomp.targets.loihi.compartment import STATE_BITS, Compartment
+from neurocomp.targets.loihi.compartment import STATE_BITS, Compartment, require_countable
 from neurocomp.targets.loihi.lowering import TINY, Inflow, Load, Lowering, Scaled, largest_of
 from neurocomp.targets.target import Feed
 
@@ -52,7 +51,7 @@ class LifLowering(Lowering):
 
     def feeds(self, port: str, current: bool) -> list[Feed]:
         gains = self.gains(self.model.p, self.coefficients, port, current)
-        port = port if self.model.filtered.any() else "input"
+        port = port if self.model.filtered.any() or port == "inh" else "input"
         return [Feed(port, collapse(gain), later) for later, gain in enumerate(gains)]
 
     def gains(self, p: Any, c: Coefficients, port: str, current: bool) -> list[Any]:
@@ -61,6 +60,8 @@ class LifLowering(Lowering):
         Like `quantities`, it is plain arithmetic, so that training can pass tensors.
         """
         filtered, unit = (p.tau_syn > 0) & (port == "input"), self._unit(p) / self.trim
+        if port == "inh":
+            return [((p.tau_syn_inh > 0) * c.inhibitory_gain + (p.tau_syn_inh == 0)) / unit]
         if not current:
             return [(filtered * c.synaptic_gain + ~filtered) / unit]
         total = c.steady_gain * (1 - filtered * c.keep_i) / unit
@@ -77,15 +78,18 @@ class LifLowering(Lowering):
         """Each register and initial state before it is scaled and rounded."""
         model, unit, one = self.model, self._unit(p), c.leak * 0 + 1
         origin = p.v_reset if model.fires else p.v_rest
-        kept = {"u": c.keep_i, "v": 1 - c.leak, "a": c.keep_a}
+        kept = {"u": c.keep_i, "v": 1 - c.leak, "a": c.keep_a, "u_inh": c.keep_inh}
         found = {f"keep_{name}": share for name, share in kept.items()}
-        found |= {"lose_u": 1 - c.keep_i, "lose_v": c.leak, "lose_a": 1 - c.keep_a}
+        found |= {f"lose_{name}": 1 - share for name, share in kept.items()} | {"lose_v": c.leak}
         rest = (p.v_rest - origin) * model.leaks
         found["bias"] = c.steady_gain * (rest + (p.bias + p.i_bias) * self.trim) / unit
         found["v"] = (p.v_init - origin) / unit
         before = c.keep_i.clip(2**-6, None) if model.exact else 1  # The step decays it first.
         found["u"] = -p.i_bias * (p.tau_syn > 0) * c.synaptic_gain / before / unit
+        if model.streams:
+            found["noise"] = model.noise_in_a_step(p, c) / NOISE_DEVIATION / unit
         if model.fires:
+            found["u_reset"] = found["u"]
             found |= {"threshold": one * (1 - 1e-12 * (not p.strict)), "drop": one}
             found["floor"] = (p.v_min - origin) / unit
         if model.adapts:
@@ -101,12 +105,14 @@ class LifLowering(Lowering):
 
     @cached_property
     def _drive_per_unit(self) -> dict[str, Array]:
-        """For `u` and `a`. Exact integration records them at a step's end, after their decay."""
+        """For all states but `v`. Exact integration records them after a step's decay."""
         model, c = self.model, self.coefficients
         keep_i = np.where(model.filtered & model.exact, np.maximum(c.keep_i, 2**-12), 1)
         keep_a = c.keep_a if model.exact else 1
+        keep_inh = np.where((c.keep_inh > 0) & model.exact, c.keep_inh, 1)
         return {
             "u": c.synaptic_gain / keep_i / model.unit,
+            "u_inh": c.inhibitory_gain / keep_inh / model.unit,
             "a": -c.adaptive_gain / keep_a / model.unit,
         }
 
@@ -116,36 +122,54 @@ class LifLowering(Lowering):
         in_v = np.where(self.leaky, 1 / np.maximum(c.leak, TINY), run)
         return 1 / (1 - c.keep_i), in_v, 1 / np.maximum(1 - c.keep_a, TINY) * self.model.adapts
 
+    @cached_property
+    def in_currents(self) -> dict[str, tuple[str, Array]]:
+        """For each synaptic current, its port and what 1 in every step adds up to in it."""
+        c = self.coefficients
+        second = {"u_inh": ("inh", 1 / (1 - c.keep_inh))} if self.model.has_two_currents else {}
+        return {"u": ("input", 1 / (1 - c.keep_i)), **second}
+
     def build_up(self) -> float:
-        in_u, in_v, _ = self.build_ups(_LONG_RUN)
-        return float(np.max(in_u * in_v))
+        in_v = self.build_ups(_LONG_RUN)[1]
+        return max(float(np.max(in_u * in_v)) for _, in_u in self.in_currents.values())
 
     def _voltage(self, inflows: Mapping[str, Inflow], run: int) -> tuple[Array, Array, Array]:
         """The range of the level at which v would settle without firing, and its deviation."""
-        in_u, in_v, _ = self.build_ups(run)
-        slow, fast = (inflows.get(port, Inflow.none()) for port in ("input", "membrane"))
-        low, high = ((slow[end] * in_u + fast[end] + self.own["bias"]) * in_v for end in (0, 1))
-        through_both = (in_u * in_v) ** 2 / np.maximum(2 * (in_u + in_v) - 3, 1)
-        return low, high, np.sqrt(slow.variance * through_both + fast.variance * in_v)
+        in_v, fast = self.build_ups(run)[1], inflows.get("membrane", Inflow.none())
+        slow = [
+            (inflows.get(port, Inflow.none()), in_u) for port, in_u in self.in_currents.values()
+        ]
+        low, high = (
+            (sum(own[end] * in_u for own, in_u in slow) + fast[end] + self.own["bias"]) * in_v
+            for end in (0, 1)
+        )
+        variance = sum(
+            own.variance * ((in_u * in_v) ** 2 / np.maximum(2 * (in_u + in_v) - 3, 1))
+            for own, in_u in slow
+        )
+        noise = (self.own.get("noise", 0) * NOISE_DEVIATION) ** 2 / 2
+        return low, high, np.sqrt(variance + (fast.variance + noise) * in_v)
 
     def load_under(self, inflows: Mapping[str, Inflow], depth: float) -> Load:
-        (in_u, in_v, in_a), inflow = self.build_ups(_LONG_RUN), largest_of(inflows)
-        slow = inflows.get("input", Inflow.none())
-        u = np.maximum(-slow.low, slow.high) * in_u + _SIGMAS * np.sqrt(slow.variance * in_u / 2)
-        u = np.maximum(u, slow.largest)
+        (_, in_v, in_a), inflow, currents = self.build_ups(_LONG_RUN), largest_of(inflows), {}
+        for name, (port, in_u) in self.in_currents.items():
+            slow = inflows.get(port, Inflow.none())
+            u = np.maximum(-slow.low, slow.high) * in_u + _SIGMAS * np.sqrt(
+                slow.variance * in_u / 2
+            )
+            currents[name] = np.maximum(u, slow.largest)
         low, high, deviation = self._voltage(inflows, _LONG_RUN)
         down, up = (np.maximum(end + _SIGMAS * deviation, inflow) for end in (-low, high))
         if not self.fires:
-            return Load(inflow, {"u": u, "v": np.maximum(down, up)})
+            return Load(inflow, {**currents, "v": np.maximum(down, up)})
         step = np.abs(self.own.get("a_step", 0))
         a = np.minimum(step * in_a, depth / in_v + 2 * step)
         v = down + np.minimum(a * in_v, 1) if self.forgets else np.maximum(down, up)
         depth = np.maximum(depth, 2 * inflow)
         if self.forgets:
             depth = np.minimum(depth, -self.own["floor"])
-        return Load(
-            inflow, {"u": np.minimum(u, depth + 4 * inflow), "v": np.minimum(v, depth), "a": a}
-        )
+        currents = {name: np.minimum(u, depth + 4 * inflow) for name, u in currents.items()}
+        return Load(inflow, {**currents, "v": np.minimum(v, depth), "a": a})
 
     def load_seen(self, seen: Observed, inflow: Array, headroom: float, depth: float) -> Load:
         model = self.model
@@ -158,6 +182,9 @@ class LifLowering(Lowering):
         a = farthest("a", 0.0) * -self._drive_per_unit["a"]
         v = farthest("v", model.origin) / model.unit * headroom
         states = {"u": np.maximum(u, inflow) * headroom, "a": a * headroom}
+        if model.has_two_currents:
+            u_inh = farthest("i_inh", 0.0) * self._drive_per_unit["u_inh"]
+            states["u_inh"] = np.maximum(u_inh, inflow) * headroom
         if self.forgets:
             lowest = seen.extents["v"].low if "v" in seen.extents else model.origin
             v = np.minimum((model.origin - lowest) / model.unit * headroom, depth)
@@ -178,6 +205,10 @@ class LifLowering(Lowering):
         """For each state, the most units per unit of drive at which it holds its load."""
         floors = {"u": 2 * np.abs(self.own["u"]), "a": np.abs(self.own.get("a_step", 0))}
         floors["v"] = np.maximum(2 * np.abs(self.own["v"]), 1.1 * self.fires)
+        if self.model.streams:
+            floors["v"] = floors["v"] + 2 * NOISE_REACH * self.own["noise"]
+        if self.model.has_two_currents:
+            floors["u_inh"] = np.zeros(1)
         return {
             name: 0.98
             * 2 ** (STATE_BITS - 1)
@@ -187,12 +218,8 @@ class LifLowering(Lowering):
         }
 
     def compartment(self, used: frozenset[str]) -> Compartment:
-        model, longest = self.model, self.arithmetic.refractory_steps
-        if longest is not None and model.pause.max() > longest:
-            raise FitError(
-                f"refractory is {model.pause.max():g} steps, but the chip counts to {longest}; "
-                f"use a dt of at least {model.p.refractory.max() / longest:.2g} ms, or chip='lava'"
-            )
+        model = self.model
+        require_countable(model.pause, model.dt, self.arithmetic)
         return Compartment(
             fires=model.fires,
             reset=model.p.reset if model.fires else "value",
@@ -201,6 +228,9 @@ class LifLowering(Lowering):
             floor=self.has_floor,
             adaptive=model.adapts,
             membrane_port="membrane" in used,
+            two_currents=model.has_two_currents,
+            resets_current=model.resets_current,
+            noise_into="v" * model.streams,
         )
 
     def assemble(
@@ -208,7 +238,7 @@ class LifLowering(Lowering):
     ) -> Scaled:
         """Rounds each quantity times its factor, but for the registers that are `special`."""
         model, units = self.model, factors["v"]
-        factors |= dict.fromkeys(("threshold", "drop", "floor"), units)
+        factors |= dict.fromkeys(("threshold", "drop", "floor"), units) | {"u_reset": factors["u"]}
         values = {
             name: nearest(self.own[name] * factors[name]) for name in factors.keys() & self.own
         }
@@ -222,11 +252,14 @@ class LifLowering(Lowering):
                 "u", collapse(1 / (factors["u"] * self._drive_per_unit["u"])), model.p.i_bias
             ),
         }
-        if model.adapts:
-            views["a"] = View("a", collapse(1 / (factors["a"] * self._drive_per_unit["a"])))
+        for name, state in (("i_inh", "u_inh"), ("a", "a")):
+            if state in step.states:
+                unit = 1 / (factors[state] * self._drive_per_unit[state])
+                views[name] = View(state, collapse(unit))
         needs = {
             "subtractive_reset": self.fires and model.p.reset.startswith("subtract"),
-            "programmable_neurons": self.fires and model.p.reset in ("subtract_raised", "none"),
+            "programmable_neurons": model.resets_current
+            or (self.fires and model.p.reset in ("subtract_raised", "none")),
             "graded_spikes": model.graded,
         }
         needed = (*fields.get("needs", ()), *(need for need in needs if needs[need]))

@@ -70,6 +70,10 @@ class Lowering(ABC):
     def lower(self, scale: Array, used: frozenset[str], load: Load) -> Scaled:
         """`used` names the ports that get any input; `load` is a generous one."""
 
+    def held_to_the_chip(self, scale: Array) -> Array:
+        """A scale within an octave below this one, if a register allows only some."""
+        return scale
+
     def load_under(self, inflows: Mapping[str, Inflow], depth: float) -> Load:
         """A neuron that fires gets at most `depth` thresholds of room below its reset."""
         return Load(largest_of(inflows), {})

@@ -23,6 +23,7 @@ from neurocomp.targets.loihi.equations import TracedEquations
 from neurocomp.targets.loihi.inflows import Supply, inflow_seen
 from neurocomp.targets.loihi.lif import LifLowering
 from neurocomp.targets.loihi.lowering import Lowering
+from neurocomp.targets.loihi.plastic import StdpEdges, starting_error
 from neurocomp.targets.loihi.rounding import Rounded, WeightRules, round_parts, split
 from neurocomp.targets.loihi.scales import choose_scale, shared_channels
 from neurocomp.targets.loihi.stock_lif import USUAL_HABITS, StockLif
@@ -56,22 +57,22 @@ class PopulationQuantiser:
     """Chooses a population's step and scale, and rounds its weights."""
 
     def __init__(self, request: Request) -> None:
-        self.network, self.at, self.edges = request.network, request.at, request.edges
+        self.network, self.at, self.stdp = request.network, request.at, StdpEdges(request)
+        self.edges = [edge for edge in request.edges if edge not in self.stdp.rewards]
+        formats = request.chip.core.synapse_formats
+        taken = len(self.stdp.plastic) + 2 * bool(self.stdp.rewards)
         self.chip, self.seen, self.effort = request.chip, request.seen, _Effort(**request.effort)
         self.rules = WeightRules(
             request.weight_bits,
             max(self.chip.arithmetic.lowest_weight_exponent, LOWEST_EXPONENT),
             min(self.chip.arithmetic.highest_weight_exponent, HIGHEST_EXPONENT),
-            self.chip.core.synapse_formats,
+            formats and max(formats - taken, 1),
         )
 
     def run(self) -> Lowered:
         budget, held_at = self._best_budget()
         lowering, supplies = budget.lowering, budget.supplies
-        channels = shared_channels([supply.projection.weights for supply in supplies])
-        noise = sum(budget.unit_errors.values())
-        levels = self._levels if lowering.per_neuron_scales else 1
-        scale = choose_scale(budget.parts, budget.ceilings(), levels, channels, noise)
+        scale = self._scale(budget)
         rounded = round_parts(budget.parts, scale, lowering.ties, self.effort.doubled)
 
         edges: dict[int, list[Projection]] = {edge: [] for edge in self.edges}
@@ -85,6 +86,8 @@ class PopulationQuantiser:
         neurons, factors = lowering.lower(scale, used, budget.generous_load)
         by_edge = {edge: [own for own in rounded if own.part.edge == edge] for edge in self.edges}
         errors = {edge: _weight_error(own) for edge, own in by_edge.items() if own}
+        edges |= dict(self.stdp.lower(lowering, scale, self.rules))
+        errors |= {at: starting_error(own, edges[at][0]) for at, own in self.stdp.plastic.items()}
         causes = _expected_errors(budget, scale, rounded)
         return Lowered(
             neurons,
@@ -97,6 +100,23 @@ class PopulationQuantiser:
             scale=scale,
             factors=factors,
         )
+
+    def _scale(self, budget: Budget) -> Array:
+        lowering, matrices = budget.lowering, [s.projection.weights for s in budget.supplies]
+        if budget.plastic:
+            scale = self.stdp.scale(lowering, budget.ceilings())
+        else:
+            noise = sum(budget.unit_errors.values())
+            levels = self._levels if lowering.per_neuron_scales else 1
+            channels = shared_channels(matrices)
+            scale = choose_scale(budget.parts, budget.ceilings(), levels, channels, noise)
+        scale = lowering.held_to_the_chip(scale)
+        if not all(kernel.shares(scale) for kernel in matrices if isinstance(kernel, Kernel)):
+            raise FitError(
+                "neurons that share a kernel need one scale, which their noise or the edges that "
+                "learn rule out; give each channel's neurons the same parameters"
+            )
+        return scale
 
     def _best_budget(self) -> tuple[Budget, float]:
         """The stock neuron and the weights as they are, unless that is estimated to lose much."""
@@ -142,7 +162,8 @@ class PopulationQuantiser:
             effect=build_up / signal,
             least_scale_to_floor=0.5 * build_up / signal / _FLOOR_LOSS,
         )
-        parts = split([(s.edge, s.projection) for s in supplies if not s.is_current], rules)
+        fixed = (s for s in supplies if not (s.is_current or s.projection.plasticity))
+        parts = split([(supply.edge, supply.projection) for supply in fixed], rules)
         inflow = np.zeros(1)
         if self.seen:
             inflow = inflow_seen(lowering, self.network.populations[self.at].model.ports, self.seen)
@@ -151,8 +172,9 @@ class PopulationQuantiser:
         # Above a floor, holding a weight loses nothing, and so it may as well make room.
         volleys = bool(peak) and isinstance(lowering, LifLowering) and lowering.has_floor
         bits, precision = self.chip.arithmetic.accumulator_bits, 10 if self.effort.fine else 1
+        plastic = self.stdp.peaks(lowering), rules.highest_exponent
         return Budget(
-            lowering, supplies, parts, bits, signal, self.seen, inflow, precision, volleys
+            lowering, supplies, parts, bits, signal, self.seen, inflow, precision, volleys, *plastic
         )
 
     def _supplies(self, edge: int, lowering: Lowering, held_at: float) -> Iterator[Supply]:
@@ -164,7 +186,7 @@ class PopulationQuantiser:
             if isinstance(weights, Kernel) and not weights.shares(gain):
                 weights = weights.to_sparse()
             values = weights.values * weights.spread(gain * unit)
-            if source.role != "current":
+            if source.role != "current" and not projection.plasticity:
                 np.clip(values, -held_at, held_at, out=values)
             weights, delay = weights.with_values(values), projection.delay + later
             yield Supply(edge, replace(projection, port=port, weights=weights, delay=delay), source)
@@ -196,6 +218,8 @@ def _expected_errors(budget: Budget, scale: Array, rounded: Sequence[Rounded]) -
     share = float(np.mean(1 / scale)) * budget.lowering.left_of_errors()
     errors = {cause: error * share for cause, error in budget.unit_errors.items()}
     errors |= budget.lowering.time_errors()
+    if floored := budget.flooring_error(float(scale.min())):
+        errors["the sums of the weights that learn are rounded down"] = floored
     for own in rounded:
         cause = f"the weights of {own.part.projection.name} are rounded"
         errors[cause] = max(errors.get(cause, 0), own.effect)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from neurocomp.base.arrays import Array, nearest
+from neurocomp.base.arrays import Array, collapse, nearest
 from neurocomp.chips.schema import Arithmetic
 from neurocomp.models.lif import ENDLESS, Coefficients, Lif
 from neurocomp.targets.loihi.compartment import (
@@ -15,6 +15,7 @@ from neurocomp.targets.loihi.compartment import (
     INPUT_UNIT,
     LARGEST_BIAS_EXPONENT,
     LARGEST_BIAS_MANTISSA,
+    NOISE_SHIFT,
 )
 from neurocomp.targets.loihi.lif import LifLowering
 from neurocomp.targets.loihi.lowering import TINY, Load, Scaled
@@ -24,7 +25,7 @@ _LARGEST_MAKE_UP = 0.8  # Of a threshold: by itself it must never fire the neuro
 _LEFT_BY_MAKE_UP = 0.25
 _USUAL_STEPS = 4096
 # Where it matters, a neuron that fires is well on its way to the threshold, and driven.
-USUAL_HABITS = {"level": 0.6, "v": 1.0, "i": 1.0, "a": 0.0, "free": 1.0}
+USUAL_HABITS = {"level": 0.6, "v": 1.0, "i": 1.0, "i_inh": -1.0, "a": 0.0, "free": 1.0}
 _TELLING_BIAS = 1e-6  # A smaller drive needs a million steps to matter.
 
 
@@ -56,9 +57,28 @@ class StockLif(LifLowering):
             name: self.habits[name] / np.maximum(self.habits["free"], TINY) for name in self.habits
         }
         drained = model.leaks * mean["v"] + in_u * model.filtered * mean["i"] - in_a * mean["a"]
+        drained = drained + self._in_second_current * mean["i_inh"]
         leaked = (self.coefficients.leak - model.coefficients.leak) * mean["level"]
         drive = leaked + drained * _DRAIN / scale
         return np.asarray(np.minimum(drive, _LARGEST_MAKE_UP / in_v) if self.fires else drive)
+
+    @property
+    def _in_second_current(self) -> Array:
+        """What a loss of 1 in every step adds up to there."""
+        keep = self.coefficients.keep_inh
+        return np.asarray((self.model.has_two_currents & (keep > 0)) / (1 - keep))
+
+    @property
+    def _has_free_noise(self) -> bool:
+        """Without microcode, the size of the noise is a power of two."""
+        return "programmable_neurons" in self.arithmetic.features
+
+    def held_to_the_chip(self, scale: Array) -> Array:
+        if self._has_free_noise or not self.model.streams:
+            return scale
+        size = self.own["noise"] * scale * (INPUT_UNIT << NOISE_SHIFT)
+        size = np.where(size > 1, size, 1)
+        return collapse(scale * 2 ** np.floor(np.log2(size)) / size)
 
     def largest_scale(self, load: Load) -> Array:
         largest_bias = LARGEST_BIAS_MANTISSA << LARGEST_BIAS_EXPONENT
@@ -72,7 +92,9 @@ class StockLif(LifLowering):
         bias, step = np.abs(self.own["bias"]), np.abs(self.own.get("a_step", np.zeros(1)))
         errors = {
             "truncating its decays drains the neuron": (
-                _DRAIN * in_v * (model.leaks + in_u * model.filtered + in_a)
+                _DRAIN
+                * in_v
+                * (model.leaks + in_u * model.filtered + in_a + self._in_second_current)
             ),
             "its bias is rounded": _DRAIN * (bias > 0) * in_v,
             "its currents are rounded to whole units": currents * 0.3 * np.sqrt(in_u),
@@ -91,8 +113,9 @@ class StockLif(LifLowering):
         model, units, compartment = self.model, scale * INPUT_UNIT, self.compartment(used)
         make_up = self._make_up(scale)
         step = compartment.step(self.arithmetic.accumulator_bits)
-        factors = dict.fromkeys(("u", "v", "a", "bias", "a_step"), units)
-        factors |= dict.fromkeys(("keep_u", "keep_v", "keep_a"), np.array([float(DECAY_UNITY)]))
+        factors = dict.fromkeys(("u", "u_inh", "v", "a", "bias", "a_step"), units)
+        factors |= {f"keep_{name}": np.array([float(DECAY_UNITY)]) for name in step.states}
+        factors["noise"] = units * 2**NOISE_SHIFT
         special = {"bias": _storable_bias((self.own["bias"] + make_up) * units)}
         if self.fires:
             # The chip fires above its threshold only, so a tie needs one unit less.
@@ -109,10 +132,12 @@ class StockLif(LifLowering):
             step,
             factors,
             special,
-            compartments=1 + model.adapts + compartment.membrane_port,
+            compartments=1 + model.adapts + compartment.membrane_port + model.has_two_currents,
             side_state="a" if model.adapts else None,
             profile=tuple(name for name in step.registers if name.startswith(("keep", "pause"))),
             threshold=("threshold",) * self.fires,
+            noise=("noise",) * (model.streams and not self._has_free_noise),
+            needs=("programmable_neurons",) * (model.streams and self._has_free_noise),
         )
 
     def realised(self) -> dict[str, Array]:
@@ -124,6 +149,7 @@ class StockLif(LifLowering):
         times = {
             "tau_mem": exponential(1 - c.leak) if model.exact else model.dt / (c.leak + TINY),
             "tau_syn": exponential(c.keep_i),
+            "tau_syn_inh": exponential(c.keep_inh),
             "tau_adapt": exponential(c.keep_a),
         }
         return {name: times[name] for name in model.time_constants} | super().realised()
@@ -144,15 +170,17 @@ def _in_twelve_bits(model: Lif, keep_level: bool, steps: float | None) -> Coeffi
     own = model.coefficients
     leaky = own.leak > 2 / ENDLESS
     leak = np.clip(nearest(own.leak * DECAY_UNITY), 1, DECAY_UNITY - 1) / DECAY_UNITY * leaky
-    keep_i, keep_a = (
+    keep_i, keep_a, keep_inh = (
         np.minimum(nearest(kept * DECAY_UNITY), DECAY_UNITY - 1) / DECAY_UNITY
-        for kept in (own.keep_i, own.keep_a)
+        for kept in (own.keep_i, own.keep_a, own.keep_inh)
     )
     follows = keep_level and model.leaks
     faster = np.where(leaky & (leak < 1 - 1.5 / DECAY_UNITY), leak / own.leak, 1) if follows else 1
     synaptic = own.synaptic_gain * faster * _same_mean(own.keep_i, keep_i, steps)
     adaptive = own.adaptive_gain * faster * _same_mean(own.keep_a, keep_a, steps)
-    return Coefficients(leak, keep_i, keep_a, own.steady_gain * faster, synaptic, adaptive)
+    inhibitory = own.inhibitory_gain * faster * _same_mean(own.keep_inh, keep_inh, steps)
+    gains = own.steady_gain * faster, synaptic, adaptive
+    return Coefficients(leak, keep_i, keep_a, *gains, keep_inh, inhibitory)
 
 
 def _same_mean(wanted: Array, kept: Array, steps: float | None) -> Array:

@@ -3,17 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from neurocomp.base.errors import FitError, Problems, VerificationError
 from neurocomp.chips import Chip
 from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.model import RealDynamics
 from neurocomp.ir.neurons import Neurons
-from neurocomp.ir.projection import WeightFormat
+from neurocomp.ir.projection import Projection, WeightFormat, plastic_among
 from neurocomp.targets.loihi.compartment import DECAY_UNITY, STATE_BITS, is_stock
 from neurocomp.targets.loihi.integer_lif import RELAY, LoihiLif
+from neurocomp.targets.loihi.plastic import require_learnable
 from neurocomp.targets.loihi.population import PopulationQuantiser
-from neurocomp.targets.loihi.weights import MANTISSA_BITS, LoihiIntegers, grain, truncate
+from neurocomp.targets.loihi.weights import (
+    MANTISSA_BITS,
+    MANTISSA_LIMITS,
+    LoihiIntegers,
+    grain,
+    truncate,
+)
 from neurocomp.targets.target import (
     CoreLayout,
     Effort,
@@ -52,17 +60,23 @@ class Loihi(Target):
         usual_neurons=512,
     )
     stand_in = "loihi1"
+    learns = True
     slowest_decay_steps = DECAY_UNITY
 
     def lower(self, request: Request) -> Lowered:
         model = request.population.model
         if isinstance(model, RealDynamics):
-            return PopulationQuantiser(request).run()
-        if not isinstance(model, LoihiIntegers):
+            lowered = PopulationQuantiser(request).run()
+        elif isinstance(model, LoihiIntegers):
+            _require_formats(request)
+            edges = {edge: [_as_given(request, edge)] for edge in request.edges}
+            lowered = Lowered(model.lower(request.chip.arithmetic), edges)
+        else:
             raise another_family(model)
-        _require_formats(request)
-        edges = {edge: [request.network.projections[edge]] for edge in request.edges}
-        return Lowered(model.lower(request.chip.arithmetic), edges)
+        plastic = plastic_among([part for parts in lowered.edges.values() for part in parts])
+        require_learnable(request, plastic)
+        ports = sorted({port for part in plastic for port in part.learning.third_factors})
+        return replace(lowered, neurons=lowered.neurons.with_third_factors(ports))
 
     def relay(self, chip: Chip, size: int) -> Relay:
         stored = WeightFormat("excitatory", 0, chip.arithmetic.weight_bits)
@@ -74,8 +88,13 @@ class Loihi(Target):
         for projection in circuit.synaptic:
             stored, values = projection.format, projection.weights.values
             assert stored is not None
+            if projection.plasticity:
+                (low, high), own = MANTISSA_LIMITS[stored.sign_mode], projection.plasticity.limits
+                held = low <= own[0] and own[1] <= high
+            else:
+                held = stored.bits <= MANTISSA_BITS and (truncate(stored, values) == values).all()
             problems.require(
-                stored.bits <= MANTISSA_BITS and (truncate(stored, values) == values).all(),
+                stored.bits <= MANTISSA_BITS and held,
                 f"projection {projection.name}: its weights do not fit their format",
             )
         problems.raise_any()
@@ -99,6 +118,15 @@ class Loihi(Target):
 
     def trim(self, chip: Chip, factor: float) -> Effort | None:
         return None if _is_programmable(chip) else {"trim": factor}
+
+
+def _as_given(request: Request, edge: int) -> Projection:
+    """A rule computes as the chip does."""
+    projection = request.network.projections[edge]
+    if not projection.plasticity:
+        return projection
+    plasticity = replace(projection.plasticity, arithmetic=request.chip.learning)
+    return replace(projection, plasticity=plasticity)
 
 
 def _is_programmable(chip: Chip) -> bool:

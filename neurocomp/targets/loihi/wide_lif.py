@@ -13,6 +13,7 @@ import numpy as np
 
 from neurocomp.base.arrays import Array
 from neurocomp.chips.schema import Arithmetic
+from neurocomp.ir.interpreter import LEVEL_BITS
 from neurocomp.ir.step import StepBuilder, Value
 from neurocomp.models.fixed import fraction_bits
 from neurocomp.models.lif import Lif
@@ -78,6 +79,14 @@ class WideLif(LifLowering):
         else:
             updates["u"] = _shifted(arriving, shifts["u"]).saturate(STATE_BITS)
             terms = [(arriving, -shifts["v"])]
+        if model.has_two_currents:
+            updates["u_inh"] = advanced("u_inh", (b.port("inh"), -shifts["u_inh"])).saturate(
+                STATE_BITS
+            )
+            terms.append((updates["u_inh"], shifts["u_inh"] - shifts["v"]))
+        if model.streams:
+            size, bits = register("noise", factors["v"])
+            terms.append((b.noise().times(size, LEVEL_BITS), bits))
         if compartment.membrane_port:
             terms.append((b.port("membrane"), -shifts["v"]))
         if model.adapts:

@@ -13,6 +13,7 @@ from neurocomp.chips import Chip
 from neurocomp.ir.circuit import Circuit
 from neurocomp.targets.truenorth.neuron import (
     AXON_TYPES,
+    CHANCE_WEIGHTS,
     LARGEST_POTENTIAL,
     LARGEST_THRESHOLD,
     LARGEST_WEIGHT,
@@ -20,7 +21,8 @@ from neurocomp.targets.truenorth.neuron import (
     settings_of,
 )
 
-_SYNAPSE = np.dtype([(name, np.int64) for name in ("source", "target", "weight", "delay", "type")])
+_FIELDS = ("source", "target", "weight", "by_chance", "delay", "type")
+_SYNAPSE = np.dtype([(name, np.int64) for name in _FIELDS])
 _LARGEST = {
     "leak": LARGEST_WEIGHT,
     "alpha": LARGEST_THRESHOLD,
@@ -51,6 +53,9 @@ class Crossbars:
             own["target"] = listed.targets + circuit.starts[p.target]
             own["weight"], own["delay"] = listed.values, circuit.chip_delay(p)
             own["type"] = p.axon_type
+            if p.port in CHANCE_WEIGHTS:
+                weights = circuit.on_chip[p.target].registers[p.port]
+                own["weight"], own["by_chance"] = weights.take(listed.targets, mode="clip"), 1
             parts.append(own[listed.values != 0])
         synapses, self.neurons = np.concatenate(parts), np.flatnonzero(circuit.is_neuron)
         self.cores, is_axon = int(self.core.max()) + 1, (self.core >= 0) & ~circuit.is_neuron
@@ -111,7 +116,8 @@ class Crossbars:
             ).all(),
             "an axon has two types": kinds(self.axon, contacts["type"]),
             "a neuron has two weights for one type of axon": kinds(
-                contacts["target"] * AXON_TYPES + contacts["type"], contacts["weight"]
+                contacts["target"] * AXON_TYPES + contacts["type"],
+                2 * contacts["weight"] + contacts["by_chance"],
             ),
             f"a weight is beyond ±{LARGEST_WEIGHT}": np.abs(contacts["weight"]).max(initial=0)
             <= LARGEST_WEIGHT,
@@ -127,14 +133,17 @@ class Crossbars:
     def configuration(self, side: int) -> dict[str, Array]:
         """For cores of `side` axons and neurons. docs/chips.md lists the keys."""
         contacts, shape, row = self.contacts, (self.cores, side), occurrences(self.axon_core)
-        unused = {**SETTINGS, "tm": 0, "dest_core": -1, "dest_axon": 0, "delay": 1, "axon_type": 0}
+        settings = {**SETTINGS, "tm": 0, "stochastic_leak": 0}
+        unused = {**settings, "dest_core": -1, "dest_axon": 0, "delay": 1, "axon_type": 0}
         arrays = {name: np.full(shape, value, np.int32) for name, value in unused.items()}
-        for name in SETTINGS:
+        for name in settings:
             arrays[name][self.core[self.neurons], self.place[self.neurons]] = self._setting(name)
         homes, columns = self.core[contacts["target"]], self.place[contacts["target"]]
         crossbar, weight = np.zeros((*shape, side), bool), np.zeros((*shape, AXON_TYPES), np.int32)
         crossbar[homes, row[self.axon], columns] = True
         weight[homes, columns, contacts["type"]] = contacts["weight"]
+        arrays["stochastic_weight"] = np.zeros_like(weight)
+        arrays["stochastic_weight"][homes, columns, contacts["type"]] = contacts["by_chance"]
         arrays["axon_type"][homes, row[self.axon]] = contacts["type"]
         inside = self.circuit.is_neuron[self.feeds["source"]]
         senders, axons = self.feeds["source"][inside], self.fed[inside]

@@ -49,6 +49,7 @@ class TrueNorthForm:
         )
         refuse({f"the model {model.name!r}": not isinstance(model, Lif)}, chip, ABILITY)
         assert isinstance(model, Lif)
+        refuse(model.extras, chip, ABILITY)
         sources = [network.populations[network.projections[at].source] for at in self.request.edges]
         lacking = {
             "a read-out, as only spikes leave it": not model.fires,

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from neurocomp.chips.schema import Arithmetic
+from neurocomp.ir.interpreter import RANDOM_BITS
 from neurocomp.ir.model import IntegerDynamics, Parameters
 from neurocomp.ir.neurons import Neurons, View, int32_registers
 from neurocomp.ir.parameters import Parameter
@@ -26,6 +27,10 @@ SETTINGS = {
     "reset": 0,
     "v0": 0,
 }
+# Those of the stochastic modes, which are registers only where they are not 0. A spike into the
+# port "s0", from an axon of type 0, adds the sign of the weight `s0` by chance; and so on.
+CHANCE_WEIGHTS = tuple(f"s{kind}" for kind in range(AXON_TYPES))
+STOCHASTIC = ("tm", "stochastic_leak", *CHANCE_WEIGHTS)
 
 
 def truenorth_neurons(
@@ -37,33 +42,52 @@ def truenorth_neurons(
     """
     p = {name: np.atleast_1d(value) + 0 for name, value in {**SETTINGS, **given}.items()}
     p |= {"bias": p.pop("leak"), "below": p["alpha"] - 1}
+    p = {name: values for name, values in p.items() if name not in STOCHASTIC or values.any()}
     b = StepBuilder(32)
     r = {name: b.register(name) for name in p}
+
+    def by_chance(trials: Value, weight: Value, stream: int) -> Value:
+        """Each trial adds the weight's sign, if its size is at least a random byte."""
+        hits = b.emit("binomial", trials, weight.at_least(-weight) + 1, immediate=stream)
+        return hits.times(weight.at_least(-1).at_most(1))
 
     def by_mode(*values: Value) -> Value:
         if len(modes := np.unique(p["gamma"])) == 1:
             return values[int(modes[0])]
         return r["gamma"].choose((r["gamma"] > 1).choose(values[2], values[1]), values[0])
 
-    before = (b.state("v") + b.port("input")).wrap(31)
-    v = before + r["bias"]
+    before, leak = b.state("v") + b.port("input"), r["bias"]
+    for stream, name in enumerate(CHANCE_WEIGHTS, 2):
+        if name in r:
+            before = before + by_chance(b.port(name), r[name], stream)
+    if "stochastic_leak" in r:
+        leak = r["stochastic_leak"].choose(by_chance(b.constant(1), leak, 1), leak)
+    before = before.wrap(31)
+    v = before + leak
     if p["leak_reversal"].any():
-        up, down = v.at_least(0), (before - r["bias"]).at_most(0)
+        up, down = v.at_least(0), (before - leak).at_most(0)
         v = r["leak_reversal"].choose((before > 0).choose(up, before.choose(down, 0)), v)
     b.overflow_if(v.at_least(-v) > LARGEST_POTENTIAL)
     v = v.at_most(LARGEST_POTENTIAL).at_least(-LARGEST_POTENTIAL)
-    fired, under = v > r["below"], -r["beta"] > v
+    below, alpha, beta, cap = r["below"], r["alpha"], r["beta"], r["alpha"]
+    if "tm" in r:
+        p["spread"] = 1 << p["tm"]
+        jitter = b.random(0).times(spread := b.register("spread"), RANDOM_BITS)
+        below, alpha, cap = below + jitter, alpha + jitter, cap + spread - 1
+        beta = r["kappa"].choose(beta, beta + jitter)
+    fired, under = v > below, -beta > v
     if bottomless:
         b.overflow_if(under)
-    raised = r["kappa"].choose(-r["beta"], by_mode(-r["reset"], v + r["beta"], v))
-    lowered = by_mode(r["reset"], v - r["alpha"], v.at_most(r["alpha"]))
+    raised = r["kappa"].choose(-r["beta"], by_mode(-r["reset"], v + beta, v))
+    lowered = by_mode(r["reset"], v - alpha, v.at_most(cap))
     after = fired.choose(lowered, under.choose(raised, v)).clamp(20)
     step = b.finish({"v": after}, fired)
     return Neurons(step, int32_registers(p), int32_registers({"v": p["v0"]}), views)
 
 
 def settings_of(neurons: Neurons) -> dict[str, Any]:
-    return {name: neurons.registers["bias" if name == "leak" else name] for name in SETTINGS}
+    own = {name: neurons.registers["bias" if name == "leak" else name] for name in SETTINGS}
+    return own | {name: neurons.registers.get(name, 0) for name in STOCHASTIC}
 
 
 def _whole(default: int | None, low: int, high: int) -> Parameter:
@@ -75,6 +99,7 @@ _CORE = _whole(0, 0, 2**24)
 
 class TrueNorthNeuron(IntegerDynamics):
     name = chip = "truenorth"
+    ports = ("input", *CHANCE_WEIGHTS)
     encoding = PlainEncoding(-LARGEST_WEIGHT, LARGEST_WEIGHT)
     parameters: ClassVar[Parameters] = {
         "core": _CORE,
@@ -86,6 +111,9 @@ class TrueNorthNeuron(IntegerDynamics):
         "kappa": _whole(0, 0, 1),
         "reset": _whole(0, -LARGEST_THRESHOLD, LARGEST_THRESHOLD),
         "v0": _whole(0, -LARGEST_POTENTIAL, LARGEST_POTENTIAL),
+        "tm": _whole(0, 0, LARGEST_THRESHOLD.bit_length()),
+        "stochastic_leak": _whole(0, 0, 1),
+        **dict.fromkeys(CHANCE_WEIGHTS, _whole(0, -LARGEST_WEIGHT, LARGEST_WEIGHT)),
     }
 
     def problems(self) -> Iterator[str]:

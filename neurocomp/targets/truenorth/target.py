@@ -25,6 +25,7 @@ from neurocomp.targets.truenorth.crossbars import Crossbars
 from neurocomp.targets.truenorth.lif import ABILITY, TrueNorthForm
 from neurocomp.targets.truenorth.neuron import (
     AXON_TYPES,
+    CHANCE_WEIGHTS,
     LARGEST_POTENTIAL,
     SETTINGS,
     TrueNorthAxon,
@@ -45,7 +46,7 @@ _MEANS = (
 
 
 class TrueNorth(Target):
-    """TrueNorth without its stochastic modes."""
+    """IBM's TrueNorth. Only networks in its own integers use its stochastic modes."""
 
     name = "truenorth"
     input_cap = 1
@@ -124,12 +125,22 @@ def _as_given(request: Request, edge: Projection) -> list[Projection]:
     """The synapses of each type of axon apart."""
     refuse({"an input of currents": edge.format is None}, request.chip, ABILITY)
     source = request.network.populations[edge.source].model
+    if edge.port in CHANCE_WEIGHTS:
+        if not getattr(request.population.model.p, edge.port).any():
+            raise FitError(
+                f"edge {edge.name} leads to the weight {edge.port}, which its node lacks"
+            )
+        if not np.isin(edge.weights.values, (0, 1)).all():
+            raise FitError(f"edge {edge.name} counts spikes for {edge.port}; give it weights of 1")
+        edge = replace(edge, axon_type=CHANCE_WEIGHTS.index(edge.port))
     if not isinstance(source, TrueNorthAxon):
         return [edge]
     if edge.longest_delay:
         raise FitError(f"edge {edge.name} is a crossbar, and so needs delay=0")
     listed = edge.weights.to_sparse()
     types = source.p.axon_type.take(listed.sources, mode="clip")
+    if edge.port in CHANCE_WEIGHTS and (types[listed.values != 0] != edge.axon_type).any():
+        raise FitError(f"edge {edge.name}: only axons of type {edge.axon_type} reach {edge.port}")
     parts = (
         replace(edge, weights=listed, axon_type=own).select(types == own)
         for own in range(AXON_TYPES)
@@ -142,6 +153,8 @@ def _started(circuit: Circuit, at: int, group: Group) -> Group:
     if not (group.lag and group.neurons and group.neurons.compartments):
         return group
     r = group.neurons.registers
+    if group.neurons.step.streams:
+        raise FitError(f"node {group.name!r} is stochastic, so its edges need delays of 1 or more")
     back = r["v0"] - group.lag * r["bias"].astype(np.int64)
     early = np.clip(
         back, -np.minimum(r["beta"] + r["bias"].clip(0), LARGEST_POTENTIAL), r["below"] - r["bias"]

@@ -53,6 +53,7 @@ class XyloForm:
         model, chip = self.request.population.model, self.request.chip
         refuse({f"the model {model.name!r}": not isinstance(model, Lif)}, chip, ABILITY)
         assert isinstance(model, Lif)
+        refuse(model.extras, chip, ABILITY)
         network = self.request.network
         edges = [network.projections[at] for at in self.request.edges]
         drawn = (network.populations[edge.source].trains for edge in edges)

@@ -14,7 +14,7 @@ from lava.magma.core.process.process import AbstractProcess
 from lava.magma.core.process.variable import Var
 from lava.magma.core.resources import CPU
 from lava.magma.core.sync.protocols.loihi_protocol import LoihiProtocol
-from processes.interpreter import evaluate
+from processes.interpreter import FULL_NOISE, evaluate, noise_key, noise_operands
 
 PORTS = ["a_in", *(f"a_in{number}" for number in range(1, 16))]
 
@@ -38,6 +38,7 @@ class DerivedModel(PyLoihiProcessModel):
     s_out = LavaPyType(PyOutPort.VEC_DENSE, np.int32)
     state = LavaPyType(np.ndarray, np.int32)
     clock = LavaPyType(np.ndarray, np.int32)
+    samples_begun = 0
 
     def run_spk(self) -> None:
         given, now = self.proc_params, int(self.clock[0])
@@ -47,6 +48,8 @@ class DerivedModel(PyLoihiProcessModel):
             self.state[:] = given["initial"]
         if now >= 0:
             operands = {"register": given["registers"], "lookup": given["tables"]}
+            if step["streams"]:
+                operands |= self.noise(now)
             values = evaluate(step["ops"], {"state": self.state, "port": ports, **operands})
             for state, position in zip(self.state, step["updates"], strict=True):
                 state[:] = values[position]
@@ -54,6 +57,14 @@ class DerivedModel(PyLoihiProcessModel):
                 spikes[:] = values[step["spike"]]
             self.clock += 1
         self.send(spikes)
+
+    def noise(self, now: int) -> Any:
+        given = self.proc_params
+        if now == 0:
+            sample = given["first_sample"] + self.samples_begun
+            self.key = noise_key(given["seed"], sample, given["population"])
+            self.samples_begun += 1
+        return noise_operands(self.key, now, given["neurons"], given["step"]["streams"], FULL_NOISE)
 
     def send(self, spikes: Any) -> None:
         self.s_out.send(spikes)

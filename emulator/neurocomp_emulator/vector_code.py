@@ -1,0 +1,251 @@
+"""Each operation of a step as LLVM vector code, in 32-bit lanes wherever its range allows."""
+
+from __future__ import annotations
+
+import threading
+from abc import ABC, abstractmethod
+from functools import cache
+from typing import Any
+
+import llvmlite.binding as llvm
+from llvmlite import ir
+
+from neurocomp.ir import interpreter
+from neurocomp.ir.ranges import INT32, Interval, untouched
+from neurocomp.ir.simplify import Simplified
+from neurocomp.ir.step import SATURATING, Op
+from neurocomp_emulator.intrinsics import I8, I32, I64, splat
+
+LANES = 8
+NARROW, WIDE = ir.VectorType(I32, LANES), ir.VectorType(I64, LANES)
+_REALS = ir.VectorType(ir.DoubleType(), LANES)
+_LOCK = threading.Lock()
+
+
+class VectorCode(ABC):
+    """A function of seven 64-bit arguments, called "update". A subclass writes its loop.
+
+    `key` holds the two words of this step's key for `random`, in every lane.
+    """
+
+    def __init__(self, simplified: Simplified) -> None:
+        (self.step, self.ranges), self.module = simplified, ir.Module()
+        self.function = ir.Function(self.module, ir.FunctionType(I64, [I64] * 7), "update")
+        self.b = ir.IRBuilder(self.function.append_basic_block())
+        self.values: list[Any] = []
+        self.key: list[Any] = []
+
+    @abstractmethod
+    def _operand(self, op: Op) -> Any:
+        """The lanes of a state, port or register, or of the noise level."""
+
+    @abstractmethod
+    def _identities(self) -> Any:
+        """The number by which each lane draws."""
+
+    def _look_up(self, number: int, index: Any) -> Any:
+        raise NotImplementedError("only neurons have tables")
+
+    def _met_limit(self, op: Op, lanes: Any) -> None:  # noqa: B027
+        """Told where a wrap or saturation has changed a value."""
+
+    def _evaluate(self) -> None:
+        """Fills `values`, for the lanes at hand."""
+        self.values = []
+        for position, op in enumerate(self.step.ops):
+            self.values.append(self._value(op, position))
+
+    def _everywhere(self, word: Any) -> Any:
+        return splat(self.b, self.b.trunc(word, I32), LANES)
+
+    def _pointer(self, base: Any, offset: int, pointee: Any) -> Any:
+        return self.b.inttoptr(self.b.add(base, I64(offset)), pointee.as_pointer())
+
+    def _any(self, lanes: Any) -> Any:
+        return self.b.icmp_unsigned("!=", self.b.bitcast(self._truth(lanes), I8), I8(0))
+
+    def _truth(self, value: Any) -> Any:
+        return (
+            value
+            if value.type.element.width == 1
+            else self.b.icmp_signed("!=", value, value.type(0))
+        )
+
+    def _as(self, value: Any, kind: Any) -> Any:
+        have, want = value.type.element.width, kind.element.width
+        if have == want:
+            return value
+        return (self.b.zext if have == 1 else self.b.sext if have < want else self.b.trunc)(
+            value, kind
+        )
+
+    def _value(self, op: Op, position: int) -> Any:
+        bound = self.ranges[position]
+        if op.code == "const":
+            return NARROW(op.immediate)
+        if op.code == "random":
+            return self._random(op.immediate)
+        if not op.args:
+            return self._operand(op)
+        ranges = [self.ranges[arg] for arg in op.args]
+        kind = NARROW if all(r.within(INT32) for r in (bound, *ranges)) else WIDE
+        args = [self.values[arg] for arg in op.args]
+        if op.code == "select":
+            value = self.b.select(self._truth(args[0]), *(self._as(arg, kind) for arg in args[1:]))
+        else:
+            value = self._arithmetic(op, [self._as(arg, kind) for arg in args], ranges)
+        narrows = value.type == WIDE and bound.within(INT32)
+        return self._as(value, NARROW) if narrows else value
+
+    def _least(self, a: Any, b: Any) -> Any:
+        return self.b.select(self.b.icmp_signed("<", a, b), a, b)
+
+    def _most(self, a: Any, b: Any) -> Any:
+        return self.b.select(self.b.icmp_signed(">", a, b), a, b)
+
+    def _arithmetic(self, op: Op, args: list[Any], ranges: list[Interval]) -> Any:
+        b, x, kind = self.b, args[0], args[0].type
+        match op.code:
+            case "add" | "sub":
+                return getattr(b, op.code)(*args)
+            case "min":
+                return self._least(*args)
+            case "max":
+                return self._most(*args)
+            case "gt" | "ge":
+                return b.icmp_signed(">" if op.code == "gt" else ">=", *args)
+            case "shl":
+                return b.shl(x, kind(op.immediate))
+            case "shr":
+                return b.ashr(x, kind(min(op.immediate, kind.element.width - 1)))
+            case "div":
+                pair = self._most(x, kind(0)), self._most(args[1], kind(1))
+                if kind == WIDE:
+                    return b.sdiv(*pair)
+                # Exact, and no CPU divides int vectors.
+                return b.fptosi(b.fdiv(*(b.sitofp(number, _REALS) for number in pair)), kind)
+            case "mul_double":
+                product = b.fmul(*(b.sitofp(number, _REALS) for number in args))
+                return b.fptosi(b.fmul(product, _REALS(2.0**-op.immediate)), kind)
+            case "binomial":
+                return self._binomial(op.immediate, *args)
+            case "mul_trunc" | "mul_round":
+                return self._product(op, args, ranges)
+            case "lookup":
+                return self._look_up(op.immediate, x)
+            case "wrap" | "fold" | "saturate" | "clamp":
+                return self._limit(op, x)
+        raise op.unknown_to("the emulator")
+
+    def _product(self, op: Op, args: list[Any], ranges: list[Interval]) -> Any:
+        b, shift, (x, factor) = self.b, op.immediate, args
+        unity = 1 << shift
+        product = ranges[0].times(ranges[1])
+        fits = (
+            x.type == NARROW
+            and Interval(product.low, product.high + unity).within(INT32)
+            and shift < 31
+        )
+        decays = op.code == "mul_trunc" and shift < 15 and ranges[1].within(Interval(0, unity))
+        lost = Interval(unity - ranges[1].high, unity - ranges[1].low).times(ranges[0])
+        if (
+            decays
+            and not fits
+            and x.type == NARROW
+            and Interval(lost.low, lost.high + unity).within(INT32)
+        ):
+            # A slow decay loses little, so the product that gives the loss fits.
+            nudge = b.and_(b.not_(b.ashr(x, NARROW(31))), NARROW(unity - 1))
+            return b.sub(
+                x, b.ashr(b.add(b.mul(x, b.sub(NARROW(unity), factor)), nudge), NARROW(shift))
+            )
+        if decays and not fits and x.type == NARROW:
+            # Split at the shift, both halves of the product stay within 32 bits.
+            factor, mask = b.and_(factor, NARROW(2**15 - 1)), NARROW(unity - 1)
+            low = b.add(b.mul(b.and_(x, mask), factor), b.and_(b.ashr(x, NARROW(31)), mask))
+            return b.add(b.mul(b.ashr(x, NARROW(shift)), factor), b.lshr(low, NARROW(shift)))
+        kind = NARROW if fits else WIDE
+        exact = b.mul(self._as(x, kind), self._as(factor, kind))
+        nudge = kind(unity >> 1)
+        if op.code == "mul_trunc":
+            nudge = b.and_(b.ashr(exact, kind(kind.element.width - 1)), kind(unity - 1))
+        return b.ashr(b.add(exact, nudge), kind(shift))
+
+    def _limit(self, op: Op, x: Any) -> Any:
+        b, kind, (low, high) = self.b, x.type, untouched(op)
+        if op.code in SATURATING:
+            value = self._least(self._most(x, kind(low)), kind(high))
+        elif op.code == "wrap":
+            spare = kind(kind.element.width - op.immediate)
+            value = b.ashr(b.shl(x, spare), spare)
+        else:
+            turn = kind(-(1 << op.immediate))
+            value = b.select(b.icmp_signed(">", x, kind(high)), b.add(x, turn), x)
+            value = b.select(b.icmp_signed("<", x, kind(low)), b.sub(x, turn), value)
+        self._met_limit(op, b.icmp_signed("!=", value, x))
+        return value
+
+    def _mixed(self, counter: Any, first: Any, second: Any) -> Any:
+        """As `interpreter.mixed`."""
+        b = self.b
+
+        def folded(x: Any, bits: int) -> Any:
+            return b.xor(x, b.lshr(x, NARROW(bits)))
+
+        x = b.add(b.mul(counter, _word(interpreter.SPREAD)), first)
+        x = b.xor(b.mul(folded(x, 16), _word(interpreter.FIRST_MIX)), second)
+        return folded(b.mul(folded(x, 15), _word(interpreter.SECOND_MIX)), 15)
+
+    def _random(self, stream: int) -> Any:
+        b, salt = self.b, _word(stream * interpreter.STREAM)
+        bits = self._mixed(self._identities(), b.add(self.key[0], salt), b.xor(self.key[1], salt))
+        return b.lshr(bits, NARROW(32 - interpreter.RANDOM_BITS))
+
+    def _binomial(self, stream: int, trials: Any, chance: Any) -> Any:
+        """A loop that ends with the lane that has most trials."""
+        b, draw, entry = self.b, self._random(stream), self.b.block
+        trials, chance = (
+            self._as(self._most(self._least(x, x.type(interpreter.MOST_TRIALS)), x.type(0)), NARROW)
+            for x in (trials, chance)
+        )
+        loop, done = self.function.append_basic_block(), self.function.append_basic_block()
+        b.branch(loop)
+        b.position_at_end(loop)
+        trial, hits = b.phi(NARROW), b.phi(NARROW)
+        bits = self._mixed(draw, b.mul(trial, _word(interpreter.STREAM)), trial)
+        hit = b.icmp_signed("<", b.lshr(bits, NARROW(24)), chance)
+        more = b.sub(hits, b.sext(b.and_(hit, b.icmp_signed("<", trial, trials)), NARROW))
+        following = b.add(trial, NARROW(1))
+        for phi, after in ((trial, following), (hits, more)):
+            phi.add_incoming(NARROW(0), entry)
+            phi.add_incoming(after, loop)
+        b.cbranch(self._any(b.icmp_signed("<", following, trials)), loop, done)
+        b.position_at_end(done)
+        return more
+
+
+def _word(number: int) -> Any:
+    return NARROW((number + 2**31) % 2**32 - 2**31)
+
+
+def target_machine() -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    cpu, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    return target.create_target_machine(cpu, features, opt=2, jit=True)
+
+
+@cache
+def _compiled(source: str) -> Any:
+    module = llvm.parse_assembly(source, llvm.create_context())
+    module.verify()
+    engine = llvm.create_mcjit_compiler(module, target_machine())
+    engine.finalize_object()
+    return engine
+
+
+def machine_code(source: str) -> int:
+    """The address of a module's function, which stays valid for good."""
+    with _LOCK:
+        return int(_compiled(source).get_function_address("update"))
