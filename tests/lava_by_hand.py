@@ -393,7 +393,12 @@ def other_neurons(tag):
 
 def refusals():
     one, ones = {"shape": (2,)}, np.ones((2, 2))
+    ringing, teacher = RF(**one, period=9, alpha=0, decay_bits=12), LearningLIF(**one)
+    ringing.real.init = 9000
+    teacher.s_out_y2.connect(LIF(**one).a_in)
     for process, given, message in [
+        (ringing, FIXED, "its real starts away from 0"),
+        (teacher, FIXED, "from the port s_out_y2"),
         (GradedVec(**one), None, "is a GradedVec"),
         (TernaryLIF(**one), FLOATING, "only with tag='fixed_pt'"),
         (chain(TernaryLIF(**one), Dense(weights=ones), LIF(**one)), FIXED, "num_message_bits"),

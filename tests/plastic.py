@@ -139,7 +139,7 @@ def random_loop(seed, stock=False, samples=2, steps=60):
         weight = sparse.csr_array((weight[ends], ends), shape)
     graph.add_edge(source, "post", weight=weight, learning=random_rule(rng, three_factor), **edge)
     counts = (
-        rng.integers(1, 200, (samples, steps, 1))
+        rng.choice([1, 7, 100, 254, 255, 500], (samples, steps, 1))
         if edge["graded_spike_cfg"] and not recurrent
         else 1
     )

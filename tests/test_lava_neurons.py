@@ -68,6 +68,22 @@ def test_a_resonator_fires_only_for_its_own_rhythm(izhikevich):
         assert not any(others)
 
 
+@pytest.mark.parametrize("period", [4, 5, 8, 10, 25, 25.3])
+def test_a_resonator_fires_in_each_turn_even_of_a_whole_period(period):
+    graph = fed([[2.0]], model="rf", period=period, tau_mem=100)
+    turns = np.ceil(period * np.arange(1, 20))
+    for result in both(graph, np.eye(100, 1)):
+        np.testing.assert_array_equal(
+            np.flatnonzero(result.output), 1 + turns[turns < 100 * np.log(2)]
+        )
+
+
+def test_inhibition_without_a_filter_leaves_no_current():
+    for result in both(fed([[-0.5]], tau_syn=4, tau_syn_inh=0), np.eye(5, 1), record="all"):
+        assert not result.trace("n", "i_inh").any()
+        assert result.trace("n", "v")[1] == pytest.approx(-0.5, abs=0.01)
+
+
 @pytest.mark.parametrize("chip", ["loihi1", "loihi2"])
 def test_inhibition_has_a_time_constant_of_its_own(chip):
     graph, t = fed([[2.0, -3.0]], model="li", tau_syn=4, tau_syn_inh=15), np.arange(60)[:, None]
@@ -110,5 +126,9 @@ def test_single_neurons_can_be_recorded():
         np.testing.assert_array_equal(part.trace("n", "i"), whole.trace("n", "i"))
         assert {*part.spike_list("n").neuron} == {11}
         assert part.recording.traces[1, "v"].shape == (2, 30, 2)
+    (line,) = nc.plot.voltage(part, "n", neuron=2).lines
+    np.testing.assert_array_equal(line.get_ydata(), whole.trace("n", "v")[0, :, 0, 2])
+    with pytest.raises(nc.InputError, match="not among those"):
+        nc.plot.voltage(part, "n", neuron=1)
     with pytest.raises(nc.InputError, match="from 0 to 11"):
         nc.simulate(graph, inputs, record={"n": {"v": [12]}})

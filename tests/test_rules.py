@@ -167,6 +167,39 @@ def test_updates_are_counted_priced_and_timed():
     assert "learning" not in nc.compile(pair(None), "loihi1").run(spikes).cost.breakdown_j
 
 
+def test_a_trace_that_wraps_to_128_wraps_again():
+    graph, payloads = (
+        pair(nc.Rule("x0", x1_tau=10, t_epoch=4), graded_spike_cfg=3),
+        np.zeros((4, 3)),
+    )
+    payloads[:2, 0] = 254, 255
+    result = nc.compile(graph, "lava").run(payloads, record={plastic.EDGE: "x1"})
+    assert result.trace(plastic.EDGE, "x1")[:3, 0].tolist() == [127, 128, 1]
+
+
+def test_after_a_clear_a_sample_goes_as_the_first_did():
+    graph = pair(nc.Rule("2*x0", t_epoch=4))
+    graph.add_node("pulse", model="poisson", rate_hz=[0, 1000, 0], rate_times=[0, 2, 3])
+    graph.add_node("cell", **plastic.SCRIPTED | {"dv": 0, "bias_mant": 1, "reset_interval": 4})
+    graph.add_edge("pulse", "cell")
+    session, seen = nc.compile(graph).start({"cell": "v"}), []
+    for number in range(1, 4):
+        seen.append(session.run(np.ones((6, 3))).trace("cell", "v").ravel().tolist())
+        assert (session.weights(*plastic.EDGE) == 10 + 2 * number).all()
+        session.clear()
+    assert seen == [[1, 2, 3, 65, 66, 67]] * 3
+
+
+def test_compare_blames_the_chips_own_scaling():
+    rule = nc.Rule("2^-4*x0*x1*x2", x1_impulse=16, x2_impulse=16)
+    graph = pair(rule)
+    graph.nodes["post"].update(dv=0, vth=900)
+    comparison = nc.compare(graph, np.ones((20, 3)), "loihi1")
+    assert "scaling" in comparison.first_difference.blame
+    assert comparison.learning["pre → post"] == pytest.approx(1)  # It learns twice as fast.
+    assert nc.compare(graph, np.ones((20, 3)), "loihi2").learning["pre → post"] == 0
+
+
 def test_ranges_and_mapping_take_the_worst_case():
     def summary(rule, size):
         graph = pair(rule, weight=np.full((40, size), 2))

@@ -93,6 +93,41 @@ def test_traces_that_the_chip_cannot_hold_are_told_and_calibration_mends_them():
     assert found.mean() == pytest.approx(by_hand(rule, inputs, 0.0).mean(), rel=0.1)
 
 
+@pytest.mark.parametrize("rule", [nc.STDP(1e-4, 0, 15, 25, 0, 0.1), REWARDED])
+def test_what_outgrows_the_chip_late_is_found_too(rule):
+    calm, strong = lesson(rule, 20_000), lesson(rule, 300)
+    if rule.tau_eligibility:
+        calm["reward"], strong["reward"] = 0 * calm["reward"], 12 * strong["reward"]
+    else:
+        calm["teacher"], strong["pre"] = 0 * calm["teacher"], np.ones((300, 20))
+    program = nc.compile(taught(rule, weight=0.01))
+    with pytest.raises(nc.RangeError, match=r"outgrow the bits|reward is beyond"):
+        program.run({name: np.concatenate([calm[name], strong[name]]) for name in calm})
+    session = program.start()
+    session.run(calm)
+    with pytest.raises(nc.RangeError, match=r"outgrow the bits|reward is beyond"):
+        session.run(strong)
+
+
+def test_counts_are_not_taken_for_single_spikes():
+    inputs = lesson(PLAIN) | {"pre": np.full((400, 20), 2)}
+    for run in (nc.compile(taught(PLAIN)).run, lambda x: nc.simulate(taught(PLAIN), x)):
+        with pytest.raises(nc.InputError, match="count of 2, but STDP pairs single spikes"):
+            run(inputs)
+
+
+def test_the_command_line_saves_what_was_learnt(cli):
+    graph = nc.load("net.json")
+    edge = next(iter(graph.edges))
+    graph.edges[edge]["learning"] = nc.STDP(0.01, 0.002, 5, 5, -0.5, 1)
+    nc.save(graph, "plastic.json")
+    np.save("one.npy", np.load("x.npy")[0])
+    cli("run plastic.json --input one.npy --learnt out.json --no-advice")
+    gained = nc.load("out.json").edges[edge]["weight"] - graph.edges[edge]["weight"]
+    assert gained[0, :2].min() > 0.1 > 0.01 > np.abs(gained[:, 2:]).max()
+    assert "an edge that learns" in cli("run net.json --input one.npy --learnt out.json", 2)
+
+
 def test_calibration_leaves_room_for_the_largest_weights():
     graph, inputs = taught(nc.STDP(0, 0, 20, 20, 0, 5), 0.001, sources=400), np.ones((50, 400))
     graph.nodes["post"].update(tau_syn=30, tau_mem=10)

@@ -10,6 +10,7 @@ import numpy as np
 
 from neurocomp.base.arrays import Array, positive_number
 from neurocomp.base.errors import BackendError, RangeError, warn
+from neurocomp.ir.learner import STRAINS
 from neurocomp.runtime.backend import Job, Setup, require_options
 from neurocomp.runtime.recording import Events, Recording
 from neurocomp.runtime.replay import Departure, History, replay
@@ -111,6 +112,7 @@ def _collect(
     circuit, batch = lowering.circuit, job.batch
     tally = Tally.zeros(batch.lengths, [group.size for group in circuit.populations])
     tally.learnt = tuple(np.zeros(p.weights.shape[0], np.int64) for p in circuit.plastic)
+    tally.strain = np.zeros((batch.samples, len(circuit.plastic), len(STRAINS)), np.int64)
     told = False
     for sample, steps in enumerate(batch.lengths.tolist()):
         history = _history(lowering, host, traces, sample, steps)._replace(

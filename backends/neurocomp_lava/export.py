@@ -32,9 +32,10 @@ _COPIED = (
 # All that `export_lava` puts into its folder.
 PROJECT_FILES = (
     *_COPIED,
-    *("processes/interpreter.py", "processes/learner.py"),
+    *("arithmetic/interpreter.py", "arithmetic/learner.py"),
     *("run.py", "network.json", "arrays.npz", "feeds.npz", "cores.csv"),
 )
+_FOLDERS = ("processes", "arithmetic")  # Lava runs each file of the first by itself.
 _DEFAULT_STEPS = 100
 
 
@@ -70,7 +71,8 @@ def write_export(
             write_project(Path(draft), lowering, batch)
             shutil.copy(STANDALONE / "run.py", draft)
             _write_core_map(Path(draft), lowering)
-            (folder / "processes").mkdir(parents=True, exist_ok=True)
+            for name in _FOLDERS:
+                (folder / name).mkdir(parents=True, exist_ok=True)
             for name in PROJECT_FILES:
                 shutil.copy(Path(draft, name), folder / name)
     except OSError as error:
@@ -88,11 +90,12 @@ def write_project(folder: Path, lowering: Lowering, batch: Batch) -> HostData:
             f"Lava's inputs and traces would take {size / 2**30:,.0f} GiB, past the limit of "
             f"{MAX_RECORDING_BYTES >> 30}; run fewer samples or steps at a time"
         )
-    (folder / "processes").mkdir()
+    for name in _FOLDERS:
+        (folder / name).mkdir()
     for name in _COPIED:
         shutil.copy(STANDALONE / name, folder / name)
     for module in (interpreter, learner):
-        shutil.copy(str(module.__file__), folder / "processes")
+        shutil.copy(str(module.__file__), folder / "arithmetic")
 
     sources = Sources(
         circuit, range(batch.first_sample, batch.first_sample + batch.samples), batch.seed

@@ -20,7 +20,7 @@ from neurocomp.frontend.graph import Graph, to_network
 from neurocomp.targets.loihi.exact_weights import exact_parts
 from neurocomp_lava.reader_learning import (
     learning_attributes,
-    require_targets_spikes,
+    needs_targets_spikes,
     third_factor_ports,
 )
 from neurocomp_lava.reader_neurons import Node, fixed_node, floating_node
@@ -44,6 +44,11 @@ from neurocomp_lava.reader_processes import (
     opened,
 )
 from neurocomp_lava.reader_tag import infer_tag
+
+_STARTING_AT_ZERO = (
+    *("a_buff", "a_buf", "real", "imag", "sigma", "act", "residue", "error"),
+    *("tx", "ty", "x1", "x2", "y1", "y2", "y3"),
+)
 
 
 class LavaProcess(Protocol):
@@ -83,6 +88,11 @@ def _require_stock(found: Processes) -> None:
             "RingBuffer can be read, and Processes made of them whose sub-process model is "
             "imported",
         )
+        for state in _STARTING_AT_ZERO if kind_of(process) in (*NEURONS, *SYNAPSES) else ():
+            problems.require(
+                not np.any(getattr(getattr(process, state, None), "init", 0)),
+                f"{name}: its {state} starts away from 0, which cannot be read",
+            )
         problems.require(names.count(name) == 1, f"two Processes are named {name}")
     problems.raise_any()
 
@@ -92,6 +102,11 @@ def _feeders(port: Any) -> Iterator[tuple[Any, Array]]:
     for before in port.in_connections:
         kind = type(before).__name__
         if kind == "OutPort" and kind_of(before.process) in STOCK:
+            if before.name not in ("s_out", "a_out"):
+                raise GraphError(
+                    f"it is fed from the port {before.name}, on which Lava's stock neurons never "
+                    "send; use s_out for spikes, and a source or a Dense for a third factor"
+                )
             yield before.process, np.arange(math.prod(before.shape)).reshape(before.shape)
         elif kind == "TransposePort":
             yield from ((p, index.transpose(before.axes)) for p, index in _feeders(before))
@@ -268,6 +283,16 @@ class _Reader:
         self.graph.add_node(name, model="input", kind=kind, size=self._size(synapses, shape))
         return name, self._places(synapses, shape)
 
+    def _require_feedback(self, synapses: Any, target: Any, rows: Array) -> None:
+        """Our rules learn from the neurons that the synapses lead to. Lava's take any wire."""
+        in_order = np.array_equal(rows, self._places(target, target.s_out.shape))
+        feeders = [(own, order.ravel().tolist()) for own, order in _feeders(synapses.s_in_bap)]
+        if not in_order or feeders != [(target, [*range(len(rows))])]:
+            raise GraphError(
+                f"the s_in_bap of {self.name(synapses)} must be fed by the s_out of "
+                f"{self.name(target)} alone, and neither way may be transposed"
+            )
+
     def _add_synapses(self, synapses: Any, target: Any, rows: Array, port: dict[str, str]) -> None:
         """`rows` and `columns` say where the nodes keep each output and input of the synapses."""
         source, columns = self._source_of(synapses, target)
@@ -303,7 +328,8 @@ class _Reader:
                     "rules compute otherwise; nc.STDP learns in real numbers"
                 )
             edge |= learning_attributes(synapses, placed)
-            require_targets_spikes(synapses, edge["learning"], target, self.name(synapses))
+            if needs_targets_spikes(synapses, edge["learning"], self.name(synapses)):
+                self._require_feedback(synapses, target, rows)
         if hasattr(synapses, "delays"):
             delays = synapses.delays.init
             if np.max(delays) > synapses.proc_params["max_delay"]:

@@ -32,35 +32,28 @@ def _is(synapses: Any, rule_class: str) -> bool:
     return rule_class in (kind.__name__ for kind in kinds)
 
 
-def require_targets_spikes(synapses: Any, rule: Rule, target: Any, name: str) -> None:
-    """Our rules learn from the neurons that the synapses lead to. Lava's take any wire."""
+def needs_targets_spikes(synapses: Any, rule: Rule, name: str) -> bool:
     used = rule.dependencies | {factor.name for factor in rule.factors}
     if not used & {"y0", *TARGET_TRACES}:
-        return
+        return False
     if not (_is(synapses, "Loihi2FLearningRule") or _is(synapses, "Loihi3FLearningRule")):
         raise GraphError(f"under a bare LoihiLearningRule, {name} never sees its target's spikes")
-    if synapses.s_in_bap.get_src_ports() != [target.s_out] or len(target.s_out.shape) > 1:
-        raise GraphError(
-            f"the s_in_bap of {name} must be fed by the s_out of {target.name} alone; in fixed "
-            "point, s_out_bap never sends"
-        )
+    return True
 
 
 def third_factor_ports(learners: list[Any]) -> dict[str, Any]:
-    """By trace, the fed ports of one of the LearningDenses into a node, which must all agree."""
-    fed = [
-        {
-            trace: port
-            for trace in TARGET_TRACES
-            if (port := getattr(own, f"s_in_{trace}")).in_connections
-        }
-        if _is(own, "Loihi3FLearningRule")
-        else {}
-        for own in learners
-    ]
-    wiring = [{trace: {*port.in_connections} for trace, port in own.items()} for own in fed]
-    if any(own != wiring[0] for own in wiring):
-        raise GraphError(
-            "the synapses that learn into it get different third factors, but a node has one set"
-        )
-    return fed[0] if fed else {}
+    """By trace, a fed port of the LearningDenses into a node. All that read it must agree."""
+    found: dict[str, Any] = {}
+    for trace in TARGET_TRACES:
+        wiring = set()
+        for own in learners:
+            rule, port = own.proc_params["learning_rule"], getattr(own, f"s_in_{trace}")
+            if trace in rule.active_traces and not getattr(rule, f"{trace}_impulse"):
+                feeders = frozenset(port.in_connections if _is(own, "Loihi3FLearningRule") else ())
+                wiring.add(feeders)
+                found |= {trace: port} if feeders else {}
+        if len(wiring) > 1:
+            raise GraphError(
+                f"the synapses that learn into it get different {trace}, but a node has one"
+            )
+    return found

@@ -11,7 +11,7 @@ import numpy as np
 from neurocomp.base.arrays import Array
 from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.interpreter import noise_key
-from neurocomp.ir.learner import FIRST_TRACE_STREAM, SharedDraws
+from neurocomp.ir.learner import FIRST_TRACE_STREAM, STRAINS, SharedDraws
 from neurocomp.ir.projection import Projection
 from neurocomp.ir.rule import SOURCE_TRACES, VARIABLES
 from neurocomp.ir.weights import Dense
@@ -60,6 +60,7 @@ class LearnerTables:
             "port_row": r.PORTS + self.ports.index(projection.port),
             "exponent": projection.format.exponent,
             "clips": first.min() < low or first.max() > high,
+            "has_tag": "t" in own.letters,
             "dense": self.dense,
             "width": self.width,
         }
@@ -119,6 +120,8 @@ class Learner:
             self._scratch(len(self.names) * longest),
             4 * longest,
         )
+        self.strain = keep(len(STRAINS), np.int64)
+        record["strain"] = address(self.strain)
         record["sums"] = self._scratch(tables.width)
         for name in ("draw", "periodic", *(() if tables.dense else ("identities", "listed"))):
             record[name] = self._scratch(longest)
@@ -182,15 +185,17 @@ class Learner:
 
     def begin(self) -> None:
         """Starts a sample, from the first weights."""
+        self.draws = SharedDraws(self.own.integer_rule.rng_seed, self.own.integer_rule.t_epoch)
+        self.strain[:] = 0
         self.clear()
         for name, values in zip(self.names, self.variables, strict=True):
             values[...] = (
                 self.own.start[name].reshape(values.shape) if name in self.own.start else 0
             )
-        self.draws = SharedDraws(self.own.integer_rule.rng_seed, self.own.integer_rule.t_epoch)
 
     def clear(self) -> None:
         """Forgets all spikes. A tag that stands for an eligibility trace goes with them."""
+        self.draws.restart_epoch()
         for array in self._spiking:
             array[:] = 0
         if self.own.unit:
@@ -224,6 +229,7 @@ class Learner:
                 )
             elif name in self._traces:
                 probes.append((address(self._traces[name]), 1, 0, out.shape[2], 0, address(out)))
+        self.record["clock"] = self.draws.step
         self._window = self.draws.take(steps), np.array(probes, r.COPY)
         self.record["draws"], self.record["probes"] = map(address, self._window)
         self.record["probe_count"] = len(probes)

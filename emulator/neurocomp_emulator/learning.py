@@ -8,7 +8,15 @@ from __future__ import annotations
 from typing import Any
 
 from neurocomp.base.jit import callback, helper
-from neurocomp.ir.learner import DRAWS, ROUNDING
+from neurocomp.ir.learner import (
+    ADD_AND_WRAP,
+    CLIPPED,
+    CLIPPED_FACTORS,
+    DRAWS,
+    HIGHEST_TAG,
+    HIGHEST_TRACE,
+    ROUNDING,
+)
 from neurocomp_emulator import records as r
 from neurocomp_emulator.draws import step_key
 from neurocomp_emulator.intrinsics import float64s, int16s, int32s, int64s, record_at
@@ -21,6 +29,7 @@ from neurocomp_emulator.traces import (
     side_at,
     take_payload,
     trace_at,
+    wrap_left_over,
 )
 
 run_at, tile_at, learner_at, copy_at = map(record_at, (r.RUN, r.TILE, r.LEARNER, r.COPY))
@@ -57,7 +66,7 @@ def _hand_over(run: Any, learner: Any, target: int) -> None:
 
 
 @helper
-def _take_sources(run: Any, learner: Any, step: int, draws: int) -> None:
+def _take_sources(run: Any, learner: Any, step: int, clock: int, draws: int) -> None:
     side, sent_at, spikes = side_at(learner.sides, 0), step + 1 - learner.delay, 0
     if sent_at < run.cleared:
         return
@@ -70,7 +79,7 @@ def _take_sources(run: Any, learner: Any, step: int, draws: int) -> None:
             payload = int32s(values_at(tile, slot))[spike] if int32s(slot)[r.WEIGHTED] else 1
             _weigh(learner, source, payload)
             if not learner.graded or take_payload(learner, source, payload):
-                note_spike(learner, 0, source, step, draws)
+                note_spike(learner, 0, source, clock, draws)
     for target in range(side_at(learner.sides, 1).size if learner.dense and spikes else 0):
         _hand_over(run, learner, target)
     for number in range(side.first_tile, side.first_tile if learner.dense else side.last_tile):
@@ -83,17 +92,19 @@ def _take_sources(run: Any, learner: Any, step: int, draws: int) -> None:
 
 
 @helper
-def _take_targets(run: Any, learner: Any, step: int, draws: int) -> None:
+def _take_targets(run: Any, learner: Any, step: int, clock: int, draws: int) -> None:
     side = side_at(learner.sides, 1)
     for number in range(side.first_tile, side.last_tile):
         tile = tile_at(run.tiles, number)
         slot, neurons = slot_at(run, tile, step), int32s(tile.neurons)
         for spike in range(int32s(slot)[r.COUNT]):
-            note_spike(learner, 1, neurons[int32s(slot)[r.IDS + spike]], step, draws)
+            note_spike(learner, 1, neurons[int32s(slot)[r.IDS + spike]], clock, draws)
         for at in range(side.trace_count):
             trace = trace_at(side.traces, at)
             for place in range(tile.size if trace.port_row else 0):
-                int32s(trace.values)[neurons[place]] = int32s(row_at(tile, trace.port_row))[place]
+                given = int32s(row_at(tile, trace.port_row))[place]
+                int32s(trace.values)[neurons[place]] = given
+                int64s(learner.strain)[CLIPPED_FACTORS] += abs(given) > HIGHEST_TRACE
                 int32s(side.live)[neurons[place] // r.TRACE_BLOCK] = 1
 
 
@@ -110,6 +121,10 @@ def _end_epoch(learner: Any, step: int, draws: int) -> None:
         update_dense(learner, everything, key)
     else:
         update_sparse(learner, everything, key)
+    tags, full = int16s(learner.variables + learner.variable_bytes), 0
+    for synapse in range(learner.variable_bytes // 2 if periodic and learner.has_tag else 0):
+        full += abs(tags[synapse]) >= HIGHEST_TAG
+    int64s(learner.strain)[CLIPPED] += full
     for which in range(2):
         forget_epoch(side_at(learner.sides, which))
 
@@ -130,11 +145,15 @@ def learn(address: int, step: int, fed: int, recorded: int) -> int:
     run = run_at(address, 0)
     for at in range(run.learner_count):
         learner = learner_at(run.learners, at)
-        draws = learner.draws + 8 * DRAWS * fed
-        _take_sources(run, learner, step, draws)
-        _take_targets(run, learner, step, draws)
-        if (step + 1) % learner.epoch == 0:
-            _end_epoch(learner, step, draws)
+        draws, clock = learner.draws + 8 * DRAWS * fed, learner.clock + fed
+        if learner.graded == ADD_AND_WRAP:
+            wrap_left_over(learner, True)
+        _take_sources(run, learner, step, clock, draws)
+        if learner.graded == ADD_AND_WRAP:
+            wrap_left_over(learner, False)
+        _take_targets(run, learner, step, clock, draws)
+        if (clock + 1) % learner.epoch == 0:
+            _end_epoch(learner, clock, draws)
         for number in range(learner.probe_count):
             probe = copy_at(learner.probes, number)
             out = int32s(probe.out + 4 * recorded * probe.rows * probe.count)

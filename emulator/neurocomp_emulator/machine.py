@@ -16,7 +16,7 @@ from neurocomp.base.arrays import Array
 from neurocomp.base.errors import InputError
 from neurocomp.base.limits import MAX_STEPS
 from neurocomp.ir.interpreter import FULL_NOISE, noise_key
-from neurocomp.ir.learner import SharedDraws
+from neurocomp.ir.learner import STRAINS, SharedDraws
 from neurocomp.runtime.changes import Change, ScaleNoise, SetWeights
 from neurocomp.runtime.host import Port
 from neurocomp.runtime.recording import Events, Recording, RecordPlan
@@ -338,6 +338,12 @@ class Machine:
         for critical in self._counters["critical"]:
             critical[r.KINDS_OF_WORK :] = 0
 
+    def strain(self) -> Array:
+        """That of each learner, in the present sample."""
+        return np.array([learner.strain for learner in self.learners], np.int64).reshape(
+            -1, len(STRAINS)
+        )
+
     def tally(self, lengths: Array, per_sample: Array) -> Tally:
         """It may share its arrays with the machine."""
         self._empty_activity()
@@ -352,4 +358,5 @@ class Machine:
         overflows, saturations, critical = (np.sum(own, axis=0) for own in self._counters.values())
         of_samples, critical = SampleCounts(*per_sample.T), critical.reshape(2, -1).sum(axis=0)
         learnt = tuple(learner.updates.copy() for learner in self.learners)
-        return Tally(lengths, of_samples, sent, active, overflows, saturations, critical, learnt)
+        totals = sent, active, overflows, saturations, critical
+        return Tally(lengths, of_samples, *totals, learnt, self.strain()[None])

@@ -151,7 +151,9 @@ def update(run: Any, tiles: Any, links: Any, tile: Any, step: int, row: int) -> 
     """A block that an update left unchanged, without input, sleeps until input arrives."""
     header, slot = int64s(tile.memory), slot_at(run, tile, step)
     ids, values = int32s(slot + 4 * r.IDS), int32s(values_at(tile, slot))
-    scheduled = tile.clear_interval and step % tile.clear_interval == tile.clear_first
+    scheduled = (
+        tile.clear_interval and (step - run.cleared) % tile.clear_interval == tile.clear_first
+    )
     if scheduled or 0 < step == run.cleared:
         catch_up(tile, step)
         restore(tile)

@@ -76,7 +76,7 @@ LEARNER = _record(
     "clips variables variable_count variable_bytes scratch scratch_bytes identities draw periodic",
     "dense width row_kernel column_kernel column_identities",
     "starts targets column_starts column_synapses column_sources listed",
-    "sums places updates",
+    "sums places updates strain has_tag clock",  # `clock` is its own step at the first of `draws`.
 )
 SIDE = _record(
     "size stride first_tile last_tile traces trace_count",

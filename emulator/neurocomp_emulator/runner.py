@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from neurocomp.base.arrays import Array, whole_number
-from neurocomp.ir.learner import DRAWS
+from neurocomp.ir.learner import DRAWS, STRAINS
 from neurocomp.mapping.layout import Mapping
 from neurocomp.runtime.backend import Job, require_options
 from neurocomp.runtime.changes import Change, Clear, windows_between
@@ -135,6 +135,7 @@ def run(job: Job) -> tuple[Recording, Tally]:
     )
     recording = Recording.empty(job.plan, batch.samples, batch.steps, np.int32, mapping.circuit)
     per_sample = np.zeros((batch.samples, SAMPLE_COUNTS), np.int64)
+    strain = np.zeros((batch.samples, len(tables.learners), len(STRAINS)), np.int64)
     firsts, tallies, done = iter(range(0, batch.samples, group)), list[Tally](), [0]
 
     def work(pool: Executor | None) -> None:
@@ -159,7 +160,9 @@ def run(job: Job) -> tuple[Recording, Tally]:
                 counts = machine.advance(sent, injected, part.lengths, steps, into, pool)
                 per_sample[first : first + group] += counts.sum(axis=1)
                 done[0] += len(steps) * part.samples
-            machine.store_weights(recording, first, length)
+            if tables.learners:
+                machine.store_weights(recording, first, length)
+                strain[first] = machine.strain()
         tallies.append(machine.tally(batch.lengths, per_sample))
 
     if brief:
@@ -169,4 +172,5 @@ def run(job: Job) -> tuple[Recording, Tally]:
             [work] * workers, team, halt, lambda: job.progress(min(done[0] / max(total, 1), 1))
         )
     tally = tallies[0] if len(tallies) == 1 else Tally.joined(tallies)
-    return recording, replace(tally, lengths=batch.lengths, per_sample=SampleCounts(*per_sample.T))
+    of_samples = SampleCounts(*per_sample.T)
+    return recording, replace(tally, lengths=batch.lengths, per_sample=of_samples, strain=strain)

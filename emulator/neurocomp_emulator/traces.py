@@ -46,6 +46,21 @@ def take_payload(learner: Any, source: int, payload: int) -> bool:
 
 
 @helper
+def wrap_left_over(learner: Any, before_payloads: bool) -> None:
+    """A wrap can leave x1 at 128, which wraps again in the next step even if no payload comes.
+
+    So such a trace is marked above its 8 bits, and a payload overwrites the mark.
+    """
+    side = side_at(learner.sides, 0)
+    values = int32s(trace_at(side.traces, 0).values)
+    for source in range(side.size):
+        if before_payloads and values[source] > rules.HIGHEST_TRACE:
+            values[source] += 256
+        elif values[source] > 255:
+            values[source] -= 256 + rules.HIGHEST_TRACE
+
+
+@helper
 def note_spike(learner: Any, which: int, element: int, step: int, draws: int) -> None:
     side = side_at(learner.sides, which)
     if int32s(side.flags)[element]:
@@ -94,6 +109,9 @@ def replay(learner: Any, which: int, last: int, draws: int) -> None:
                 element = fired[spike]
                 if int32s(side.fired_at)[element] == moment:
                     if trace.kicked:
+                        strain = int64s(learner.strain)
+                        strain[rules.CLIPPED] += values[element] + trace.whole > rules.HIGHEST_TRACE
+                        strain[rules.KICKS] += 1
                         values[element] = _kick(
                             learner, trace, values[element], element, step, 1, kick
                         )

@@ -84,6 +84,9 @@ def run(
     out: Annotated[
         Path | None, typer.Option("--output", "-o", help="Save the output as .npy.")
     ] = None,
+    learnt: Annotated[
+        Path | None, typer.Option(help="Save the graph with the weights that one sample taught it.")
+    ] = None,
     ann_macs: AnnMacs = None,
     advice: Annotated[bool, typer.Option(help="Try changes that would save energy.")] = True,
     realtime: Annotated[
@@ -116,8 +119,10 @@ def run(
     limits = Limits(max_energy, max_latency, min_accuracy, system, realtime)
     if min_accuracy is not None and not labels:
         raise InputError("--min-accuracy needs --labels")
-    require_apart([report, out], shared, model, labels)
+    require_apart([report, out, learnt], shared, model, labels)
     program, inputs = loading.load_with_inputs(model, shared, steps)
+    if learnt and (loading.is_program(model) or not program.circuit.plastic):
+        raise InputError("--learnt needs a graph with an edge that learns")
     wanted = loading.load_labels(labels, shared)
     with (
         loading.executor_of(workers) as executor,
@@ -140,6 +145,8 @@ def run(
     if out:
         with writing(out) as draft, draft.open("wb") as file:
             np.save(file, result.output)
+    if learnt:
+        nc.save(result.to_graph(loading.load_graph(model, shared)), learnt)
     with output.progress("trying changes"):
         advised = result.advice(limits.figure) if advice else Advice(limits.figure, (), ())
     if report:

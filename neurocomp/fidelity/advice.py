@@ -29,13 +29,9 @@ def what_went_wrong(
     if at in verdict.wrapped:
         what = "state meets the end of the chip's range" if at in verdict.saturated else None
         return f"node {name!r}: its " + (what or "input overflows the chip's accumulator")
-    for edge, own in verdict.learning.items():
-        if own.population == at and own.exceeds(tolerance):
-            return (
-                f"edge {edge}: on the same spikes, what it learns on the chip is {own.error:.0%} "
-                f"off float, past the tolerance of {tolerance:.3g}; the likeliest cause is that "
-                "its traces, or its reward, pass the 7 bits that the chip has for them"
-            )
+    for own in verdict.learning:
+        if own.deviation.population == at and own.deviation.exceeds(tolerance):
+            return own.problem(tolerance)
     upstream = {network.populations[own].name for own in wiring.upstream({at})}
     facts = [facts for facts in findings.populations if facts.name in upstream]
     worst = max(facts, key=lambda own: (own.estimate or 0) * (4 if own.name == name else 1))

@@ -19,6 +19,7 @@ from neurocomp.fidelity.coverage import Coverage
 from neurocomp.fidelity.excerpts import settling_steps
 from neurocomp.fidelity.input_ranges import counts_past_cap
 from neurocomp.fidelity.rehearsal import rehearsed
+from neurocomp.fidelity.replays import Learning
 from neurocomp.fidelity.search import DEFAULT_TOLERANCE, Search
 from neurocomp.ir.findings import PopulationFacts
 from neurocomp.ir.model import RealDynamics
@@ -94,12 +95,20 @@ def faithful(
         populations=tuple(populations),
         tolerance=tolerance,
         checked_on=(brief.samples, brief.steps),
+        notes=(*quantised.findings.notes, *map(_scatter_note, verdict.learning)),
     )
     if tolerance:
         # Fresh inputs get a check of their own, however much they resemble these.
         ample = verdict.worst <= tolerance / 3 and not input_nodes(network)
         coverage.add(coverage.profile(batch), brief.steps, ample)
     return Faithful(replace(quantised, findings=findings), search.observed, coverage)
+
+
+def _scatter_note(own: Learning) -> str:
+    return (
+        f"the weights of {own.edge} ended {own.deviation.error:.0%} of their rms change away from "
+        f"float's, as {own.cause}"
+    )
 
 
 def has_real_neurons(network: Network) -> bool:

@@ -9,6 +9,7 @@ from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
+from neurocomp.base.arrays import Array
 from neurocomp.base.errors import InputError, RangeError, VerificationError, choices, warn
 from neurocomp.fidelity import advice
 from neurocomp.fidelity.behaviour import Deviation, deviations, never_recover, on_chip, unmapped
@@ -16,9 +17,11 @@ from neurocomp.fidelity.coverage import Coverage
 from neurocomp.fidelity.excerpts import affordable_steps, excerpt, slowest_steps
 from neurocomp.fidelity.input_ranges import counts_past_cap, values_past_range
 from neurocomp.fidelity.reference import Reference
+from neurocomp.fidelity.replays import replay_learning, strained
 from neurocomp.fidelity.search import DEFAULT_TOLERANCE, Search
 from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.findings import Findings
+from neurocomp.ir.learner import CLIPPED_FACTORS
 from neurocomp.ir.neurons import Neurons
 from neurocomp.ir.ranges import INT32, value_ranges
 from neurocomp.ir.step import LIMITS, SATURATING
@@ -46,6 +49,7 @@ class Guard:
     findings: Findings
     coverage: Coverage | None
     _harmless: set[tuple[int, ...]] = field(default_factory=set)
+    _rightly_learnt: set[tuple[int, ...]] = field(default_factory=set)
 
     @property
     def circuit(self) -> Circuit:
@@ -99,6 +103,7 @@ class Guard:
             return
         self.require_within_caps(batch)
         self.require_no_wrap(tally, batch)
+        self.require_whole_rewards(tally)
         for at in self.pinned(tally).keys() & {at for at, _ in plan.traces}:
             if self.circuit.on_chip[at].step.spike is not None:  # Rates say nothing of its traces.
                 raise self.out_of_range(at)
@@ -107,6 +112,37 @@ class Guard:
         whole = self._check_against_float(batch, unfinished, slack)
         if not whole and self.affected(tally, "saturations"):
             self._check_saturations(batch, tally)
+        if not (whole or unfinished) and (excess := self.strain(tally)).max(initial=0) > 0:
+            worst = int(excess.max(axis=1).argmax())
+            if (identity := _identity(tally)) not in self._rightly_learnt:
+                self.require_learning(batch.part(worst, worst + 1))
+                self._rightly_learnt = {identity}
+
+    def strain(self, tally: Tally) -> Array:
+        """`strained`, for the edges that learn in the user's units."""
+        plastic = self.circuit.plastic[: tally.strain.shape[1]]
+        return strained(tally)[:, [at for at, p in enumerate(plastic) if p.learning.unit]]
+
+    def require_whole_rewards(self, tally: Tally) -> None:
+        for p, clipped in zip(
+            self.circuit.plastic, tally.strain[..., CLIPPED_FACTORS].T, strict=False
+        ):
+            if p.learning.unit and clipped.any():
+                raise RangeError(
+                    f"edge {p.name}: its reward is beyond the range that it was compiled for; "
+                    f"{self._way_out(None)}"
+                )
+
+    def require_learning(self, sample: Batch | None) -> None:
+        """Where traces were clipped, all of a sample is held to float, however long it is."""
+        if not (self.coverage and sample):
+            raise RangeError(
+                "the traces of an edge that learns outgrew the bits that the chip "
+                f"has for them; {self._way_out(None)}"
+            )
+        for own in replay_learning(self.coverage.network, self.mapping, sample):
+            if own.deviation.exceeds(self.tolerance):
+                raise RangeError(f"{own.problem(self.tolerance)}; {self._way_out(None)}")
 
     def require_within_caps(self, batch: Batch) -> None:
         problems = (
@@ -156,8 +192,7 @@ class Guard:
 
     def _check_saturations(self, batch: Batch, tally: Tally) -> None:
         """Runs the samples with the most again, without the limit that they met."""
-        identity = (*tally.saturations.tolist(), hash(np.array(tally.per_sample).tobytes()))
-        if identity in self._harmless:
+        if (identity := _identity(tally)) in self._harmless:
             return
         saturated = set(self.affected(tally, "saturations"))
         wrong = self._harm(_worst(batch, tally, "saturations"), saturated)
@@ -207,6 +242,14 @@ class Guard:
             if verdict.wrong(self.tolerance) if self.findings.tolerance else verdict.wrapped:
                 return f"{calibrate}, and {advice.other_ways(search, chip, verdict)} ({_GO_ON})"
         return f"{calibrate} ({_GO_ON})"
+
+
+def _identity(tally: Tally) -> tuple[int, ...]:
+    return (
+        *tally.saturations.tolist(),
+        hash(np.array(tally.per_sample).tobytes()),
+        hash(tally.strain.tobytes()),
+    )
 
 
 def _worst(batch: Batch, tally: Tally, kind: str) -> Batch:

@@ -33,6 +33,8 @@ class Logbook:
     _cells: int = 0
     _room: float = np.inf
     _pinned: int = 0
+    _calmest: Array | float = 0.0
+    _clips_allowed: int = 8
     _problems: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
@@ -71,6 +73,8 @@ class Logbook:
     def after(self, tally: Tally, added: int) -> None:
         try:
             self._check(tally, int(tally.lengths[0]), added)
+            if self.guard.circuit.plastic:
+                self._check_learning(tally, int(tally.lengths[0]))
         except RangeError as error:
             self._problems = error.problems
             raise
@@ -92,6 +96,15 @@ class Logbook:
             guard.check(self._batch(kept), tally, self.plan, unfinished=True, slack=slack)
             self._checked = steps if steps < self._room else 2**62
             self._pinned = sum(pinned.values())
+
+    def _check_learning(self, tally: Tally, steps: int) -> None:
+        """Clips count from the lowest point of the strain, so that a calm past excuses none."""
+        self.guard.require_whole_rewards(tally)
+        strain = self.guard.strain(tally)
+        self._calmest = np.minimum(self._calmest, strain)
+        if (strain - self._calmest).max(initial=0) > self._clips_allowed:
+            self.guard.require_learning(self._batch(steps) if steps <= self._room else None)
+            self._calmest, self._clips_allowed = strain, 2 * self._clips_allowed
 
     def _batch(self, steps: int) -> Batch:
         arrays = {name: rows[None, :steps] for name, rows in self._inputs.items()}

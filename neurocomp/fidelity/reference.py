@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -20,10 +20,10 @@ from neurocomp.fidelity.behaviour import (
     sensitive,
 )
 from neurocomp.fidelity.excerpts import is_large
-from neurocomp.fidelity.replays import replay_learning, replay_read_outs
+from neurocomp.fidelity.replays import Learning, replay_learning, replay_read_outs
 from neurocomp.ir.network import Network
 from neurocomp.ir.projection import Projection
-from neurocomp.mapping.layout import Mapping as CoreMapping
+from neurocomp.mapping.layout import Mapping
 from neurocomp.runtime.changes import SetWeights
 from neurocomp.runtime.inputs import Batch
 
@@ -35,18 +35,17 @@ _NUDGED_RUNS, _NUDGE_MARGIN = 3, 2.5
 class Verdict(NamedTuple):
     """`wrapped` and `saturated` name the populations, in the user's units, to which it happened.
 
-    A saturation from which there is no recovery counts as a wrap too. `learning` has the weights of
-    each edge that learns, by its name.
+    A saturation from which there is no recovery counts as a wrap too.
     """
 
     deviations: list[Deviation]
     wrapped: set[int]
     saturated: set[int]
-    learning: Mapping[str, Deviation] = {}
+    learning: Sequence[Learning] = ()
 
     @property
     def findings(self) -> list[Deviation]:
-        return [*self.deviations, *self.learning.values()]
+        return [*self.deviations, *(own.deviation for own in self.learning)]
 
     def wrong(self, tolerance: float) -> set[int]:
         return {d.population for d in self.findings if d.exceeds(tolerance)} | self.wrapped
@@ -69,7 +68,7 @@ class Reference:
     def run(cls, network: Network, batch: Batch) -> Reference:
         return cls(network, batch, in_float(network, batch))
 
-    def judge(self, mapping: CoreMapping, tolerance: float, unfinished: bool = False) -> Verdict:
+    def judge(self, mapping: Mapping, tolerance: float, unfinished: bool = False) -> Verdict:
         found = on_chip(mapping, self.batch)
         wrapped, saturated = (
             {at for at in found.measures if counts[at]}
@@ -91,7 +90,7 @@ class Reference:
         return deviation._replace(chance=min(deviation.chance, _NUDGE_MARGIN / 2 * shown))
 
     def allowing_for_chance(
-        self, verdict: Verdict, mapping: CoreMapping, tolerance: float, unfinished: bool = False
+        self, verdict: Verdict, mapping: Mapping, tolerance: float, unfinished: bool = False
     ) -> Verdict:
         """Takes a second, slower look at what seems wrong, and raises `chance` where it is due.
 

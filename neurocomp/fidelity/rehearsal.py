@@ -20,7 +20,7 @@ from neurocomp.ir.network import Network
 from neurocomp.ir.projection import Projection
 from neurocomp.ir.weights import row_total
 from neurocomp.models.lif import ENDLESS, Lif
-from neurocomp.runtime.inputs import Batch, input_nodes, read_batch
+from neurocomp.runtime.inputs import Batch, input_nodes, paired_sources, read_batch
 from neurocomp.targets.quantising import Quantised
 
 _NOTE = "its scales were chosen on invented inputs, a few times as strong as its thresholds ask"
@@ -83,7 +83,8 @@ def _invented_inputs(network: Network) -> Batch | None:
     for name, node in nodes.items():
         means = levels[node.population] * np.array(_STRENGTHS)[:, None, None]
         if network.populations[node.population].role == "spikes":
-            arrays[name] = rng.poisson(means, (len(means), steps, node.size))
+            counts = rng.poisson(means, (len(means), steps, node.size))
+            arrays[name] = counts > 0 if node.population in paired_sources(network) else counts
         else:
             held = rng.normal(means, means / 2, (len(means), steps // _HELD_STEPS + 1, node.size))
             arrays[name] = np.repeat(held, _HELD_STEPS, axis=1)[:, :steps]

@@ -10,6 +10,7 @@ import numpy as np
 
 from neurocomp.base.arrays import Array
 from neurocomp.fidelity.behaviour import Deviation, deviations, in_float, on_chip
+from neurocomp.ir.learner import CLIPPED, CLIPPED_FACTORS, KICKS
 from neurocomp.ir.network import Network
 from neurocomp.ir.nodes import Node
 from neurocomp.mapping.layout import Mapping
@@ -20,6 +21,9 @@ from neurocomp.runtime.inputs import Batch
 from neurocomp.runtime.learning import Learnt
 from neurocomp.runtime.recording import Recording, RecordPlan
 from neurocomp.runtime.reference import run_reference
+from neurocomp.runtime.tally import Tally
+
+_NEGLIGIBLE_CLIPS = 0.002  # Of the kicks. What is learnt is a small difference of large sums.
 
 
 class Replayed(NamedTuple):
@@ -71,20 +75,49 @@ def replay_read_outs(
     }
 
 
-def replay_learning(network: Network, mapping: Mapping, batch: Batch) -> dict[str, Deviation]:
-    """By edge, how far the chip's weights end from the float rule's, relative to what it learnt."""
+class Learning(NamedTuple):
+    """How far an edge's weights end from the float rule's, relative to what that learnt."""
+
+    edge: str
+    deviation: Deviation
+    cause: str
+
+    def problem(self, tolerance: float) -> str:
+        return (
+            f"edge {self.edge}: on the same spikes, what it learns on the chip is "
+            f"{self.deviation.error:.0%} off float, past the tolerance of {tolerance:.3g}; the "
+            f"likeliest cause is that {self.cause}"
+        )
+
+
+def strained(tally: Tally) -> Array:
+    """By sample and plastic projection, the clips beyond those too few to matter."""
+    return np.asarray(tally.strain[..., CLIPPED] - _NEGLIGIBLE_CLIPS * tally.strain[..., KICKS])
+
+
+def learning_cause(mapping: Mapping, number: int, tally: Tally) -> str:
+    if tally.strain[:, number, CLIPPED_FACTORS].any():
+        return "its reward is beyond the range that it was compiled for"
+    if strained(tally)[:, number].max() > 0:
+        return "its traces outgrow the bits that the chip has for them"
+    shared = not mapping.chip.learning.own_draws
+    return "the chip rounds traces and weights at random" + ", all by one draw" * shared
+
+
+def replay_learning(network: Network, mapping: Mapping, batch: Batch) -> list[Learning]:
+    """For each edge that learns in the user's units."""
     edges = {number: p for number, p in enumerate(network.plastic) if not p.format}
     if not edges:
-        return {}
+        return []
     rewarded = {(p.target, port) for p in edges.values() for port in p.learning.third_factors}
     teachers = {end for p in edges.values() for end in (p.source, p.target)}
     teachers |= {p.source for p in network.projections if (p.target, p.port) in rewarded}
     on_cores = mapping.circuit.on_chip
     plain = frozenset(at for at in teachers & on_cores.keys() if on_cores[at].spike_unit == 1)
-    fixed = find_backend("emulator").run(Job(mapping, batch, RecordPlan(plain, {})))[0]
+    fixed, tally = find_backend("emulator").run(Job(mapping, batch, RecordPlan(plain, {})))
     nothing, learnt = RecordPlan(frozenset(), {}), Learnt()
     real = run_reference(network, batch, nothing, None, learnt, _rasters(fixed, network, batch))[0]
-    found = {}
+    found = []
     for number, p in edges.items():
         unit, wanted = mapping.circuit.plastic[number].learning.unit, real.learnt[number, "weights"]
         assert unit
@@ -93,8 +126,8 @@ def replay_learning(network: Network, mapping: Mapping, batch: Batch) -> dict[st
         # Few synapses scatter about their expected scatter, too.
         margin = 2 + 2 / math.sqrt(wanted.size)
         chance = margin * math.sqrt(np.mean(learnt.scatter[number]) + unit**2 / 4)
-        name = p.name if p.name not in found else f"{p.name} ({number})"
-        found[name] = Deviation(p.target, error / change, chance / change, None)
+        deviation = Deviation(p.target, error / change, chance / change, None)
+        found.append(Learning(p.name, deviation, learning_cause(mapping, number, tally)))
     return found
 
 

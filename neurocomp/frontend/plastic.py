@@ -176,6 +176,8 @@ def with_third_factors(
                 wanted = [REWARD_PORT] * bool(rule.tau_eligibility)
             else:
                 wanted = [trace for trace in TARGET_TRACES if not rule.impulse(trace)]
+                if len(wanted) < len(TARGET_TRACES):  # So that it stays one of Lava's kinds.
+                    wanted = [x for x in wanted if x in (factor.name for factor in rule.factors)]
             ports = tuple(port for port in wanted if (p.target, port) in fed)
             read |= {(p.target, port) for port in ports}
             p = replace(p, plasticity=replace(p.plasticity, third_factors=ports))
@@ -201,9 +203,8 @@ def _problems(projection: Projection, populations: Sequence[Population]) -> Iter
         return
     if rule.tau_eligibility and not projection.learning.third_factors:
         yield f"it learns only when rewarded; add an edge into its target with port={REWARD_PORT!r}"
-    if any(getattr(end.model, "graded", False) for end in (source, target)) or (
-        source.trains and source.trains.peak > 1
-    ):
+    graded = any(getattr(end.model, "graded", False) for end in (source, target))
+    if projection.learning.pairs_spikes and (graded or (source.trains and source.trains.peak > 1)):
         yield "STDP pairs single spikes, but one of its ends sends several in a step, or a value"
 
 

@@ -12,7 +12,10 @@ import numpy as np
 
 from .interpreter import RANDOM_BITS, evaluate, noise_key, random_bits, step_key
 
-HIGHEST_TRACE = 127
+HIGHEST_TRACE, HIGHEST_TAG = 127, 255
+# A learner's `strain` counts traces and tags that were too large for their bits, all the kicks of
+# its traces, and third factors that were too large.
+CLIPPED, KICKS, CLIPPED_FACTORS = STRAINS = range(3)
 OVERWRITE, ADD, ADD_AND_WRAP = 1, 2, 3  # What a payload does to x1: Lava's graded_spike_cfg.
 # The columns of `SharedDraws.take`. The first two are from 0 to 1, the others from 0 to 127.
 DECAY, KICK, EARLY_KICK, ROUNDING = 0, 2, 4, 6  # All but the last: the source's, then the target's.
@@ -56,6 +59,9 @@ class SharedDraws:
         for stream in self.kicks:
             stream.integers(0, 128)
 
+    def restart_epoch(self) -> None:
+        self.step -= self.step % self.epoch
+
     def take(self, steps: int) -> Any:
         """A row for each of the next steps. The traces' streams advance twice in a step."""
         draws = np.zeros((steps, DRAWS))
@@ -85,11 +91,12 @@ class Learner:
         self.state = {name: np.zeros(len(sources), np.int64) for name in rule["variables"]}
         self.state |= {name: np.array(values, np.int64) for name, values in start.items()}
         self.draws, self.key = SharedDraws(rule["seed"], rule["epoch"]), noise_key(rule["seed"])
-        self.updates = np.zeros(shape[0], np.int64)
+        self.updates, self.strain = np.zeros(shape[0], np.int64), np.zeros(len(STRAINS), np.int64)
         self.clear()
 
     def clear(self) -> None:
-        """Forgets all spikes, and keeps weights and tags."""
+        """Forgets all spikes, and begins this epoch again. Weights and tags stay."""
+        self.draws.restart_epoch()
         self.state |= {n: np.zeros(self.sizes[self._side(n)], np.int64) for n in self.traces}
         # For each source and each target, the step of this epoch in which it last fired, from 1.
         self.fired_at = [np.zeros(size, np.int64) for size in self.sizes]
@@ -112,6 +119,7 @@ class Learner:
             side = self._side(name)
             if trace.given:
                 self.state[name][:] = factors[name]
+                self.strain[CLIPPED_FACTORS] += np.sum(np.abs(factors[name]) > HIGHEST_TRACE)
             elif name != "x1" or not self.rule["graded"]:
                 # An epoch's earlier spikes count from its start.
                 again = np.flatnonzero(spikes[side] & (self.fired_at[side] > 0))
@@ -158,6 +166,8 @@ class Learner:
             row = decayed(rows[-1], trace.keep, draw).astype(np.int64)
             hit = np.flatnonzero((self.fired_at[side] == moment) & trace.kicked)
             kick = self._kick_draws(trace, step, hit, draws[KICK + side], early=False)
+            self.strain[CLIPPED] += np.sum(row[hit] + trace.whole > HIGHEST_TRACE)
+            self.strain[KICKS] += len(hit)
             row[hit] = kicked(row[hit], trace.whole, trace.fraction, kick)
             rows.append(row)
         if not trace.given:
@@ -194,5 +204,7 @@ class Learner:
             values = evaluate(rule["ops"], operands)
             for name, at in zip(rule["variables"], rule["updates"], strict=True):
                 self.state[name][chosen] = values[at]
+        if periodic and rule["variables"][1:2] == ["tag_1"]:
+            self.strain[CLIPPED] += np.sum(np.abs(self.state["tag_1"]) >= HIGHEST_TAG)
         for fired_at in self.fired_at:
             fired_at[:] = 0

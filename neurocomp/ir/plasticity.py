@@ -67,6 +67,15 @@ class Plasticity:
         return self.rule
 
     @property
+    def pairs_spikes(self) -> bool:
+        """Whether it is, or stands for, an `STDP` that changes anything."""
+        return (
+            any(self.rule.changes)
+            if isinstance(self.rule, STDP)
+            else bool(self.unit and self.traces.keys() - {*self.third_factors})
+        )
+
+    @property
     def recordable(self) -> tuple[str, ...]:
         if isinstance(self.rule, STDP) or self.unit:
             return ("weights",)

@@ -132,7 +132,9 @@ class Rule:
 
 def _parse(name: str, text: object) -> tuple[Term, ...]:
     if not isinstance(text, str) or not 0 < len(text.strip()) <= _LONGEST_TEXT:
-        raise GraphError(f"{name} must be text such as '2^-2*y0*x1', of at most {_LONGEST_TEXT}")
+        raise GraphError(
+            f"{name} must be text such as '2^-2*y0*x1', of 1 to {_LONGEST_TEXT:,} characters"
+        )
     # Lava drops spaces first, and so reads "2 3" as 23.
     packed = re.sub(r"\s*([-+*^()])\s*", r"\1", text.strip())
     terms, rest = [], packed if packed[0] in "+-" else f"+{packed}"

@@ -12,7 +12,7 @@ from neurocomp.base.arrays import Array, spans
 from neurocomp.ir.stdp import REWARD_PORT, STDP
 from neurocomp.ir.weights import Sparse
 
-_LEVELS, _USUAL_IMPULSE = 255, 16  # Of a chip's weights and traces, for `scatter` alone.
+_LEVELS, _USUAL_IMPULSE, _USUAL_PAIRS = 255, 16, 8  # Of a chip's rule, for `scatter` alone.
 
 
 class Peaks(NamedTuple):
@@ -41,13 +41,13 @@ class StdpLearner:
         self.keep = {name: math.exp(-dt / tau) for name, tau in rule.time_constants.items()}
         self.state, self.scatter = {"weights": start.copy()}, np.zeros(len(start))
         self.updates, self.peaks = np.zeros(pattern.n_targets, np.int64), Peaks()
-        self._rewards = 0.0
         self.clear()
 
     def clear(self) -> None:
         """Forgets all spikes, and keeps the weights."""
         self.before, self.after = np.zeros(self.pattern.shape[1]), np.zeros(self.pattern.shape[0])
         self.eligibility = np.zeros(len(self.sources) * bool(self.rule.tau_eligibility))
+        self._tag_scatter, self._past_rewards = 0 * self.eligibility, np.zeros(len(self.after))
 
     def advance(self, sent: Array, fired: Array, factors: Mapping[str, Array]) -> Array:
         """Takes one step's spikes, and gives each target's sum of the weights as they were."""
@@ -64,30 +64,49 @@ class StdpLearner:
         sources, targets, (up, down) = self.sources[due], pattern.targets[due], self.rule.changes
         change = up * fired[targets] * self.before[sources]
         change += down * spiked[sources] * self.after[targets]
+        blur = np.abs(change) * max(abs(up), abs(down)) / _USUAL_IMPULSE  # From rounded traces.
         if self.rule.tau_eligibility:
             self._reward(np.broadcast_to(factors[REWARD_PORT], pattern.n_targets))
             self.eligibility *= self.keep["tau_eligibility"]
             self.eligibility[due] += change
+            self._tag_scatter[due] += blur
             self.updates += self.fan_in
         elif up or down:
-            self._add(due, change, max(abs(up), abs(down)))
+            self._add(due, change, blur)
             self.updates += np.bincount(targets, minlength=pattern.n_targets)
         return total
 
     def _reward(self, reward: Array) -> None:
+        keep, held = self.keep["tau_eligibility"], np.abs(self.eligibility)
         largest = float(np.abs(reward).max())
-        held = float(np.abs(self.eligibility).max(initial=0))
-        self.peaks = self.peaks.join(Peaks(eligibility=held, reward=largest))
-        self._rewards = self._rewards * self.keep["tau_eligibility"] + largest
+        self.peaks = self.peaks.join(Peaks(eligibility=float(held.max(initial=0)), reward=largest))
         if largest:
-            change = self.eligibility * reward[self.pattern.targets]
-            # A tag's error lasts as long as it does, and counts in each rewarded step.
-            pair = max(self.rule.a_plus, self.rule.a_minus)
-            self._add(slice(None), change, 2 * self._rewards * pair)
+            # A tag's error lasts as long as it does, and so meets each reward in that time.
+            overlap, targets = reward * (reward + 2 * self._past_rewards), self.pattern.targets
+            self._add(
+                slice(None),
+                self.eligibility * reward[targets],
+                self._tag_scatter * overlap[targets],
+            )
+        self._past_rewards = keep * (self._past_rewards + reward)
+        room = max(
+            _USUAL_PAIRS * max(self.rule.a_plus, self.rule.a_minus), 2 * self.peaks.eligibility
+        )
+        self._tag_scatter *= keep**2
+        self._tag_scatter += _rounding(held * (1 - keep), room / _LEVELS)
 
-    def _add(self, synapses: Array | slice, change: Array, pair: float) -> None:
-        """`pair` is the change that one pair of spikes makes."""
+    def _add(self, synapses: Array | slice, change: Array, blur: Array) -> None:
+        """`blur` is the variance that the change has before it is rounded."""
         rule, weights = self.rule, self.state["weights"]
-        weights[synapses] = np.clip(weights[synapses] + change, rule.w_min, rule.w_max)
-        level, size = max(-rule.w_min, rule.w_max) / _LEVELS, np.abs(change)
-        self.scatter[synapses] += level * np.minimum(size, level / 4) + size * pair / _USUAL_IMPULSE
+        wanted, level = weights[synapses] + change, max(-rule.w_min, rule.w_max) / _LEVELS
+        weights[synapses] = kept = np.clip(wanted, rule.w_min, rule.w_max)
+        # What runs into a limit meets the weights that have scattered towards it.
+        left = (
+            np.maximum(np.sqrt(self.scatter[synapses].clip(0)) - np.abs(wanted - kept) / 2, 0) ** 2
+        )
+        self.scatter[synapses] = left + _rounding(np.abs(change), level) + blur
+
+
+def _rounding(size: Array, level: float) -> Array:
+    """The variance of changes of this size that are rounded to a level at random."""
+    return np.asarray(level * np.minimum(size, level / 4))

@@ -14,6 +14,7 @@ from neurocomp.models.equations import Equations, State
 from neurocomp.models.fixed import where
 
 _ROOM = 64  # In thresholds.
+_TIE = 2.0**-13  # In thresholds. After a whole period, `imag` is 0 but for rounding.
 _BELOW = 1 - 2.0**-16  # A reset leaves `imag` at this share of the threshold.
 
 
@@ -44,13 +45,17 @@ class Resonator(Equations):
         return {"tau_mem": self.p.tau_mem, "period": self.p.period}
 
     def state(self, p: Any) -> dict[str, State]:
-        return {name: State(0, _ROOM * p.v_th) for name in self.ports}
+        below = {} if p.izhikevich else {"below": State(0, 1)}
+        return {name: State(0, _ROOM * p.v_th) for name in self.ports} | below
 
     def update(self, s: Any, p: Any, x: Any, dt: float) -> tuple[Variables, Any]:
         turn = np.exp(dt * (2j * np.pi / p.period - 1 / p.tau_mem))
         real = turn.real * s.real - turn.imag * s.imag + x.real
         imag = turn.imag * s.real + turn.real * s.imag + x.imag
         if not p.izhikevich:
-            return {"real": real, "imag": imag}, (real >= p.v_th) & (imag >= 0) & (s.imag < 0)
+            # The side is kept as it was judged, so that no crossing is lost in rounding `imag`.
+            above = imag >= -_TIE * p.v_th
+            after = {"real": real, "imag": imag, "below": where(above, 0, 1)}
+            return after, (real >= p.v_th) & above & (s.below > 0.5)
         fired = imag >= p.v_th
         return {"real": where(fired, 0, real), "imag": where(fired, _BELOW * p.v_th, imag)}, fired

@@ -45,7 +45,15 @@ class _OverTime(Parameter):
     def read(self, name: str, value: object, shape: tuple[int, ...]) -> Array:
         array = numbers(value, name)
         if not _has_rows(array.shape, shape):
-            return super().read(name, array, shape)
+            try:
+                return super().read(name, array, shape)
+            except GraphError as error:
+                if not array.ndim or array.shape == shape:
+                    raise
+                raise GraphError(
+                    f"{error}. Over time it is (steps, size) or (steps, 1), or has a row for each "
+                    "of rate_times"
+                ) from None
         rows = array.reshape(len(array), -1)
         super().read(name, rows, rows.shape)
         return frozen(rows.astype(np.float64))

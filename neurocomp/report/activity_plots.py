@@ -11,6 +11,7 @@ from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 
 from neurocomp.base.arrays import Array, whole_number
+from neurocomp.base.errors import InputError
 from neurocomp.report.style import CHIP, FLOAT, axes, label, legend_above
 from neurocomp.runs import statistics
 from neurocomp.runs.run import Run
@@ -84,7 +85,10 @@ def voltage(
     ax = axes(ax)
     for run, overlay, style in _layers(result, reference):
         values = one_sample(run, name, variable, sample)
-        values = values[:, whole_number(neuron, "neuron", 0, values.shape[1] - 1)]
+        kept = list(run.plan.picks.get((name, variable), range(values.shape[1])))
+        if whole_number(neuron, "neuron", 0, run.ledger.form.nodes[name].size - 1) not in kept:
+            raise InputError(f"neuron {neuron} of {name!r} is not among those that were recorded")
+        values = values[:, kept.index(neuron)]
         ax.plot(
             np.arange(len(values)) * run.dt,
             values,

@@ -54,11 +54,11 @@ class Sources:
             for at, p in enumerate(self.populations)
             if p.trains
         }
-        self.steps_sent = 0
         self.clear()
 
     def clear(self) -> None:
-        """Drops what was still to be repeated."""
+        """Starts schedules of rates again, and drops what was still to be repeated."""
+        self.steps_sent = 0
         self.repeating = {
             at: DelayLine(p.repeats[1]) for at, p in enumerate(self.populations) if p.repeats
         }

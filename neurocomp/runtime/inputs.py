@@ -102,6 +102,15 @@ class Batch:
             values = numbers(values, f"the input of {name!r}")
             if population.role == "spikes":
                 values = _spike_counts(name, values)
+                if (
+                    form.plastic
+                    and node.population in paired_sources(form)
+                    and values.max(initial=0) > 1
+                ):
+                    raise InputError(
+                        f"the input of {name!r} holds a count of {values.max()}, but STDP pairs "
+                        "single spikes; clip it to 1, or use shorter steps"
+                    )
             shape = (self.samples, stop - start, population.size)
             if values.shape == shape:
                 found[node.population] = values
@@ -115,6 +124,11 @@ class Batch:
 
 # Sample inputs, or a number of steps for a network that takes none.
 Calibration: TypeAlias = Inputs | int | Batch
+
+
+def paired_sources(form: Form) -> set[int]:
+    """The populations whose spikes an `STDP` pairs with others."""
+    return {p.source for p in form.plastic if p.learning.pairs_spikes}
 
 
 def input_nodes(form: Form) -> dict[Hashable, Node]:

@@ -98,4 +98,4 @@ class Learnt:
                     final[sample] = learner.state[name]
             if isinstance(learner, StdpLearner):
                 self.peaks[number] = learner.peaks.join(self.peaks.get(number, Peaks()))
-                self.scatter.setdefault(number, []).append(float(learner.scatter.mean()))
+                self.scatter.setdefault(number, []).append(max(float(learner.scatter.mean()), 0))

@@ -96,7 +96,10 @@ class _InFlight:
 class _Loop:
     """Populations that feed one another, and so must take each step together; or a single one."""
 
-    def __init__(self, network: Network, members: Sequence[int], samples: int) -> None:
+    def __init__(
+        self, network: Network, members: Sequence[int], samples: int, first_step: int
+    ) -> None:
+        self.first_step = first_step
         self.samples, self.sizes = samples, {at: network.populations[at].size for at in members}
         models = ((at, network.populations[at].model) for at in members)
         self.models = {at: model for at, model in models if isinstance(model, Dynamics)}
@@ -153,7 +156,7 @@ class _Loop:
                 for port, total in self._from_within(at, step) if closed else ():
                     arriving[port] += total
                 currents = {port: values[:, row] for port, values in own.currents.items()}
-                cleared = model.clears and model.clears.due(step)
+                cleared = model.clears and model.clears.due(step - self.first_step)
                 before = model.initial() if cleared else self.states[at]
                 noise = outside.noise(at, step) if model.streams else {}
                 self.states[at], sent = model.advance(before, arriving, currents, noise)
@@ -192,7 +195,7 @@ class _Simulation:
             if getattr(population.model, "streams", 0)
         }
         self.noise_levels = dict.fromkeys(self.noise_keys, FULL_NOISE)
-        self._start()
+        self._start(0)
 
     def change(self, change: Change) -> None:
         if isinstance(change, SetWeights):
@@ -200,7 +203,8 @@ class _Simulation:
         elif isinstance(change, ScaleNoise):
             self.noise_levels |= dict.fromkeys(change.populations, change.level)
         else:
-            self._start()
+            self._start(change.step)
+            self.sources.clear()
             for edge in self.plastic:
                 edge.clear()
 
@@ -210,7 +214,7 @@ class _Simulation:
         neurons, streams = np.arange(population.size), population.model.streams
         return noise_operands(self.noise_keys[at], step, neurons, streams, self.noise_levels[at])
 
-    def _start(self) -> None:
+    def _start(self, step: int) -> None:
         """Sets the neurons to their initial state, with nothing on its way."""
         network, batch, populations = self.network, self.batch, self.network.populations
         graph: nx.DiGraph[int] = nx.DiGraph((p.source, p.target) for p in network.projections)
@@ -218,7 +222,9 @@ class _Simulation:
         loops, rank = nx.condensation(graph), np.argsort(network.update_order())
         loop_of = loops.graph["mapping"]
         self.loops = {
-            loop: _Loop(network, sorted(loops.nodes[loop]["members"], key=rank.item), batch.samples)
+            loop: _Loop(
+                network, sorted(loops.nodes[loop]["members"], key=rank.item), batch.samples, step
+            )
             for loop in nx.topological_sort(loops)
         }
         within, injected = defaultdict[int, list[Projection]](list), []

@@ -11,6 +11,7 @@ from scipy import sparse
 from neurocomp.base.arrays import Array
 from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.interpreter import FULL_NOISE, MEANINGS, noise_key, noise_operands
+from neurocomp.ir.learner import Learner
 from neurocomp.ir.step import LIMITS, SATURATING
 from neurocomp.mapping.layout import Mapping as CoreMapping
 from neurocomp.mapping.loads import WORK, unit_times_ps
@@ -48,7 +49,7 @@ def replay(mapping: CoreMapping, history: History, tally: Tally, sample: int) ->
     if not steps:
         return None
     sums = {at: _port_sums(circuit, at, history, steps) for at in circuit.on_chip}
-    departures = list(_replay_learning(circuit, history, sums, tally, steps))
+    departures = list(_replay_learning(circuit, history, sums, tally, sample))
     departures += [_replay_neurons(circuit, at, history, sums[at], tally, sample) for at in sums]
     columns = []
     for at, group in enumerate(circuit.populations):
@@ -92,10 +93,10 @@ def _replay_learning(
     history: History,
     sums: Mapping[int, dict[str, Array]],
     tally: Tally,
-    steps: int,
+    sample: int,
 ) -> Iterator[Departure | None]:
     """Adds what they bring to `sums`, and their updates to `tally`."""
-    updates = []
+    updates, steps = [], int(tally.lengths[sample])
     for number, (p, found) in enumerate(zip(circuit.plastic, history.weights, strict=True)):
         edge, ports = (
             Plastic(p, number, circuit.dt, np.array([steps]), Recording(), 0),
@@ -109,6 +110,8 @@ def _replay_learning(
                 step, history.spikes[p.source][now], history.spikes[p.target][now], factors
             )
         (learner,) = edge.learners
+        assert isinstance(learner, Learner)
+        tally.strain[sample, number] = learner.strain
         updates.append(learner.updates + tally.learnt[number])
         if not np.array_equal(learner.state["weights"], found):
             yield Departure(steps - 1, p.target, overflowed=False)

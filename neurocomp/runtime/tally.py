@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from neurocomp.base.arrays import Array
+from neurocomp.ir.learner import STRAINS
 from neurocomp.mapping.loads import WORK
 
 
@@ -31,7 +32,7 @@ class Tally:
     which it fired or was left with any state (a side compartment adds its own). `overflows` and
     `saturations` are per population. `critical` sums the work of whatever was slowest in each
     step, in the order of `WORK`. `learnt` has, for each plastic projection and each of its
-    targets, how often a synapse was updated.
+    targets, how often a synapse was updated. `strain` has each one's `Learner.strain`, by sample.
     """
 
     lengths: Array
@@ -42,6 +43,7 @@ class Tally:
     saturations: Array
     critical: Array
     learnt: tuple[Array, ...] = ()
+    strain: Array = field(default_factory=lambda: np.zeros((0, 0, len(STRAINS)), np.int64))
 
     @classmethod
     def zeros(cls, lengths: Array, sizes: Sequence[int]) -> Tally:
@@ -63,5 +65,6 @@ class Tally:
             np.concatenate([part.lengths for part in parts]),
             SampleCounts(*np.concatenate([part.per_sample for part in parts], axis=1)),
             learnt=tuple(np.sum(own, axis=0) for own in learnt),
+            strain=np.concatenate([part.strain for part in parts]),
             **totals,
         )

@@ -9,6 +9,7 @@ import numpy as np
 
 from neurocomp.api.floats import run_in_float
 from neurocomp.api.program import Program
+from neurocomp.fidelity.replays import learning_cause
 from neurocomp.ir.network import Network
 from neurocomp.runs.run import Run
 from neurocomp.targets.quantising import Quantised
@@ -59,7 +60,7 @@ def _suspects(origin: Quantised, at: int) -> Iterator[tuple[str, Network]]:
     if at not in origin.populations or not (formulas := origin.populations[at].formulas):
         return
     for edge, projection in enumerate(network.projections):
-        if projection.target == at:
+        if projection.target == at and not projection.plasticity:
             projections = (
                 *network.projections[:edge],
                 *origin.as_rounded(edge),
@@ -91,6 +92,14 @@ def _blame(
     for event, counts in (("an overflow", tally.overflows), ("a saturation", tally.saturations)):
         if counts[at]:
             return f"{event} in {origin.network.populations[at].name}"
+    for number, (p, updates) in enumerate(zip(program.circuit.plastic, tally.learnt, strict=True)):
+        if p.target == at and updates[neuron]:
+            if p.learning.unit:
+                return f"what {p.name} learnt, as {learning_cause(program.mapping, number, tally)}"
+            if not program.chip.learning.is_lavas:
+                return (
+                    f"the scaling and the random draws by which {program.chip.name} learns {p.name}"
+                )
     if not real.is_recorded(name, "v"):
         return others
     spike = fixed.of_population(at, "spikes")[sample, step, neuron]

@@ -50,6 +50,9 @@ class PopulationError:
 class Comparison:
     """How a chip's run differs from float. `agreement` is the share of samples whose answer is
     the same. A network that classifies nothing has no answers, and is judged by `deviation`.
+
+    `learning` has, for each edge that learns, the rms distance between the two runs' final weights,
+    as a share of the rms change in float.
     """
 
     samples: int
@@ -60,6 +63,7 @@ class Comparison:
     float_answers: Array | None
     chip_answers: Array | None
     program: Program = field(compare=False)
+    learning: dict[str, float] = field(default_factory=dict)
 
     @property
     def deviation(self) -> float:
@@ -72,6 +76,7 @@ class Comparison:
         return plain | {
             "deviation": self.deviation,
             "populations": populations,
+            "learning": dict(self.learning),
             "first_difference": self.first_difference and dict(vars(self.first_difference)),
         }
 
@@ -98,12 +103,22 @@ def compare(
     batch = read_batch(network, inputs, steps, time_major, lengths, seed)
     totals = {at: np.zeros(6) for at, p in enumerate(network.populations) if p.role == "neurons"}
     answers, first, classifies = [], None, _classifies(graph, network, batch)
+    learnt = {p.name: np.zeros(2) for p in network.plastic}
     for real, fixed in _runs(program, network, replace(batch, batched=True, time_major=False)):
         if classifies:
             answers.append([real.answers, fixed.answers, _agree(real, fixed)])
         first = first or first_difference(program, real, fixed)
         for at, total in totals.items():
             total += _sums(network, at, real, fixed)
+        for number, (p, lowered) in enumerate(
+            zip(network.plastic, program.circuit.plastic, strict=True)
+        ):
+            wanted, found = (1.0 * run.recording.learnt[number, "weights"] for run in (real, fixed))
+            gaps = (
+                found * (unit := lowered.learning.unit or 1) - wanted,
+                wanted - p.learning.start["weights"],
+            )
+            learnt[p.name] += np.sum(gaps[0] ** 2), max(np.sum(gaps[1] ** 2), wanted.size * unit**2)
     float_answers = chip_answers = agreement = None
     if classifies:
         float_answers, chip_answers, agreed = frozen(np.concatenate(answers, axis=1))
@@ -133,6 +148,7 @@ def compare(
         float_answers,
         chip_answers,
         program,
+        {name: float(np.sqrt(error / change)) for name, (error, change) in learnt.items()},
     )
 
 
@@ -157,7 +173,7 @@ def _agree(real: Run, fixed: Run) -> Array:
 
 
 def _main_state(variables: tuple[str, ...]) -> str:
-    return "v" if "v" in variables else variables[-1]
+    return next((name for name in ("v", "imag") if name in variables), variables[-1])
 
 
 def _runs(program: Program, network: Network, batch: Batch) -> Iterator[tuple[Run, Run]]:
@@ -236,5 +252,10 @@ def comparison_tables(comparison: Comparison) -> list[Table]:
                 "rms error of v",
             ),
             rows,
+        ),
+        make_table(
+            "Learning",
+            ("edge", "rms error of its weights, over their rms change"),
+            [(name, percent(error)) for name, error in comparison.learning.items()],
         ),
     ]

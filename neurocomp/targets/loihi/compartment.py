@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 from neurocomp.base.arrays import Array
@@ -112,9 +113,11 @@ class Compartment:
 def require_countable(pause: Array, dt: float, arithmetic: Arithmetic) -> None:
     """Refuses a refractory period, in steps, that is longer than the chip counts."""
     if (longest := arithmetic.refractory_steps) is not None and pause.max() > longest:
+        enough = pause.max() * dt / longest
+        enough += 10 ** math.floor(math.log10(enough) - 1) / 2  # So that two digits round up.
         raise FitError(
             f"refractory is {pause.max():g} steps, but the chip counts to {longest}; "
-            f"use a dt of at least {pause.max() * dt / longest:.2g} ms, or chip='lava'"
+            f"use a dt of at least {enough:.2g} ms, or chip='lava'"
         )
 
 

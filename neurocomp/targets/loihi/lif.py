@@ -255,7 +255,10 @@ class LifLowering(Lowering):
         for name, state in (("i_inh", "u_inh"), ("a", "a")):
             if state in step.states:
                 unit = 1 / (factors[state] * self._drive_per_unit[state])
-                views[name] = View(state, collapse(unit))
+                holds = (
+                    model.p.tau_syn_inh > 0 if name == "i_inh" else True
+                )  # Or it only passes on.
+                views[name] = View(state, collapse(unit * holds))
         needs = {
             "subtractive_reset": self.fires and model.p.reset.startswith("subtract"),
             "programmable_neurons": model.resets_current

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from arithmetic.interpreter import FULL_NOISE, evaluate, noise_key, noise_operands
 from lava.magma.core.decorator import implements, requires, tag
 from lava.magma.core.model.py.model import PyLoihiProcessModel
 from lava.magma.core.model.py.ports import PyInPort, PyOutPort
@@ -14,7 +15,6 @@ from lava.magma.core.process.process import AbstractProcess
 from lava.magma.core.process.variable import Var
 from lava.magma.core.resources import CPU
 from lava.magma.core.sync.protocols.loihi_protocol import LoihiProtocol
-from processes.interpreter import FULL_NOISE, evaluate, noise_key, noise_operands
 
 PORTS = ["a_in", *(f"a_in{number}" for number in range(1, 16))]
 

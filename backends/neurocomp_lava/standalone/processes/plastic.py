@@ -6,6 +6,7 @@ from collections import deque
 from typing import Any
 
 import numpy as np
+from arithmetic.learner import Learner
 from lava.magma.core.decorator import implements, requires, tag
 from lava.magma.core.model.py.model import PyLoihiProcessModel
 from lava.magma.core.model.py.ports import PyInPort, PyOutPort
@@ -15,7 +16,6 @@ from lava.magma.core.process.process import AbstractProcess
 from lava.magma.core.process.variable import Var
 from lava.magma.core.resources import CPU
 from lava.magma.core.sync.protocols.loihi_protocol import LoihiProtocol
-from processes.learner import Learner
 
 _FROM_TARGET = ("s_in_bap", "s_in_y1", "s_in_y2", "s_in_y3")
 
