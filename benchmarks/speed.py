@@ -43,7 +43,7 @@ def rings() -> Iterator[list[str]]:
         yield row(
             f"`{name}`, a step", seconds / steps, "Brian2 C++", theirs, f"rates within {gap:.1%}"
         )
-        theirs, voltages = peers.lava_ring(program, steps // 10)
+        theirs, voltages = peers.in_lava(program, steps // 10, "v")
         session = program.start(record={})
         session.run(steps=steps // 5)
         assert (session.read("ring", "v") == voltages).all()

@@ -18,6 +18,7 @@ from tests.circuits import assert_same_run
 from tests.plastic import VARIABLES
 
 pytestmark = pytest.mark.filterwarnings("ignore::neurocomp.NeurocompWarning")
+WIDE = {"arithmetic": nc.load_chip("loihi2").arithmetic}
 
 
 @pytest.mark.parametrize("name", plastic.LAVA_CASES)
@@ -79,6 +80,8 @@ def assert_lava_agrees(seed, chip, stock):
     graph, inputs, edge = plastic.random_loop(seed, stock, samples=1 + (seed % 4 == 0))
     program, record = nc.compile(graph, chip), {edge: "all", "post": "all"}
     ours = program.run(inputs, record=record)
+    if ours.counts.overflows and chip == "loihi1":  # Lava's accumulator does not wrap.
+        return assert_lava_agrees(seed, nc.load_chip(chip).model_copy(update=WIDE), stock)
     assert_same_run(ours, program.run(inputs, record=record, backend="lava"))
     return program.summary()["learning"][0]["lava"]
 
