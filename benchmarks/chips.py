@@ -41,7 +41,8 @@ def on_truenorth() -> list[str]:
 
 
 def on_xylo() -> list[str]:
-    spikes, labels, held_out = spoken_digits(DATA / "fsdd.zip")
+    spikes, labels, takes = spoken_digits(DATA / "fsdd.zip")
+    held_out = takes < 5
     trained = nc.training.fit(listener(), spikes[~held_out], labels[~held_out], "xylo", 15)
     program = nc.compile(trained, "xylo")
     return row(

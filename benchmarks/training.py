@@ -146,33 +146,71 @@ def conversion() -> None:
     )
 
 
-def timing_task(samples: int, seed: int, inputs: int = 20, steps: int = 50) -> tuple[Any, Any]:
-    """Every input fires exactly once, so only the times tell the six classes apart."""
+def timing_task(samples: int, seed: int, inputs: int = 12, classes: int = 20) -> tuple[Any, Any]:
+    """Every input fires exactly once, so only the times tell the classes apart."""
     times, rng = (
-        np.random.default_rng(0).integers(2, steps - 10, (6, inputs)),
+        np.random.default_rng(0).integers(0, 30, (classes, inputs)),
         np.random.default_rng(seed),
     )
-    labels = np.arange(samples) % 6
-    jittered = times[labels] + rng.integers(-2, 3, (samples, inputs))
-    return np.arange(steps)[:, None] == jittered[:, None], labels
-
-
-def timing() -> None:
-    (spikes, labels), (test_spikes, test_labels) = timing_task(600, 1), timing_task(600, 2)
-    scores = [
-        nc.compile(nc.training.fit(layered(20, 64, 6), spikes, labels, seed=seed))
-        .run(test_spikes)
-        .accuracy(test_labels)
-        for seed in range(3)
-    ]
-    publish(
-        "training.md",
-        "timing",
-        ["Seed", "0", "1", "2"],
-        [["Accuracy on `loihi1`", *(f"{score:.1%}" for score in scores)]],
+    labels = np.arange(samples) % classes
+    moved = (
+        times[labels] + rng.integers(0, 5, (samples, inputs)) + rng.integers(0, 10, (samples, 1))
     )
+    return np.arange(80)[:, None] == moved[:, None], labels
+
+
+def detector(tau: float, delay: Any) -> nx.DiGraph:
+    graph = nx.DiGraph()
+    graph.add_node("in", model="input", size=12)
+    graph.add_node("class", size=20, tau_mem=tau)
+    graph.add_edge("in", "class", weight=np.zeros((20, 12)), delay=delay)
+    return graph
+
+
+def delays() -> None:
+    """Each kind of delay gets the time constant that suits it best, by the validation data."""
+    training, validation, (spikes, labels) = (timing_task(2000, seed) for seed in (1, 2, 3))
+    learning = {"train": ("weights", "biases", "delays"), "longest_delay": 30}
+    rows = []
+    for kind in ("Equal", "Random, fixed", "Learnt"):
+
+        def trained(tau: float, seed: int, kind: str = kind) -> nx.DiGraph:
+            delay = 1 if kind == "Equal" else np.random.default_rng(seed).integers(1, 31, (20, 12))
+            options = learning if kind == "Learnt" else {}
+            return nc.training.fit(detector(tau, delay), *training, epochs=10, seed=seed, **options)
+
+        tau = max(
+            (2.0, 5.0, 20.0),
+            key=lambda tau: nc.compile(trained(tau, 0)).run(validation[0]).accuracy(validation[1]),
+        )
+        graphs = [trained(tau, seed) for seed in range(3)]
+        results = [nc.compile(graph).run(spikes) for graph in graphs]
+        with torch.no_grad():
+            seen = [nc.training.SpikingModule(graph)(spikes).numpy() for graph in graphs]
+        differing = sum(
+            np.count_nonzero(own != result.output)
+            for own, result in zip(seen, results, strict=True)
+        )
+        scores = [result.accuracy(labels) for result in results]
+        rows.append(
+            [
+                kind,
+                f"{tau:g} ms",
+                f"{np.mean(scores):.1%}",
+                f"{min(scores):.1%} to {max(scores):.1%}",
+                differing,
+            ]
+        )
+    header = [
+        "Delays",
+        "`tau_mem`",
+        "Accuracy on `loihi1`",
+        "Over three seeds",
+        "Spikes that differ from training's",
+    ]
+    publish("training.md", "delays", header, rows)
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("energy", "conversion", "timing"):
+    for part in sys.argv[1:] or ("energy", "conversion", "delays"):
         globals()[part]()

@@ -6,15 +6,13 @@ RECORDINGS is a zip or a folder of the Free Spoken Digit Dataset (CC BY-SA 4.0),
 github.com/Jakobovski/free-spoken-digit-dataset.
 """
 
-import io
+import shutil
 import sys
-import zipfile
-from collections.abc import Iterator
+import tempfile
 from pathlib import Path
 
 import networkx as nx
 import numpy as np
-from scipy import signal
 from scipy.io import wavfile
 
 import neurocomp as nc
@@ -22,31 +20,21 @@ import neurocomp as nc
 STEPS, BANDS = 48, 16
 
 
-def recordings(path: Path) -> Iterator[tuple[str, bytes]]:
-    if path.is_dir():
-        yield from ((file.stem, file.read_bytes()) for file in sorted(path.rglob("[0-9]_*.wav")))
-        return
-    with zipfile.ZipFile(path) as archive:
-        for name in sorted(archive.namelist()):
-            if Path(name).match("[0-9]_*.wav"):
-                yield Path(name).stem, archive.read(name)
-
-
 def spoken_digits(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Spike counts that follow the loudness in mel bands, labels, and the data set's test split."""
-    edges = 700 * np.expm1(np.linspace(np.log1p(100 / 700), np.log1p(3800 / 700), BANDS + 2))
-    hz = np.fft.rfftfreq(256, 1 / 8000)
-    bands = np.array([np.interp(hz, edges[at : at + 3], [0, 1, 0]) for at in range(BANDS)])
-    samples, labels, held_out = [], [], []
-    for name, content in recordings(path):
-        sound = np.pad(wavfile.read(io.BytesIO(content))[1], (0, 2**13))[: 2**13]
-        power = bands @ np.abs(signal.stft(sound.astype(float), nperseg=256)[2]) ** 2
-        decibels = 10 * np.log10(power[:, :STEPS].T / power.max() + 1e-9)
-        samples.append(np.rint((decibels + 48).clip(0) / 8).astype(np.uint8))
-        digit, _, index = name.split("_")
-        labels.append(int(digit))
-        held_out.append(int(index) < 5)
-    return np.array(samples), np.array(labels), np.array(held_out)
+    """Spike counts that follow the loudness in mel bands, labels, and each recording's take."""
+    bank, samples, labels, takes = nc.coding.Filterbank(8000, BANDS, 16), [], [], []
+    with tempfile.TemporaryDirectory() as unpacked:
+        if path.is_file():
+            shutil.unpack_archive(path, path := Path(unpacked), "zip")
+        for file in sorted(path.rglob("[0-9]_*_*.wav")):
+            sound = wavfile.read(file)[1].astype(float)
+            levels = bank.encode(np.pad(sound / np.abs(sound).max(), (0, 2**13)))[:STEPS]
+            samples.append(np.rint(10 * (levels - levels.max()) + 6).clip(0).astype(np.uint8))
+            labels.append(int(file.name[0]))
+            takes.append(int(file.stem.rpartition("_")[2]))
+    if not samples:
+        sys.exit("RECORDINGS does not hold the data set, whose files are named as 7_theo_12.wav")
+    return np.array(samples), np.array(labels), np.array(takes)
 
 
 def listener() -> nx.DiGraph:
@@ -60,21 +48,26 @@ def listener() -> nx.DiGraph:
     return graph
 
 
-def main(path: str, epochs: str = "15") -> dict[str, float]:
-    spikes, labels, held_out = spoken_digits(Path(path))
-    accuracies = {}
-    for chip in ("loihi1", "xylo"):
-        graph = nc.training.fit(listener(), spikes[~held_out], labels[~held_out], chip, int(epochs))
-        result = nc.compile(graph, chip).run(spikes[held_out])
-        cost, accuracies[chip] = result.cost, result.accuracy(labels[held_out])
-        print(f"\n{chip}: {accuracies[chip]:.1%} of {result.samples} digits right\n{cost}")
+def main(
+    path: str, epochs: str = "15", seed: int = 0, chips: tuple[str, ...] = ("loihi1", "xylo")
+) -> dict[str, tuple[dict[str, float], nc.Result]]:
+    spikes, labels, takes = spoken_digits(Path(path))
+    test, training, figures = takes < 5, takes >= 5, {}  # The data set's own split.
+    for chip in chips:
+        graph = nc.training.fit(
+            listener(), spikes[training], labels[training], chip, int(epochs), seed=seed
+        )
+        result = nc.compile(graph, chip).run(spikes[test])
+        cost, accuracy = result.cost, result.accuracy(labels[test])
+        print(f"\n{chip}: {accuracy:.1%} of {result.samples} digits right\n{cost}")
         print(cost.mcu.verdict[0])
+        figures[chip] = {"accuracy": accuracy}, result
     m4 = cost.mcu.devices["Cortex-M4"]
     print(
         f"\nCortex-M4, with an ANN of the same size: {m4.energy_j * 1e6:.0f} µJ a digit, "
         f"{m4.realtime_power_w * 1e6:.0f} µW in real time (its accuracy is not measured)"
     )
-    return accuracies
+    return figures
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Measures of spike trains, and f-I curves."""
+"""Measures of spike trains and of verdicts, and f-I curves."""
 
 from neurocomp.runs.statistics import (
     firing_rates,
@@ -7,6 +7,17 @@ from neurocomp.runs.statistics import (
     population_rate,
     synchrony,
 )
+from neurocomp.runs.verdicts import Confusion, Detections, detections
 from neurocomp.studies.f_i_curves import f_i_curve
 
-__all__ = ["f_i_curve", "firing_rates", "interval_cv", "intervals", "population_rate", "synchrony"]
+__all__ = [
+    "Confusion",
+    "Detections",
+    "detections",
+    "f_i_curve",
+    "firing_rates",
+    "interval_cv",
+    "intervals",
+    "population_rate",
+    "synchrony",
+]

@@ -15,7 +15,10 @@ NEEDS = {
 
 
 @pytest.mark.parametrize(
-    "name", sorted({path.stem for path in FOLDER.glob("*.py")} - {"spoken_digits"})
+    "name",
+    sorted(
+        {path.stem for path in FOLDER.glob("*.py")} - {"spoken_digits", "wake_word", "heartbeats"}
+    ),
 )
 def test_example(name, tmp_path, monkeypatch, capsys):
     for module in NEEDS.get(name, []):
@@ -31,10 +34,21 @@ def test_example(name, tmp_path, monkeypatch, capsys):
     assert "J" in capsys.readouterr().out
 
 
-def test_spoken_digits_are_priced_on_two_chips_and_a_microcontroller(data, capsys):
+@pytest.mark.parametrize(
+    ("name", "files", "epochs", "figure", "least"),
+    [
+        ("spoken_digits", "fsdd.zip", "2", "accuracy", 0.7),
+        ("wake_word", "fsdd.zip", "3", "found", 0.5),
+        ("heartbeats", "mit-bih", "1", "F1", 0.6),
+    ],
+)
+def test_an_always_on_task_is_priced_on_two_chips_and_a_microcontroller(
+    name, files, epochs, figure, least, data, tmp_path, monkeypatch, capsys
+):
     pytest.importorskip("torch")
-    accuracies = runpy.run_path(str(FOLDER / "spoken_digits.py"))["main"](data / "fsdd.zip", "2")
-    assert min(accuracies["loihi1"], accuracies["xylo"]) > 0.7
+    monkeypatch.chdir(tmp_path)
+    found = runpy.run_path(str(FOLDER / f"{name}.py"))["main"](data / files, epochs)
+    assert min(found[chip][0][figure] for chip in ("loihi1", "xylo")) > least
     printed = capsys.readouterr().out
     assert printed.count("keeps up") == 2
     assert "µW in real time" in printed.partition("Cortex-M4")[2]

@@ -123,21 +123,37 @@ def limits_met(step, values):
     return sum(np.count_nonzero(values[:, at] != values[:, arg]) for at, arg in limits)
 
 
-def in_torch(neurons, inputs, ranges):
+def in_training(scan, neurons, inputs, ranges):
+    """By training's machine code, or by its operations in torch."""
     torch = pytest.importorskip("torch")
-    from neurocomp.training.neurons import TorchStep
+    from neurocomp.training.layers import Layer
+    from neurocomp.training.scan import Member, fused_scan
+    from neurocomp.training.slopes import Slopes
+    from neurocomp.training.step_kernels import Recipe
+    from neurocomp.training.stepping import stepped_scan
     from neurocomp.training.surrogates import Surrogate
 
-    def tensors(arrays):
-        return {name: torch.tensor(array.astype(float)) for name, array in arrays.items()}
-
-    registers, tables = tensors(neurons.registers), tensors(neurons.tables)
-    step = TorchStep(neurons.step, registers, ranges, torch.ones(1).double(), Surrogate(), tables)
-    state, found = list(tensors(neurons.initial).values()), []
-    for row in torch.tensor(inputs.astype(float)):
-        state, spike = step(state, [row])
-        found.append([np.broadcast_to(value.numpy(), SIZE) for value in (*state, spike)])
-    return np.array(found)
+    step, steps = neurons.step, range(len(inputs))
+    rows = [*map(neurons.registers.get, step.registers), *map(neurons.initial.get, step.states)]
+    constants = torch.tensor(np.array([np.broadcast_to(row, SIZE) for row in rows], float))
+    tables = [neurons.tables[name] for name in step.tables]
+    recipe = Recipe(
+        step, tuple(ranges), Slopes(), Surrogate(), frozenset(), tuple(map(len, tables)), True
+    )
+    layer = Layer(
+        neurons,
+        recipe,
+        constants,
+        torch.ones(1),
+        torch.tensor(np.concatenate([[], *tables])).int(),
+        [],
+    )
+    sums = torch.tensor(inputs.astype(float))[None, :, None]
+    members = [Member(layer, [], sums, sums[:, :0, 0], None, range(len(step.states)), None)]
+    (found,), _ = (
+        fused_scan(members, steps) if scan == "fused" else stepped_scan(members, steps, True)
+    )
+    return torch.cat([found.traces[0], found.spikes[0, :, None]], dim=1).numpy()
 
 
 @register
@@ -177,7 +193,9 @@ def test_every_reader_gives_the_same_bits(seed):
     np.testing.assert_array_equal(emulated, results(step, wanted))
     assert run.counts.overflows + run.counts.saturations == limits_met(step, wanted)
 
-    np.testing.assert_array_equal(in_torch(neurons, inputs, ranges), results(step, wanted))
+    for scan in ("fused", "stepped"):
+        trained = in_training(scan, neurons, inputs, ranges)
+        np.testing.assert_array_equal(trained, results(step, wanted))
 
 
 @pytest.mark.lava
@@ -194,7 +212,7 @@ READERS = {
     "numpy": lambda neurons: in_numpy(neurons, np.ones((1, SIZE), int)),
     "ranges": lambda neurons: value_ranges(neurons, PORT),
     "llvm": lambda neurons: kernel_source(neurons, PORT),
-    "torch": lambda neurons: in_torch(neurons, np.ones((1, SIZE)), None),
+    "torch": lambda neurons: in_training("stepped", neurons, np.ones((1, SIZE)), [PORT[0]] * 9),
 }
 
 

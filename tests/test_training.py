@@ -57,7 +57,7 @@ def random_network(seed):
 def test_the_module_equals_the_emulator_before_and_after_steps(seed):
     graph, inputs = random_network(seed)
     module = nc.training.SpikingModule(
-        graph, "loihi2", train=("weights", "biases", "time_constants")
+        graph, "loihi2", train=("weights", "biases", "time_constants", "thresholds")
     )
     optimiser = torch.optim.Adam(module.parameters(), 0.05)
     for _ in range(3):
@@ -105,12 +105,9 @@ def test_gradients_of_a_read_out_match_finite_differences():
 
 @pytest.mark.parametrize("shape", ["arctan", "sigmoid", "fast_sigmoid", "rectangular"])
 def test_each_surrogate_has_unit_area(shape):
-    x = torch.linspace(-200, 200, 400_001, dtype=torch.float64, requires_grad=True)
-    spikes = nc.training.Surrogate(shape, 3.0).spike(x, torch.tensor(1.0))
-    spikes.sum().backward()
-    assert torch.equal(spikes, (x > 0).double())
-    assert x.grad.sum() * 1e-3 == pytest.approx(1, abs=0.01)
-    assert x.grad.max() == pytest.approx(1.5)
+    slope = nc.training.Surrogate(shape, 3.0).slope(np.linspace(-200, 200, 400_001))
+    assert slope.sum() * 1e-3 == pytest.approx(1, abs=0.01)
+    assert slope.max() == pytest.approx(1.5)
 
 
 def task(samples=96):

@@ -59,6 +59,7 @@ int32s, int64s = map(_pointer_to, (types.int32, types.int64))
 
 
 float64s = _pointer_to(types.float64)
+float32s = _pointer_to(types.float32)
 
 
 def record_at(dtype: Any) -> Any:

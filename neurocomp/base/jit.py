@@ -35,10 +35,15 @@ def cache_folder() -> Path:
     return Path(os.environ.get("NEUROCOMP_CACHE") or platformdirs.user_cache_dir("neurocomp"))
 
 
-def helper(function: Function) -> Function:
+def helper(function: Function, **options: Any) -> Function:
     """A function that only kernels call."""
     wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(Function, numba.njit(**_OPTIONS, **wrappers)(function))
+    return cast(Function, numba.njit(**_OPTIONS, **wrappers, **options)(function))
+
+
+def reordering_helper(function: Function) -> Function:
+    """One whose sums of floats may be taken in any order, and so in vectors."""
+    return helper(function, fastmath={"reassoc", "contract"})
 
 
 def kernel(function: Function) -> Function:

@@ -63,6 +63,11 @@ def to_network(graph: Graph, outputs_apart: bool = False) -> Network:
     answer_by = graph.graph.get("answer_by", "sum")
     with problems.at("the graph"):
         Option(get_args(AnswerBy)).read("answer_by", answer_by, ())
+    binary = graph.graph.get("binary", False)
+    problems.require(
+        isinstance(binary, bool | np.bool_),
+        f"the graph's binary is {binary!r}; it must be True or False",
+    )
     ignored: set[str] = set()
     specs = _read_nodes(graph, ignored, problems)
     reader = EdgeReader(dt, ignored)
@@ -99,7 +104,7 @@ def to_network(graph: Graph, outputs_apart: bool = False) -> Network:
         dt,
         tuple(populations),
         tuple(projections),
-        Nodes(places, outputs, answer_by, tuple(plastic)),
+        Nodes(places, outputs, answer_by, tuple(plastic), bool(binary)),
         (*notes, *reader.truncated[:20]),
         bits,
         folded_at=str(graph.graph["folded_at"]) if "folded_at" in graph.graph else None,

@@ -51,6 +51,7 @@ class Nodes:
     outputs: tuple[Hashable, ...]
     answer_by: AnswerBy = "sum"
     plastic: tuple[PlasticEdge, ...] = ()
+    binary: bool = False  # Its one output answers yes or no.
 
     def __getitem__(self, name: Hashable) -> Node:
         if not isinstance(name, Hashable) or name not in self.places:
@@ -97,3 +98,8 @@ class Nodes:
                 f"node {name!r} lies outside its population",
             )
         problems.require(set(self.outputs) <= set(self.places), "an output is not a node")
+        outputs = sum(self.places[name].size for name in self.outputs if name in self.places)
+        problems.require(
+            outputs == 1 or not self.binary,
+            f"binary=True is for one output neuron, not {outputs:,}",
+        )

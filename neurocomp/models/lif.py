@@ -172,26 +172,26 @@ class Lif(RealDynamics):
 
     @cached_property
     def coefficients(self) -> Coefficients:
-        return self.coefficients_of(self.p, np)
+        return self.coefficients_of(self.p)
 
-    def coefficients_of(self, p: Any, xp: Any) -> Coefficients:
+    def coefficients_of(self, p: Any) -> Coefficients:
         """For the parameters `p`, which are arrays of the library `xp`: NumPy, or torch."""
         rate = self.dt / p.tau_mem
-        leak, fading = rate * self.leaks, self.dt / xp.clip(p.tau_syn, self.dt / 1000, None)
+        leak, fading = rate * self.leaks, self.dt / np.clip(p.tau_syn, self.dt / 1000, None)
         adapting = self.dt / p.tau_adapt if self.adapts else 0 * rate
-        kept = (p.tau_syn > 0) * xp.exp(-fading), xp.exp(-adapting)
-        fading_inh = (p.tau_syn_inh > 0) * self.dt / xp.clip(p.tau_syn_inh, self.dt / 1000, None)
-        keep_inh = (p.tau_syn_inh > 0) * xp.exp(-fading_inh)
+        kept = (p.tau_syn > 0) * np.exp(-fading), np.exp(-adapting)
+        fading_inh = (p.tau_syn_inh > 0) * self.dt / np.clip(p.tau_syn_inh, self.dt / 1000, None)
+        keep_inh = (p.tau_syn_inh > 0) * np.exp(-fading_inh)
         if not self.exact:
             return Coefficients(leak, *kept, rate, rate, rate, keep_inh, rate)
 
         def gain(decay: Any) -> Any:
             """The integral over a step of a current that decays, into a membrane that leaks."""
-            gap = xp.where(xp.abs(leak - decay) < 1e-12, 1e-12, leak - decay)
-            return rate * xp.exp(-leak) * xp.expm1(gap) / gap
+            gap = np.where(np.abs(leak - decay) < 1e-12, 1e-12, leak - decay)
+            return rate * np.exp(-leak) * np.expm1(gap) / gap
 
         gains = gain(0 * rate), gain(fading * (p.tau_syn > 0)), gain(adapting)
-        return Coefficients(-xp.expm1(-leak), *kept, *gains, keep_inh, gain(fading_inh))
+        return Coefficients(-np.expm1(-leak), *kept, *gains, keep_inh, gain(fading_inh))
 
     def habits(self, state: Variables) -> Variables:
         """From (rows, neurons) of each variable: where the neuron dwells while it integrates.

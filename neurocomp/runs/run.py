@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from neurocomp.base.arrays import Array, frozen, whole_number
+from neurocomp.base.arrays import Array, frozen, numbers, whole_number
 from neurocomp.base.errors import InputError, choices
 from neurocomp.base.limits import MAX_RECORDING_BYTES
 from neurocomp.chips import ChipLike, load_chip
@@ -25,6 +25,7 @@ from neurocomp.ir.model import IntegerDynamics
 from neurocomp.ir.network import Network
 from neurocomp.ir.nodes import SUMMED, Node
 from neurocomp.runs.compiled import Compiled
+from neurocomp.runs.verdicts import Confusion
 from neurocomp.runs.weights import EdgeWeights, learnt_graph
 from neurocomp.runtime import scoring
 from neurocomp.runtime.inputs import Batch
@@ -154,9 +155,11 @@ class Run:
 
         The graph's `answer_by` can put the largest or the last step in place of the sum.
         A tie goes to the lowest index. -1 is no answer: no output fired, or a read-out stayed at
-        rest or has the same total for every output.
+        rest or has the same total for every output. The one output of a `binary` graph answers 1
+        if its total is above 0, and otherwise 0.
         """
-        found = scoring.winners(self._totals, self._answered, self._totals.shape[1])
+        totals = self._by_class(self._totals)
+        found = scoring.winners(totals, self._answered, totals.shape[1])
         return frozen(found if self.batch.batched else found[0])
 
     @property
@@ -168,8 +171,33 @@ class Run:
         """The share of samples whose answer is their label. No answer is a wrong one.
 
         `classes` states a population code: the outputs are summed in that many equal groups.
+        With a label for each step, in the axes of the inputs, each step's output is an answer;
+        steps labelled -1 do not count.
         """
-        return scoring.accuracy(self._totals, self._answered, labels, classes)
+        return scoring.accuracy(*self._scored(labels), classes)
+
+    def confusion(self, labels: ArrayLike, classes: int | None = None) -> Confusion:
+        """How often each label got each answer, with precision, recall and F1 for each class.
+
+        It takes what `accuracy` takes.
+        """
+        return Confusion.of(*scoring.matched(*self._scored(labels), classes))
+
+    def _by_class(self, totals: Array) -> Array:
+        return np.pad(totals, ((0, 0), (1, 0))) if self.ledger.form.nodes.binary else totals
+
+    def _scored(self, labels: ArrayLike) -> tuple[Array, Array, Array]:
+        """The totals, whether they are an answer, and the labels: of samples, or of steps."""
+        given, batch = numbers(labels, "labels"), self.batch
+        by_sample = (given.T if batch.time_major else given) if batch.batched else given[None]
+        if not scoring.are_per_step(by_sample, batch, self._totals.shape[1]):
+            return self._by_class(self._totals), self._answered, given
+        if not (counted := batch.running & (by_sample != scoring.NO_LABEL)).any():
+            raise InputError("no step has a label: all are -1, or past their sample's length")
+        output = self._by_class(self._output.reshape(self.samples, self.steps, -1)[counted])
+        fires = any(self._output_variable(name) == "spikes" for name in self.output_names)
+        answered = output.any(axis=1) if fires else output.max(axis=1) > output.min(axis=1)
+        return output, np.asarray(answered | self.ledger.form.nodes.binary), by_sample[counted]
 
     @cached_property
     def _totals(self) -> Array:
@@ -178,7 +206,7 @@ class Run:
 
     @cached_property
     def _answered(self) -> Array:
-        totals, answered = self._totals, np.zeros(self.samples, bool)
+        totals, answered = self._totals, np.full(self.samples, self.ledger.form.nodes.binary)
         variables = {name: self._output_variable(name) for name in self.output_names}
         for name, variable in variables.items():
             values = self._whole(name, variable).reshape(self.samples, self.steps, -1)

@@ -17,7 +17,7 @@ from neurocomp.ir.weights import Weights
 from neurocomp.runtime.inputs import Form
 
 Port: TypeAlias = tuple[int, str]
-_CARRY_BITS = 16
+CARRY_BITS = 16
 
 
 class DelayLine:
@@ -125,16 +125,16 @@ class Injector:
         for projection, weights, line in self.lines:
             currents = sent[projection.source]
             weighted = self._weighted(projection, weights, currents)
-            units = nearest(weighted * 2**_CARRY_BITS).astype(np.int64)
+            units = nearest(weighted * 2**CARRY_BITS).astype(np.int64)
             delayed = line.pass_through(units.reshape(*currents.shape[:2], -1))
             port = (projection.target, projection.port)
             fine[port] = fine[port] + delayed if port in fine else delayed
         return {port: self._whole(port, values) for port, values in fine.items()}
 
     def _whole(self, port: Port, fine: Array) -> Array:
-        mask = (1 << _CARRY_BITS) - 1
-        before = self.carried.get(port, 1 << (_CARRY_BITS - 1))
+        mask = (1 << CARRY_BITS) - 1
+        before = self.carried.get(port, 1 << (CARRY_BITS - 1))
         rest: Array = np.cumsum(fine & mask, axis=1) + before
         self.carried[port] = rest[:, -1:] & mask
-        carries = np.diff(rest >> _CARRY_BITS, axis=1, prepend=0)
-        return np.ascontiguousarray((fine >> _CARRY_BITS) + carries, np.int32)
+        carries = np.diff(rest >> CARRY_BITS, axis=1, prepend=0)
+        return np.ascontiguousarray((fine >> CARRY_BITS) + carries, np.int32)

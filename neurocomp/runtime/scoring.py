@@ -13,7 +13,7 @@ from neurocomp.ir.model import Dynamics
 from neurocomp.ir.nodes import SUMMED, AnswerBy
 from neurocomp.runtime.inputs import Batch, Form
 
-NO_ANSWER = -1
+NO_ANSWER = NO_LABEL = -1
 _BEYOND_CHANCE = 1e-4
 
 
@@ -46,8 +46,27 @@ def winners(totals: Array, answered: Array, classes: int) -> Array:
     return np.where(answered, best, NO_ANSWER)
 
 
+def are_per_step(labels: Array, batch: Batch, outputs: int) -> bool:
+    """Whether labels, with the samples first, have a class for each step."""
+    if labels.shape != (batch.samples, batch.steps) or batch.steps == 1:
+        return False
+    if batch.steps == outputs and np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) == 1).all():
+        raise InputError(
+            "the labels could be one-hot or one for each step; give a class as one number"
+        )
+    return True
+
+
 def accuracy(totals: Array, answered: Array, labels: Any, classes: int | None) -> float:
     """The share of right answers, from each output's total as (samples, outputs)."""
+    given, answers, _ = matched(totals, answered, labels, classes)
+    return float(np.mean(answers == given))
+
+
+def matched(
+    totals: Array, answered: Array, labels: Any, classes: int | None
+) -> tuple[Array, Array, int]:
+    """The checked labels, the answers, and the number of classes."""
     given, (samples, outputs) = np.ravel(numbers(labels, "labels")), totals.shape
     if len(given) != samples:
         hints = {
@@ -59,7 +78,7 @@ def accuracy(totals: Array, answered: Array, labels: Any, classes: int | None) -
     if outputs == 1:
         raise InputError(
             "a single output neuron is always the largest, so it names no class; give each class "
-            "an output, or compare its total with a threshold of your own"
+            "an output, or set binary=True on the graph for an answer of 1 where it is above 0"
         )
     count = outputs if classes is None else whole_number(classes, "classes", 2, outputs)
     if outputs % count:
@@ -71,7 +90,7 @@ def accuracy(totals: Array, answered: Array, labels: Any, classes: int | None) -
         raise InputError(f"labels must be whole numbers from 0 to {count - 1}, one for each {each}")
     if classes is None:
         _require_an_output_per_class(totals, answered, given)
-    return float(np.mean(winners(totals, answered, count) == given))
+    return given.astype(np.int64), winners(totals, answered, count), count
 
 
 def _require_an_output_per_class(totals: Array, answered: Array, labels: Array) -> None:

@@ -58,6 +58,7 @@ def write_program(
         "nodes": [(encode_name(name), *node) for name, node in circuit.nodes.places.items()],
         "outputs": [encode_name(name) for name in circuit.nodes.outputs],
         "answer_by": circuit.nodes.answer_by,
+        "binary": circuit.nodes.binary,
         "plastic": [
             (*(name if name is None else encode_name(name) for name in edge[:3]), edge.number)
             for edge in circuit.nodes.plastic
@@ -176,7 +177,13 @@ def read_program(path: Path) -> tuple[Mapping, Findings, dict[str, Array], Netwo
                 _load_projection(projection, get, chip.learning)
                 for projection in stored.projections
             ),
-            Nodes(places, tuple(map(decode_name, stored.outputs)), stored.answer_by, plastic),
+            Nodes(
+                places,
+                tuple(map(decode_name, stored.outputs)),
+                stored.answer_by,
+                plastic,
+                stored.binary,
+            ),
         )
         circuit.verify()
         target_of(chip).verify(circuit)

@@ -307,6 +307,7 @@ class StoredProgram(_StoredCircuit):
     findings: StoredFindings
     network: StoredNetwork | None
     answer_by: Literal["sum", "total", "max", "last"] = "sum"
+    binary: bool = False
     plastic: tuple[tuple[Any, Any, Any, int], ...] = ()
 
 

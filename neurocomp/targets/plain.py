@@ -67,10 +67,10 @@ class Drives:
         return self.times
 
     def gains(self, p: Any, c: Coefficients, port: str, current: bool) -> list[Any]:
-        return [_like(p.bias, collapse(self.ports[port][1]))]
+        return [collapse(self.ports[port][1])]
 
     def quantities(self, p: Any, c: Coefficients | None = None) -> dict[str, Any]:
-        return {"bias": p.bias * _like(p.bias, self.per_bias) + _like(p.bias, self.offset)}
+        return {"bias": p.bias * self.per_bias + self.offset}
 
     def of(self, request: Request) -> dict[int, Projection]:
         """The population's edges, with their weights in drive."""
@@ -83,10 +83,6 @@ class Drives:
             values = weights.values * weights.spread(gain)
             edges[at] = replace(edge, port=port, weights=weights.with_values(values))
         return edges
-
-
-def _like(model: Any, values: Array) -> Any:
-    return model.new_tensor(np.array(values)) if hasattr(model, "new_tensor") else values
 
 
 def refuse(lacking: Mapping[str, Any], chip: Chip, ability: str) -> None:

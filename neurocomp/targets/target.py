@@ -94,6 +94,14 @@ class Feed(NamedTuple):
     later: int = 0
 
 
+class Grid(NamedTuple):
+    """The weights of a format, in accumulator units: multiples of `step`, from `low` to `high`."""
+
+    step: float
+    low: float
+    high: float
+
+
 class Formulas(Protocol):
     """How a population's integers follow from its model, so that a difference can be traced."""
 
@@ -106,7 +114,7 @@ class Formulas(Protocol):
 
 @runtime_checkable
 class Trainable(Formulas, Protocol):
-    """Formulas in plain arithmetic, so that training can pass tensors and get their gradient."""
+    """Formulas without rounding, from which training takes the slopes of the integers."""
 
     def gains(self, p: Any, c: Coefficients, port: str, current: bool) -> list[Any]:
         """The gains of `feeds`, for the parameters `p`."""
@@ -198,7 +206,8 @@ class Target(Protocol):
     `stand_in` names the chip by whose costs one without any is mapped. Training keeps time
     constants within `slowest_decay_steps`, and leaves them alone if that is 0. A step's input is
     cut to `input_cap` spikes. Without `knows_cores`, no number of cores is reported.
-    Unless it `learns`, it is never given an edge that does.
+    Unless it `learns`, it is never given an edge that does. A bias has `bias_bits`
+    significant bits.
     """
 
     name: str
@@ -208,6 +217,7 @@ class Target(Protocol):
     input_cap: int | None = None
     knows_cores: bool = True
     learns: bool = False
+    bias_bits: int = 31
     one_bias_a_channel: bool = False
     outputs_apart: bool = False  # Single neurons that are outputs must not be fused with others.
 
@@ -239,6 +249,10 @@ class Target(Protocol):
                     f"edge {projection.name}: its weights reach from {values.min()} to "
                     f"{values.max()}, but {stored} holds {low} to {high}"
                 )
+
+    def weight_grid(self, stored: WeightFormat) -> Grid | None:
+        """If each weight is rounded by itself. Training then need not lower for each batch."""
+        return None
 
     def plan(self, network: Network, chip: Chip, seen: Sequence[Observed | None]) -> Any:
         """What must be settled for the whole network, before its populations are lowered."""

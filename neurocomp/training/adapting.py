@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +15,7 @@ from neurocomp.ir.weights import Dense, Kernel
 from neurocomp.targets import target_of
 from neurocomp.targets.quantising import quantise
 from neurocomp.targets.target import OwnCores
+from neurocomp.training.synapses import Synapses
 
 
 def adapted(graph: Graph, chip: Chip) -> Graph:
@@ -42,6 +44,19 @@ def adapted(graph: Graph, chip: Chip) -> Graph:
     put_weights(graph, replace(after.network, projections=tuple(projections)))
     mark_as_trained(graph, chip.name)
     return graph
+
+
+def put_delays(graph: Graph, edges: Sequence[Synapses]) -> None:
+    """Writes the delays that were learnt, in ms. It follows `put_weights`."""
+    for (*_, edge), own in zip(graph.edges(data=True), edges, strict=True):
+        if own.learns_delays:
+            projection = own.current()
+            listed = projection.weights.to_sparse()
+            edge["delay"] = listed.matrix(
+                np.resize(projection.delay, len(listed.values)) * graph.graph.get("dt", 1.0)
+            )
+            if len(listed.values) == np.prod(listed.shape):
+                edge.update({name: edge[name].toarray() for name in ("weight", "delay")})
 
 
 def put_weights(graph: Graph, network: Network) -> None:

@@ -6,8 +6,11 @@ import math
 from collections.abc import Hashable
 
 import networkx as nx
+import numpy as np
 import torch
 
+from neurocomp.models.equations import Equations
+from neurocomp.models.lif import Lif
 from neurocomp.runtime.inputs import Batch
 from neurocomp.training.module import SpikingModule
 from neurocomp.training.synapses import Synapses
@@ -27,40 +30,49 @@ def balance(module: SpikingModule, batch: Batch, generator: torch.Generator) -> 
     }
     depths = nx.multi_source_dijkstra_path_length(graph, hosts) if hosts else {}
     names = {node.population: name for name, node in network.nodes.places.items()}
-    for at in sorted(
-        module.neuron_map.keys() - module.fixed, key=lambda at: depths.get(at, math.inf)
-    ):
+    learning = {own.projection.target for own in module.synapse_list} - module.fixed
+    for at in sorted(learning, key=lambda at: (depths.get(at, math.inf), at)):
         incoming = [
             own for own in module.synapse_list if own.projection.target == at and own.weight.numel()
         ]
         for synapses in incoming:
-            if _is_blank(synapses):
+            if synapses.was_blank:
                 _redraw(module, synapses, generator)
-        if incoming and module.neuron_map[at].model.fires:
+        model = network.populations[at].model
+        if incoming and "spikes" in model.recordable and getattr(model, "spike_unit", 1) == 1:
             _rescale(module, at, names[at], incoming, batch, generator)
 
 
-def _is_blank(synapses: Synapses) -> bool:
-    """Equal weights to all from all would leave their neurons equal for good."""
-    weight = synapses.weight
-    return not weight.any() or (
-        weight.ndim > 1 and len(weight) > 1 and bool(weight.min() == weight.max())
+@torch.no_grad()
+def spread_delays(module: SpikingModule, generator: torch.Generator) -> None:
+    """Equal delays are drawn anew, over all that they can learn."""
+    for own in module.synapse_list:
+        if own.learns_delays and own.delay.min() == own.delay.max():
+            drawn = torch.rand(
+                own.delay.shape, generator=generator, dtype=own.delay.dtype, device="cpu"
+            )
+            own.delay.copy_(0.5 + drawn * own.delays[-1])
+
+
+def usual_weight(module: SpikingModule, at: int) -> float:
+    """One that takes a neuron a good part of the way to a spike."""
+    model = module.network.populations[at].model
+    if isinstance(model, Lif):
+        return float(model.unit.mean())
+    return (
+        float(np.mean(model.input_limit(model.ports[0]))) / 64
+        if isinstance(model, Equations)
+        else 1.0
     )
 
 
 def _redraw(module: SpikingModule, synapses: Synapses, generator: torch.Generator) -> None:
-    weight, (target, source) = (
-        synapses.weight,
-        (synapses.projection.target, synapses.projection.source),
-    )
-    fan_in = (
-        weight[0].numel()
-        if weight.ndim > 1
-        else weight.numel() / synapses.projection.weights.shape[0]
-    )
-    size = module.neuron_map[target].model.unit.mean() / math.sqrt(max(fan_in, 1))
-    drawn = torch.randn(weight.shape, generator=generator, dtype=weight.dtype)
-    weight.copy_(drawn * size * (0.2 if source == target else 1))
+    weight, p = synapses.weight, synapses.projection
+    fan_in = weight[0].numel() if weight.ndim > 1 else weight.numel() / p.weights.shape[0]
+    size = usual_weight(module, p.target) / math.sqrt(max(fan_in, 1))
+    drawn = torch.randn(weight.shape, generator=generator, dtype=weight.dtype, device="cpu")
+    signed = not synapses.conducts
+    weight.copy_((drawn if signed else drawn.abs()) * size * (0.2 if p.source == p.target else 1))
 
 
 def _rescale(
@@ -71,12 +83,16 @@ def _rescale(
     batch: Batch,
     generator: torch.Generator,
 ) -> None:
-    factor, rising, model = 4.0, None, module.neuron_map[at].model
-    levels = model.p.max_spikes if (model.coefficients.leak == 1).all() else 1  # As in a ReLU.
+    factor, rising, model = 4.0, None, module.network.populations[at].model
+    is_relu = isinstance(model, Lif) and (model.coefficients.leak == 1).all()
+    levels = model.p.max_spikes if is_relu else 1
     for attempt in range(_TRIES):
         next(module.windows(batch, batch.steps))
         rate, (low, high) = (
-            float(module.spikes(name).mean()) / levels,
+            float(module.spikes(name).sum())
+            / batch.lengths.sum()
+            / module.network.populations[at].size
+            / levels,
             _WANTED if attempt else _ALIVE,
         )
         if low <= rate <= high:
@@ -90,13 +106,14 @@ def _rescale(
                     * bool(weight.min() * weight.max() >= 0 and weight.min() < weight.max())
                 )
         if attempt == _TRIES // 2 and not _ALIVE[0] <= rate <= _ALIVE[1]:  # Scale is not the cause.
-            module.neuron_map[at].bias.zero_()
+            if at in module.neuron_map:
+                module.neuron_map[at].bias.zero_()
             for synapses in incoming:
                 _redraw(module, synapses, generator)
             factor, rising = 2.0, None
             continue
         for synapses in incoming:
             # Only what comes from outside is raised, and only as far as the chip can follow.
-            room = synapses.weight.abs().max() < 8 * module.neuron_map[at].model.unit.max()
+            room = synapses.weight.abs().max() < 8 * usual_weight(module, at)
             if not rising or (room and synapses.projection.source != at):
                 synapses.weight.mul_(factor if rising else 1 / factor)

@@ -49,21 +49,25 @@ class Prices:
         return cls({at: sending[circuit.span(at)] for at in circuit.on_chip}, event_j)
 
     def energy(
-        self, spikes: Mapping[int, Tensor], edges: Sequence[Synapses], integers: Sequence[Tensor]
+        self,
+        counts: Mapping[int, Tensor],
+        edges: Sequence[Synapses],
+        integers: Mapping[int, Tensor],
     ) -> Tensor:
-        """A synapse costs nothing only at zero, so its gradient is steepest on small weights."""
-        counts = {at: sent.sum(dim=0).mean(dim=0) for at, sent in spikes.items()}
+        """From each element's spikes in a sample.
+
+        A synapse costs nothing only at zero, so its gradient is steepest on small weights.
+        """
         terms = [
             counts[at] @ counts[at].new_tensor(joules)
             for at, joules in self.spike_j.items()
             if at in counts
         ]
-        for synapses, stored, joules in zip(edges, integers, self.event_j, strict=True):
+        for at, (synapses, joules) in enumerate(zip(edges, self.event_j, strict=True)):
             size = synapses.weight.abs()
-            knee = 2 * synapses.dead_zone or float(size.detach().mean()) or 1.0
-            present = straight_through(size / (size + knee), (stored != 0).to(size.dtype))
+            knee = 2 * synapses.dead_zone or size.detach().mean() + 1e-30
+            present = straight_through(size / (size + knee), (integers[at] != 0).to(size.dtype))
             terms += [
-                joules * weigh(counts[synapses.projection.source]).sum()
-                for _, weigh in synapses.by_delay(present)
+                joules * path.carry(counts[path.source]).sum() for path in synapses.paths(present)
             ]
         return torch.stack(terms).sum()

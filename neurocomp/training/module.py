@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator, Mapping
 from dataclasses import replace
-from typing import Literal
+from typing import Literal, NamedTuple, cast
 
-import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from neurocomp.base.arrays import whole_number
-from neurocomp.base.errors import GraphError, InputError, RangeError, choices
+from neurocomp.base.errors import InputError, RangeError, choices
 from neurocomp.base.limits import MAX_WEIGHT_BITS
 from neurocomp.chips import DEFAULT_CHIP, ChipLike, load_chip
 from neurocomp.fidelity.calibration import calibrate
@@ -22,30 +22,41 @@ from neurocomp.fidelity.search import DEFAULT_TOLERANCE
 from neurocomp.frontend.graph import Graph, mark_as_trained, to_network
 from neurocomp.ir.network import Network
 from neurocomp.ir.observed import Observed
-from neurocomp.ir.weights import Kernel
-from neurocomp.models.lif import Lif
-from neurocomp.runtime.host import Injector
 from neurocomp.runtime.inputs import Batch, Inputs, read_batch
 from neurocomp.targets import target_of
 from neurocomp.targets.quantising import Quantised, quantise
-from neurocomp.targets.target import OwnCores
-from neurocomp.training.adapting import adapted, put_weights
+from neurocomp.training.adapting import adapted, put_delays, put_weights
 from neurocomp.training.energy import Prices
-from neurocomp.training.layers import Layers, Neurons
+from neurocomp.training.events import has_machine_code
+from neurocomp.training.scales import Scales, Setting
 from neurocomp.training.settling import settled
-from neurocomp.training.surrogates import Surrogate
+from neurocomp.training.surrogates import Surrogate, straight_through
 from neurocomp.training.synapses import Synapses
-from neurocomp.training.trainable import require_trainable
-from neurocomp.training.unrolling import Activity, Unrolling
+from neurocomp.training.trainable import (
+    fixed_populations,
+    knobs_of,
+    learnable_delays,
+    require_trainable,
+)
+from neurocomp.training.unrolling import Activity, Unrolling, loops_of
 
-_TRAINABLE = ("weights", "biases", "time_constants")
+_TRAINABLE = ("weights", "biases", "time_constants", "thresholds", "delays")
 _WIDENINGS = 8
+
+
+class _Call(NamedTuple):
+    batch: Batch
+    activity: Activity
+    integers: Mapping[int, Tensor]
+    running: Tensor | None
 
 
 class SpikingModule(nn.Module):
     """A graph as a PyTorch module, for a training loop of your own.
 
-    Each call quantises the present parameters exactly as `nc.compile` would, and runs that.
+    Each call quantises the present parameters exactly as `nc.compile` would, and runs that. With
+    `rescale_every`, only every so many calls that take a gradient do so; the others round to the
+    same scales, which is much quicker.
 
     `mode="float"` runs them unrounded instead. It takes inputs as `run` does, and returns
     `Result.output`; `spikes(name)` and `energy()` are about the last call. It never trains
@@ -61,12 +72,16 @@ class SpikingModule(nn.Module):
         train: Collection[str] = ("weights", "biases"),
         mode: Literal["chip", "float"] = "chip",
         weight_bits: int | None = None,
+        keep_zeros: bool = True,
+        longest_delay: float | None = None,
+        rescale_every: int = 1,
     ) -> None:
         super().__init__()
         self.chip, self.mode = load_chip(chip), mode
+        self.rescale_every = whole_number(rescale_every, "rescale_every", 1)
         require_trainable(to_network(graph), graph)
         self.graph = adapted(graph, self.chip) if mode == "chip" else copy.deepcopy(graph)
-        self.network, target = to_network(self.graph).on(self.chip.name), target_of(self.chip)
+        self.network = network = to_network(self.graph).on(self.chip.name)
         self.surrogate = Surrogate(surrogate) if isinstance(surrogate, str) else surrogate
         if weight_bits is not None:
             self.graph.graph["weight_bits"] = whole_number(
@@ -75,44 +90,35 @@ class SpikingModule(nn.Module):
         train = [train] if isinstance(train, str) else train
         for name in set(train) - set(_TRAINABLE):
             raise InputError(f"train holds {name!r}; {choices(name, _TRAINABLE)}")
-        if "time_constants" in train and not target.slowest_decay_steps:
-            raise InputError(f"{self.chip.name} has too few time constants for them to be learnt")
-        self.synapse_list = [Synapses(projection) for projection in self.network.projections]
-        kernels = (p for p in self.network.projections if isinstance(p.weights, Kernel))
-        channels = {p.target: len(p.weights.values) for p in kernels if target.one_bias_a_channel}
-        self.neuron_map = {
-            at: Neurons(p.model, p.size, target.slowest_decay_steps, channels.get(at))
-            for at, p in enumerate(self.network.populations)
-            if isinstance(p.model, Lif)
-        }
-        self.synapses, self.neurons = (
-            nn.ModuleList(self.synapse_list),
-            nn.ModuleList(self.neuron_map.values()),
-        )
-        self.synapses.requires_grad_("weights" in train)
-        for neurons in self.neuron_map.values():
-            neurons.bias.requires_grad_("biases" in train)
-            neurons.log_stretch.requires_grad_("time_constants" in train)
-        self.fixed = self._fixed_populations()
+        delays = learnable_delays(network, self.chip, train, longest_delay)
+        self.synapse_list = [
+            Synapses(p, keep_zeros, longest, network.populations[p.target].model.conducts)
+            for p, longest in zip(network.projections, delays, strict=True)
+        ]
+        self.neuron_map = knobs_of(network, self.chip, train)
+        self.synapses = nn.ModuleList(self.synapse_list)
+        self.neurons = nn.ModuleList(self.neuron_map.values())
+        self.fixed = fixed_populations(network, self.chip if mode == "chip" else None)
         for at in self.fixed & self.neuron_map.keys():
             self.neuron_map[at].requires_grad_(False)
-        for synapses in (own for own in self.synapse_list if own.projection.target in self.fixed):
-            synapses.requires_grad_(False)
-        self.ranges = [population.ranges for population in self.network.populations]
+        for own in self.synapse_list:
+            own.weight.requires_grad_(
+                "weights" in train and own.projection.target not in self.fixed
+            )
+            own.delay.requires_grad_(own.learns_delays)
+        if not any(own.requires_grad and own.numel() for own in self.parameters()) and train:
+            raise InputError(f"the graph has no {' or '.join(train).replace('_', ' ')} to train")
+        self.ranges = [population.ranges for population in network.populations]
         self._given = [parameter.detach().clone() for parameter in self.parameters()], self.ranges
-        self._prices: Prices | None = None
-        self._last: tuple[Batch, Activity, list[Tensor]] | None = None
+        self._loops, self._prices = loops_of(network), cast(Prices | None, None)
+        self._last: _Call | None = None
+        self._scales: Scales | None = None
+        self._unchecked: list[tuple[Batch, Tensor]] = []
+        self._calls = 0
 
-    def _fixed_populations(self) -> set[int]:
-        """Those that only encode inputs, or pool."""
-        populations, fixed = enumerate(self.network.populations), set[int]()
-        if self.mode == "chip" and isinstance(target_of(self.chip), OwnCores):
-            circuit = quantise(self.network, self.chip).circuit
-            fixed = set(filter(circuit.is_line, circuit.on_chip))
-        for at, own in populations:
-            if own.role == "neurons" and at not in {*fixed, *self.neuron_map}:
-                raise GraphError(f"node {own.name!r}: max pooling is trained only on chip='akida'")
-        return fixed
+    def __getstate__(self) -> dict[str, object]:
+        """A copy makes its own scales, which hold tensors of a graph of gradients."""
+        return vars(self) | {"_last": None, "_scales": None, "_unchecked": []}
 
     def to_graph(self) -> Graph:
         """The graph with the present parameters. It compiles to the integers that this runs.
@@ -124,10 +130,13 @@ class SpikingModule(nn.Module):
             network = settled(network, self._quantised)
         for name, node in network.nodes.places.items():
             if node.population in self.neuron_map:
-                graph.nodes[name].update(self.neuron_map[node.population].attributes())
+                graph.nodes[name].update(
+                    (own := self.neuron_map[node.population]).attributes(own.positions())
+                )
             if ranges := self.ranges[node.population]:
                 graph.nodes[name]["trained_ranges"] = ranges.to_attribute()
         put_weights(graph, network)
+        put_delays(graph, self.synapse_list)
         if not self._is_as_given:
             graph.graph.pop("conversion", None)  # Its error was that before training.
         if trained:
@@ -140,10 +149,11 @@ class SpikingModule(nn.Module):
         steps: int | None = None,
         *,
         time_major: bool = False,
+        lengths: ArrayLike | None = None,
         seed: int = 0,
     ) -> Tensor:
         """Runs the inputs as the chip would, and gives the output with a gradient."""
-        batch = read_batch(self.network, inputs, steps, time_major, seed=seed)
+        batch = read_batch(self.network, inputs, steps, time_major, lengths, seed)
         return self._shaped(next(self.windows(batch, batch.steps)))
 
     def calibrate(self, batch: Batch, widen: float | None = None) -> None:
@@ -153,9 +163,16 @@ class SpikingModule(nn.Module):
             wider = (own.with_more_inflow(widen) for own in observed)
             observed = [new.join(old or new) for new, old in zip(wider, self.ranges, strict=True)]
         self.ranges = [Observed.from_attribute(own.to_attribute()) for own in observed]
+        self._scales = None
+
+    def rescale(self) -> None:
+        """Makes the next call choose its scales anew."""
+        self._scales, unchecked, self._unchecked = None, self._unchecked, []
+        for batch in [batch for batch, left_range in unchecked if left_range][-1:]:
+            self.calibrate(batch, widen=2)
 
     def windows(self, batch: Batch, length: int) -> Iterator[Tensor]:
-        """The output, (steps, samples, *shape), in windows that each have their own gradient.
+        """The output, (samples, steps, *shape), in windows that each have their own gradient.
 
         They end early if a later one overflows, as the earlier ones cannot be taken back.
         """
@@ -172,84 +189,120 @@ class SpikingModule(nn.Module):
                     return
         raise RangeError("the network overflows the chip at any scale; lower the learning rate")
 
-    def _windows(self, batch: Batch, length: int) -> Iterator[Tensor]:
+    def _scales_for_a_call(self) -> Scales:
+        held, learning = self._scales, self.training and torch.is_grad_enabled()
+        if (
+            held
+            and held.can_move
+            and learning
+            and self.mode == "chip"
+            and self._calls < self.rescale_every
+        ):
+            held.moved, self._calls = True, self._calls + 1
+            return held
         if self.mode not in ("chip", "float"):
             raise InputError(f"mode is {self.mode!r}; {choices(self.mode, ('chip', 'float'))}")
-        like, exact = next(self.neurons.parameters()), self.mode == "chip"
         if any(parameter.dtype != torch.float64 for parameter in self.parameters()):
-            raise InputError(
-                "the module must stay in float64, which alone holds the chip's products"
-            )
-        network, injector = self._present_network(), None
+            raise InputError("the module's parameters must stay in float64, as the graph's are")
+        self.rescale()
+        network, target, exact = self._present_network(), target_of(self.chip), self.mode == "chip"
         if exact:
             quantised = self._quantised(network)
-            injector = Injector(quantised.circuit.injected, self.chip.arithmetic.accumulator_bits)
         else:
-            chip, effort = target_of(self.chip).unlimited(self.chip)
+            chip, effort = target.unlimited(self.chip)
             quantised = quantise(network, chip, efforts=dict.fromkeys(self.neuron_map, effort))
-        unrolling, nodes = (
-            Unrolling(network, batch, injector, like),
-            [network.nodes[name] for name in network.nodes.outputs],
+        setting = Setting(
+            quantised, target, self.surrogate, exact, next(self.parameters()).detach()
         )
-        read_outs = [
-            node.population
-            for node in nodes
-            if "spikes" not in network.populations[node.population].variables
-        ]
+        knobs = {at: own for at, own in self.neuron_map.items() if at not in self.fixed}
+        scales = Scales(setting, knobs, self.synapse_list)
+        self._scales, self._calls = scales if learning else None, 1
+        return scales
+
+    def _windows(self, batch: Batch, length: int) -> Iterator[Tensor]:
+        self._last, scales, network = None, self._scales_for_a_call(), self.network
+        if scales.exact and (problems := [*counts_past_cap(batch, network, self.chip)]):
+            raise InputError(*problems)
         peaks = {
-            network.nodes[name].population: max(float(np.abs(array).max()), 1.0)
+            network.nodes[name].population: float(array.max())
             for name, array in batch.arrays.items()
         }
-        if exact and (problems := [*counts_past_cap(batch, network, self.chip)]):
-            raise InputError(*problems)
+        like = next(self.parameters()).new_zeros((), dtype=scales.narrowest_type(peaks))
+        unrolling = Unrolling(network, self._loops, batch, like, scales.exact)
+        padded = bool(batch.lengths.min() < batch.steps)
         for start in range(0, batch.steps, length):
-            integers = [
-                synapses.in_pattern(quantised.integers(edge))
-                for edge, synapses in enumerate(self.synapse_list)
-            ]
-            maker = Layers(quantised, self.synapse_list, integers, peaks, self.surrogate, exact)
-            layers = {at: maker.learning(at, own) for at, own in self.neuron_map.items()}
-            layers |= {at: maker.fixed(at) for at in self.fixed - layers.keys()}
-            activity = unrolling.advance(
-                layers, range(start, min(start + length, batch.steps)), read_outs
+            layers, integers = scales.layers(like.dtype)
+            activity = unrolling.advance(layers, range(start, min(start + length, batch.steps)))
+            running = (
+                like.new_tensor(batch.running[:, start : start + length, None]) if padded else None
             )
-            if any(layer.step.left_range for layer in layers.values()):
-                raise RangeError("the batch left the range of the present scales")
-            self._last = batch, activity, integers
-            parts = [(activity.spikes | activity.voltages)[node.population] for node in nodes]
-            yield (
-                torch.unflatten(parts[0], 2, nodes[0].shape)
-                if len(parts) == 1
-                else torch.cat(parts, dim=2)
-            )
+            self._last = _Call(batch, activity, integers, running)
+            output = self._output(scales)
+            if has_machine_code(like) or not scales.moved:
+                if activity.left_range:
+                    raise RangeError("the batch left the range of the present scales")
+            else:  # Asking would wait for the device. So it is asked later, and teaches nothing.
+                self._unchecked.append((batch, activity.left_range))
+                output = straight_through(output * ~activity.left_range, output)
+            yield output
+
+    def _output(self, scales: Scales) -> Tensor:
+        nodes, parts = [self.network.nodes[name] for name in self.network.nodes.outputs], []
+        for at in (node.population for node in nodes):
+            if (trace := self._latest().activity.traces.get(at)) is None:
+                parts.append(self._sent(at))
+            else:
+                view = next(iter(scales.quantised.circuit.on_chip[at].views.values()))
+                parts.append(
+                    self._while_running(
+                        trace * trace.new_tensor(view.unit) + trace.new_tensor(view.origin)
+                    )
+                )
+        return (
+            torch.unflatten(parts[0], 2, nodes[0].shape)
+            if len(parts) == 1
+            else torch.cat(parts, dim=2)
+        )
+
+    def _while_running(self, values: Tensor) -> Tensor:
+        running = self._latest().running
+        return values if running is None else values * running
+
+    def _sent(self, at: int) -> Tensor:
+        unit = getattr(self.network.populations[at].model, "spike_unit", 1)
+        sent = self._while_running(self._latest().activity.spikes[at]).double()
+        return sent if unit == 1 else sent * unit
 
     def spikes(self, name: Hashable) -> Tensor:
         """A node's spikes in the latest run, with a gradient."""
-        node, activity = self.network.nodes[name], self._latest()[1]
-        if node.population not in activity.spikes:
+        node = self.network.nodes[name]
+        if node.population not in self._latest().activity.spikes:
             raise InputError(f"node {name!r} is a read-out, which sends no spikes")
-        return self._shaped(torch.unflatten(activity.spikes[node.population], 2, node.shape))
+        return self._shaped(torch.unflatten(self._sent(node.population), 2, node.shape))
 
     def energy(self) -> Tensor:
         """The estimated joules per sample that depend on spikes and synapses, with a gradient."""
         self._prices = self._prices or Prices.of(self.to_graph(), self.chip)
-        _, activity, integers = self._latest()
-        return self._prices.energy(activity.spikes, self.synapse_list, integers)
+        call, counts = self._latest(), {}
+        for at, sent in call.activity.spikes.items():
+            if getattr(self.network.populations[at].model, "graded", False):  # One message each.
+                size = sent.abs()
+                sent = straight_through(
+                    size / (size + size.detach().mean() + 1), (sent != 0).to(sent.dtype)
+                )
+            counts[at] = self._while_running(sent).sum(dim=1).double().mean(dim=0)
+        return self._prices.energy(counts, self.synapse_list, call.integers)
 
-    def _latest(self) -> tuple[Batch, Activity, list[Tensor]]:
+    def _latest(self) -> _Call:
         if self._last is None:
             raise InputError("call the module on some inputs first")
         return self._last
 
     def _shaped(self, values: Tensor) -> Tensor:
-        batch = self._latest()[0]
-        return (
-            values[:, 0]
-            if not batch.batched
-            else values
-            if batch.time_major
-            else values.swapaxes(0, 1)
-        )
+        batch = self._latest().batch
+        if not batch.batched:
+            return values[0]
+        return values.swapaxes(0, 1) if batch.time_major else values
 
     @property
     def _is_as_given(self) -> bool:
@@ -268,14 +321,14 @@ class SpikingModule(nn.Module):
         return quantised
 
     def _present_network(self) -> Network:
+        if not all(parameter.isfinite().all() for parameter in self.parameters()):
+            raise InputError("a weight has become NaN or infinite; lower the learning rate")
         populations = list(self.network.populations)
         for at, neurons in self.neuron_map.items():
             model = type(neurons.model)(
-                vars(neurons.model.p) | neurons.attributes(), (neurons.size,), self.network.dt
+                vars(neurons.parameters_at(neurons.positions())), (neurons.size,), self.network.dt
             )
             populations[at] = replace(populations[at], model=model)
-        if not all(synapses.weight.isfinite().all() for synapses in self.synapse_list):
-            raise InputError("a weight has become NaN or infinite; lower the learning rate")
         populations = [
             replace(p, ranges=own) for p, own in zip(populations, self.ranges, strict=True)
         ]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import torch
 from torch import Tensor
@@ -13,13 +13,23 @@ from torch import Tensor
 from neurocomp.base.arrays import positive_number
 from neurocomp.base.errors import InputError, choices
 
-# Each is 1 at the threshold and has an area of 2.
-_SHAPES: dict[str, Callable[[Tensor], Tensor]] = {
-    "arctan": lambda x: 1 / (1 + (math.pi / 2 * x) ** 2),
-    "sigmoid": lambda x: torch.cosh(x.clamp(-40, 40)) ** -2,
-    "fast_sigmoid": lambda x: (1 + x.abs()) ** -2,
-    "rectangular": lambda x: (x.abs() < 1).to(x.dtype),
+
+def _sigmoid(x: Any) -> Any:
+    fading = 1 / (abs(x) * 2.0**-9 + 1)
+    for _ in range(10):  # To exp(-2|x|), within a thousandth of the peak.
+        fading = fading * fading
+    return fading * 4 / ((fading + 1) * (fading + 1))
+
+
+# Each is 1 at the threshold and has an area of 2. They are plain arithmetic, as they run both on
+# tensors and in machine code.
+_SHAPES: dict[str, Callable[[Any], Any]] = {
+    "arctan": lambda x: 1 / (x * x * (math.pi / 2) ** 2 + 1),
+    "sigmoid": _sigmoid,
+    "fast_sigmoid": lambda x: 1 / ((abs(x) + 1) * (abs(x) + 1)),
+    "rectangular": lambda x: (abs(x) < 1) * 1.0,
 }
+Number = TypeVar("Number")
 
 
 @dataclass(frozen=True)
@@ -34,17 +44,10 @@ class Surrogate:
             raise InputError(f"the surrogate is {self.shape!r}; {choices(self.shape, _SHAPES)}")
         positive_number(self.sharpness, "sharpness")
 
-    def slope(self, distance: Tensor) -> Tensor:
+    def slope(self, distance: Number) -> Number:
         """The gradient of a spike at this distance from the threshold, in thresholds."""
-        return _SHAPES[self.shape](self.sharpness * distance) * (self.sharpness / 2)
-
-    def spike(self, excess: Tensor, threshold: Tensor) -> Tensor:
-        """1 where `excess` is above 0; `threshold` is the unit in which to measure it."""
-        fired = (excess > 0).to(excess.dtype)
-        if not excess.requires_grad:
-            return fired
-        slope = self.slope(excess.detach() / threshold) / threshold
-        return straight_through(excess * slope, fired)
+        scaled = cast(Any, distance) * self.sharpness
+        return cast(Number, _SHAPES[self.shape](scaled) * (self.sharpness / 2))
 
 
 class _Replace(torch.autograd.Function):
@@ -55,6 +58,23 @@ class _Replace(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None]:
         return gradients[0], None
+
+
+class _WithSlope(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, given: Tensor, slope: Tensor, exact: Tensor) -> Tensor:
+        context.save_for_backward(slope)
+        return exact.view_as(exact)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
+        return gradients[0].double() * context.saved_tensors[0], None, None
+
+
+def with_slope(given: Tensor, slope: Tensor, exact: Tensor) -> Tensor:
+    """The value of `exact` with the gradient of `given * slope`, which is never computed."""
+    sloped: Tensor = _WithSlope.apply(given, slope, exact)  # type: ignore[no-untyped-call]
+    return sloped
 
 
 def straight_through(smooth: Tensor, exact: Tensor) -> Tensor:

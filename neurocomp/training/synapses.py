@@ -1,81 +1,155 @@
-"""A projection in torch: trainable values in the pattern of the graph's edge."""
+"""A projection in torch: trainable values, and perhaps delays, in the pattern of its edge."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
+from neurocomp.base.arrays import Array
 from neurocomp.base.errors import GraphError
-from neurocomp.ir.projection import Projection
-from neurocomp.ir.weights import Kernel, Sparse
-from neurocomp.training.settling import in_pattern
+from neurocomp.ir.projection import Projection, compact_delay
+from neurocomp.ir.weights import Dense, Kernel, Sparse
+from neurocomp.training.layers import Path
 from neurocomp.training.surrogates import straight_through
 
 _LARGEST_MATRIX = 2**26
-Weighting = Callable[[Tensor], Tensor]
+
+
+def is_blank(values: Array) -> bool:
+    """Equal weights to all from all would leave their neurons equal for good."""
+    return not values.any() or (
+        values.ndim > 1 and len(values) > 1 and values.min() == values.max()
+    )
 
 
 class Synapses(nn.Module):
-    """Weights no larger than `dead_zone` count as zero, yet go on learning and may return."""
+    """Weights no larger than `dead_zone` count as zero, yet go on learning and may return.
 
-    def __init__(self, projection: Projection) -> None:
+    Those that are not `kept` stay zero. With `longest` above 0, each delay is learnt, up to so
+    many steps, by a gradient that looks about `blur` steps to either side. A conductance is
+    never below zero.
+    """
+
+    kept: Tensor | None
+    places: Tensor
+
+    def __init__(
+        self, projection: Projection, keep_zeros: bool, longest: int, conducts: bool
+    ) -> None:
         super().__init__()
-        self.projection, self.dead_zone = projection, 0.0
-        weights = projection.weights
-        if isinstance(weights, Sparse) and np.prod(weights.shape, dtype=float) > _LARGEST_MATRIX:
+        self.conducts = conducts
+        self.was_blank = is_blank(projection.weights.values)
+        if longest and isinstance(projection.weights, Dense):
+            given = projection.weights
+            listed = given.with_values(np.ones(given.shape)).to_sparse()
+            projection = replace(projection, weights=listed.with_values(given.values.T.ravel()))
+        self.projection, self.dead_zone, self.blur, weights = (
+            projection,
+            0.0,
+            1.5,
+            projection.weights,
+        )
+        self.delays: list[int] = [*range(1, longest + 1)] or np.unique(projection.delay).tolist()
+        if (
+            isinstance(weights, Sparse)
+            and np.prod(weights.shape, dtype=float) * max(longest, 1) > _LARGEST_MATRIX
+        ):
             raise GraphError(
-                f"edge {projection.name}: training takes matrices of up to "
-                f"{_LARGEST_MATRIX:,} cells"
+                f"edge {projection.name}: training takes matrices of up to {_LARGEST_MATRIX:,} "
+                "cells, counted once for each step that a delay can learn"
             )
-        self.weight = nn.Parameter(torch.tensor(np.array(weights.values)))
+        self.weight = nn.Parameter(self.laid_out(weights.values, torch.float64))
+        pruned = keep_zeros and weights.values.any() and not weights.values.all()
+        self.register_buffer(
+            "kept",
+            self.laid_out(weights.values != 0, torch.bool) if pruned else None,
+            persistent=False,
+        )
+        self.delay = nn.Parameter(
+            torch.tensor(np.resize(projection.delay, weights.values.size * bool(longest))).double()
+        )
+        if isinstance(weights, Sparse):
+            rank = np.resize(np.searchsorted(self.delays, projection.delay), len(weights.values))
+            self.register_buffer(
+                "places",
+                torch.tensor(np.array([rank, weights.sources, weights.targets], np.int64)),
+                persistent=False,
+            )
+
+    def laid_out(
+        self, values: Array, dtype: torch.dtype, device: torch.device | str = "cpu"
+    ) -> Tensor:
+        """A matrix lies source by source, as events take it."""
+        if values.ndim == 2:
+            return torch.tensor(np.ascontiguousarray(values.T), dtype=dtype, device=device).T
+        return torch.tensor(np.array(values), dtype=dtype, device=device)
+
+    @property
+    def learns_delays(self) -> bool:
+        return bool(len(self.delay))
 
     def values(self) -> Tensor:
-        return straight_through(
-            self.weight, self.weight.detach() * (self.weight.abs() > self.dead_zone)
-        )
+        """The weights that count, without a gradient."""
+        values = self.weight.detach().clamp(min=0) if self.conducts else self.weight.detach()
+        values = values if self.kept is None else values * self.kept
+        return values * (values.abs() > self.dead_zone) if self.dead_zone else values
+
+    def keep_within_limits(self) -> None:
+        """A parameter that drifted past its limit would take as long to come back."""
+        if self.learns_delays:
+            self.delay.detach().clamp_(0.6, self.delays[-1] + 0.4)
+        if self.conducts:
+            self.weight.detach().clamp_(min=0)
+
+    def whole_delays(self) -> Tensor:
+        return self.delay.detach().round().clamp(1, self.delays[-1]).long()
 
     def current(self) -> Projection:
-        values = self.values().detach().cpu().numpy().astype(np.float64)
-        return replace(self.projection, weights=self.projection.weights.with_values(values))
+        values, projection = np.array(self.values().cpu().numpy(), order="C"), self.projection
+        delay = (
+            compact_delay(self.whole_delays().cpu().numpy())
+            if self.learns_delays
+            else projection.delay
+        )
+        return replace(projection, weights=projection.weights.with_values(values), delay=delay)
 
-    def scaled(self, gain: Tensor) -> Tensor:
-        """The values times a factor for each target."""
-        weights = self.projection.weights
-        index = weights.spread(np.arange(weights.shape[0])) if len(gain) > 1 else np.zeros(1, int)
-        return self.values() * gain[torch.tensor(index, device=gain.device).long()]
-
-    def in_pattern(self, parts: Sequence[Projection]) -> Tensor:
-        """The sum of quantised parts, in accumulator units and in the layout of `weight`."""
-        return self.weight.new_tensor(in_pattern(self.projection, parts))
-
-    def by_delay(self, values: Tensor) -> Iterator[tuple[int, Weighting]]:
-        """For each delay, the function from (..., sources) to (..., targets) with these values."""
-        weights, delay = self.projection.weights, self.projection.delay
-        for steps in np.unique(delay).tolist():
-            if isinstance(weights, Kernel):
-                yield steps, partial(_convolve, weights, values)
-                continue
-            matrix = values
-            if isinstance(weights, Sparse):
-                chosen = np.flatnonzero(np.broadcast_to(delay == steps, len(values)))
-                index, *ends = (
-                    torch.tensor(x, device=values.device).long()
-                    for x in (chosen, weights.targets[chosen], weights.sources[chosen])
+    def paths(
+        self, values: Tensor, port: int = 0, later: int = 0, floored: Sequence[Tensor] = ()
+    ) -> list[Path]:
+        """One for each delay, with these values. They come `later` steps after it."""
+        weights, source = self.projection.weights, self.projection.source
+        if isinstance(weights, Kernel):
+            return [Path(source, port, self.delays[0] + later, values, weights, floored)]
+        if isinstance(weights, Dense):
+            return [
+                Path(
+                    source, port, self.delays[0] + later, values.T, None, [own.T for own in floored]
                 )
-                matrix = values.new_zeros(weights.shape).index_put(tuple(ends), values[index])
-            yield steps, partial(functional.linear, weight=matrix)
+            ]
+        rank = self.whole_delays() - 1 if self.learns_delays else self.places[0]
+        shape, places = (len(self.delays), *weights.shape[::-1]), (rank, *self.places[1:])
+        whole, *parts = (own.new_zeros(shape).index_put(places, own) for own in (values, *floored))
+        if self.delay.requires_grad and self.learns_delays and torch.is_grad_enabled():
+            whole = straight_through(whole + self._blurred(values.detach(), shape), whole)
+        matrices = zip(self.delays, whole.unbind(), *(part.unbind() for part in parts), strict=True)
+        return [
+            Path(source, port, delay + later, matrix, None, own) for delay, matrix, *own in matrices
+        ]
 
-
-def _convolve(kernel: Kernel, values: Tensor, activity: Tensor) -> Tensor:
-    (top, left), (_, height, width) = kernel.padding, kernel.target_shape
-    images = functional.pad(
-        activity.reshape(-1, *kernel.source_shape), (left, left + 1, top, top + 1)
-    )
-    out = functional.conv2d(images, values, None, kernel.stride, 0, kernel.dilation, kernel.groups)
-    return out[:, :, :height, :width].reshape(*activity.shape[:-1], -1)
+    def _blurred(self, values: Tensor, shape: tuple[int, ...]) -> Tensor:
+        """Each weight spread over the steps around its delay, which so gets a gradient."""
+        steps = torch.arange(1, shape[0] + 1, device=values.device)[:, None]
+        within = straight_through(self.delay, self.delay.detach().clamp(1, shape[0])).to(
+            values.dtype
+        )
+        shares = torch.softmax(((steps - within) / self.blur) ** 2 / -2, dim=0)
+        cells = self.places[1] * shape[2] + self.places[2]
+        return (
+            values.new_zeros(shape[0], shape[1] * shape[2])
+            .index_copy(1, cells, shares * values)
+            .view(shape)
+        )

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import networkx as nx
@@ -12,177 +10,173 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from neurocomp.base.arrays import Array
+from neurocomp.ir.interpreter import noise_key
 from neurocomp.ir.network import Network
-from neurocomp.runtime.host import Injector, Sources
+from neurocomp.runtime.host import CARRY_BITS, Sources
 from neurocomp.runtime.inputs import Batch
-from neurocomp.training.neurons import TorchStep
+from neurocomp.training.events import has_machine_code
+from neurocomp.training.layers import Layer, Path
+from neurocomp.training.scan import Member, Scanned, can_fuse, delayed, fused_scan
+from neurocomp.training.stepping import stepped_scan
 from neurocomp.training.surrogates import straight_through
-from neurocomp.training.synapses import Weighting
 
 
-class Path(NamedTuple):
-    """Synapses of one delay. `floored` holds the parts of an edge whose sums the chip floors."""
-
-    source: int
-    port: int
-    delay: int
-    weigh: Weighting
-    floored: Sequence[Weighting]
-
-    def carry(self, sent: Tensor) -> Tensor:
-        total = self.weigh(sent)
-        if not self.floored:
-            return total
-        return straight_through(
-            total, torch.stack([part(sent.detach()).floor() for part in self.floored]).sum(0)
-        )
-
-
-class Layer(NamedTuple):
-    """`to_voltage` is the unit and the origin of `v`.
-
-    Where the chip adds its input to the states `in_order`, `sizes` has the weights' magnitudes.
-    """
-
-    step: TorchStep
-    initial: Sequence[Tensor]
-    paths: Sequence[Path]
-    to_voltage: tuple[Tensor, Tensor]
-    in_order: Sequence[str] = ()
-    sizes: Sequence[Path] = ()
+def loops_of(network: Network) -> list[list[int]]:
+    """Populations that feed one another, or single ones; each after those that feed it."""
+    graph: nx.DiGraph[int] = nx.DiGraph((p.source, p.target) for p in network.projections)
+    graph.add_nodes_from(range(len(network.populations)))
+    loops, order = nx.condensation(graph), network.update_order()
+    return [
+        sorted(loops.nodes[loop]["members"], key=order.index) for loop in nx.topological_sort(loops)
+    ]
 
 
 class Activity(NamedTuple):
-    """By population, as (steps, samples, elements). Currents are among the `spikes`."""
+    """By population, as (samples, steps, elements). Currents are among the `spikes`.
+
+    `traces` are those of read-outs, in the chip's units.
+    """
 
     spikes: dict[int, Tensor]
-    voltages: dict[int, Tensor]
+    traces: dict[int, Tensor]
+    left_range: Tensor
 
 
-@dataclass
 class Unrolling:
-    """`injector` gives the chip's currents; without one they stay real."""
+    """Sums have the type and device of `like`. Unless `exact`, currents and states stay real."""
 
-    network: Network
-    batch: Batch
-    injector: Injector | None
-    like: Tensor
-    states: dict[int, Sequence[Tensor]] = field(default_factory=dict)
-    past: dict[int, Tensor] = field(default_factory=dict)
+    def __init__(
+        self,
+        network: Network,
+        loops: Sequence[Sequence[int]],
+        batch: Batch,
+        like: Tensor,
+        exact: bool,
+    ) -> None:
+        self.network, self.loops, self.batch, self.like, self.exact = (
+            network,
+            loops,
+            batch,
+            like,
+            exact,
+        )
+        self.samples = range(batch.first_sample, batch.first_sample + batch.samples)
+        self.sources = Sources(network, self.samples, batch.seed)
+        self.states: dict[int, Tensor] = {}
+        self.past: dict[int, Tensor] = {}
+        self.carried: dict[tuple[int, int], Tensor] = {}
 
-    def __post_init__(self) -> None:
-        first, network = self.batch.first_sample, self.network
-        self.sources = Sources(network, range(first, first + self.batch.samples), self.batch.seed)
-        # Exact integration takes a part of a current one step later.
-        self.memory = 1 + max((p.longest_delay for p in network.projections), default=0)
-        graph: nx.DiGraph[int] = nx.DiGraph((p.source, p.target) for p in network.projections)
-        graph.add_nodes_from(range(len(network.populations)))
-        loops, order = nx.condensation(graph), network.update_order()
-        self.loops = [
-            sorted(loops.nodes[loop]["members"], key=order.index)
-            for loop in nx.topological_sort(loops)
-        ]
-
-    def advance(self, layers: Mapping[int, Layer], steps: range, traced: Iterable[int]) -> Activity:
+    def advance(self, layers: Mapping[int, Layer], steps: range) -> Activity:
         """Gradients do not reach back into earlier windows."""
+        self.memory = dict.fromkeys(range(len(self.network.populations)), 0)
+        for path in (path for layer in layers.values() for path in layer.paths):
+            self.memory[path.source] = max(self.memory[path.source], path.delay)
         hosts = self.sources.window(
             self.batch.window(self.network, steps.start, steps.stop), len(steps)
         )
-        injected = self.injector.window(hosts) if self.injector else {}
-        activity = Activity(
-            {at: self._tensor(sent) for at, sent in hosts.items()}, dict.fromkeys(traced, self.like)
-        )
-        for members in self.loops:
-            if members[0] in layers:
-                sums = {
-                    at: self._feed_forward(at, layers[at], members, activity, len(steps), injected)
-                    for at in members
-                }
-                self._step_through({at: layers[at] for at in members}, sums, steps, activity)
-        for at, spikes in activity.spikes.items():
-            recent = torch.cat([self._past(at), spikes.detach()[-self.memory :]])
-            self.past[at] = recent[-self.memory :]
-        return activity
+        self.sent = {at: self._after_its_past(at, given) for at, given in hosts.items()}
+        self.flags, traces = list[Tensor](), {}
+        for loop in (loop for loop in self.loops if loop[0] in layers):
+            members = [self._member(at, layers[at], loop, len(steps)) for at in loop]
+            fused = self.exact and has_machine_code(self.like) and can_fuse(members)
+            found, left = (
+                fused_scan(members, steps) if fused else stepped_scan(members, steps, self.exact)
+            )
+            self.flags.append(left)
+            for at, own in zip(loop, found, strict=True):
+                self.states[at] = own.state
+                if layers[at].recipe.step.spike is None:
+                    traces[at] = own.traces[:, :, 0]
+                else:
+                    self.sent[at] = own.spikes
+            self.flags += [
+                self._order_may_matter(layers[at], own)
+                for at, own in zip(loop, found, strict=True)
+                if layers[at].sizes
+            ]
+        self.past = {at: sent.detach()[:, len(steps) :] for at, sent in self.sent.items()}
+        spikes = {at: delayed(sent, 0, len(steps)) for at, sent in self.sent.items()}
+        return Activity(spikes, traces, torch.stack(self.flags).any())
 
-    def _tensor(self, window: np.ndarray) -> Tensor:
-        return torch.tensor(window.swapaxes(0, 1), device=self.like.device).double()
-
-    def _zeros(self, at: int, steps: int) -> Tensor:
-        return self.like.new_zeros((steps, self.batch.samples, self.network.populations[at].size))
+    def _is_current(self, at: int) -> bool:
+        return self.network.populations[at].role == "current"
 
     def _past(self, at: int) -> Tensor:
-        return self.past[at] if at in self.past else self._zeros(at, self.memory)
+        shape = self.batch.samples, self.memory[at], self.network.populations[at].size
+        kind = torch.float64 if self._is_current(at) else self.like.dtype
+        return self.past[at] if at in self.past else self.like.new_zeros(shape, dtype=kind)
 
-    def _feed_forward(
-        self,
-        at: int,
-        layer: Layer,
-        loop: Sequence[int],
-        activity: Activity,
-        steps: int,
-        injected: Mapping[tuple[int, str], np.ndarray],
-    ) -> list[Sequence[Tensor]]:
-        """Each port's input from outside the loop, for all steps at once."""
-        sums: dict[tuple[int, bool], Tensor] = defaultdict(lambda: self._zeros(at, steps))
-        for path in layer.paths:
-            if path.source not in loop:
-                sent = activity.spikes[path.source]
-                if path.delay:
-                    sent = torch.cat([self._past(path.source)[-path.delay :], sent])[:steps]
-                key = path.port, self.network.populations[path.source].role == "current"
-                sums[key] = sums[key] + path.carry(sent)
-        ports = []
-        for port, name in enumerate(layer.step.step.ports):
-            currents = sums[port, True]
-            if (at, name) in injected:
-                currents = straight_through(currents, self._tensor(injected[at, name]))
-            ports.append((sums[port, False] + currents).unbind())
-        return list(ports)
+    def _after_its_past(self, at: int, given: Array) -> Tensor:
+        past, memory = self._past(at), self.memory[at]
+        sent = past.new_empty(len(past), memory + given.shape[1], given.shape[2])
+        sent[:, :memory] = past
+        # It crosses to a device in its own, narrow type.
+        sent[:, memory:] = torch.from_numpy(
+            np.require(
+                given.view(np.uint8) if given.dtype == bool else given, requirements=["C", "W"]
+            )
+        ).to(sent.device)
+        return sent
 
-    def _step_through(
-        self,
-        layers: Mapping[int, Layer],
-        sums: Mapping[int, Sequence[Sequence[Tensor]]],
-        steps: range,
-        activity: Activity,
-    ) -> None:
-        sent = {at: list(self._past(at).unbind()) for at in layers}
-        voltages: dict[int, list[Tensor]] = defaultdict(list)
-        currents: dict[int, list[Tensor]] = defaultdict(list)
-        states = {at: self.states.get(at, layer.initial) for at, layer in layers.items()}
-        for row, step in enumerate(steps):
-            for at, layer in layers.items():
-                ports = [port[row] for port in sums[at]]
-                for path in layer.paths:
-                    if path.source in layers:
-                        ports[path.port] = ports[path.port] + path.carry(
-                            sent[path.source][self.memory + row - path.delay]
-                        )
-                clears = getattr(self.network.populations[at].model, "clears", None)
-                states[at], spikes = layer.step(
-                    layer.initial if clears and clears.due(step) else states[at], ports
-                )
-                sent[at] += [] if spikes is None else [spikes]
-                for name in layer.in_order:
-                    currents[at].append(states[at][layer.step.step.states.index(name)].detach())
-                if at in activity.voltages:
-                    voltages[at].append(states[at][layer.step.step.states.index("v")])
-        for at, layer in layers.items():
-            self.states[at] = [state.detach() for state in states[at]]
-            if layer.step.step.spike is not None:
-                activity.spikes[at] = torch.stack(sent[at][self.memory :])
-            if at in voltages:
-                activity.voltages[at] = (
-                    torch.stack(voltages[at]) * layer.to_voltage[0] + layer.to_voltage[1]
-                )
-        for at, held in currents.items():
-            layers[at].step.left_range |= self._order_may_matter(layers[at], held, activity)
+    def _arriving(self, path: Path, steps: int) -> Tensor:
+        sent = self.sent[path.source]
+        if path.kernel:  # This way round, the images need no copy.
+            return delayed(path.carry(sent), path.delay, steps)
+        return path.carry(delayed(sent, path.delay, steps))
+
+    def _member(self, at: int, layer: Layer, loop: Sequence[int], steps: int) -> Member:
+        step, size, ports = layer.recipe.step, self.network.populations[at].size, []
+        for port in range(len(step.ports)):
+            paths = [path for path in layer.paths if path.port == port and path.source not in loop]
+            parts = [
+                self._arriving(path, steps) for path in paths if not self._is_current(path.source)
+            ]
+            if currents := [
+                self._arriving(path, steps) for path in paths if self._is_current(path.source)
+            ]:
+                parts.append(self._injected((at, port), currents).to(self.like.dtype))
+            ports.append(
+                sum(parts[1:], parts[0])
+                if parts
+                else self.like.new_zeros(self.batch.samples, steps, size)
+            )
+        sums = ports[0].unsqueeze(2) if len(ports) == 1 else torch.stack(ports, 2)
+        inner = [
+            path._replace(source=loop.index(path.source))
+            for path in layer.paths
+            if path.source in loop
+        ]
+        shown = [next(iter(layer.neurons.views.values())).state] if step.spike is None else []
+        traced = [step.states.index(name) for name in (*shown, *layer.neurons.in_order)]
+        keys = (
+            np.array([noise_key(self.batch.seed, s, at) for s in self.samples], np.int64)
+            if step.streams
+            else None
+        )
+        return Member(layer, inner, sums, self._past(at), self.states.get(at), traced, keys)
+
+    def _injected(self, port: tuple[int, int], currents: Sequence[Tensor]) -> Tensor:
+        """As the host's `Injector` gives them: whole, with what is left over carried on."""
+        total = sum(currents[1:], currents[0])
+        if not self.exact:
+            return total
+        fine = torch.stack(
+            [(own.detach() * 2**CARRY_BITS + (0.5 + 2.0**-20)).floor_().long() for own in currents]
+        ).sum(0)
+        rest = (fine & 2**CARRY_BITS - 1).cumsum(1) + self.carried.get(port, 2 ** (CARRY_BITS - 1))
+        self.carried[port] = rest[:, -1:] & 2**CARRY_BITS - 1
+        carries = rest >> CARRY_BITS
+        whole = (fine >> CARRY_BITS) + carries.diff(dim=1, prepend=torch.zeros_like(carries[:, :1]))
+        self.flags.append(
+            total.detach().abs().max() >= (2**23 if self.like.dtype == torch.float32 else 2**31)
+        )
+        return straight_through(total, whole.double())
 
     @torch.no_grad()
-    def _order_may_matter(self, layer: Layer, currents: list[Tensor], activity: Activity) -> bool:
+    def _order_may_matter(self, layer: Layer, found: Scanned) -> Tensor:
         """Sums stand for a chip that saturates after each source only while it never would."""
-        reach = torch.stack(currents).abs().amax(dim=0)
+        reach = found.traces[:, :, -len(layer.neurons.in_order) :].abs().amax(dim=(1, 2))
         for path in layer.sizes:
-            sent = torch.cat([self._past(path.source), activity.spikes[path.source]])
-            reach = reach + path.weigh(sent).amax(dim=0)
-        return bool(reach.max() >= 2**15)
+            reach = reach + path.carry(self.sent[path.source]).amax(dim=1)
+        return reach.max() >= 2**15

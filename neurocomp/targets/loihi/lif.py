@@ -55,10 +55,7 @@ class LifLowering(Lowering):
         return [Feed(port, collapse(gain), later) for later, gain in enumerate(gains)]
 
     def gains(self, p: Any, c: Coefficients, port: str, current: bool) -> list[Any]:
-        """The drive per unit of weight, in the step of arrival and in any after it.
-
-        Like `quantities`, it is plain arithmetic, so that training can pass tensors.
-        """
+        """The drive per unit of weight, in the step of arrival and in any after it."""
         filtered, unit = (p.tau_syn > 0) & (port == "input"), self._unit(p) / self.trim
         if port == "inh":
             return [((p.tau_syn_inh > 0) * c.inhibitory_gain + (p.tau_syn_inh == 0)) / unit]
@@ -71,7 +68,6 @@ class LifLowering(Lowering):
         own = self.model.coefficients
         early = (1 - own.synaptic_gain / own.steady_gain) / (1 - own.keep_i)
         share = np.where(self.model.filtered, early, 1.0)
-        share = total.new_tensor(share) if hasattr(total, "new_tensor") else share
         return [total * share, total * (1 - share)]
 
     def quantities(self, p: Any, c: Coefficients) -> dict[str, Any]:

@@ -11,7 +11,12 @@ from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.model import RealDynamics
 from neurocomp.ir.neurons import Neurons
 from neurocomp.ir.projection import Projection, WeightFormat, plastic_among
-from neurocomp.targets.loihi.compartment import DECAY_UNITY, STATE_BITS, is_stock
+from neurocomp.targets.loihi.compartment import (
+    DECAY_UNITY,
+    LARGEST_BIAS_MANTISSA,
+    STATE_BITS,
+    is_stock,
+)
 from neurocomp.targets.loihi.integer_lif import RELAY, LoihiLif
 from neurocomp.targets.loihi.plastic import require_learnable
 from neurocomp.targets.loihi.population import PopulationQuantiser
@@ -20,11 +25,13 @@ from neurocomp.targets.loihi.weights import (
     MANTISSA_LIMITS,
     LoihiIntegers,
     grain,
+    largest,
     truncate,
 )
 from neurocomp.targets.target import (
     CoreLayout,
     Effort,
+    Grid,
     Lowered,
     Means,
     Relay,
@@ -61,6 +68,7 @@ class Loihi(Target):
     )
     stand_in = "loihi1"
     learns = True
+    bias_bits = LARGEST_BIAS_MANTISSA.bit_length()
     slowest_decay_steps = DECAY_UNITY
 
     def lower(self, request: Request) -> Lowered:
@@ -98,6 +106,14 @@ class Loihi(Target):
                 f"projection {projection.name}: its weights do not fit their format",
             )
         problems.raise_any()
+
+    def weight_grid(self, stored: WeightFormat) -> Grid:
+        unit, most = 2.0**stored.exponent, largest(stored)
+        low, high = (
+            -most * (stored.sign_mode != "excitatory"),
+            most * (stored.sign_mode != "inhibitory"),
+        )
+        return Grid(grain(stored) * unit, low * unit, high * unit)
 
     def chip_problems(self, chip: Chip) -> Sequence[str]:
         if (longest := chip.core.longest_delay_steps) <= _LONGEST_DELAY:

@@ -15,10 +15,12 @@ from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.model import IntegerDynamics
 from neurocomp.ir.network import Network
 from neurocomp.ir.observed import Observed
+from neurocomp.ir.projection import WeightFormat
 from neurocomp.ir.weights import events_into
 from neurocomp.targets.plain import key_problems, refuse
 from neurocomp.targets.target import (
     Effort,
+    Grid,
     Lowered,
     Means,
     Relay,
@@ -71,6 +73,10 @@ class Xylo(Target):
         if isinstance(model, IntegerDynamics):
             raise another_family(model)
         return XyloForm(request).lower(request.plan)
+
+    def weight_grid(self, stored: WeightFormat) -> Grid:
+        unit, most = 2.0**stored.exponent, 2 ** (stored.bits - 1) - 1
+        return Grid(unit, -most * unit, most * unit)
 
     def relay(self, chip: Chip, size: int) -> Relay:
         raise FitError(f"{chip.name} makes its own relays; leave longest_delay_steps out")

@@ -1,0 +1,194 @@
+"""Labelled inputs in batches: from arrays, or from a PyTorch `Dataset` or `DataLoader`."""
+
+from __future__ import annotations
+
+import math
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch.utils.data import DataLoader, Dataset, IterableDataset
+
+from neurocomp.base.arrays import Array, numbers
+from neurocomp.base.errors import InputError
+from neurocomp.fidelity.excerpts import telling_samples
+from neurocomp.ir.network import Network
+from neurocomp.runtime.inputs import Batch, read_batch
+from neurocomp.runtime.scoring import NO_LABEL
+
+_PROBE_SAMPLES, _TELLING_SAMPLES = 32, 128
+
+
+class Labelled(NamedTuple):
+    batch: Batch
+    labels: Array
+
+
+class Examples(ABC):
+    """`count` is the batches of an epoch. The network is balanced on `probe`, and takes its
+    ranges from `telling`."""
+
+    count: int
+    probe: Batch
+    telling: Batch
+
+    @abstractmethod
+    def batches(self, rng: np.random.Generator | None = None) -> Iterator[Labelled]:
+        """Shuffled by `rng`. Without it they are those of one run, where that is in our hands."""
+
+    @abstractmethod
+    def all_labels(self) -> Iterable[Labelled]:
+        """With batches that may have only their lengths."""
+
+    def checksum(self) -> int:
+        """Of what stays the same from pass to pass, in any order."""
+        rows = (row for _, labels in self.all_labels() for row in labels.astype(float))
+        return sum(zlib.crc32(row[row != NO_LABEL].tobytes()) for row in map(np.ravel, rows))
+
+
+def _labelled(network: Network, inputs: Any, labels: Any, lengths: Any = None) -> Labelled:
+    batch = read_batch(network, inputs, None, lengths=lengths)
+    given = np.atleast_1d(numbers(labels, "labels"))
+    if not batch.batched or len(given) != batch.samples:
+        raise InputError(
+            "fit needs inputs of shape (samples, steps, *shape) and one label each, not "
+            f"{len(given):,} for {batch.samples:,}"
+        )
+    return Labelled(batch, given)
+
+
+class _Arrays(Examples):
+    def __init__(self, whole: Labelled, size: int, seed: int) -> None:
+        self.whole, data = whole, replace(whole.batch, seed=seed)
+        self.count = math.ceil(data.samples / size)
+        self.probe = data.chosen(
+            np.random.default_rng(seed).permutation(data.samples)[
+                : min(max(size, 8), _PROBE_SAMPLES)
+            ]
+        )
+        self.telling = data.chosen(telling_samples(data, _TELLING_SAMPLES))
+
+    def batches(self, rng: np.random.Generator | None = None) -> Iterator[Labelled]:
+        data, labels = self.whole
+        for chosen in np.array_split(
+            rng.permutation(data.samples) if rng else np.arange(data.samples), self.count
+        ):
+            if rng:
+                yield Labelled(
+                    replace(data.chosen(chosen), seed=int(rng.integers(2**31))), labels[chosen]
+                )
+            else:
+                yield Labelled(data.part(int(chosen[0]), int(chosen[-1]) + 1), labels[chosen])
+
+    def all_labels(self) -> Iterable[Labelled]:
+        return [self.whole]
+
+    def checksum(self) -> int:
+        data, total = self.whole.batch, 0
+        for values in (
+            self.whole.labels,
+            data.lengths,
+            *(row for array in data.arrays.values() for row in array),
+        ):
+            total = zlib.crc32(values.tobytes(), total)
+        return total
+
+
+class _Loaded(Examples):
+    """One pass beforehand counts the batches, and keeps the labels and the strongest batch."""
+
+    def __init__(self, network: Network, loader: DataLoader[Any], seed: int) -> None:
+        self.network, self.loader, self.labels, strongest = network, loader, list[Labelled](), -1.0
+        for batch, labels in self.batches(np.random.default_rng(seed)):
+            self.labels.append(Labelled(replace(batch, arrays={}), labels))
+            if (
+                strength := sum(np.abs(own).sum(dtype=float) for own in batch.arrays.values())
+            ) > strongest:
+                self.probe = self.telling = batch
+                strongest = strength
+        self.count = len(self.labels)
+        if strongest < 0:
+            raise InputError("the data set gave no samples, or only some that hold NaN")
+
+    def batches(self, rng: np.random.Generator | None = None) -> Iterator[Labelled]:
+        first = 0
+        with torch.random.fork_rng(devices=[]):  # A loader shuffles by torch's own generator.
+            torch.default_generator.manual_seed(int(rng.integers(2**31)) if rng else 0)
+            for parts in self.loader:
+                batch, labels = _labelled(self.network, *_parts(parts, "batch of a DataLoader"))
+                yield Labelled(
+                    replace(batch, seed=int(rng.integers(2**31)))
+                    if rng
+                    else replace(batch, first_sample=first),
+                    labels,
+                )
+                first += batch.samples
+
+    def all_labels(self) -> Iterable[Labelled]:
+        return self.labels
+
+
+def _parts(given: Any, what: str) -> Sequence[Any]:
+    if not (isinstance(given, tuple | list) and len(given) in (2, 3)):
+        raise InputError(f"each {what} must be (inputs, labels) or (inputs, labels, lengths)")
+    return given
+
+
+def _padded(samples: Sequence[Any], fill: int, what: str) -> Any:
+    if isinstance(samples[0], Mapping):
+        return {name: _padded([own[name] for own in samples], fill, what) for name in samples[0]}
+    arrays = [numbers(own, f"the {what} of the Dataset") for own in samples]
+    if len({(own.ndim, own.shape[1:]) for own in arrays}) > 1:
+        raise InputError(f"the {what} of the Dataset differ in shape by more than their steps")
+    if len({own.shape for own in arrays}) == 1:
+        return np.stack(arrays)
+    shape = len(arrays), max(map(len, arrays)), *arrays[0].shape[1:]
+    whole = np.full(shape, fill, np.result_type(np.min_scalar_type(fill), *arrays))
+    for row, own in zip(whole, arrays, strict=True):
+        row[: len(own)] = own
+    return whole
+
+
+def _collate(samples: Sequence[Any]) -> tuple[Any, Any, list[int]]:
+    """Samples of any lengths, padded to the longest."""
+    items = [_parts(own, "sample of a Dataset") for own in samples]
+    inputs = _padded([own[0] for own in items], 0, "inputs")
+    firsts = (
+        next(iter(own[0].values())) if isinstance(own[0], Mapping) else own[0] for own in items
+    )
+    lengths = [
+        own[2] if len(own) == 3 else len(np.atleast_1d(first))
+        for own, first in zip(items, firsts, strict=True)
+    ]
+    return inputs, _padded([own[1] for own in items], NO_LABEL, "labels"), lengths
+
+
+def read_examples(
+    network: Network, inputs: Any, labels: Any, lengths: Any, size: int, seed: int
+) -> Examples:
+    if not isinstance(inputs, Dataset | DataLoader):
+        if labels is None:
+            raise InputError(
+                "fit needs labels, unless the inputs are a torch Dataset or DataLoader"
+            )
+        return _Arrays(_labelled(network, inputs, labels, lengths), size, seed)
+    if labels is not None or lengths is not None:
+        raise InputError("a Dataset or DataLoader brings its own labels and lengths; pass neither")
+    if isinstance(inputs, Dataset):
+        ordered = isinstance(inputs, IterableDataset) or not len(inputs)  # type: ignore[arg-type]
+        inputs = DataLoader(inputs, size, shuffle=not ordered, collate_fn=_collate)
+    return _Loaded(network, inputs, seed)
+
+
+def read_validation(network: Network, given: Any, size: int, seed: int) -> Examples:
+    if isinstance(given, Dataset | DataLoader):
+        return read_examples(network, given, None, None, size, seed)
+    return _Arrays(
+        _labelled(network, *_parts(given, "validation that is no Dataset or DataLoader")),
+        size,
+        seed,
+    )

@@ -1,0 +1,216 @@
+"""Takes the populations of one loop through all steps, forward or backward, in machine code.
+
+Going backward it runs a few samples forward again, so a batch keeps no states.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from neurocomp.base.jit import helper, kernel, reordering_helper
+from neurocomp.training import step_kernels as k
+from neurocomp.training.events import add_rows
+from neurocomp_emulator.draws import step_key
+from neurocomp_emulator.intrinsics import call, float32s, float64s, int32s, int64s
+
+TOGETHER = 4  # Samples that go backward side by side, and so share each load of a weight.
+# Arrays are addresses. `sums` is (samples, steps, ports, size), `spikes` (samples, memory + steps,
+# size), `traces` (samples, steps, traced, size), and `start` and `end` (samples, states, size).
+MEMBER = np.dtype(
+    [
+        (name, np.int64)
+        for names in (
+            "forward backward arguments size ports states item memory first_path last_path",
+            "sums spikes traces traced traced_rows start end initial clear_interval clear_first",
+            "keys history d_sums d_spikes d_traces d_state d_initial",
+        )
+        for name in names.split()
+    ]
+)
+# `parts` lists the matrices whose sums are each rounded down, if any. `matrix` is their total.
+PATH = np.dtype(
+    [(name, np.int64) for name in ("source", "port", "delay", "matrix", "parts", "part_count")]
+)
+
+
+@helper
+def _row(member: Any, base: int, sample: int, step: int, steps: int) -> int:
+    """In the layout of `spikes`. The step may lie in the memory before this window."""
+    return int(
+        base + member.item * member.size * (sample * (member.memory + steps) + member.memory + step)
+    )
+
+
+@helper
+def _ports(member: Any, base: int, sample: int, step: int, steps: int) -> int:
+    return int(base + member.item * member.size * member.ports * (sample * steps + step))
+
+
+@helper
+def _starts_afresh(member: Any, step: int) -> bool:
+    return bool(
+        step == 0 or (member.clear_interval and step % member.clear_interval == member.clear_first)
+    )
+
+
+@helper
+def _point(member: Any, sample: int, step: int, window: Any, before: int) -> None:
+    """Sets the arguments that both kernels take. `window` is (first step, steps)."""
+    given, state_bytes = int64s(member.arguments), 4 * member.size * member.states
+    if _starts_afresh(member, window[0] + step):
+        before = member.initial
+    elif step == 0:
+        before = member.start + sample * state_bytes
+    given[k.BEFORE], given[k.SUMS] = before, _ports(member, member.sums, sample, step, window[1])
+    if member.keys:
+        keys = int64s(member.keys + 16 * sample)
+        given[k.KEY], given[k.SECOND_KEY] = step_key(window[0] + step, keys[0], keys[1])
+
+
+@helper
+def _call(address: int, member: Any) -> int:
+    return int(call(address, (member.arguments, 0, 0, 0, 0, 0, 0)))
+
+
+@helper
+def _receive(
+    members: Any, member: Any, path: Any, sample: int, step: int, steps: int, spare: Any
+) -> None:
+    source, size = members[path.source], member.size
+    row = _row(source, source.spikes, sample, step - path.delay, steps)
+    total = _ports(member, member.sums, sample, step, steps) + 4 * size * path.port
+    if not path.part_count:
+        add_rows(total, path.matrix, size, row, source.size, spare[0])
+    for part in range(path.part_count):
+        own, sums = float32s(spare[1]), float32s(total)
+        for target in range(size):
+            own[target] = 0
+        add_rows(spare[1], int64s(path.parts)[part], size, row, source.size, spare[0])
+        for target in range(size):
+            sums[target] += np.floor(own[target])
+
+
+@kernel
+def forward(members: Any, paths: Any, samples: int, window: Any, spare: Any) -> int:
+    """Whether a value left its range. `spare` is room for a list of events, and for a row."""
+    left, steps = 0, window[1]
+    for sample in range(samples):
+        for step in range(steps):
+            for member in members:
+                for path in range(member.first_path, member.last_path):
+                    _receive(members, member, paths[path], sample, step, steps, spare)
+                given, size = int64s(member.arguments), member.size
+                state = member.end + 4 * size * member.states * sample
+                _point(member, sample, step, window, state)
+                given[k.AFTER], given[k.SPIKES] = (
+                    state,
+                    _row(member, member.spikes, sample, step, steps),
+                )
+                left |= _call(member.forward, member)
+                for number in range(member.traced):
+                    values = int32s(state + 4 * size * int64s(member.traced_rows)[number])
+                    place = (sample * steps + step) * member.traced + number
+                    trace = float64s(member.traces + 8 * size * place)
+                    for neuron in range(size):
+                        trace[neuron] = values[neuron]
+    return left
+
+
+@helper
+def _remembered(member: Any, place: int, step: int, steps: int) -> int:
+    return int(member.history + 4 * member.size * member.states * (place * steps + step))
+
+
+@helper
+def _replay(member: Any, sample: int, place: int, window: Any, spare: int) -> None:
+    given, steps = int64s(member.arguments), window[1]
+    for step in range(steps - 1):
+        _point(member, sample, step, window, _remembered(member, place, step - 1, steps))
+        given[k.AFTER], given[k.SPIKES] = _remembered(member, place, step, steps), spare
+        _call(member.forward, member)
+    gradient = float32s(member.d_state + 4 * member.size * member.states * place)
+    for at in range(member.size * member.states):
+        gradient[at] = 0
+
+
+@helper
+def _step_back(member: Any, sample: int, place: int, step: int, window: Any) -> None:
+    given, size, steps = int64s(member.arguments), member.size, window[1]
+    state = member.d_state + 4 * size * member.states * place
+    for number in range(member.traced if member.d_traces else 0):
+        gradient = float32s(state + 4 * size * int64s(member.traced_rows)[number])
+        trace = float64s(
+            member.d_traces + 8 * size * ((sample * steps + step) * member.traced + number)
+        )
+        for neuron in range(size):
+            gradient[neuron] += trace[neuron]
+    _point(member, sample, step, window, _remembered(member, place, step - 1, steps))
+    given[k.D_STATE], given[k.D_SUMS] = state, _ports(member, member.d_sums, sample, step, steps)
+    given[k.D_SPIKES] = _row(member, member.d_spikes, sample, step, steps)
+    _call(member.backward, member)
+    if _starts_afresh(member, window[0] + step):
+        gradient, initial = float32s(state), float32s(member.d_initial)
+        for at in range(size * member.states):
+            initial[at] += gradient[at]
+            gradient[at] = 0
+
+
+@reordering_helper
+def _dots(first: int, second: int, rows: Any, size: int) -> Any:
+    """Of two rows of a matrix, each with four rows of gradients."""
+    u, v = float32s(first), float32s(second)
+    p, q, r, s = float32s(rows[0]), float32s(rows[1]), float32s(rows[2]), float32s(rows[3])
+    a = b = c = d = e = f = g = h = np.float32(0)
+    for at in range(size):
+        a, b, c, d = a + u[at] * p[at], b + u[at] * q[at], c + u[at] * r[at], d + u[at] * s[at]
+        e, f, g, h = e + v[at] * p[at], f + v[at] * q[at], g + v[at] * r[at], h + v[at] * s[at]
+    return (a, b, c, d), (e, f, g, h)
+
+
+@helper
+def _send_back(
+    source: Any, member: Any, path: Any, first: int, count: int, step: int, steps: int
+) -> None:
+    size, last = member.size, first + count - 1
+    base = _ports(member, member.d_sums, 0, step, steps) + 4 * size * path.port
+    apart = 4 * size * member.ports * steps
+    rows = (
+        base + apart * first,
+        base + apart * min(first + 1, last),
+        base + apart * min(first + 2, last),
+        base + apart * last,
+    )
+    for neuron in range(0, source.size, 2):
+        other = min(neuron + 1, source.size - 1)
+        own, others = _dots(
+            path.matrix + 4 * size * neuron, path.matrix + 4 * size * other, rows, size
+        )
+        for place in range(count):
+            gradient = float32s(
+                _row(source, source.d_spikes, first + place, step - path.delay, steps)
+            )
+            gradient[neuron] += own[place]
+            gradient[other] += others[place] if other > neuron else 0
+
+
+@kernel
+def backward(members: Any, paths: Any, samples: int, window: Any, spare: Any) -> None:
+    """Fills `d_sums`, and adds to the gradients of the constants."""
+    together, steps = TOGETHER if len(paths) else 1, window[1]
+    for first in range(0, samples, together):
+        count = min(together, samples - first)
+        for member in members:
+            for place in range(count):
+                _replay(member, first + place, place, window, spare[1])
+        for step in range(steps - 1, -1, -1):
+            for number in range(len(members) - 1, -1, -1):
+                member = members[number]
+                for place in range(count):
+                    _step_back(member, first + place, place, step, window)
+                for at in range(member.first_path, member.last_path):
+                    if paths[at].delay <= step:
+                        _send_back(
+                            members[paths[at].source], member, paths[at], first, count, step, steps
+                        )

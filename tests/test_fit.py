@@ -1,0 +1,221 @@
+"""`fit` on data as it really comes: padded, unbalanced, labelled by step, or from a loader."""
+
+import networkx as nx
+import numpy as np
+import pytest
+
+import neurocomp as nc
+from tests.test_training import classifier, task
+
+torch = pytest.importorskip("torch")
+pytestmark = pytest.mark.filterwarnings("ignore::neurocomp.NeurocompWarning")
+data = torch.utils.data
+
+
+def weights(graph):
+    return np.concatenate([np.ravel(weight) for *_, weight in graph.edges(data="weight")])
+
+
+def single_layer(outputs, model="li", **attributes):
+    graph = nx.DiGraph(**attributes)
+    graph.add_node("in", model="input", size=12)
+    graph.add_node("out", model=model, size=outputs, tau_mem=3.0)
+    graph.add_edge("in", "out", weight=0, delay=0)
+    return graph
+
+
+@pytest.mark.parametrize("answer_by", ["sum", "max", "last"])
+@pytest.mark.parametrize("truncate", [None, 4])
+def test_the_best_epoch_is_kept_and_scores_as_on_the_chip(answer_by, truncate):
+    (inputs, labels), seen = task(), []
+    lengths, wrong = np.arange(96) % 12 + 4, np.where(np.arange(96) % 4, (labels + 1) % 3, labels)
+    trained = nc.training.fit(
+        single_layer(3, answer_by=answer_by),
+        inputs,
+        labels,
+        epochs=8,
+        truncate=truncate,
+        validation=(inputs, wrong, lengths),
+        on_epoch=lambda *own: seen.append(own[2]),
+    )
+    assert nc.compile(trained).run(inputs, lengths=lengths).accuracy(wrong) == pytest.approx(
+        max(seen)
+    )
+    assert len(set(seen)) > 1
+
+
+def test_what_lies_past_a_length_teaches_nothing():
+    (inputs, labels), lengths = task(), np.arange(96) % 10 + 5
+    junk = inputs | (np.arange(15)[:, None] >= lengths[:, None, None])
+    a, b = (
+        nc.training.fit(classifier(0), own, labels, epochs=2, lengths=lengths)
+        for own in (inputs, junk)
+    )
+    np.testing.assert_array_equal(weights(a), weights(b))
+
+
+@pytest.mark.parametrize("weight", ["balanced", [1, 9], {1: 9}])
+def test_class_weights_find_the_rare_class(weight):
+    rng, labels = np.random.default_rng(0), (np.arange(600) % 10 == 0).astype(int)
+    inputs = (
+        rng.random((600, 10, 12)) < 0.2 + 0.06 * labels[:, None, None] * np.resize([1, -1], 12) / 2
+    )
+    plain, weighted = (
+        nc.compile(nc.training.fit(single_layer(2), inputs, labels, epochs=8, class_weight=own))
+        .run(inputs)
+        .confusion(labels)
+        .recall[1]
+        for own in (None, weight)
+    )
+    assert weighted > plain + 0.3
+
+
+@pytest.mark.parametrize("model", ["li", "lif"])
+def test_one_output_learns_yes_or_no_and_still_does_once_saved(model, tmp_path):
+    inputs, labels = task()
+    labels = labels == 1
+    trained = nc.training.fit(single_layer(1, model), inputs, labels, epochs=30)
+    nc.compile(trained).save(tmp_path / "a.ncp")
+    result = nc.Program.load(tmp_path / "a.ncp").run(inputs)
+    np.testing.assert_array_equal(result.answers, result.output.sum(axis=(1, 2)) > 0)
+    assert result.accuracy(labels) > 0.95
+    assert result.confusion(labels).f1[1] > 0.9
+
+
+@pytest.mark.parametrize("truncate", [None, 7])
+def test_labels_can_change_from_step_to_step(truncate):
+    (inputs, labels), seen = task(), []
+    inputs, labels = inputs.reshape(48, 30, 12), labels.repeat(15).reshape(48, 30)
+    labels[:, [0, 1, 2, 15, 16, 17]] = -1
+    trained = nc.training.fit(
+        single_layer(3),
+        inputs,
+        labels,
+        epochs=30,
+        truncate=truncate,
+        validation=(inputs, labels),
+        on_epoch=lambda *own: seen.append(own[2]),
+    )
+    result = nc.compile(trained).run(inputs)
+    assert result.accuracy(labels) == np.mean((result.output.argmax(axis=2) == labels)[labels >= 0])
+    assert result.accuracy(labels) == pytest.approx(max(seen))
+    assert max(seen) > 0.9
+
+
+def test_a_loss_of_ones_own_can_regress():
+    inputs = task()[0]
+    wanted = inputs[:, :, :4].sum(axis=(1, 2)) / 10
+
+    def loss(output, labels):
+        return (output.sum(dim=(1, 2)) - labels).square().mean()
+
+    trained = nc.training.fit(
+        single_layer(1), inputs, wanted, epochs=60, loss=loss, batch_size=8, learning_rate=0.2
+    )
+    found = nc.compile(trained).run(inputs).output.sum(axis=(1, 2))
+    assert np.std(found - wanted) < 0.25 * np.std(wanted)
+
+
+class Ragged(data.Dataset):
+    def __init__(self):
+        self.inputs, self.labels = task()
+
+    def __len__(self):
+        return len(self.labels)
+
+    def __getitem__(self, at):
+        return self.inputs[at, : 8 + at % 8], self.labels[at]
+
+
+def loader():
+    return data.DataLoader(data.TensorDataset(*map(torch.tensor, task())), 16, shuffle=True)
+
+
+@pytest.mark.parametrize("source", [Ragged, loader])
+def test_torchs_own_sources_train_and_are_seeded(source):
+    state = torch.get_rng_state()
+    a, b = (
+        nc.training.fit(single_layer(3), source(), epochs=20, validation=source()) for _ in range(2)
+    )
+    np.testing.assert_array_equal(weights(a), weights(b))
+    assert nc.compile(a).run(task()[0]).accuracy(task()[1]) > 0.9
+    assert torch.equal(state, torch.get_rng_state())
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"prune": 0.5, "validation": task(30)},
+        {"energy_weight": 1, "train": ["weights", "delays"]},
+    ],
+)
+def test_a_resumed_training_ends_as_an_unbroken_one(options, tmp_path):
+    def train(stop=None, **more):
+        epochs = []
+
+        def on_epoch(epoch, *_):
+            epochs.append(epoch)
+            if epoch == stop:
+                raise KeyboardInterrupt
+
+        graph = nc.training.fit(
+            classifier(0), *task(), epochs=5, on_epoch=on_epoch, **options, **more
+        )
+        return nc.compile(graph, tolerance=None).run(task()[0], record="all").trace(
+            "out", "v"
+        ), epochs
+
+    with pytest.raises(KeyboardInterrupt):
+        train(3, checkpoint=tmp_path / "a.pt")
+    resumed, epochs = train(checkpoint=tmp_path / "a.pt")
+    assert epochs == [4, 5]
+    np.testing.assert_array_equal(resumed, train()[0])
+
+
+def test_another_trainings_checkpoint_is_refused_and_left_alone(tmp_path):
+    (inputs, labels), path = task(), tmp_path / "a.pt"
+    nc.training.fit(classifier(0), inputs, labels, epochs=1, checkpoint=path)
+    whole = path.read_bytes()
+    with pytest.raises(nc.FileError, match="differs in the data, seed"):
+        nc.training.fit(classifier(0), ~inputs, labels, epochs=2, seed=1, checkpoint=path)
+    for content in (b"notes", whole[:-40], whole[:3000] + bytes([whole[3000] ^ 1]) + whole[3001:]):
+        path.write_bytes(content)
+        with pytest.raises(nc.FileError, match="no checkpoint"):
+            nc.training.fit(classifier(0), inputs, labels, epochs=2, checkpoint=path)
+        assert path.read_bytes() == content
+
+
+def test_fine_tuning_keeps_pruned_weights_at_zero():
+    pruned = nc.training.fit(classifier(0), *task(), epochs=4, prune=0.8)
+    zeros = weights(pruned) == 0
+    kept, regrown = (
+        weights(nc.training.fit(pruned, *task(), epochs=2, keep_zeros=own)) for own in (True, False)
+    )
+    assert zeros.mean() >= 0.79
+    assert not kept[zeros].any()
+    assert (kept != weights(pruned)).any()
+    assert regrown[zeros].any()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"labels": None}, "needs labels"),
+        ({"labels": np.eye(3)[task()[1]]}, "not one-hot"),
+        ({"labels": np.full((96, 15), -1)}, "no step has a label"),
+        ({"labels": task()[1] - 1}, "from 0 to 2"),
+        ({"inputs": Ragged()}, "its own labels"),
+        ({"class_weight": [1, 2]}, "each of 3 classes"),
+        ({"class_weight": {5: 2}}, "each of 3 classes"),
+        ({"validation": task()[0]}, "must be \\(inputs, labels\\)"),
+        ({"validation": (task()[0], task()[1] + 1)}, "from 0 to 2"),
+        ({"loss": lambda output, labels: output.sum(dim=1)}, "one number"),
+        ({"loss": lambda output, labels: output.sum() * np.nan}, "NaN"),
+    ],
+)
+def test_bad_arguments_are_refused(options, message):
+    with pytest.raises(nc.InputError, match=message):
+        nc.training.fit(
+            classifier(0), **{"inputs": task()[0], "labels": task()[1], "epochs": 1} | options
+        )

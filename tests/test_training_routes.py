@@ -1,0 +1,225 @@
+"""Training's quick ways against its plain ones and the emulator, for every kind of model."""
+
+import networkx as nx
+import numpy as np
+import pytest
+
+import neurocomp as nc
+from tests.test_training import classifier, random_network, task
+
+torch = pytest.importorskip("torch")
+pytestmark = pytest.mark.filterwarnings("ignore::neurocomp.NeurocompWarning")
+ALL = ("weights", "biases", "time_constants", "thresholds")
+
+
+def as_on_a_gpu(monkeypatch):
+    for module in ("events", "unrolling", "module"):
+        monkeypatch.setattr(f"neurocomp.training.{module}.has_machine_code", lambda like: False)
+
+
+def gradients(module, inputs):
+    module.zero_grad()
+    output = module(inputs)
+    (output - 1).square().mean().backward()
+    return output.detach(), [p.grad.clone() for p in module.parameters() if p.grad is not None]
+
+
+def assert_both_routes_agree(module, inputs, monkeypatch):
+    output, fused = gradients(module, inputs)
+    as_on_a_gpu(monkeypatch)
+    same, plain = gradients(module, inputs)
+    assert torch.equal(output, same)
+    assert any(own.any() for own in fused)
+    for a, b in zip(fused, plain, strict=True):
+        assert (a - b).norm() <= 1e-3 * b.norm() + 1e-12
+    return output
+
+
+def with_hidden(**attributes):
+    graph, rng = classifier(0, "li"), np.random.default_rng(0)
+    graph.nodes["hidden"].update(attributes)
+    graph.edges["in", "hidden"]["weight"] = rng.normal(0.2, 0.5, (16, 12))
+    graph.edges["hidden", "out"]["weight"] = rng.normal(size=(3, 16))
+    return graph
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_machine_code_has_the_gradients_of_autograd(seed, monkeypatch):
+    graph, inputs = random_network(seed)
+    assert_both_routes_agree(
+        nc.training.SpikingModule(graph, "loihi2", train=ALL), inputs, monkeypatch
+    )
+
+
+@pytest.mark.parametrize("chip", ["loihi1", "loihi2", "xylo"])
+def test_a_loop_has_them_too_and_the_chips_output(chip, monkeypatch):
+    graph, inputs = with_hidden(tau_syn=3.0), task(7)[0]
+    graph.edges["in", "hidden"]["delay"] = 0
+    graph.add_edge("hidden", "hidden", weight=np.random.default_rng(1).normal(0, 0.2, (16, 16)))
+    module = nc.training.SpikingModule(graph, chip)
+    output = assert_both_routes_agree(module, inputs, monkeypatch)
+    np.testing.assert_array_equal(
+        output, nc.compile(module.to_graph(), chip, tolerance=None).run(inputs).output
+    )
+
+
+@pytest.mark.parametrize("shape", [(3, 5, 700, 171), (40, 4, 70, 32), (1, 1, 1, 1)])
+def test_events_give_the_product_and_its_gradient(shape):
+    from neurocomp.training.events import _ByEvents
+
+    (*leading, targets), rng = shape, np.random.default_rng(0)
+    sent = torch.tensor(rng.poisson(0.2, leading) + 0.0).float()
+    sent[-1, -1] = -2
+    matrix = torch.tensor(rng.integers(-9, 9, (leading[2], targets))).float().requires_grad_()
+    given = torch.tensor(rng.integers(-9, 9, (*leading[:2], targets))).float()
+    found, wanted = _ByEvents.apply(sent, matrix), sent @ matrix
+    assert torch.equal(found, wanted)
+    assert torch.equal(*(torch.autograd.grad(own, matrix, given)[0] for own in (found, wanted)))
+
+
+@pytest.mark.parametrize("chip", ["loihi1", "loihi2", "xylo"])
+def test_rounding_to_kept_scales_gives_the_chips_output(chip):
+    """The weights change places, so that compiling finds the same scales again."""
+    inputs, labels = task()
+    graph = classifier(0)
+    graph.edges["in", "hidden"]["delay"] = 0
+    module = nc.training.SpikingModule(
+        nc.training.fit(graph, inputs, labels, chip, 2), chip, rescale_every=5
+    )
+    before = module(inputs).detach()
+    with torch.no_grad():
+        module.synapse_list[0].weight.copy_(module.synapse_list[0].weight.roll(1, 1))
+    after = module(inputs).detach()
+    assert module._scales.moved
+    assert not torch.equal(before, after)
+    np.testing.assert_array_equal(
+        after, nc.compile(module.to_graph(), chip, tolerance=None).run(inputs).output
+    )
+
+
+@nc.models.register
+class Squaring(nc.models.Equations):
+    name = "squaring"
+
+    def state(self, p):
+        return {"v": nc.models.State(initial=0, limit=16)}
+
+    def update(self, s, p, x, dt):
+        v = nc.models.maximum(0.8 * s.v + 0.1 * s.v * s.v + x.input, -2)
+        return {"v": nc.models.where(v >= 1, 0, v)}, v >= 1
+
+
+MODELS = {
+    "rf": {"model": "rf", "period": 12.0},
+    "sigma_delta": {"model": "sigma_delta"},
+    "izhikevich": {"model": "izhikevich"},
+    "conductance_lif": {"model": "conductance_lif"},
+    "own equations": {"model": "squaring"},
+    "noise": {"noise": 0.05},
+}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_any_model_learns_and_is_the_chips(name, monkeypatch):
+    (inputs, labels), graph = task(), classifier(0, "li")
+    graph.nodes["hidden"].update(MODELS[name])
+    if name == "rf":  # It hears a rhythm, and no steady rate.
+        beat = np.sin(2 * np.pi * np.arange(40) / 12)[:, None] * (
+            np.arange(12) // 4 == labels[:, None, None]
+        )
+        inputs = np.random.default_rng(0).random(beat.shape) < 0.3 * (1 + beat)
+    trained = nc.training.fit(graph, inputs, labels, "loihi2", 15)
+    result = nc.compile(trained, "loihi2", tolerance=None).run(inputs)
+    assert result.accuracy(labels) > 0.85
+    module = nc.training.SpikingModule(trained, "loihi2")
+    output = assert_both_routes_agree(module, inputs, monkeypatch)
+    np.testing.assert_array_equal(output, result.output)
+    assert module.synapse_list[0].weight.grad.any()
+
+
+def test_thresholds_alone_can_be_learnt():
+    inputs, labels = task()
+    graph = nx.DiGraph()
+    graph.add_node("in", model="input", size=12)
+    graph.add_node("out", model="if", size=3, v_th=[0.5, 1, 4])
+    graph.add_edge("in", "out", weight=np.kron(np.eye(3), np.full(4, 0.15)) + 0.05)
+    trained = nc.training.fit(
+        graph, inputs, labels, epochs=40, train=["thresholds"], learning_rate=0.2
+    )
+    before, after = (nc.compile(own).run(inputs).accuracy(labels) for own in (graph, trained))
+    assert before < 0.6
+    assert after > 0.9
+    assert np.ptp(trained.nodes["out"]["v_th"]) < 1
+
+
+def test_delays_learn_an_order_that_weights_cannot():
+    labels, inputs = np.arange(64) % 2, np.zeros((64, 25, 2), bool)
+    inputs[np.arange(64), 2, labels] = inputs[np.arange(64), 7, 1 - labels] = True
+    graph = nx.DiGraph(dt=0.5)
+    graph.add_node("in", model="input", size=2)
+    graph.add_node("out", size=2, tau_mem=2.0)
+    graph.add_edge(
+        "in",
+        "out",
+        weight=np.full((2, 2), 0.6) + np.eye(2) / 100,
+        delay=np.array([[2, 2.5], [2.5, 2]]),
+    )
+    seen = []
+    trained = nc.training.fit(
+        graph,
+        inputs,
+        labels,
+        epochs=40,
+        train=["delays"],
+        longest_delay=5,
+        validation=(inputs, labels),
+        on_epoch=lambda *own: seen.append(own[2]),
+    )
+    assert nc.compile(trained).run(inputs).accuracy(labels) == max(seen) == 1
+    delay = trained.edges["in", "out"]["delay"]
+    assert 0.5 <= delay.min() <= delay.max() <= 5
+    np.testing.assert_allclose(delay[:, 0] - delay[:, 1], [2.5, -2.5], atol=0.5)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"train": ["delays"], "chip": "xylo"}, "no delay of its own"),
+        ({"train": ["delays"], "longest_delay": 500}, "holds 2 to"),
+        ({"longest_delay": 5}, "add 'delays'"),
+    ],
+)
+def test_delays_beyond_the_chip_are_refused(options, message):
+    graph = classifier(0)
+    graph.edges["in", "hidden"]["delay"] = int("chip" not in options)
+    with pytest.raises(nc.InputError, match=message):
+        nc.training.fit(graph, *task(), **options)
+
+
+def test_off_the_cpu_a_batch_reads_nothing_back(monkeypatch):
+    """On the device "meta" any read raises, as does a tensor that was left on the host."""
+    from torch.utils._pytree import tree_map_only
+
+    from neurocomp.training.examples import read_examples
+    from neurocomp.training.objective import Objective
+
+    graph = with_hidden(tau_syn=3.0)
+    graph.add_edge("hidden", "hidden", weight=np.eye(16) / 10)
+    module = nc.training.SpikingModule(graph, rescale_every=2, train=(*ALL, "delays"))
+    inputs, labels = task(4)
+    module(inputs)
+    scales = module._scales
+    edges = [
+        edge
+        for own in scales.populations.values()
+        for feeds in own.edges.values()
+        for edge in feeds
+    ]
+    for owner in (*scales.populations.values(), *edges):
+        for name, value in vars(owner).items():
+            if isinstance(value, torch.Tensor | list | dict):
+                setattr(owner, name, tree_map_only(torch.Tensor, lambda own: own.to("meta"), value))
+    module.to("meta")
+    batch = next(read_examples(module.network, inputs, labels, [15, 9, 15, 3], 4, 0).batches())
+    assert Objective(module, None, 0).measure(batch, window=8).is_meta
+    assert module.synapse_list[0].weight.grad.is_meta
