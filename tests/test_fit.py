@@ -198,10 +198,60 @@ def test_fine_tuning_keeps_pruned_weights_at_zero():
     assert regrown[zeros].any()
 
 
+@pytest.mark.parametrize("size", [1.0, 0.03, 0.001])
+def test_currents_of_any_size_train(size):
+    graph, (inputs, labels) = classifier(0, "li"), task()
+    graph.nodes["in"]["kind"] = "current"
+    trained = nc.training.fit(graph, torch.tensor(inputs * size, requires_grad=True), labels)
+    assert nc.compile(trained).run(inputs * size).accuracy(labels) > 0.9
+
+
+def test_a_training_that_learns_nothing_says_so():
+    with pytest.warns(nc.NeurocompWarning, match="next to nothing"):
+        nc.training.fit(classifier(0), task()[0] * 0, task()[1])
+
+
+def test_a_checkpoint_knows_a_datasets_labels(tmp_path):
+    inputs, labels = task()
+    options = {"epochs": 1, "checkpoint": tmp_path / "a.pt"}
+    for _ in range(2):
+        nc.training.fit(classifier(0), data.StackDataset(inputs, labels), **options)
+    with pytest.raises(nc.FileError, match="differs in the data"):
+        nc.training.fit(classifier(0), data.StackDataset(inputs, (labels + 1) % 3), **options)
+
+
+@pytest.mark.parametrize("attributes", [{"binary": True}, {"answer_by": "max"}])
+def test_nir_says_that_it_loses_how_to_answer(attributes, tmp_path):
+    with pytest.warns(nc.NeurocompWarning, match=f"set {next(iter(attributes))}="):
+        nc.save(single_layer(1, **attributes), tmp_path / "a.nir")
+
+
+class Once(data.IterableDataset):
+    def __init__(self):
+        self.samples = zip(*task(), strict=True)
+
+    def __iter__(self):
+        return self.samples
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"labels": None}, "needs labels"),
+        ({"labels": np.tile([[1], [-1]], (48, 15))}, "-1 means no label"),
+        ({"inputs": Once(), "labels": None}, "anew for each epoch"),
+        (
+            {
+                "inputs": data.StackDataset(
+                    task()[0], [[0] * (3 + 12 * (n % 2)) for n in range(96)]
+                ),
+                "labels": None,
+            },
+            "not one for each step",
+        ),
+        ({"validation": (task()[0], [0] * 96), "class_weight": [0, 1, 1]}, "class_weight is 0"),
+        ({"device": "gpu"}, "'cpu' or 'cuda'"),
+        ({"checkpoint": True}, "path of a file"),
         ({"labels": np.eye(3)[task()[1]]}, "not one-hot"),
         ({"labels": np.full((96, 15), -1)}, "no step has a label"),
         ({"labels": task()[1] - 1}, "from 0 to 2"),

@@ -186,10 +186,11 @@ def test_delays_learn_an_order_that_weights_cannot():
     [
         ({"train": ["delays"], "chip": "xylo"}, "no delay of its own"),
         ({"train": ["delays"], "longest_delay": 500}, "holds 2 to"),
+        ({"train": ["thresholds"], "chip": "xylo"}, "thresholds cannot"),
         ({"longest_delay": 5}, "add 'delays'"),
     ],
 )
-def test_delays_beyond_the_chip_are_refused(options, message):
+def test_what_the_chip_cannot_learn_is_refused(options, message):
     graph = classifier(0)
     graph.edges["in", "hidden"]["delay"] = int("chip" not in options)
     with pytest.raises(nc.InputError, match=message):

@@ -66,6 +66,15 @@ def usual_weight(module: SpikingModule, at: int) -> float:
     )
 
 
+def _input_size(module: SpikingModule, synapses: Synapses, batch: Batch) -> float:
+    """1 for spikes. A current's peak can be far less, and then needs weights as much larger."""
+    network, source = module.network, synapses.projection.source
+    if network.populations[source].role != "current":
+        return 1.0
+    peak = float(np.abs(batch.window(network, 0, batch.steps).get(source, 0)).max())
+    return min(peak / 8, 1.0) or 1.0
+
+
 def _redraw(module: SpikingModule, synapses: Synapses, generator: torch.Generator) -> None:
     weight, p = synapses.weight, synapses.projection
     fan_in = weight[0].numel() if weight.ndim > 1 else weight.numel() / p.weights.shape[0]
@@ -114,6 +123,7 @@ def _rescale(
             continue
         for synapses in incoming:
             # Only what comes from outside is raised, and only as far as the chip can follow.
-            room = synapses.weight.abs().max() < 8 * usual_weight(module, at)
+            largest = synapses.weight.abs().max() * _input_size(module, synapses, batch)
+            room = largest < 8 * usual_weight(module, at)
             if not rising or (room and synapses.projection.source != at):
                 synapses.weight.mul_(factor if rising else 1 / factor)

@@ -44,19 +44,24 @@ class Examples(ABC):
     def all_labels(self) -> Iterable[Labelled]:
         """With batches that may have only their lengths."""
 
+    @abstractmethod
     def checksum(self) -> int:
-        """Of what stays the same from pass to pass, in any order."""
-        rows = (row for _, labels in self.all_labels() for row in labels.astype(float))
-        return sum(zlib.crc32(row[row != NO_LABEL].tobytes()) for row in map(np.ravel, rows))
+        """Of what stays the same from call to call."""
+
+
+def _detached(given: Any) -> Any:
+    if isinstance(given, Mapping):
+        return {name: _detached(own) for name, own in given.items()}
+    return given.detach().cpu() if isinstance(given, torch.Tensor) else given
 
 
 def _labelled(network: Network, inputs: Any, labels: Any, lengths: Any = None) -> Labelled:
-    batch = read_batch(network, inputs, None, lengths=lengths)
-    given = np.atleast_1d(numbers(labels, "labels"))
+    batch = read_batch(network, _detached(inputs), None, lengths=lengths)
+    given = np.atleast_1d(numbers(_detached(labels), "labels"))
     if not batch.batched or len(given) != batch.samples:
         raise InputError(
             "fit needs inputs of shape (samples, steps, *shape) and one label each, not "
-            f"{len(given):,} for {batch.samples:,}"
+            + (f"{len(given):,} for {batch.samples:,}" if batch.batched else "a single sample")
         )
     return Labelled(batch, given)
 
@@ -65,11 +70,8 @@ class _Arrays(Examples):
     def __init__(self, whole: Labelled, size: int, seed: int) -> None:
         self.whole, data = whole, replace(whole.batch, seed=seed)
         self.count = math.ceil(data.samples / size)
-        self.probe = data.chosen(
-            np.random.default_rng(seed).permutation(data.samples)[
-                : min(max(size, 8), _PROBE_SAMPLES)
-            ]
-        )
+        probed = min(max(size, 8), _PROBE_SAMPLES)  # No more than a batch takes of memory.
+        self.probe = data.chosen(np.random.default_rng(seed).permutation(data.samples)[:probed])
         self.telling = data.chosen(telling_samples(data, _TELLING_SAMPLES))
 
     def batches(self, rng: np.random.Generator | None = None) -> Iterator[Labelled]:
@@ -105,14 +107,13 @@ class _Loaded(Examples):
         self.network, self.loader, self.labels, strongest = network, loader, list[Labelled](), -1.0
         for batch, labels in self.batches(np.random.default_rng(seed)):
             self.labels.append(Labelled(replace(batch, arrays={}), labels))
-            if (
-                strength := sum(np.abs(own).sum(dtype=float) for own in batch.arrays.values())
-            ) > strongest:
+            strength = sum(np.abs(own).sum(dtype=float) for own in batch.arrays.values())
+            if strength > strongest:
                 self.probe = self.telling = batch
                 strongest = strength
         self.count = len(self.labels)
         if strongest < 0:
-            raise InputError("the data set gave no samples, or only some that hold NaN")
+            raise InputError("the data set's inputs hold NaN")
 
     def batches(self, rng: np.random.Generator | None = None) -> Iterator[Labelled]:
         first = 0
@@ -127,9 +128,23 @@ class _Loaded(Examples):
                     labels,
                 )
                 first += batch.samples
+        if not first:
+            raise InputError("the data set gave no samples; it must give them anew for each epoch")
 
     def all_labels(self) -> Iterable[Labelled]:
         return self.labels
+
+    def checksum(self) -> int:
+        """Of the labels, as inputs may be augmented. A loader's own generator reorders them."""
+        rows = [
+            row.astype(float)
+            for _, labels in self.labels
+            for row in labels.reshape(len(labels), -1)
+        ]
+        sums = [zlib.crc32(row[row != NO_LABEL].tobytes()) for row in rows]
+        return zlib.crc32(
+            repr((self.count, sorted(sums) if self.loader.generator else sums)).encode()
+        )
 
 
 def _parts(given: Any, what: str) -> Sequence[Any]:
@@ -141,11 +156,12 @@ def _parts(given: Any, what: str) -> Sequence[Any]:
 def _padded(samples: Sequence[Any], fill: int, what: str) -> Any:
     if isinstance(samples[0], Mapping):
         return {name: _padded([own[name] for own in samples], fill, what) for name in samples[0]}
-    arrays = [numbers(own, f"the {what} of the Dataset") for own in samples]
+    arrays = [numbers(_detached(own), f"the {what} of the Dataset") for own in samples]
     if len({(own.ndim, own.shape[1:]) for own in arrays}) > 1:
         raise InputError(f"the {what} of the Dataset differ in shape by more than their steps")
     if len({own.shape for own in arrays}) == 1:
         return np.stack(arrays)
+    fill *= arrays[0].dtype.kind != "f"  # A real target is 0 there, as the output is.
     shape = len(arrays), max(map(len, arrays)), *arrays[0].shape[1:]
     whole = np.full(shape, fill, np.result_type(np.min_scalar_type(fill), *arrays))
     for row, own in zip(whole, arrays, strict=True):
@@ -157,14 +173,16 @@ def _collate(samples: Sequence[Any]) -> tuple[Any, Any, list[int]]:
     """Samples of any lengths, padded to the longest."""
     items = [_parts(own, "sample of a Dataset") for own in samples]
     inputs = _padded([own[0] for own in items], 0, "inputs")
-    firsts = (
-        next(iter(own[0].values())) if isinstance(own[0], Mapping) else own[0] for own in items
+    firsts = (next(iter(own.values())) if isinstance(own, Mapping) else own for own, *_ in items)
+    steps, labels = (
+        [len(np.atleast_1d(_detached(own))) for own in firsts],
+        [own[1] for own in items],
     )
-    lengths = [
-        own[2] if len(own) == 3 else len(np.atleast_1d(first))
-        for own, first in zip(items, firsts, strict=True)
-    ]
-    return inputs, _padded([own[1] for own in items], NO_LABEL, "labels"), lengths
+    shapes = [np.shape(_detached(own)) for own in labels]
+    if len(set(shapes)) > 1 and [shape[:1] for shape in shapes] != [(own,) for own in steps]:
+        raise InputError("the labels of the Dataset differ in shape, yet are not one for each step")
+    lengths = [own[2] if len(own) == 3 else whole for own, whole in zip(items, steps, strict=True)]
+    return inputs, _padded(labels, NO_LABEL, "labels"), lengths
 
 
 def read_examples(

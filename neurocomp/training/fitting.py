@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import os
+import re
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import TypeAlias
@@ -17,7 +18,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from neurocomp.api.compiler import compile
 from neurocomp.base.arrays import numbers, positive_number, whole_number
-from neurocomp.base.errors import InputError
+from neurocomp.base.errors import InputError, warn
 from neurocomp.chips import DEFAULT_CHIP, ChipLike
 from neurocomp.fidelity.excerpts import excerpt
 from neurocomp.frontend.graph import Graph, to_network
@@ -33,7 +34,7 @@ from neurocomp.training.surrogates import Surrogate
 from neurocomp.training.trainer import Trainer
 
 Loaded: TypeAlias = Dataset[object] | DataLoader[object]
-_RESCALE_EVERY = 32
+_RESCALE_EVERY, _ENOUGH_BATCHES = 32, 50
 
 
 def fit(
@@ -63,7 +64,7 @@ def fit(
     weight_bits: int | None = None,
     device: str | torch.device = "cpu",
     checkpoint: str | os.PathLike[str] | None = None,
-    on_epoch: Callable[[int, float, float], None] = lambda epoch, loss, accuracy: None,
+    on_epoch: Callable[[int, float, float], None] | None = None,
 ) -> Graph:
     """Returns a trained copy of the graph, which compiles to exactly the integers it trained on.
 
@@ -76,13 +77,14 @@ def fit(
     the energy over that at the start. `truncate` cuts gradients every so many steps. `prune` is
     the share of each edge's weights to make zero. `longest_delay` bounds learnt delays, in ms.
     """
-    if str(device).startswith("cuda") and not torch.cuda.is_available():
-        raise InputError(f"device is {device!r}, but torch finds no CUDA device")
+    _require_device(str(device))
     epochs, seed = whole_number(epochs, "epochs", 1), whole_number(seed, "seed", 0)
     batch_size, rate = (
         whole_number(batch_size, "batch_size", 1),
         positive_number(learning_rate, "learning_rate"),
     )
+    if not isinstance(checkpoint, str | os.PathLike | None):
+        raise InputError(f"checkpoint is {checkpoint!r}; give the path of a file")
     window = None if truncate is None else whole_number(truncate, "truncate", 1)
     if not (numbers(energy_weight, "energy_weight") >= 0 and 0 <= numbers(prune, "prune") < 1):
         raise InputError("energy_weight must be at least 0, and prune from 0 to under 1")
@@ -105,11 +107,13 @@ def fit(
         if validation is None
         else read_validation(module.network, validation, 4 * batch_size, seed)
     )
-    if held_out:
-        objective.count_classes(held_out)
+    held_counts = objective.count_classes(held_out) if held_out else None
     counts = objective.count_classes(examples)
+    objective.require_two_classes(counts)
     if class_weight is not None:
         objective.weigh_classes(class_weight, counts)
+        if held_counts is not None and np.isnan(objective.best_guess(held_counts)):
+            raise InputError("the validation data holds only classes whose class_weight is 0")
 
     _prepare(objective, examples, seed, "weights" in train)
     trainer, saved = Trainer(objective, rate, float(prune), window), None
@@ -134,16 +138,34 @@ def fit(
             "keep_zeros": keep_zeros,
         }
         saved = Checkpoint(Path(checkpoint), {name: repr(own) for name, own in settings.items()})
-        if saved.path.exists():
-            trainer.resume(saved.read())
-        if trainer.epochs_done > epochs:
-            raise InputError(
-                f"epochs is {epochs}, but {saved.path} is already at epoch {trainer.epochs_done}"
-            )
-    _run_epochs(trainer, examples, held_out, epochs, seed, saved, on_epoch)
+        _resume(trainer, saved, epochs)
+    learnt = _run_epochs(trainer, examples, held_out, epochs, seed, saved, on_epoch)
+    guess = objective.best_guess(counts)
+    if len(learnt) * examples.count >= _ENOUGH_BATCHES and 1 - max(learnt) > 0.9 * (1 - guess):
+        warn(
+            f"training learnt next to nothing: it reached {max(learnt):.1%}, and always giving one "
+            f"answer reaches {guess:.1%}. Centre currents on 0, give rare classes a class_weight, "
+            "use a read-out for labels per step, and check that the inputs tell the classes apart"
+        )
     if trainer.best:
         trainer.return_to(trainer.best)
     return module.to_graph()
+
+
+def _require_device(device: str) -> None:
+    if not re.fullmatch(r"(cpu|cuda)(:\d+)?", device):
+        raise InputError(f"device is {device!r}; training runs on 'cpu' or 'cuda'")
+    if device.startswith("cuda") and not torch.cuda.is_available():
+        raise InputError(f"device is {device!r}, but torch finds no CUDA device")
+
+
+def _resume(trainer: Trainer, saved: Checkpoint, epochs: int) -> None:
+    if saved.path.exists():
+        trainer.resume(saved.read())
+    if trainer.epochs_done > epochs:
+        raise InputError(
+            f"epochs is {epochs}, but {saved.path} is already at epoch {trainer.epochs_done}"
+        )
 
 
 def _yes_or_no_if_single(graph: Graph) -> Graph:
@@ -171,9 +193,10 @@ def _run_epochs(
     epochs: int,
     seed: int,
     saved: Checkpoint | None,
-    on_epoch: Callable[[int, float, float], None],
-) -> None:
-    module, console = trainer.module, Console(stderr=True)
+    on_epoch: Callable[[int, float, float], None] | None,
+) -> list[float]:
+    """Gives each epoch's accuracy on the training data."""
+    module, console, learnt = trainer.module, Console(stderr=True), []
     telling, thins = (
         excerpt(module.network, examples.telling),
         trainer.prune or trainer.objective.energy_weight,
@@ -192,6 +215,7 @@ def _run_epochs(
             score = trainer.learn(
                 examples, np.random.default_rng([seed, epoch]), epochs, lambda: bar.advance(task)
             )
+            learnt.append(score.accuracy)
             if held_out:  # Weights are still being removed through the first half.
                 score = trainer.validate(held_out, may_keep=not thins or 2 * (epoch + 1) >= epochs)
             if saved:
@@ -199,4 +223,6 @@ def _run_epochs(
             accuracy = "" if np.isnan(score.accuracy) else f", accuracy {score.accuracy:.1%}"
             loss = f"{'validation ' * bool(held_out)}loss {score.loss:.3f}"
             bar.update(task, description=f"epoch {epoch + 1}: {loss}{accuracy}")
-            on_epoch(epoch + 1, *score)
+            if on_epoch:
+                on_epoch(epoch + 1, *score)
+    return learnt

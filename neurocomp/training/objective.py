@@ -74,6 +74,17 @@ class Objective:
             raise InputError("no step has a label: all are -1, or past their sample's length")
         return counts
 
+    def require_two_classes(self, counts: Array) -> None:
+        if self.per_step and np.count_nonzero(counts) == 1:
+            raise InputError(
+                f"every labelled step is of class {counts.argmax()}; -1 means no label"
+            )
+
+    def best_guess(self, counts: Array) -> float:
+        """The accuracy of always giving one answer."""
+        weighted = self.class_weight.cpu().numpy() * counts
+        return float(weighted.max() / weighted.sum()) if weighted.any() else math.nan
+
     def weigh_classes(self, given: ClassWeight, counts: Array) -> None:
         if self.own_loss:
             raise InputError("class_weight is for fit's own loss; weigh the classes in yours")
@@ -136,7 +147,9 @@ class Objective:
 
     def _own_loss(self, output: Tensor, labels: Tensor) -> Tensor:
         assert self.own_loss
-        loss = self.own_loss(output, labels.double() if labels.is_floating_point() else labels)
+        loss = self.own_loss(
+            output, labels.double() if labels.is_floating_point() else labels.long()
+        )
         if not (
             isinstance(loss, Tensor)
             and loss.numel() == 1
@@ -145,6 +158,8 @@ class Objective:
             raise InputError(
                 "loss(output, labels) must give one number, as a tensor with a gradient"
             )
+        if loss.is_cpu and not loss.isfinite():
+            raise InputError("loss(output, labels) gave NaN or infinity")
         return loss.reshape(()).double()
 
     def _scores(self, output: Tensor, earlier: Tensor | None, batch: Batch, start: int) -> Tensor:

@@ -71,6 +71,8 @@ def knobs_of(network: Network, chip: Chip, train: Collection[str]) -> dict[int, 
     target, found = target_of(chip), {}
     if "time_constants" in train and not target.slowest_decay_steps:
         raise InputError(f"{chip.name} has too few time constants for them to be learnt")
+    if "thresholds" in train and isinstance(target, OwnCores):
+        raise InputError(f"thresholds cannot be learnt for {chip.name}; its weights and biases can")
     kernels = (p for p in network.projections if isinstance(p.weights, Kernel))
     channels = {p.target: len(p.weights.values) for p in kernels}
     for at, p in enumerate(network.populations):

@@ -10,12 +10,13 @@ import networkx as nx
 import numpy as np
 
 from neurocomp.base.arrays import Array
-from neurocomp.base.errors import GraphError, Problems
+from neurocomp.base.errors import GraphError, Problems, warn
 from neurocomp.base.files import writing
 from neurocomp.formats.folding.weights import as_conv, listed
 from neurocomp.formats.nir.structure import closing_edges
 from neurocomp.frontend.graph import Graph, to_network
 from neurocomp.ir.network import Network
+from neurocomp.ir.nodes import SUMMED
 from neurocomp.ir.parameters import LARGEST
 from neurocomp.ir.weights import Dense, Kernel, Weights
 from neurocomp.models.lif import Lif
@@ -34,6 +35,9 @@ def write_nir(graph: Graph, path: Path) -> None:
     nodes, edges = _Exporter(network, nir).build()
     with writing(path) as draft:
         nir.write(draft, nir.NIRGraph(nodes, edges))
+    if network.nodes.binary or network.nodes.answer_by not in SUMMED:
+        lost = "binary=True" if network.nodes.binary else f"answer_by={network.nodes.answer_by!r}"
+        warn(f"NIR does not say how outputs are read; set {lost} again on the loaded graph")
 
 
 def _unsayable(model: Lif) -> Iterator[str]:
