@@ -14,11 +14,10 @@ from neurocomp.ir import interpreter
 from neurocomp.ir.ranges import INT32, Interval, untouched
 from neurocomp.ir.simplify import Simplified
 from neurocomp.ir.step import SATURATING, Op
-from neurocomp_emulator.intrinsics import I8, I32, I64, splat
+from neurocomp_emulator.intrinsics import I32, I64, splat
 
 LANES = 8
 NARROW, WIDE = ir.VectorType(I32, LANES), ir.VectorType(I64, LANES)
-_REALS = ir.VectorType(ir.DoubleType(), LANES)
 _LOCK = threading.Lock()
 
 
@@ -28,7 +27,11 @@ class VectorCode(ABC):
     `key` holds the two words of this step's key for `random`, in every lane.
     """
 
-    def __init__(self, simplified: Simplified) -> None:
+    def __init__(self, simplified: Simplified, lanes: int = LANES) -> None:
+        self.lanes = lanes
+        self.narrow, self.wide, self.doubles = (
+            ir.VectorType(kind, lanes) for kind in (I32, I64, ir.DoubleType())
+        )
         (self.step, self.ranges), self.module = simplified, ir.Module()
         self.function = ir.Function(self.module, ir.FunctionType(I64, [I64] * 7), "update")
         self.b = ir.IRBuilder(self.function.append_basic_block())
@@ -56,13 +59,14 @@ class VectorCode(ABC):
             self.values.append(self._value(op, position))
 
     def _everywhere(self, word: Any) -> Any:
-        return splat(self.b, self.b.trunc(word, I32), LANES)
+        return splat(self.b, self.b.trunc(word, I32), self.lanes)
 
     def _pointer(self, base: Any, offset: int, pointee: Any) -> Any:
         return self.b.inttoptr(self.b.add(base, I64(offset)), pointee.as_pointer())
 
     def _any(self, lanes: Any) -> Any:
-        return self.b.icmp_unsigned("!=", self.b.bitcast(self._truth(lanes), I8), I8(0))
+        bits = self.b.bitcast(self._truth(lanes), ir.IntType(self.lanes))
+        return self.b.icmp_unsigned("!=", bits, bits.type(0))
 
     def _truth(self, value: Any) -> Any:
         return (
@@ -82,20 +86,20 @@ class VectorCode(ABC):
     def _value(self, op: Op, position: int) -> Any:
         bound = self.ranges[position]
         if op.code == "const":
-            return NARROW(op.immediate)
+            return self.narrow(op.immediate)
         if op.code == "random":
             return self._random(op.immediate)
         if not op.args:
             return self._operand(op)
         ranges = [self.ranges[arg] for arg in op.args]
-        kind = NARROW if all(r.within(INT32) for r in (bound, *ranges)) else WIDE
+        kind = self.narrow if all(r.within(INT32) for r in (bound, *ranges)) else self.wide
         args = [self.values[arg] for arg in op.args]
         if op.code == "select":
             value = self.b.select(self._truth(args[0]), *(self._as(arg, kind) for arg in args[1:]))
         else:
             value = self._arithmetic(op, [self._as(arg, kind) for arg in args], ranges)
-        narrows = value.type == WIDE and bound.within(INT32)
-        return self._as(value, NARROW) if narrows else value
+        narrows = value.type == self.wide and bound.within(INT32)
+        return self._as(value, self.narrow) if narrows else value
 
     def _least(self, a: Any, b: Any) -> Any:
         return self.b.select(self.b.icmp_signed("<", a, b), a, b)
@@ -120,13 +124,13 @@ class VectorCode(ABC):
                 return b.ashr(x, kind(min(op.immediate, kind.element.width - 1)))
             case "div":
                 pair = self._most(x, kind(0)), self._most(args[1], kind(1))
-                if kind == WIDE:
+                if kind == self.wide:
                     return b.sdiv(*pair)
                 # Exact, and no CPU divides int vectors.
-                return b.fptosi(b.fdiv(*(b.sitofp(number, _REALS) for number in pair)), kind)
+                return b.fptosi(b.fdiv(*(b.sitofp(number, self.doubles) for number in pair)), kind)
             case "mul_double":
-                product = b.fmul(*(b.sitofp(number, _REALS) for number in args))
-                return b.fptosi(b.fmul(product, _REALS(2.0**-op.immediate)), kind)
+                product = b.fmul(*(b.sitofp(number, self.doubles) for number in args))
+                return b.fptosi(b.fmul(product, self.doubles(2.0**-op.immediate)), kind)
             case "binomial":
                 return self._binomial(op.immediate, *args)
             case "mul_trunc" | "mul_round":
@@ -142,7 +146,7 @@ class VectorCode(ABC):
         unity = 1 << shift
         product = ranges[0].times(ranges[1])
         fits = (
-            x.type == NARROW
+            x.type == self.narrow
             and Interval(product.low, product.high + unity).within(INT32)
             and shift < 31
         )
@@ -151,20 +155,25 @@ class VectorCode(ABC):
         if (
             decays
             and not fits
-            and x.type == NARROW
+            and x.type == self.narrow
             and Interval(lost.low, lost.high + unity).within(INT32)
         ):
             # A slow decay loses little, so the product that gives the loss fits.
-            nudge = b.and_(b.not_(b.ashr(x, NARROW(31))), NARROW(unity - 1))
+            nudge = b.and_(b.not_(b.ashr(x, self.narrow(31))), self.narrow(unity - 1))
             return b.sub(
-                x, b.ashr(b.add(b.mul(x, b.sub(NARROW(unity), factor)), nudge), NARROW(shift))
+                x,
+                b.ashr(
+                    b.add(b.mul(x, b.sub(self.narrow(unity), factor)), nudge), self.narrow(shift)
+                ),
             )
-        if decays and not fits and x.type == NARROW:
+        if decays and not fits and x.type == self.narrow:
             # Split at the shift, both halves of the product stay within 32 bits.
-            factor, mask = b.and_(factor, NARROW(2**15 - 1)), NARROW(unity - 1)
-            low = b.add(b.mul(b.and_(x, mask), factor), b.and_(b.ashr(x, NARROW(31)), mask))
-            return b.add(b.mul(b.ashr(x, NARROW(shift)), factor), b.lshr(low, NARROW(shift)))
-        kind = NARROW if fits else WIDE
+            factor, mask = b.and_(factor, self.narrow(2**15 - 1)), self.narrow(unity - 1)
+            low = b.add(b.mul(b.and_(x, mask), factor), b.and_(b.ashr(x, self.narrow(31)), mask))
+            return b.add(
+                b.mul(b.ashr(x, self.narrow(shift)), factor), b.lshr(low, self.narrow(shift))
+            )
+        kind = self.narrow if fits else self.wide
         exact = b.mul(self._as(x, kind), self._as(factor, kind))
         nudge = kind(unity >> 1)
         if op.code == "mul_trunc":
@@ -190,42 +199,43 @@ class VectorCode(ABC):
         b = self.b
 
         def folded(x: Any, bits: int) -> Any:
-            return b.xor(x, b.lshr(x, NARROW(bits)))
+            return b.xor(x, b.lshr(x, self.narrow(bits)))
 
-        x = b.add(b.mul(counter, _word(interpreter.SPREAD)), first)
-        x = b.xor(b.mul(folded(x, 16), _word(interpreter.FIRST_MIX)), second)
-        return folded(b.mul(folded(x, 15), _word(interpreter.SECOND_MIX)), 15)
+        x = b.add(b.mul(counter, self._word(interpreter.SPREAD)), first)
+        x = b.xor(b.mul(folded(x, 16), self._word(interpreter.FIRST_MIX)), second)
+        return folded(b.mul(folded(x, 15), self._word(interpreter.SECOND_MIX)), 15)
 
     def _random(self, stream: int) -> Any:
-        b, salt = self.b, _word(stream * interpreter.STREAM)
+        b, salt = self.b, self._word(stream * interpreter.STREAM)
         bits = self._mixed(self._identities(), b.add(self.key[0], salt), b.xor(self.key[1], salt))
-        return b.lshr(bits, NARROW(32 - interpreter.RANDOM_BITS))
+        return b.lshr(bits, self.narrow(32 - interpreter.RANDOM_BITS))
 
     def _binomial(self, stream: int, trials: Any, chance: Any) -> Any:
         """A loop that ends with the lane that has most trials."""
         b, draw, entry = self.b, self._random(stream), self.b.block
         trials, chance = (
-            self._as(self._most(self._least(x, x.type(interpreter.MOST_TRIALS)), x.type(0)), NARROW)
+            self._as(
+                self._most(self._least(x, x.type(interpreter.MOST_TRIALS)), x.type(0)), self.narrow
+            )
             for x in (trials, chance)
         )
         loop, done = self.function.append_basic_block(), self.function.append_basic_block()
         b.branch(loop)
         b.position_at_end(loop)
-        trial, hits = b.phi(NARROW), b.phi(NARROW)
-        bits = self._mixed(draw, b.mul(trial, _word(interpreter.STREAM)), trial)
-        hit = b.icmp_signed("<", b.lshr(bits, NARROW(24)), chance)
-        more = b.sub(hits, b.sext(b.and_(hit, b.icmp_signed("<", trial, trials)), NARROW))
-        following = b.add(trial, NARROW(1))
+        trial, hits = b.phi(self.narrow), b.phi(self.narrow)
+        bits = self._mixed(draw, b.mul(trial, self._word(interpreter.STREAM)), trial)
+        hit = b.icmp_signed("<", b.lshr(bits, self.narrow(24)), chance)
+        more = b.sub(hits, b.sext(b.and_(hit, b.icmp_signed("<", trial, trials)), self.narrow))
+        following = b.add(trial, self.narrow(1))
         for phi, after in ((trial, following), (hits, more)):
-            phi.add_incoming(NARROW(0), entry)
+            phi.add_incoming(self.narrow(0), entry)
             phi.add_incoming(after, loop)
         b.cbranch(self._any(b.icmp_signed("<", following, trials)), loop, done)
         b.position_at_end(done)
         return more
 
-
-def _word(number: int) -> Any:
-    return NARROW((number + 2**31) % 2**32 - 2**31)
+    def _word(self, number: int) -> Any:
+        return self.narrow((number + 2**31) % 2**32 - 2**31)
 
 
 def target_machine() -> Any:

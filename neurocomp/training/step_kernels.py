@@ -24,12 +24,14 @@ from neurocomp.ir.step import LIMITS, Op, Step
 from neurocomp.training.slopes import COMPARISONS, Slopes
 from neurocomp.training.surrogates import Surrogate
 from neurocomp_emulator.intrinsics import I32, I64, splat
-from neurocomp_emulator.vector_code import LANES, NARROW, WIDE, VectorCode, machine_code
+from neurocomp_emulator.vector_code import VectorCode, machine_code
 
 # What a kernel is given, as a list of 64-bit words. All but the first three are addresses of rows.
 ARGUMENTS = range(14)
 SIZE, KEY, SECOND_KEY, CONSTANTS, TABLES, WIDTHS, BEFORE, AFTER, SUMS, SPIKES = ARGUMENTS[:10]
 D_CONSTANTS, D_STATE, D_SUMS, D_SPIKES = ARGUMENTS[10:]
+LANES = 16
+NARROW, WIDE = ir.VectorType(I32, LANES), ir.VectorType(I64, LANES)
 _FLOATS, _DOUBLES = (ir.VectorType(kind, LANES) for kind in (ir.FloatType(), ir.DoubleType()))
 _FLAGS = ir.VectorType(ir.IntType(1), LANES)
 _NAMES = {NARROW: "i32", _FLOATS: "f32", _DOUBLES: "f64"}
@@ -105,7 +107,7 @@ class _Forward(VectorCode):
     """It returns whether any value left its range."""
 
     def __init__(self, recipe: Recipe) -> None:
-        super().__init__(Simplified(recipe.step, recipe.ranges))
+        super().__init__(Simplified(recipe.step, recipe.ranges), LANES)
         self.recipe, self.reals = recipe, _DOUBLES if recipe.doubles else _FLOATS
 
     def emit(self) -> str:
