@@ -147,7 +147,7 @@ def conversion() -> None:
 
 
 def timing_task(samples: int, seed: int, inputs: int = 12, classes: int = 20) -> tuple[Any, Any]:
-    """Every input fires exactly once, so only the times tell the classes apart."""
+    """Every input fires twice, once at random, so only the times tell the classes apart."""
     times, rng = (
         np.random.default_rng(0).integers(0, 30, (classes, inputs)),
         np.random.default_rng(seed),
@@ -156,13 +156,14 @@ def timing_task(samples: int, seed: int, inputs: int = 12, classes: int = 20) ->
     moved = (
         times[labels] + rng.integers(0, 5, (samples, inputs)) + rng.integers(0, 10, (samples, 1))
     )
-    return np.arange(80)[:, None] == moved[:, None], labels
+    steps, stray = np.arange(80)[:, None], rng.integers(0, 44, moved.shape)
+    return np.add(steps == moved[:, None], steps == stray[:, None], dtype=np.uint8), labels
 
 
 def detector(tau: float, delay: Any) -> nx.DiGraph:
-    graph = nx.DiGraph()
+    graph = nx.DiGraph(answer_by="max")
     graph.add_node("in", model="input", size=12)
-    graph.add_node("class", size=20, tau_mem=tau)
+    graph.add_node("class", model="li", size=20, tau_mem=tau)
     graph.add_edge("in", "class", weight=np.zeros((20, 12)), delay=delay)
     return graph
 
@@ -206,7 +207,7 @@ def delays() -> None:
         "`tau_mem`",
         "Accuracy on `loihi1`",
         "Over three seeds",
-        "Spikes that differ from training's",
+        "Outputs that differ from training's",
     ]
     publish("training.md", "delays", header, rows)
 

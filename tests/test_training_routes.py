@@ -152,6 +152,25 @@ def test_thresholds_alone_can_be_learnt():
     assert np.ptp(trained.nodes["out"]["v_th"]) < 1
 
 
+@pytest.mark.parametrize("weight", [0, np.zeros((3, 12)), np.eye(3, 12)])
+def test_weights_that_grow_from_zero_keep_their_delays(weight):
+    inputs, graph = task()[0], nx.DiGraph()
+    delay = np.where(np.eye(3, 12), 1, np.random.default_rng(0).integers(1, 12, (3, 12)))
+    graph.add_node("in", model="input", size=12)
+    graph.add_node("out", model="li", size=3)
+    graph.add_edge(
+        "in", "out", weight=weight, delay=delay, **({} if np.ndim(weight) else {"connect": "all"})
+    )
+    module = nc.training.SpikingModule(graph, keep_zeros=False)
+    optimiser = torch.optim.Adam(module.parameters(), 0.05)
+    for _ in range(2):
+        gradients(module, inputs)
+        optimiser.step()
+    trained = module.to_graph()
+    assert trained.edges["in", "out"]["weight"].count_nonzero() > 30
+    np.testing.assert_array_equal(module(inputs).detach(), nc.compile(trained).run(inputs).output)
+
+
 def test_delays_learn_an_order_that_weights_cannot():
     labels, inputs = np.arange(64) % 2, np.zeros((64, 25, 2), bool)
     inputs[np.arange(64), 2, labels] = inputs[np.arange(64), 7, 1 - labels] = True

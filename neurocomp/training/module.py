@@ -37,6 +37,7 @@ from neurocomp.training.trainable import (
     knobs_of,
     learnable_delays,
     require_trainable,
+    with_dormant_synapses,
 )
 from neurocomp.training.unrolling import Activity, Unrolling, loops_of
 
@@ -81,7 +82,7 @@ class SpikingModule(nn.Module):
         self.rescale_every = whole_number(rescale_every, "rescale_every", 1)
         require_trainable(to_network(graph), graph)
         self.graph = adapted(graph, self.chip) if mode == "chip" else copy.deepcopy(graph)
-        self.network = network = to_network(self.graph).on(self.chip.name)
+        self.network = network = with_dormant_synapses(self.graph, keep_zeros).on(self.chip.name)
         self.surrogate = Surrogate(surrogate) if isinstance(surrogate, str) else surrogate
         if weight_bits is not None:
             self.graph.graph["weight_bits"] = whole_number(

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
 
 from neurocomp.base.arrays import positive_number
 from neurocomp.base.errors import GraphError, InputError, Problems
 from neurocomp.chips import Chip
-from neurocomp.frontend.graph import Graph
+from neurocomp.frontend.graph import Graph, to_network
 from neurocomp.ir.model import IntegerDynamics
 from neurocomp.ir.network import Network
-from neurocomp.ir.weights import Kernel
+from neurocomp.ir.weights import Kernel, Sparse
 from neurocomp.models.largest import Largest
 from neurocomp.models.lif import Lif
 from neurocomp.targets import target_of
@@ -64,6 +68,32 @@ def require_trainable(network: Network, graph: Graph) -> None:
                 "time constant",
             )
     problems.raise_any()
+
+
+def with_dormant_synapses(graph: Graph, keep_zeros: bool) -> Network:
+    """Reading a graph drops the delays of weights that are zero. Those that may grow need them."""
+    network, filled, dormant = to_network(graph), graph.copy(), set()
+    for at, ((*_, edge), p) in enumerate(
+        zip(filled.edges(data=True), network.projections, strict=True)
+    ):
+        delay, weight = edge.get("delay"), edge.get("weight")
+        has_pattern = sparse.issparse(weight) or edge.get("connect") == "one_to_one"
+        may_grow = not (has_pattern or (keep_zeros and p.weights.values.any()))
+        if may_grow and (sparse.issparse(delay) or np.ndim(delay)):
+            edge["weight"] = np.ones(p.weights.shape)
+            dormant.add(at)
+    if not dormant:
+        return network
+    projections = list(network.projections)
+    for at in dormant:
+        full, given = (
+            to_network(filled).projections[at],
+            projections[at].weights.to_sparse().matrix().toarray(),
+        )
+        listed = full.weights
+        values = given[listed.targets, listed.sources] if isinstance(listed, Sparse) else given
+        projections[at] = replace(full, weights=listed.with_values(values))
+    return replace(network, projections=tuple(projections))
 
 
 def knobs_of(network: Network, chip: Chip, train: Collection[str]) -> dict[int, Knobs]:
