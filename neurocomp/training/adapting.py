@@ -46,15 +46,13 @@ def adapted(graph: Graph, chip: Chip) -> Graph:
     return graph
 
 
-def put_delays(graph: Graph, edges: Sequence[Synapses]) -> None:
+def put_delays(graph: Graph, edges: Sequence[Synapses], dt: float) -> None:
     """Writes the delays that were learnt, in ms. It follows `put_weights`."""
     for (*_, edge), own in zip(graph.edges(data=True), edges, strict=True):
         if own.learns_delays:
             projection = own.current()
             listed = projection.weights.to_sparse()
-            edge["delay"] = listed.matrix(
-                np.resize(projection.delay, len(listed.values)) * graph.graph.get("dt", 1.0)
-            )
+            edge["delay"] = listed.matrix(np.resize(projection.delay, len(listed.values)) * dt)
             if len(listed.values) == np.prod(listed.shape):
                 edge.update({name: edge[name].toarray() for name in ("weight", "delay")})
 

@@ -95,6 +95,7 @@ def _rescale(
     factor, rising, model = 4.0, None, module.network.populations[at].model
     is_relu = isinstance(model, Lif) and (model.coefficients.leak == 1).all()
     levels = model.p.max_spikes if is_relu else 1
+    input_sizes = [_input_size(module, synapses, batch) for synapses in incoming]
     for attempt in range(_TRIES):
         next(module.windows(batch, batch.steps))
         rate, (low, high) = (
@@ -121,9 +122,8 @@ def _rescale(
                 _redraw(module, synapses, generator)
             factor, rising = 2.0, None
             continue
-        for synapses in incoming:
+        for synapses, input_size in zip(incoming, input_sizes, strict=True):
             # Only what comes from outside is raised, and only as far as the chip can follow.
-            largest = synapses.weight.abs().max() * _input_size(module, synapses, batch)
-            room = largest < 8 * usual_weight(module, at)
+            room = synapses.weight.abs().max() * input_size < 8 * usual_weight(module, at)
             if not rising or (room and synapses.projection.source != at):
                 synapses.weight.mul_(factor if rising else 1 / factor)

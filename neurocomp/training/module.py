@@ -137,7 +137,7 @@ class SpikingModule(nn.Module):
             if ranges := self.ranges[node.population]:
                 graph.nodes[name]["trained_ranges"] = ranges.to_attribute()
         put_weights(graph, network)
-        put_delays(graph, self.synapse_list)
+        put_delays(graph, self.synapse_list, network.dt)
         if not self._is_as_given:
             graph.graph.pop("conversion", None)  # Its error was that before training.
         if trained:

@@ -84,10 +84,10 @@ def with_dormant_synapses(graph: Graph, keep_zeros: bool) -> Network:
             dormant.add(at)
     if not dormant:
         return network
-    projections = list(network.projections)
+    projections, complete = list(network.projections), to_network(filled).projections
     for at in dormant:
         full, given = (
-            to_network(filled).projections[at],
+            complete[at],
             projections[at].weights.to_sparse().matrix().toarray(),
         )
         listed = full.weights
