@@ -221,9 +221,10 @@ def test_a_checkpoint_knows_a_datasets_labels(tmp_path):
 
 
 @pytest.mark.parametrize("attributes", [{"binary": True}, {"answer_by": "max"}])
-def test_nir_says_that_it_loses_how_to_answer(attributes, tmp_path):
-    with pytest.warns(nc.NeurocompWarning, match=f"set {next(iter(attributes))}="):
+def test_nir_refuses_to_lose_how_to_answer(attributes, tmp_path):
+    with pytest.raises(nc.GraphError, match=f"cannot say {next(iter(attributes))}="):
         nc.save(single_layer(1, **attributes), tmp_path / "a.nir")
+    assert not (tmp_path / "a.nir").exists()
 
 
 class Once(data.IterableDataset):

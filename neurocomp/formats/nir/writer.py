@@ -10,7 +10,7 @@ import networkx as nx
 import numpy as np
 
 from neurocomp.base.arrays import Array
-from neurocomp.base.errors import GraphError, Problems, warn
+from neurocomp.base.errors import GraphError, Problems
 from neurocomp.base.files import writing
 from neurocomp.formats.folding.weights import as_conv, listed
 from neurocomp.formats.nir.structure import closing_edges
@@ -32,12 +32,15 @@ def write_nir(graph: Graph, path: Path) -> None:
             f"edge {network.plastic[0].name} learns, which NIR cannot say; save "
             "result.to_graph(graph, learning=False), or use .npz"
         )
+    if network.nodes.binary or network.nodes.answer_by not in SUMMED:
+        lost = "binary=True" if network.nodes.binary else f"answer_by={network.nodes.answer_by!r}"
+        raise GraphError(
+            f"NIR cannot say {lost}, so the file would answer otherwise; use .npz, or delete that "
+            "from graph.graph and read the outputs yourself"
+        )
     nodes, edges = _Exporter(network, nir).build()
     with writing(path) as draft:
         nir.write(draft, nir.NIRGraph(nodes, edges))
-    if network.nodes.binary or network.nodes.answer_by not in SUMMED:
-        lost = "binary=True" if network.nodes.binary else f"answer_by={network.nodes.answer_by!r}"
-        warn(f"NIR does not say how outputs are read; set {lost} again on the loaded graph")
 
 
 def _unsayable(model: Lif) -> Iterator[str]:
