@@ -15,7 +15,7 @@ from benchmarks.common import fastest
 from neurocomp_lava.installation import lava_python
 
 
-def _in_brian2(build: Callable[[Any], list[Any]], steps: int) -> tuple[float, float]:
+def _in_brian2(build: Callable[[Any], list[Any]], steps: int, dt: float = 1) -> tuple[float, float]:
     """Seconds per step of the C++ loop alone, without building or compiling; spikes per step.
 
     `build` gives the network's objects, with the neurons first.
@@ -30,10 +30,10 @@ def _in_brian2(build: Callable[[Any], list[Any]], steps: int) -> tuple[float, fl
             b2.device.activate(directory=folder)
             b2.prefs.devices.cpp_standalone.openmp_threads = threads
             b2.prefs.core.default_float_dtype = np.float32
-            b2.defaultclock.dt = b2.ms
+            b2.defaultclock.dt = dt * b2.ms
             objects = build(b2)
             monitor = b2.SpikeMonitor(objects[0], record=False)
-            b2.Network(*objects, monitor).run(steps * b2.ms)
+            b2.Network(*objects, monitor).run(steps * dt * b2.ms)
             for _ in range(3):
                 b2.device.run()
                 best = min(best, (b2.device._last_run_time / steps, monitor.count[:].sum() / steps))
@@ -65,6 +65,65 @@ def brian2_ring(graph: nx.DiGraph, steps: int) -> tuple[float, float]:
         return [cells, synapses]
 
     return _in_brian2(build, steps)
+
+
+def brian2_lif(graph: nx.DiGraph, steps: int) -> tuple[float, float]:
+    """LIF nodes that differ only in bias, with Poisson drives, as one group under our update rule.
+
+    One `Synapses` for all edges is Brian2's fastest form, and `PoissonInput` its fastest drive.
+    """
+    dt, nodes = graph.graph["dt"], {k: n for k, n in graph.nodes(data=True) if "model" not in n}
+    first = dict(zip(nodes, np.cumsum([0, *(n["size"] for n in nodes.values())]), strict=False))
+    p, listed = next(iter(nodes.values())), []
+    for source, target, edge in graph.edges(nodes, data=True):
+        weight, delay = edge["weight"].tocoo(), edge["delay"]
+        delay = np.full(weight.nnz, delay) if np.isscalar(delay) else delay.data
+        listed.append([weight.col + first[source], weight.row + first[target], weight.data, delay])
+    sources, targets, weights, delays = map(np.concatenate, zip(*listed, strict=True))
+    order = np.lexsort((targets, sources))
+
+    def each(name: str, default: float) -> Any:
+        return np.concatenate([np.resize(n.get(name, default), n["size"]) for n in nodes.values()])
+
+    def build(b2: Any) -> list[Any]:
+        # Brian2's input lands after the update, which is as a step of our delay.
+        cells = b2.NeuronGroup(
+            len(each("bias", 0)),
+            f"dv/dt = (rest - v + u) / ({p['tau_mem']} * ms) : 1 (unless refractory)\n"
+            f"du/dt = -u * {-np.expm1(-dt / p['tau_syn'])} / ({dt} * ms) : 1\nrest : 1 (constant)",
+            threshold=f"v >= {p['v_th']}",
+            reset=f"v = {p['v_rest']}",
+            refractory=(p["refractory"] + dt) * b2.ms,
+            method="euler",
+            namespace={"ms": b2.ms},
+        )
+        cells.rest, cells.v = p["v_rest"] + each("bias", 0), each("v_init", p["v_rest"])
+        synapses = b2.Synapses(
+            cells,
+            cells,
+            "w : 1 (constant)",
+            on_pre="u += w",
+            delay=None if np.ptp(delays) else (delays[0] - dt) * b2.ms,
+        )
+        synapses.connect(i=sources[order], j=targets[order])
+        synapses.w = weights[order]
+        if np.ptp(delays):
+            synapses.delay = (delays[order] - dt).clip(0) * b2.ms
+        drives = [
+            b2.PoissonInput(
+                cells[first[target] : first[target] + node["size"]],
+                "u",
+                node["sources"],
+                node["rate_hz"] * b2.Hz,
+                float(edge["weight"]),
+            )
+            for name, node in graph.nodes(data=True)
+            for target, edge in graph[name].items()
+            if name not in nodes
+        ]
+        return [cells, synapses, *drives]
+
+    return _in_brian2(build, steps, dt)
 
 
 def brian2_stdp(graph: nx.DiGraph, spikes: Any, rate: float) -> tuple[float, float]:
