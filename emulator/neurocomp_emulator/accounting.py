@@ -1,17 +1,22 @@
-"""Counts each of the chip's steps, and finds its slowest part: neurons, synapses or a link."""
+"""Counts each of the chip's steps, and finds its slowest part: neurons, synapses or a link.
+
+A tile's spikes are counted visit by visit where they are few, and in bundles where they are many.
+"""
 
 from __future__ import annotations
 
 from typing import Any
 
+from neurocomp.base.intrinsics import int32s, int64s, prefetch, record_at
 from neurocomp.base.jit import helper
 from neurocomp_emulator import records as r
-from neurocomp_emulator.intrinsics import add_load, int32s, int64s, no_load, prefetch, with_spike
-from neurocomp_emulator.memory import slot_at, values_at
+from neurocomp_emulator.memory import slot_at, tile_at, values_at
+from neurocomp_emulator.slowest import add_slowest, loads_of
+from neurocomp_emulator.vectors import add_load, no_load, with_spike
 
-# A core's loads are by kind of work. Its updates never vary, so that place marks it as listed.
-_LISTED, _FIELDS = r.UPDATING, 8
 _LOAD_BYTES, _ENTRY_BYTES = 16 * r.BUNDLE, r.ENTRY.itemsize
+_CORE = (1 << r.KIND_SHIFT) - 1
+_channel_at = record_at(r.CHANNEL)
 
 
 @helper
@@ -64,17 +69,22 @@ def _load_bundles(run: Any, tile: Any, slot: int, count: int) -> int:
 
 
 @helper
-def _load_link(loads: Any, link: int, messages: int, busiest: Any) -> None:
-    loads[link] += messages
-    vertical = link >> 1 & 1
-    busiest[vertical] = max(busiest[vertical], loads[link])
+def _route(links: Any, site: Any, x: int, y: int, messages: int) -> int:
+    """Marks where a route's first leg ends, and its second begins and ends. Returns 1 for west.
+
+    A mark is a difference between neighbouring links, which `add_slowest` sums.
+    """
+    west, vertical = int(site[0] < x), 2 + (site[1] < y)
+    links[y + site[0] + west] -= messages
+    links[y + site[0] + vertical] += messages
+    links[site[1] + site[0] + vertical] -= messages
+    return west
 
 
 @helper
-def _load_cores(run: Any, channels: Any, count: int, totals: Any) -> int:
-    """Moves the channels' loads to cores and links; returns how many cores have any."""
-    cores, links = int64s(run.core_loads), int64s(run.link_loads + 16)
-    busy, listed = int32s(run.busy), 0
+def _empty_bundles(run: Any, count: int) -> None:
+    """Moves the channels' loads to cores and links."""
+    links = int64s(run.link_loads)
     for at in range(count * r.BUNDLE):
         bundle, lane = int32s(run.touched)[at >> 3], at & 7
         loads = int64s(run.loads + _LOAD_BYTES * bundle + 8 * lane)
@@ -83,84 +93,90 @@ def _load_cores(run: Any, channels: Any, count: int, totals: Any) -> int:
         if not events | messages:
             continue
         loads[0] = loads[r.BUNDLE] = 0
-        channel = channels[bundle * r.BUNDLE + lane]
-        core = _FIELDS * channel.target
-        busy[listed] = channel.target
-        listed += 1 - cores[core + _LISTED]
-        cores[core + _LISTED] = 1
+        channel = _channel_at(run.channels, bundle * r.BUNDLE + lane)
         if channel.kind == r.FIRING:
-            cores[core + r.FIRING_WORK] += events
-            totals[r.SPIKES] += events
+            loads_of(run, r.FIRING_WORK)[channel.target] += events
             continue
-        cores[core + r.SYNAPSE_WORK + channel.kind] += events
-        cores[core + r.RECEIVING] += messages
-        totals[r.SYNAPTIC_OPS] += events
-        totals[r.MESSAGES] += messages
-        totals[r.HOPS] += messages * (channel.hops_x + channel.hops_y)
+        loads_of(run, r.SYNAPSE_WORK + channel.kind)[channel.target] += events
+        loads_of(run, r.RECEIVING)[channel.target] += messages
         if channel.source >= 0:
-            cores[_FIELDS * channel.source + r.SENDING] += messages
-        link = channel.first_link
-        for _ in range(channel.hops_x):
-            _load_link(links, link + (channel.step_x < 0), messages, int64s(run.link_loads))
-            link += channel.step_x
-        for _ in range(channel.hops_y):
-            _load_link(links, link + 2 + (channel.step_y < 0), messages, int64s(run.link_loads))
-            link += channel.step_y
-    return listed
+            loads_of(run, r.SENDING)[channel.source] += messages
+            x, y = int32s(run.sites)[2 * channel.source], int32s(run.sites)[2 * channel.source + 1]
+            west = _route(links, int32s(run.sites + 8 * channel.target), x, y, messages)
+            links[y + x + west] += messages
 
 
 @helper
-def account(
-    run: Any, tiles: Any, channels: Any, chip_step: int, steps: int, totals: int, total: int
-) -> None:
-    """Adds the step's counts to `totals`, and the work of its slowest part to `total`.
-
-    Ties go to neurons, then to the lowest core.
-    """
-    count = 0
-    for tile in tiles:
-        if 0 <= chip_step - tile.lag < steps:
-            count = _load_bundles(run, tile, slot_at(run, tile, chip_step - tile.lag), count)
-    listed = _load_cores(run, channels, count, int64s(totals))
-    cores, busy, updates, times = (
-        int64s(run.core_loads),
-        int32s(run.busy),
-        int64s(run.updates),
-        int64s(run.times),
-    )
-    neuron_core, synapse_core = run.busiest_when_idle, 0
-    neuron_time, synapse_time = updates[neuron_core] * times[r.UPDATING], 0
-    for at in range(listed):
-        core, own = busy[at], int64s(run.core_loads + 8 * _FIELDS * busy[at])
-        time = (
-            updates[core] * times[r.UPDATING]
-            + own[r.FIRING_WORK] * times[r.FIRING_WORK]
-            + own[r.SENDING] * times[r.SENDING]
+def _visit_from_host(run: Any, tile: Any, slot: int) -> None:
+    ids, values = int32s(slot + 4 * r.IDS), int32s(values_at(tile, slot))
+    starts, visits = int64s(run.visit_starts + 8 * tile.first), int64s(run.visits)
+    events, received = loads_of(run, r.SYNAPSE_WORK), loads_of(run, r.RECEIVING)
+    weighted, cores = int32s(slot)[r.WEIGHTED], run.cores
+    for spike in range(int32s(slot)[r.COUNT]):
+        times, at, stop = (
+            values[spike] if weighted else 1,
+            starts[ids[spike]],
+            starts[ids[spike] + 1],
         )
-        if time > neuron_time or (time == neuron_time and core < neuron_core):
-            neuron_core, neuron_time = core, time
-        time = 0
-        for kind in range(r.SYNAPSE_WORK, r.HOPPING):
-            time += own[kind] * times[kind]
-        if time > synapse_time or (time == synapse_time and core < synapse_core):
-            synapse_core, synapse_time = core, time
+        while at < stop:
+            visit, at = visits[at], at + 1
+            core = visit & _CORE
+            events[(visit >> r.KIND_SHIFT & 3) * cores + core] += (visit >> r.EVENTS_SHIFT) * times
+            received[core] += (visit >> r.MESSAGE_SHIFT & 1) * times
 
-    busiest, critical = int64s(run.link_loads), int64s(total)
-    vertical = int(busiest[1] * times[r.HOPPING + 1] > busiest[0] * times[r.HOPPING])
-    if busiest[vertical] * times[r.HOPPING + vertical] > max(neuron_time, synapse_time):
-        critical[r.HOPPING + vertical] += busiest[vertical]
-    elif synapse_time > neuron_time:
-        for kind in range(r.SYNAPSE_WORK, r.HOPPING):
-            critical[kind] += cores[_FIELDS * synapse_core + kind]
+
+@helper
+def _visit(run: Any, tile: Any, slot: int) -> None:
+    ids, count = int32s(slot + 4 * r.IDS), int32s(slot)[r.COUNT]
+    starts, visits = int64s(run.visit_starts + 8 * tile.first_element), int64s(run.visits)
+    events, received = loads_of(run, r.SYNAPSE_WORK), loads_of(run, r.RECEIVING)
+    links, sites, cores = int64s(run.link_loads), run.sites, run.cores
+    for spike in range(count):
+        neuron = int32s(tile.neurons)[ids[spike]]
+        source, sent, westward = int32s(run.core_of)[tile.first_element + neuron], 0, 0
+        x, y = int32s(sites)[2 * source], int32s(sites)[2 * source + 1]
+        at, stop = starts[neuron], starts[neuron + 1]
+        while at < stop:
+            visit, at = visits[at], at + 1
+            core, message = visit & _CORE, visit >> r.MESSAGE_SHIFT & 1
+            events[(visit >> r.KIND_SHIFT & 3) * cores + core] += visit >> r.EVENTS_SHIFT
+            received[core] += message
+            westward += message & _route(links, int32s(sites + 8 * core), x, y, message)
+            sent += message
+        links[y + x] += sent - westward
+        links[y + x + 1] += westward
+        loads_of(run, r.SENDING)[source] += sent
+        loads_of(run, r.FIRING_WORK)[source] += tile.fires
+
+
+@helper
+def _fetch_visits(run: Any, tile: Any, slot: int) -> None:
+    starts = int64s(run.visit_starts + 8 * tile.first_element)
+    for spike in range(int32s(slot)[r.COUNT]):
+        neuron = int32s(tile.neurons)[int32s(slot)[r.IDS + spike]]
+        for line in range(starts[neuron], min(starts[neuron + 1], starts[neuron] + 64), 8):
+            prefetch(run.visits + 8 * line)
+
+
+@helper
+def account(run: Any, chip_step: int, steps: int, totals: int, critical: int) -> None:
+    """Adds the step's counts to `totals`, and the work of its slowest part to `critical`."""
+    bundles, silent = 0, True
+    for number in range(run.tile_count):
+        tile = tile_at(run.tiles, number)
+        slot = slot_at(tile, chip_step - tile.lag)
+        if not (0 <= chip_step - tile.lag < steps and int32s(slot)[r.COUNT]):
+            continue
+        silent, singly = False, tile.on_host and tile.one_entry_each and int32s(slot)[r.WEIGHTED]
+        if int32s(slot)[r.COUNT] >= tile.bundled_from and not singly:
+            bundles = _load_bundles(run, tile, slot, bundles)
+        elif tile.on_host:
+            _visit_from_host(run, tile, slot)
+        else:
+            _fetch_visits(run, tile, slot)
+            _visit(run, tile, slot)
+    if silent:
+        int64s(critical)[r.UPDATING] += int64s(run.updates)[run.busiest_when_idle]
     else:
-        critical[r.UPDATING] += updates[neuron_core]
-        for kind in range(r.FIRING_WORK, r.SYNAPSE_WORK):
-            critical[kind] += cores[_FIELDS * neuron_core + kind]
-
-    for at in range(listed):
-        for kind in range(_FIELDS):
-            cores[_FIELDS * busy[at] + kind] = 0
-    if busiest[0] or busiest[1]:
-        busiest[0] = busiest[1] = 0
-        for link in range(run.mesh_links):
-            int64s(run.link_loads + 16)[link] = 0
+        _empty_bundles(run, bundles)
+        add_slowest(run, int64s(totals), int64s(critical))

@@ -9,27 +9,22 @@ from typing import Any
 
 import numpy as np
 
+from neurocomp.base.intrinsics import int8s, int16s, int32s, prefetch, uint8s, uint16s
 from neurocomp.base.jit import helper
 from neurocomp_emulator import records as r
-from neurocomp_emulator.intrinsics import (
+from neurocomp_emulator.vectors import (
     accumulate,
-    int8s,
-    int16s,
-    int32s,
     load_8_weights,
     load_16_weights,
     load_64_weights,
     plus,
-    prefetch,
-    uint8s,
-    uint16s,
 )
 
 _AHEAD = 8
 
 
 @helper
-def _blocks(first: int, last: int) -> int:
+def blocks_between(first: int, last: int) -> int:
     return (2 << (last >> r.BLOCK_BITS)) - (1 << (first >> r.BLOCK_BITS))
 
 
@@ -38,13 +33,13 @@ def _scatter(words: int, start: int, stop: int, gain: int, into: int) -> int:
     targets, weights, sums = uint16s(words), int16s(words), int32s(into)
     for at in range(start, stop):
         sums[targets[2 * at]] += weights[2 * at + 1] * gain
-    return _blocks(targets[2 * start], targets[2 * stop - 2])
+    return blocks_between(targets[2 * start], targets[2 * stop - 2])
 
 
 @helper
 def _scatter_fours(row: int, end: int, later_row: int, into: int) -> int:
     """For rows padded to fours. It fetches a later row as it goes, to hide the memory's delay."""
-    sums, touched = int32s(into), _blocks(uint16s(row)[0], uint16s(end)[-2])
+    sums, touched = int32s(into), blocks_between(uint16s(row)[0], uint16s(end)[-2])
     while row < end:
         prefetch(later_row)
         words = int32s(row)
@@ -58,7 +53,7 @@ def _scatter_fours(row: int, end: int, later_row: int, into: int) -> int:
 @helper
 def _scatter_gaps(row: int, end: int, later_row: int, gain: int, into: int) -> int:
     """For rows of two bytes a synapse, which a large network reads from memory twice as fast."""
-    target, touched = np.int64(uint16s(row)[0]), _blocks(uint16s(row)[0], uint16s(row)[1])
+    target, touched = np.int64(uint16s(row)[0]), blocks_between(uint16s(row)[0], uint16s(row)[1])
     sums, row = int32s(into), row + 4
     while row < end:
         prefetch(later_row)
@@ -71,13 +66,31 @@ def _scatter_gaps(row: int, end: int, later_row: int, gain: int, into: int) -> i
 
 
 @helper
-def _sparse(link: Any, ids: Any, values: Any, count: int, weighted: int, into: int) -> int:
-    starts, words, gain = int32s(link.starts - 4 * link.first), link.words, link.gain
-    low, high, touched = 0, count, 0
+def spikes_with_rows(link: Any, ids: Any, count: int) -> tuple[int, int]:
+    """Where those lie in the list whose sources are from the link's first to its last."""
+    low, high = 0, count
     while low < high and ids[low] < link.first:
         low += 1
     while low < high and ids[high - 1] >= link.last:
         high -= 1
+    return low, high
+
+
+@helper
+def _single(link: Any, ids: Any, values: Any, count: int, weighted: int, into: int) -> int:
+    words, sums, gain = int32s(link.words - 4 * link.first), int32s(into), link.gain
+    (low, high), touched = spikes_with_rows(link, ids, count), 0
+    for spike in range(low, high):
+        word = words[ids[spike]]
+        sums[word & 0xFFFF] += (word >> 16) * (gain * values[spike] if weighted else gain)
+        touched |= 1 << ((word & 0xFFFF) >> r.BLOCK_BITS)
+    return touched
+
+
+@helper
+def _sparse(link: Any, ids: Any, values: Any, count: int, weighted: int, into: int) -> int:
+    starts, words, gain = int32s(link.starts - 4 * link.first), link.words, link.gain
+    (low, high), touched = spikes_with_rows(link, ids, count), 0
     plain = link.kind == r.FOURS and gain == 1 and not weighted
     for spike in range(low, min(low + _AHEAD, high)):
         for line in range(words + 4 * starts[ids[spike]], words + 4 * starts[ids[spike] + 1], 64):
@@ -153,7 +166,7 @@ def _kernel(link: Any, ids: Any, values: Any, count: int, weighted: int, into: i
                 sums, weights = into + taps[2 * tap], words + taps[2 * tap + 1]
                 for channel in range(0, width, 8):
                     accumulate(sums + 4 * channel, load_8_weights(weights + 2 * channel), gain)
-        touched |= _blocks(taps[2 * start] >> 2, (taps[2 * stop - 2] >> 2) + link.batch - 1)
+        touched |= blocks_between(taps[2 * start] >> 2, (taps[2 * stop - 2] >> 2) + link.batch - 1)
     return touched
 
 
@@ -163,6 +176,8 @@ def deliver(link: Any, slot: int, values_at: int, into: int) -> int:
     spikes = int32s(slot + 4 * r.IDS), int32s(values_at), header[r.COUNT], header[r.WEIGHTED]
     if link.kind <= r.GAPS:
         return _sparse(link, *spikes, into)
+    if link.kind == r.SINGLE:
+        return _single(link, *spikes, into)
     if link.kind == r.DENSE:
         return _dense(link, *spikes, into)
     if link.kind == r.KERNEL:

@@ -7,15 +7,18 @@ from __future__ import annotations
 
 from typing import Any
 
-from neurocomp.base.arrays import Array
-from neurocomp.base.jit import helper, kernel
+from neurocomp.base.intrinsics import call, int32s, int64s, load_acquire, record_at
+from neurocomp.base.jit import callback, helper
+from neurocomp.runtime.draws import step_key
 from neurocomp_emulator import records as r
 from neurocomp_emulator.accounting import account
-from neurocomp_emulator.draws import step_key
-from neurocomp_emulator.intrinsics import call, int32s, int64s, load_acquire
-from neurocomp_emulator.memory import row_at, slot_at, values_at
-from neurocomp_emulator.neurons import catch_up, read_input, restore, update
+from neurocomp_emulator.delays import drop_in_flight
+from neurocomp_emulator.memory import row_at, run_at, slot_at, tile_at, values_at
+from neurocomp_emulator.neurons import catch_up, restore, update
+from neurocomp_emulator.sources import send
 from neurocomp_emulator.team import arrive, wait_for_team
+
+_probe_at = record_at(r.PROBE)
 
 
 @helper
@@ -56,6 +59,7 @@ def _set_noise_key(tile: Any, sample: int, step: int) -> None:
 @helper
 def _begin(tile: Any) -> None:
     restore(tile)
+    drop_in_flight(tile)
     for block in range(64):
         int64s(tile.memory)[r.UPDATED_AT + block] = 0
 
@@ -71,55 +75,65 @@ def _finish(run: Any, tile: Any, steps: int, totals: int) -> None:
     header[r.OVERFLOWS] = header[r.SATURATIONS] = 0
 
 
-@kernel
-def advance(runs: Array, tiles: Array, links: Array, channels: Array, probes: Array) -> None:
+@helper
+def _take_step(run: Any, sample: int, step: int) -> None:
+    fed, stage = sample * run.window + step - run.start, 0
+    recorded = run.first_row + sample * run.steps + step
+    for number in range(run.tile_count):
+        tile = tile_at(run.tiles, number)
+        if tile.stage != stage:
+            stage = tile.stage
+            arrive(run)
+        if tile.worker != run.worker:
+            continue
+        if load_acquire(run.halt):
+            return
+        if tile.on_host:
+            send(run, tile, sample, step, fed)
+        else:
+            if tile.noise_keys:
+                _set_noise_key(tile, sample, step)
+            update(run, tile, step, fed)
+        _note_spikes(run, tile, slot_at(tile, step), fed)
+        for probe in range(tile.first_probe, tile.last_probe):
+            _trace(tile, _probe_at(run.probes, probe), recorded)
+    if run.learn:
+        call(run.learn, (run.address, step, run.draws_used + fed, recorded))
+    arrive(run)
+
+
+@callback
+def advance(address: int) -> int:
     """Runs steps `start` to `stop` of each sample, as one worker of a team."""
-    run = runs[0]
+    run = run_at(address, 0)
     for sample in range(run.samples):
         steps = min(run.stop, int64s(run.lengths)[sample])
         totals = run.per_sample + 16 * r.SAMPLE_COUNTS * sample
-        for tile in tiles:
-            if run.start == 0 and tile.worker == run.worker and not tile.on_host:
+        for number in range(run.tile_count if run.start == 0 else 0):
+            tile = tile_at(run.tiles, number)
+            if tile.worker == run.worker and not tile.on_host:
                 _begin(tile)
+        # Workers take turns over whole past steps, all at once, so their loads need no merging.
+        turn = run.start
         for step in range(run.start, steps):
-            fed, recorded = (
-                sample * run.window + step - run.start,
-                run.first_row + sample * run.steps + step,
-            )
-            stage = 0
-            for tile in tiles:
-                if tile.stage != stage:
-                    stage = tile.stage
-                    arrive(run)
-                if load_acquire(run.halt):
-                    return
-                if tile.worker != run.worker:
-                    continue
-                if tile.on_host:
-                    read_input(tile, slot_at(run, tile, step), fed)
-                else:
-                    if tile.noise_keys:
-                        _set_noise_key(tile, sample, step)
-                    update(run, tiles, links, tile, step, fed)
-                _note_spikes(run, tile, slot_at(run, tile, step), fed)
-                for probe in range(tile.first_probe, tile.last_probe):
-                    _trace(tile, probes[probe], recorded)
-            if run.learn:
-                call(run.learn, (run.address, step, fed, recorded))
-            arrive(run)
-            # Workers take turns over whole past steps, so their loads need no merging.
-            if step and (run.team == 1 or step % run.team == 0) and not load_acquire(run.halt):
-                account(
-                    run, tiles, channels, step - run.team + run.worker, steps, totals, run.critical
-                )
+            _take_step(run, sample, step)
+            if load_acquire(run.halt):
+                return 0
+            if step == turn + run.team:
+                account(run, turn + run.worker, steps, totals, run.critical)
+                turn = step
         wait_for_team(run)
-        if run.finish and steps and not load_acquire(run.halt):
+        if load_acquire(run.halt):
+            return 0
+        if turn + run.worker < steps:
+            account(run, turn + run.worker, steps, totals, run.critical)
+        if run.finish and steps:
             # These steps are not over if the run goes on, so their counts are kept apart.
             apart = totals + 8 * r.SAMPLE_COUNTS, run.critical + 8 * r.KINDS_OF_WORK
-            for step in range(
-                (steps - 1) // run.team * run.team + run.worker, steps + run.lag, run.team
-            ):
-                account(run, tiles, channels, step, steps, *apart)
-            for tile in tiles:
+            for step in range(steps + run.worker, steps + run.lag, run.team):
+                account(run, step, steps, *apart)
+            for number in range(run.tile_count):
+                tile = tile_at(run.tiles, number)
                 if tile.worker == run.worker and not tile.on_host:
                     _finish(run, tile, steps, totals)
+    return 0

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from neurocomp.base.arrays import Array
+from neurocomp.base.intrinsics import address, aligned
 from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.interpreter import noise_key
 from neurocomp.ir.learner import FIRST_TRACE_STREAM, STRAINS, SharedDraws
@@ -17,7 +18,6 @@ from neurocomp.ir.rule import SOURCE_TRACES, VARIABLES
 from neurocomp.ir.weights import Dense
 from neurocomp.runtime.changes import SetWeights
 from neurocomp_emulator import records as r
-from neurocomp_emulator.records import address, aligned
 from neurocomp_emulator.rule_kernel import rule_kernel
 from neurocomp_emulator.synapse_updates import LISTED_AT_ONCE
 from neurocomp_emulator.tiles import Tiling
@@ -43,7 +43,7 @@ class LearnerTables:
         self, projection: Projection, circuit: Circuit, tilings: Mapping[int, Tiling]
     ) -> None:
         self.projection, own = projection, projection.learning
-        self.ports = circuit.on_chip[projection.target].step.ports
+        self.step = circuit.on_chip[projection.target].step
         self.tilings = tilings[projection.source], tilings[projection.target]
         self.dense, (targets, sources) = (
             isinstance(projection.weights, Dense),
@@ -57,7 +57,7 @@ class LearnerTables:
             for name in ("epoch", "period", "graded", "by_source", "by_target", "own_draws")
         } | {
             "delay": projection.longest_delay,
-            "port_row": r.PORTS + self.ports.index(projection.port),
+            "port_row": r.port_row(self.step, projection.port),
             "exponent": projection.format.exponent,
             "clips": first.min() < low or first.max() > high,
             "has_tag": "t" in own.letters,
@@ -155,7 +155,7 @@ class Learner:
                 for field in ("keep", "whole", "fraction", "kicked"):
                     record[field] = getattr(trace, field)
                 record["stream"] = FIRST_TRACE_STREAM + 3 * trace.number
-                record["port_row"] = trace.given and r.PORTS + self.tables.ports.index(name)
+                record["port_row"] = trace.given and r.port_row(self.tables.step, name)
                 self._traces[name] = self._of_spikes(stride)[: tiling.size]
                 record["values"], record["own"] = address(self._traces[name]), self._scratch(stride)
                 record["history"] = address(self._of_spikes(stride * (self.record["epoch"] + 1)))

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from neurocomp.base.intrinsics import float64s, int16s, int32s, int64s, record_at
 from neurocomp.base.jit import callback, helper
 from neurocomp.ir.learner import (
     ADD_AND_WRAP,
@@ -17,10 +18,9 @@ from neurocomp.ir.learner import (
     HIGHEST_TRACE,
     ROUNDING,
 )
+from neurocomp.runtime.draws import step_key
 from neurocomp_emulator import records as r
-from neurocomp_emulator.draws import step_key
-from neurocomp_emulator.intrinsics import float64s, int16s, int32s, int64s, record_at
-from neurocomp_emulator.memory import row_at, slot_at, values_at
+from neurocomp_emulator.memory import port_at, run_at, slot_at, tile_at, values_at
 from neurocomp_emulator.synapse_updates import update_dense, update_sparse
 from neurocomp_emulator.traces import (
     forget_epoch,
@@ -32,7 +32,7 @@ from neurocomp_emulator.traces import (
     wrap_left_over,
 )
 
-run_at, tile_at, learner_at, copy_at = map(record_at, (r.RUN, r.TILE, r.LEARNER, r.COPY))
+learner_at, copy_at = map(record_at, (r.LEARNER, r.COPY))
 
 
 @helper
@@ -53,15 +53,15 @@ def _weigh(learner: Any, source: int, payload: int) -> None:
 
 
 @helper
-def _hand_over(run: Any, learner: Any, target: int) -> None:
-    """Moves a target's sum to its port, and wakes it."""
+def _hand_over(run: Any, learner: Any, target: int, step: int) -> None:
+    """Moves a target's sum to its port for this step, and wakes it."""
     total = int32s(learner.sums)[target]
     if total:
         number, place = int32s(learner.places)[2 * target], int32s(learner.places)[2 * target + 1]
         tile, exponent = tile_at(run.tiles, number), learner.exponent
         scaled = total << exponent if exponent > 0 else total >> -exponent
-        int32s(row_at(tile, learner.port_row))[place] += scaled
-        int64s(tile.memory)[r.AWAKE] |= 1 << (place >> r.BLOCK_BITS)
+        int32s(port_at(tile, learner.port_row, step))[place] += scaled
+        int64s(tile.memory)[r.PENDING + (step & (tile.ring - 1))] |= 1 << (place >> r.BLOCK_BITS)
         int32s(learner.sums)[target] = 0
 
 
@@ -72,7 +72,7 @@ def _take_sources(run: Any, learner: Any, step: int, clock: int, draws: int) -> 
         return
     for number in range(side.first_tile, side.last_tile):
         tile = tile_at(run.tiles, number)
-        slot = slot_at(run, tile, sent_at)
+        slot = slot_at(tile, sent_at)
         spikes += int32s(slot)[r.COUNT]
         for spike in range(int32s(slot)[r.COUNT]):
             source = int32s(tile.neurons)[int32s(slot)[r.IDS + spike]]
@@ -81,14 +81,14 @@ def _take_sources(run: Any, learner: Any, step: int, clock: int, draws: int) -> 
             if not learner.graded or take_payload(learner, source, payload):
                 note_spike(learner, 0, source, clock, draws)
     for target in range(side_at(learner.sides, 1).size if learner.dense and spikes else 0):
-        _hand_over(run, learner, target)
+        _hand_over(run, learner, target, step + 1)
     for number in range(side.first_tile, side.first_tile if learner.dense else side.last_tile):
         tile = tile_at(run.tiles, number)
-        slot, starts = slot_at(run, tile, sent_at), int32s(learner.starts)
+        slot, starts = slot_at(tile, sent_at), int32s(learner.starts)
         for spike in range(int32s(slot)[r.COUNT]):
             source = int32s(tile.neurons)[int32s(slot)[r.IDS + spike]]
             for synapse in range(starts[source], starts[source + 1]):
-                _hand_over(run, learner, int32s(learner.targets)[synapse])
+                _hand_over(run, learner, int32s(learner.targets)[synapse], step + 1)
 
 
 @helper
@@ -96,13 +96,13 @@ def _take_targets(run: Any, learner: Any, step: int, clock: int, draws: int) -> 
     side = side_at(learner.sides, 1)
     for number in range(side.first_tile, side.last_tile):
         tile = tile_at(run.tiles, number)
-        slot, neurons = slot_at(run, tile, step), int32s(tile.neurons)
+        slot, neurons = slot_at(tile, step), int32s(tile.neurons)
         for spike in range(int32s(slot)[r.COUNT]):
             note_spike(learner, 1, neurons[int32s(slot)[r.IDS + spike]], clock, draws)
         for at in range(side.trace_count):
             trace = trace_at(side.traces, at)
             for place in range(tile.size if trace.port_row else 0):
-                given = int32s(row_at(tile, trace.port_row))[place]
+                given = int32s(port_at(tile, trace.port_row, step))[place]
                 int32s(trace.values)[neurons[place]] = given
                 int64s(learner.strain)[CLIPPED_FACTORS] += abs(given) > HIGHEST_TRACE
                 int32s(side.live)[neurons[place] // r.TRACE_BLOCK] = 1
@@ -130,13 +130,13 @@ def _end_epoch(learner: Any, step: int, draws: int) -> None:
 
 
 @helper
-def _empty_third_factors(run: Any, side: Any) -> None:
+def _empty_third_factors(run: Any, side: Any, step: int) -> None:
     for at in range(side.trace_count):
         row = trace_at(side.traces, at).port_row
         for number in range(side.first_tile, side.last_tile if row else 0):
             tile = tile_at(run.tiles, number)
             for place in range(tile.size):
-                int32s(row_at(tile, row))[place] = 0
+                int32s(port_at(tile, row, step))[place] = 0
 
 
 @callback
@@ -163,5 +163,5 @@ def learn(address: int, step: int, fed: int, recorded: int) -> int:
                     value = int16s(start)[place] if probe.narrow else int32s(start)[place]
                     out[row * probe.count + place] = value
     for at in range(run.learner_count):
-        _empty_third_factors(run, side_at(learner_at(run.learners, at).sides, 1))
+        _empty_third_factors(run, side_at(learner_at(run.learners, at).sides, 1), step)
     return 0

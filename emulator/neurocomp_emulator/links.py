@@ -1,9 +1,12 @@
-"""Lays out synapses for delivery. A *link* joins a source tile to a target tile at one delay."""
+"""Lays out synapses for delivery.
+
+A *link* joins a source tile to a target tile at one delay, or at those of a span of steps.
+"""
 
 from __future__ import annotations
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -11,24 +14,29 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from neurocomp.base.arrays import Array
+from neurocomp.base.intrinsics import address, aligned
 from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.neurons import Neurons
+from neurocomp.ir.projection import Projection
 from neurocomp.ir.weights import Dense, Kernel, Sparse, Weights
 from neurocomp_emulator import records
-from neurocomp_emulator.records import address, aligned
-from neurocomp_emulator.rows import sparse_rows
+from neurocomp_emulator.rows import delayed_rows, sparse_rows
 from neurocomp_emulator.tiles import Tiling
 
 _INT16_MAX = 2**15 - 1
+_FEW_DELAYS = 3
 
 
 class _Bundle(NamedTuple):
+    """With `later`, each synapse acts that many steps after `delay`."""
+
     source: int
     target: int
-    port: int
+    port: str
     delay: int
     exponent: int
     weights: Weights
+    later: Array | None = None
 
 
 _Piece = tuple[int, int, dict[str, Any]]  # Source tile, target tile, and the link's own fields.
@@ -36,9 +44,14 @@ _Piece = tuple[int, int, dict[str, Any]]  # Source tile, target tile, and the li
 
 @dataclass
 class Links:
-    """Each target tile's links, and the arrays that they point into."""
+    """Each target tile's links and the steps of its ring, and the arrays that they point into.
+
+    `floored` has the tiles whose delayed sums are floored.
+    """
 
     into: dict[int, list[dict[str, int]]] = field(default_factory=lambda: defaultdict(list))
+    rings: dict[int, int] = field(default_factory=lambda: defaultdict(lambda: 1))
+    floored: set[int] = field(default_factory=set)
     arrays: list[Array] = field(default_factory=list)
 
     @classmethod
@@ -46,55 +59,55 @@ class Links:
         links = cls()
         for bundle in _bundles(circuit):
             neurons = circuit.on_chip[bundle.target]
-            links._add(
-                bundle,
-                tilings[bundle.source],
-                tilings[bundle.target],
-                _state_row(neurons, bundle.port),
-            )
+            links._add(bundle, tilings[bundle.source], tilings[bundle.target], neurons)
         return links
 
-    def _add(self, bundle: _Bundle, source: Tiling, target: Tiling, state_row: int) -> None:
-        row, floors = records.PORTS + bundle.port, bundle.exponent < 0
+    def _add(self, bundle: _Bundle, source: Tiling, target: Tiling, neurons: Neurons) -> None:
+        row, floors = records.port_row(neurons.step, bundle.port), bundle.exponent < 0
         shared = {"delay": bundle.delay, "gain": 1 << max(bundle.exponent, 0)}
         shared["row"] = records.SCRATCH if floors else row
-        weights, reached = bundle.weights, set()
-        if state_row:
-            shared |= {"state_row": state_row, "peak": _peak(weights)}
-            pieces = list(_dense_pieces(weights.to_sparse().matrix().toarray(), source, target))
-        elif isinstance(weights, Sparse) and 0 < bundle.exponent < 8 and _peak(weights) <= 255:
-            weights, shared["gain"] = weights.with_values(weights.values << bundle.exponent), 1
-        if not state_row:  # A tile's own spikes come first: its thread need not wait for those.
-            pieces = sorted(_pieces(weights, source, target), key=lambda own: own[0] != own[1])
+        weights, reached = bundle.weights, Counter[int]()
+        if neurons.in_order:
+            state = neurons.in_order[neurons.step.ports.index(bundle.port)]
+            shared |= {"state_row": records.state_row(neurons.step, state), "peak": _peak(weights)}
+            pieces = _dense_pieces(weights.to_sparse().matrix().toarray(), source, target)
+        elif bundle.later is not None:
+            pieces = _sparse_pieces(weights.to_sparse(), source, target, bundle.later)
+            for tile in range(target.first_tile, target.tiles.stop):
+                self.rings[tile] = max(self.rings[tile], 1 << int(bundle.later.max()).bit_length())
+                self.floored |= {tile} if floors else set()
+        else:
+            if isinstance(weights, Sparse) and 0 < bundle.exponent < 8 and _peak(weights) <= 255:
+                weights, shared["gain"] = weights.with_values(weights.values << bundle.exponent), 1
+            # A tile's own spikes come first: its thread need not wait for those.
+            pieces = iter(sorted(_pieces(weights, source, target), key=lambda p: p[0] != p[1]))
         for source_tile, target_tile, fields in pieces:
             self.arrays += [value for value in fields.values() if isinstance(value, np.ndarray)]
             own = {k: address(v) if isinstance(v, np.ndarray) else v for k, v in fields.items()}
             own["gain"] = shared["gain"] * fields.get("gain", 1)
-            reached.add(tile := target.first_tile + target_tile)
+            reached[tile := target.first_tile + target_tile] += 1
             self.into[tile].append({**shared, **own, "source": source.first_tile + source_tile})
         # The sum is floored once, after the last source tile has added to it.
-        for tile in reached if floors else ():
-            self.into[tile][-1] |= {"floor_into": row, "floor_shift": -bundle.exponent}
-
-
-def _state_row(neurons: Neurons, port: int) -> int:
-    """The row that a port's synapses add to in order; 0 where only their sum matters."""
-    if not neurons.in_order:
-        return 0
-    return (
-        records.PORTS + len(neurons.step.ports) + neurons.step.states.index(neurons.in_order[port])
-    )
+        for tile, count in reached.items() if floors else ():
+            floor = {"floor_into": row, "floor_shift": -bundle.exponent, "floor_from": count - 1}
+            self.into[tile][-1] |= floor
 
 
 def _bundles(circuit: Circuit) -> Iterator[_Bundle]:
     """Projections by delay. Those that can be added exactly, such as split signs, are."""
-    merged: dict[tuple[int, ...], _Bundle] = {}
+    merged: dict[tuple[int, int, str, int], _Bundle] = {}
     for projection in (own for own in circuit.synaptic if not own.plasticity):
         assert projection.format is not None
-        port = circuit.on_chip[projection.target].step.ports.index(projection.port)
+        ends, exponent = (
+            (projection.source, projection.target, projection.port),
+            projection.format.exponent,
+        )
+        if _suits_a_ring(projection) and not circuit.on_chip[projection.target].in_order:
+            for delay, weights, later in _spans_of_delays(projection):
+                yield _Bundle(*ends, delay, exponent, weights, later)
+            continue
         for delay, weights in projection.by_delay():
-            key = (projection.source, projection.target, port, delay)
-            bundle = _Bundle(*key, projection.format.exponent, weights)
+            bundle = _Bundle(*(key := (*ends, delay)), exponent, weights)
             if bundle.exponent < 0 or isinstance(weights, Kernel):
                 yield bundle
             elif key not in merged:
@@ -104,6 +117,30 @@ def _bundles(circuit: Circuit) -> Iterator[_Bundle]:
             else:
                 yield bundle
     yield from merged.values()
+
+
+def _suits_a_ring(projection: Projection) -> bool:
+    """A few delays, or so few that each has a dense matrix, are better off with links apiece."""
+    if isinstance(projection.delay, int):
+        return False
+    weights, distinct = projection.weights, np.count_nonzero(np.bincount(projection.delay))
+    fits = _peak(weights) < 1 << (31 - records.WEIGHT_SHIFT)
+    return bool(fits and distinct > _FEW_DELAYS and not _is_dense(weights, int(distinct)))
+
+
+def _spans_of_delays(projection: Projection) -> Iterator[tuple[int, Weights, Array]]:
+    """Parts whose delays each fit a ring: the shortest, the weights, and how much later each is."""
+    shortest = projection.shortest_delay
+    span = (np.asarray(projection.delay) - shortest) // records.LONGEST_RING
+    for number in np.flatnonzero(np.bincount(span)).tolist():
+        part, first = projection.select(span == number), shortest + number * records.LONGEST_RING
+        yield first, part.weights, np.broadcast_to(part.delay - first, part.weights.values.shape)
+
+
+def _is_dense(weights: Weights, parts: int = 1) -> bool:
+    """A vector adds 16 weights in the time that a scattered one takes, but zeros cost memory."""
+    cells = math.prod(weights.shape)
+    return weights.synapses / parts > cells / (12 if cells < 2**21 else 2.5)
 
 
 def _peak(weights: Weights) -> int:
@@ -129,17 +166,10 @@ def _added(a: _Bundle, b: _Bundle) -> _Bundle | None:
 def _pieces(weights: Weights, source: Tiling, target: Tiling) -> Iterator[_Piece]:
     if isinstance(weights, Kernel) and len(weights.values) == target.channels:
         return _kernel_pieces(weights, source, target)
-    cells = math.prod(weights.shape)
-    # A vector adds 16 weights in the time that a scattered one takes, but zeros cost memory.
-    if not isinstance(weights, Kernel) and weights.synapses > cells / (
-        12 if cells < 2**21 else 2.5
-    ):
+    if not isinstance(weights, Kernel) and _is_dense(weights):
         matrix = weights.values if isinstance(weights, Dense) else weights.matrix().toarray()
         return _dense_pieces(matrix, source, target)
-    listed = weights.to_sparse()
-    if max(source.channels, target.channels) > 1:
-        listed = Sparse.of(listed.matrix()[target.order][:, source.order])
-    return _sparse_pieces(listed, source, target)
+    return _sparse_pieces(weights.to_sparse(), source, target)
 
 
 def _padded(rows: Array, lanes: int) -> Array:
@@ -164,20 +194,38 @@ def _dense_pieces(matrix: Array, source: Tiling, target: Tiling) -> Iterator[_Pi
             yield source_tile, target_tile, fields
 
 
-def _sparse_pieces(listed: Sparse, source: Tiling, target: Tiling) -> Iterator[_Piece]:
+def _sparse_pieces(
+    listed: Sparse, source: Tiling, target: Tiling, later: Array | None = None
+) -> Iterator[_Piece]:
     """A synapse is one word: its target within the tile, and its weight."""
+    if max(source.channels, target.channels) > 1:
+        numbered = listed.matrix(np.arange(len(listed.values), dtype=np.int32))
+        moved = Sparse.of(numbered[target.order][:, source.order])
+        listed = moved.with_values(listed.values[moved.values])
+        later = None if later is None else later[moved.values]
     for source_tile in range(source.count):
         span = source.span(source_tile)
         starts = listed.starts[span.start : span.stop + 1]
         own = slice(starts[0], starts[-1])
-        tiles, targets = np.divmod(listed.targets[own], np.int32(target.tile_size))
-        order = np.argsort(tiles.astype(np.uint16), kind="stable")
-        sources = np.repeat(np.arange(len(starts) - 1, dtype=np.int32), np.diff(starts))[order]
-        words = np.column_stack([targets.astype(np.int16)[order], listed.values[own][order]])
-        cuts = np.searchsorted(tiles[order], np.arange(target.count + 1, dtype=np.int32))
-        for target_tile in np.flatnonzero(np.diff(cuts)).tolist():
-            part = slice(cuts[target_tile], cuts[target_tile + 1])
-            yield source_tile, target_tile, sparse_rows(words[part], sources[part])
+        sources = np.repeat(np.arange(len(starts) - 1, dtype=np.int32), np.diff(starts))
+        targets, values = listed.targets[own], listed.values[own]
+        for target_tile, part in _by_tile(targets, target):
+            within = (targets[part] - target.span(target_tile).start).astype(np.int16)
+            rows = np.column_stack([within, values[part]]), sources[part]
+            fields = sparse_rows(*rows) if later is None else delayed_rows(*rows, later[own][part])
+            yield source_tile, target_tile, fields
+
+
+def _by_tile(targets: Array, tiling: Tiling) -> Iterator[tuple[int, Array | slice]]:
+    """Each tile that has any of these targets, and where they are among them."""
+    if tiling.count == 1:
+        yield from [(0, slice(None))] * bool(len(targets))
+        return
+    tiles = (targets // np.int32(tiling.tile_size)).astype(np.uint16)
+    order = np.argsort(tiles, kind="stable")
+    cuts = np.searchsorted(tiles[order], np.arange(tiling.count + 1, dtype=np.uint16))
+    for tile in np.flatnonzero(np.diff(cuts)).tolist():
+        yield tile, order[cuts[tile] : cuts[tile + 1]]
 
 
 def _kernel_pieces(kernel: Kernel, source: Tiling, target: Tiling) -> Iterator[_Piece]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import ctypes
 import math
-import sys
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor, wait
 from typing import Any, NamedTuple
@@ -14,24 +13,24 @@ import numpy as np
 
 from neurocomp.base.arrays import Array
 from neurocomp.base.errors import InputError
+from neurocomp.base.intrinsics import address, aligned
 from neurocomp.base.limits import MAX_STEPS
-from neurocomp.ir.interpreter import FULL_NOISE, noise_key
+from neurocomp.ir.interpreter import FULL_NOISE
 from neurocomp.ir.learner import STRAINS, SharedDraws
 from neurocomp.runtime.changes import Change, ScaleNoise, SetWeights
-from neurocomp.runtime.host import Port
+from neurocomp.runtime.host import Port, sample_keys
 from neurocomp.runtime.recording import Events, Recording, RecordPlan
 from neurocomp.runtime.tally import SampleCounts, Tally
+from neurocomp.runtime.trains import draw
 from neurocomp_emulator import records as r
 from neurocomp_emulator.engine import advance
 from neurocomp_emulator.learners import Learner
 from neurocomp_emulator.learning import learn
-from neurocomp_emulator.records import address, aligned
+from neurocomp_emulator.slowest import CORE_ROWS
 from neurocomp_emulator.tables import Tables
+from neurocomp_emulator.team import ways_to_wait
 
-if sys.platform == "win32":
-    _YIELD = ctypes.windll.kernel32.SwitchToThread
-else:
-    _YIELD = ctypes.CDLL(None).sched_yield
+_ENGINE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
 
 
 class MachineState(NamedTuple):
@@ -52,8 +51,11 @@ class Machine:
         self.circuit, self.tiles = tables.circuit, tables.tiles.copy()
         self._arrays: list[Array] = []
         self._peaks = {
-            at: 1.0 for at, group in enumerate(self.circuit.populations) if not group.neurons
+            at: 1.0
+            for at, group in enumerate(self.circuit.populations)
+            if not (group.neurons or group.trains or group.repeats)
         }
+        self._kernels: Array | None = None
         self._event_rows = self._steps_counted = 0
         self._allocate_state()
         self._assign_workers()
@@ -87,12 +89,11 @@ class Machine:
     def begin(self, seed: int, samples: range) -> None:
         """Says which samples come next. Where anything learns, they come one at a time."""
         self.runs["cleared"], self._noise_keys = 0, []
-        for at in (at for at, neurons in self.circuit.on_chip.items() if neurons.step.streams):
-            self._noise_keys.append(np.array([noise_key(seed, s, at) for s in samples], np.int64))
+        for at in self.tables.drawing:
+            self._noise_keys.append(sample_keys(seed, samples, at))
             self.tiles["noise_keys"][self.tables.tilings[at].tiles] = address(self._noise_keys[-1])
         for learner in self.learners:
             learner.begin()
-        self._drop_early_input()
 
     def change(self, change: Change) -> None:
         """Does what the host asks for, before the next step."""
@@ -104,23 +105,16 @@ class Machine:
             self.runs["cleared"] = change.step
             for learner in self.learners:
                 learner.clear()
-            self._drop_early_input()
 
     def _set_noise_level(self, populations: Iterable[int], level: int) -> None:
         for at in populations:
             self.memory[self._headers[self.tables.tilings[at].tiles] + r.NOISE_LEVEL] = level
 
-    def _drop_early_input(self) -> None:
-        """What learns has already given its targets the next step's input."""
-        for learner in self.learners:
-            for tile in range(len(self.tiles))[learner.tables.tilings[1].tiles]:
-                self._row(tile, learner.record["port_row"])[:] = 0
-
     def _make_learners(self) -> list[Learner]:
         if not self.tables.learners:
             return []
         runs, self._learning = self.runs, np.zeros(len(self.tables.learners), r.LEARNER)
-        runs["learn"], runs["address"], runs["tiles"] = learn(), address(runs), address(self.tiles)
+        runs["learn"] = learn()
         runs["learners"], runs["learner_count"] = address(self._learning), len(self._learning)
         pairs = zip(self.tables.learners, self._learning, strict=True)
         return [Learner(tables, record, self._keep) for tables, record in pairs]
@@ -139,19 +133,21 @@ class Machine:
 
     def _allocate_state(self) -> None:
         tiles = self.tiles
-        rows = (r.PORTS + tiles["ports"] + tiles["states"]) * (1 - tiles["on_host"])
+        rows = r.STATES + tiles["states"] + tiles["ring"] * tiles["ports"] + tiles["spare_rows"]
+        rows *= 1 - tiles["on_host"]
         words = r.HEADER + rows * tiles["stride"] // 2
         self._headers = np.cumsum(words) - words
         self.memory = self._keep(int(words.sum()))
         tiles["memory"] = address(self.memory) + 8 * self._headers
         # A slot must outlive its last delivery and its accounting, while others run a step ahead.
-        delays = [
-            self.tables.links["delay"].max(initial=0),
-            *(p.longest_delay for p in self.circuit.plastic),
-        ]
-        needed = max(*delays, self.circuit.lag + self.team) + 3
-        self.depth = 2 ** math.ceil(math.log2(needed))
-        sizes = tiles["slot_bytes"] * self.depth
+        needed, links = np.full(len(tiles), self.circuit.lag + self.team), self.tables.links
+        np.maximum.at(needed, links["source"], links["delay"])
+        np.maximum.at(needed, tiles["repeats"], tiles["repeated_after"])
+        for p in self.circuit.plastic:
+            own = self.tables.tilings[p.source].tiles
+            needed[own] = needed[own].clip(min=p.longest_delay)
+        tiles["depth"] = 2 ** np.ceil(np.log2(needed + 3))
+        sizes = tiles["slot_bytes"] * tiles["depth"]
         tiles["history"] = address(self._keep(int(sizes.sum()) // 8)) + np.cumsum(sizes) - sizes
 
     def _assign_workers(self) -> None:
@@ -171,11 +167,7 @@ class Machine:
         found = []
         for (population, variable), kept in self.plan.traces.items():
             neurons, tiling = self.circuit.on_chip[population], self.tables.tilings[population]
-            row = (
-                r.PORTS
-                + len(neurons.step.ports)
-                + neurons.step.states.index(neurons.views[variable].state)
-            )
+            row = r.state_row(neurons.step, neurons.views[variable].state)
             tiles, places = np.divmod(tiling.place[kept], tiling.tile_size)
             for tile in np.unique(tiles):
                 columns = np.flatnonzero(tiles == tile).astype(np.int32)
@@ -194,10 +186,14 @@ class Machine:
             self._keep(len(self.tables.order)),
             self._keep(len(self.tables.order)),
         )
-        runs["worker"], runs["team"], runs["depth"] = np.arange(self.team), self.team, self.depth
+        runs["worker"], runs["team"] = np.arange(self.team), self.team
+        runs["address"] = address(runs) + runs.itemsize * runs["worker"]
+        runs["tiles"], runs["probes"] = address(self.tiles), address(self.probes)
+        runs["draw"] = draw() if self.tiles["trains"].any() else 0
         runs["sent"], runs["halt"] = address(self._sent), address(self.halt)
         runs["arrivals"] = address(self._keep(32 * self.team))
-        runs["pause"] = ctypes.cast(_YIELD, ctypes.c_void_p).value
+        for name, value in ways_to_wait().items():
+            runs[name] = value
         populations = len(self.circuit.populations)
         # The second half of `critical` is for a sample's last steps, which `reopen` takes back.
         sizes = {
@@ -210,7 +206,8 @@ class Machine:
             runs[name] = [address(array) for array in arrays]
         bundles, cores = len(self.tables.channels) // r.BUNDLE + 1, runs["cores"][0] + 1
         scratch = {"loads": 2 * r.BUNDLE * bundles, "listed": bundles, "touched": bundles}
-        scratch |= {"core_loads": 8 * cores, "busy": cores, "link_loads": runs["mesh_links"][0] + 2}
+        scratch |= {"core_loads": CORE_ROWS * cores}
+        scratch["link_loads"] = runs["mesh_links"][0] + runs["mesh_row"][0]
         for name, size in scratch.items():
             runs[name] = [address(self._keep(size)) for _ in runs]
         return runs
@@ -250,18 +247,19 @@ class Machine:
         runs["start"], runs["stop"], runs["window"] = steps.start, steps.stop, len(steps)
         runs["first_row"], runs["steps"] = first_row, rows
         runs["per_sample"] = [address(own) for own in per_sample]
-        shared = self.tiles, self.tables.links, self.tables.channels, self.probes
-        others = []
+        engine, others = _ENGINE(advance()), []
         try:
-            for at in range(1, self.team):
+            for own in runs["address"][1:].tolist():
                 assert pool is not None
-                others.append(pool.submit(advance, runs[at : at + 1], *shared))
-            advance(runs[:1], *shared)
+                others.append(pool.submit(engine, own))
+            engine(address(runs))
         except BaseException:
             self.halt[0] = 1
             raise
         finally:
             wait(others)  # They read `fed`, which must outlive them.
+        for other in others:
+            other.result()
         del fed
         self._collect_events(recording, first_row + steps.start)
         return np.asarray(per_sample.sum(axis=0))
@@ -287,8 +285,8 @@ class Machine:
             fed.append(stacked.take(tiling.order, axis=3) if tiling.channels > 1 else stacked)
             own = self.tiles[tiling.tiles]
             own["feed"], own["fed_ports"] = address(fed[-1]), sum(1 << port for port in ports)
-        for at, kernel in self.tables.kernels(self._peaks).items():
-            self.tiles["kernel"][tilings[at].tiles] = kernel
+        if (kernels := self.tables.kernels(self._peaks)) is not self._kernels:
+            self.tiles["kernel"] = self._kernels = kernels
         return fed
 
     def _make_room_for_events(self, rows: int) -> None:
@@ -320,7 +318,7 @@ class Machine:
 
     def read(self, population: int, state: str) -> Array:
         step, tiling = self.circuit.on_chip[population].step, self.tables.tilings[population]
-        row, tiles = r.PORTS + len(step.ports) + step.states.index(state), range(len(self.tiles))
+        row, tiles = r.state_row(step, state), range(len(self.tiles))
         return np.asarray(
             np.concatenate([self._row(tile, row) for tile in tiles[tiling.tiles]])[tiling.place]
         )

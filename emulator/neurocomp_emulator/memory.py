@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from neurocomp.base.intrinsics import record_at
 from neurocomp.base.jit import helper
 from neurocomp_emulator import records as r
+
+run_at, tile_at, link_at = map(record_at, (r.RUN, r.TILE, r.LINK))
 
 
 @helper
@@ -15,12 +18,18 @@ def row_at(tile: Any, row: int) -> int:
 
 @helper
 def state_at(tile: Any, state: int) -> int:
-    return row_at(tile, r.PORTS + tile.ports + state)
+    return row_at(tile, r.STATES + state)
 
 
 @helper
-def slot_at(run: Any, tile: Any, step: int) -> int:
-    return int(tile.history + (step & (run.depth - 1)) * tile.slot_bytes)
+def port_at(tile: Any, row: int, step: int) -> int:
+    """Where the port of this row takes a step's input."""
+    return row_at(tile, row + (step & (tile.ring - 1)) * tile.ports)
+
+
+@helper
+def slot_at(tile: Any, step: int) -> int:
+    return int(tile.history + (step & (tile.depth - 1)) * tile.slot_bytes)
 
 
 @helper

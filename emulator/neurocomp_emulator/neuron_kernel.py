@@ -13,15 +13,18 @@ from typing import Any
 
 from llvmlite import ir
 
+from neurocomp.base.intrinsics import I32, I64, splat
+from neurocomp.base.machine_code import machine_code
 from neurocomp.ir.neurons import Neurons
 from neurocomp.ir.ranges import Interval
 from neurocomp.ir.simplify import Simplified, simplify
 from neurocomp.ir.step import SATURATING, Op
 from neurocomp_emulator import records
-from neurocomp_emulator.intrinsics import I8, I32, I64, splat
-from neurocomp_emulator.vector_code import LANES, NARROW, WIDE, VectorCode, machine_code
+from neurocomp_emulator.vector_code import VectorCode
 
-_EVERY_LANE = ir.VectorType(ir.IntType(1), LANES)(1)
+_LANES = 16
+_NARROW, _FLAGS = ir.VectorType(I32, _LANES), ir.IntType(_LANES)
+_EVERY_LANE = ir.VectorType(ir.IntType(1), _LANES)(1)
 
 
 def uniform_layout(neurons: Neurons) -> tuple[list[str], list[str]]:
@@ -32,19 +35,19 @@ def uniform_layout(neurons: Neurons) -> tuple[list[str], list[str]]:
 
 
 class _Emitter(VectorCode):
-    """update(header, rows, registers, uniform, row bytes, neurons, has input) -> unsettled."""
+    """update(header, rows, registers, uniform, row bytes, neurons, ports, input?) -> unsettled"""
 
     def __init__(self, neurons: Neurons, simplified: Simplified) -> None:
-        super().__init__(simplified)
+        super().__init__(simplified, _LANES, arguments=8)
         self.neurons = neurons
         self.header, self.rows, self.registers, self.uniform = self.function.args[:4]
-        self.stride, self.count, self.has_input = self.function.args[4:]
+        self.stride, self.count, self.port_rows, self.has_input = self.function.args[4:]
         self.limited: dict[int, list[Any]] = {}
 
     def emit(self) -> str:
         b, (uniform, self.varying) = self.b, uniform_layout(self.neurons)
         self.constants = {
-            name: splat(b, b.load(self._pointer(self.uniform, 4 * at, I32)), LANES)
+            name: splat(b, b.load(self._pointer(self.uniform, 4 * at, I32)), _LANES)
             for at, name in enumerate(uniform)
         }
         words = (records.NOISE_KEY, records.NOISE_KEY + 1, records.NOISE_LEVEL)
@@ -53,7 +56,7 @@ class _Emitter(VectorCode):
                 self._everywhere(b.load(self._pointer(self.header, 8 * at, I64))) for at in words
             )
         busy, quiet = self.function.append_basic_block(), self.function.append_basic_block()
-        whole = b.icmp_unsigned("==", b.and_(self.count, I64(LANES - 1)), I64(0))
+        whole = b.icmp_unsigned("==", b.and_(self.count, I64(_LANES - 1)), I64(0))
         b.cbranch(b.and_(whole, b.icmp_unsigned("!=", self.has_input, I64(0))), busy, quiet)
         for block in (busy, quiet):
             b.position_at_end(block)
@@ -63,26 +66,26 @@ class _Emitter(VectorCode):
     def _loop(self, careful: bool) -> None:
         """Only the careful loop masks a last, partial vector, and watches for rest."""
         b, entry = self.b, self.b.block
-        count = splat(b, b.trunc(self.count, I32), LANES)
+        count = splat(b, b.trunc(self.count, I32), _LANES)
         loop, done = self.function.append_basic_block(), self.function.append_basic_block()
         b.branch(loop)
         b.position_at_end(loop)
         self.index = b.phi(I64)
         self.limited = {records.OVERFLOWS: [], records.SATURATIONS: []}
-        lane, unsettled, *counted = carried = [b.phi(NARROW) for _ in range(4)]
+        lane, unsettled, *counted = carried = [b.phi(_NARROW) for _ in range(4)]
         present = b.icmp_signed("<", lane, count) if careful else _EVERY_LANE
         changed, totals = self._body(present), []
         for total, flags in zip(counted, self.limited.values(), strict=True):
             for flag in flags:
-                total = b.sub(total, b.sext(b.and_(flag, present), NARROW))
+                total = b.sub(total, b.sext(b.and_(flag, present), _NARROW))
             totals.append(total)
         after = (
-            [b.add(lane, NARROW(LANES)), b.or_(unsettled, changed), *totals]
+            [b.add(lane, _NARROW(_LANES)), b.or_(unsettled, changed), *totals]
             if careful
             else [lane, unsettled, *totals]
         )
-        starts = [I64(0), NARROW(list(range(LANES))), *[NARROW(0)] * 3]
-        following = b.add(self.index, I64(LANES))
+        starts = [I64(0), _NARROW(list(range(_LANES))), *[_NARROW(0)] * 3]
+        following = b.add(self.index, I64(_LANES))
         for phi, start, end in zip(
             [self.index, *carried], starts, [following, *after], strict=True
         ):
@@ -92,24 +95,24 @@ class _Emitter(VectorCode):
         b.position_at_end(done)
         with b.if_then(self._any(b.or_(*totals)), likely=False):
             for field, total in zip(self.limited, totals, strict=True):
-                lanes = (b.zext(b.extract_element(total, I32(at)), I64) for at in range(LANES))
+                lanes = (b.zext(b.extract_element(total, I32(at)), I64) for at in range(_LANES))
                 counter = self._pointer(self.header, 8 * field, I64)
                 b.store(reduce(b.add, lanes, b.load(counter)), counter)
         watches = careful and not self.step.streams  # With noise, a neuron never rests.
         b.ret(b.zext(self._any(reduce(b.or_, after[1:])), I64) if watches else I64(1))
 
     def _body(self, present: Any) -> Any:
-        """One step of eight neurons; returns lanes that are 0 if it would change nothing again."""
-        b, step, first_state = self.b, self.step, records.PORTS + len(self.step.ports)
+        """One step of a vector of neurons. Returns lanes that are 0 if the next changes nothing."""
+        b, step, first_state = self.b, self.step, records.STATES
         own_ports = range(len(step.ports) - len(self.neurons.third_factors))
-        self.ports = [b.load(self._row(records.PORTS + at), align=4) for at in own_ports]
+        self.ports = [b.load(self._row(at, self.port_rows), align=4) for at in own_ports]
         self.states = [
             b.load(self._row(first_state + at), align=4) for at in range(len(step.states))
         ]
         self._evaluate()
-        after = [self._as(self.values[at], NARROW) for at in step.updates]
+        after = [self._as(self.values[at], _NARROW) for at in step.updates]
         for at in own_ports:
-            b.store(NARROW(0), self._row(records.PORTS + at), align=4)
+            b.store(_NARROW(0), self._row(at, self.port_rows), align=4)
         for at, value in enumerate(after):
             b.store(value, self._row(first_state + at), align=4)
         changes = [b.xor(old, new) for old, new in zip(self.states, after, strict=True)]
@@ -120,20 +123,20 @@ class _Emitter(VectorCode):
             spike = self.values[step.spike]
             fired = b.and_(self._truth(spike), present)
             bitmap = b.add(self.header, b.lshr(self.index, I64(3)))
-            b.store(b.bitcast(fired, I8), self._pointer(bitmap, 8 * records.FIRED, I8))
-            changes.append(b.sext(fired, NARROW))
+            b.store(b.bitcast(fired, _FLAGS), self._pointer(bitmap, 8 * records.FIRED, _FLAGS))
+            changes.append(b.sext(fired, _NARROW))
             holdings[0] = b.or_(holdings[0], changes[-1])
             if step.graded:
-                b.store(self._as(spike, NARROW), self._row(records.PAYLOAD), align=4)
+                b.store(self._as(spike, _NARROW), self._row(records.PAYLOAD), align=4)
         active = b.load(self._row(records.ACTIVE), align=4)
         for held in holdings:
-            active = b.sub(active, b.sext(self._truth(held), NARROW))
+            active = b.sub(active, b.sext(self._truth(held), _NARROW))
         b.store(active, self._row(records.ACTIVE), align=4)
         return reduce(b.or_, self.ports + changes)
 
     def _row(self, row: int, base: Any = None) -> Any:
         start = self.b.add(self.rows if base is None else base, self.b.mul(self.stride, I64(row)))
-        return self._pointer(self.b.add(start, self.b.shl(self.index, I64(2))), 0, NARROW)
+        return self._pointer(self.b.add(start, self.b.shl(self.index, I64(2))), 0, _NARROW)
 
     def _operand(self, op: Op) -> Any:
         if op.code == "noise_level":
@@ -156,8 +159,8 @@ class _Emitter(VectorCode):
         b, sizes = self.b, [len(self.neurons.tables[name]) for name in self.step.tables]
         start = 4 * (len(self.constants) + sum(sizes[:number]))
         index = self._least(self._most(index, index.type(0)), index.type(sizes[number] - 1))
-        index, value = self._as(index, WIDE), NARROW(0)
-        for lane in map(I32, range(LANES)):
+        index, value = self._as(index, self.wide), _NARROW(0)
+        for lane in map(I32, range(_LANES)):
             cell = b.add(self.uniform, b.shl(b.extract_element(index, lane), I64(2)))
             value = b.insert_element(value, b.load(self._pointer(cell, start, I32)), lane)
         return value

@@ -4,60 +4,30 @@ from __future__ import annotations
 
 from typing import Any
 
-from neurocomp.base.jit import helper
-from neurocomp_emulator import records as r
-from neurocomp_emulator.delivery import deliver
-from neurocomp_emulator.intrinsics import (
+from neurocomp.base.intrinsics import (
     call,
     count_bits,
     int32s,
     int64s,
+    list_bits,
     lowest_bit,
-    nonzero_bytes,
-    uint8s,
 )
-from neurocomp_emulator.memory import all_blocks, row_at, slot_at, state_at, values_at
+from neurocomp.base.jit import helper
+from neurocomp_emulator import records as r
+from neurocomp_emulator.delays import deliver_delayed, drop_in_flight, floor_delayed
+from neurocomp_emulator.delivery import deliver
+from neurocomp_emulator.memory import (
+    all_blocks,
+    link_at,
+    port_at,
+    row_at,
+    slot_at,
+    state_at,
+    tile_at,
+    values_at,
+)
 from neurocomp_emulator.ordered import deliver_in_order, may_saturate, pass_to_aliases
 from neurocomp_emulator.team import wait_for_team
-
-
-@helper
-def _list_bits(word: int, first: int, ids: Any, count: int) -> int:
-    """Appends the positions of set bits. Writing four at a time avoids most wrong branches."""
-    total = count + count_bits(word)
-    while count < total:
-        for lane in range(4):
-            ids[count + lane] = first + lowest_bit(word)
-            word &= word - 1
-        count += 4
-    return int(total)
-
-
-@helper
-def read_input(tile: Any, slot: int, row: int) -> None:
-    header, ids, values = int32s(slot), int32s(slot + 4 * r.IDS), int32s(values_at(tile, slot))
-    given = tile.feed + (row * tile.population_size + tile.offset) * tile.feed_bytes
-    count = seen = 0
-    if tile.feed_bytes == 1:
-        whole, counts = tile.size & -64, uint8s(given)
-        for first in range(0, whole, 64):
-            count = _list_bits(nonzero_bytes(given + first), first, ids, count)
-        if whole and tile.size > whole:
-            rest = tile.size - whole
-            word = nonzero_bytes(given + tile.size - 64) >> (64 - rest) & ((1 << rest) - 1)
-            count = _list_bits(word, whole, ids, count)
-        for neuron in range(0 if whole else tile.size):
-            ids[count] = neuron
-            count += counts[neuron] != 0
-        for spike in range(count if tile.feed_peak > 1 else 0):
-            values[spike] = counts[ids[spike]]
-            seen |= counts[ids[spike]]
-    else:
-        for neuron in range(tile.size):
-            ids[count], values[count] = neuron, int32s(given)[neuron]
-            seen |= values[count]
-            count += values[count] != 0
-    header[r.COUNT], header[r.WEIGHTED] = count, seen > 1
 
 
 @helper
@@ -102,44 +72,70 @@ def restore(tile: Any) -> None:
 
 
 @helper
-def _floor(tile: Any, link: Any, blocks: int) -> None:
+def _floor(tile: Any, link: Any, step: int, blocks: int) -> None:
     shift = link.floor_shift
     while blocks:
         first = lowest_bit(blocks) * r.BLOCK
         blocks &= blocks - 1
         sums = int32s(row_at(tile, r.SCRATCH) + 4 * first)
-        port = int32s(row_at(tile, link.floor_into) + 4 * first)
+        port = int32s(port_at(tile, link.floor_into, step) + 4 * first)
         for neuron in range(min(r.BLOCK, tile.size - first)):
             port[neuron] += sums[neuron] >> shift
             sums[neuron] = 0
 
 
 @helper
-def _gather(run: Any, tiles: Any, links: Any, tile: Any, step: int, row: int) -> int:
+def _due(run: Any, link: Any, step: int) -> int:
+    """The slot of the spikes that a link is to deliver now, or 0 if there are none."""
+    source = tile_at(run.tiles, link.source)
+    if source.worker != run.worker:
+        wait_for_team(run)
+    slot = slot_at(source, step - link.delay)
+    return slot if step - link.delay >= run.cleared and int32s(slot)[r.COUNT] else 0
+
+
+@helper
+def _floor_by_delay(run: Any, tile: Any, last: int, step: int) -> None:
+    closing = link_at(run.links, last)
+    for at in range(last - closing.floor_from, last + 1):
+        slot = _due(run, link_at(run.links, at), step)
+        if slot:
+            into = closing.floor_into, closing.floor_shift
+            floor_delayed(tile, link_at(run.links, at), slot, step, *into)
+
+
+@helper
+def _gather(run: Any, tile: Any, step: int, row: int) -> int:
     """Fills the ports; returns the blocks that got any input."""
-    touched = pending = 0
+    touched = unfloored = 0
     for at in range(tile.first_link, tile.last_link):
-        link = links[at]
-        source = tiles[link.source]
-        if source.worker != run.worker:
-            wait_for_team(run)
-        slot = slot_at(run, source, step - link.delay)
-        if step - link.delay < run.cleared or not int32s(slot)[r.COUNT]:
+        link = link_at(run.links, at)
+        slot, source = _due(run, link, step), tile_at(run.tiles, link.source)
+        if not slot:
             pass
-        elif link.peak and may_saturate(tile, link, slot, values_at(source, slot)):
-            deliver_in_order(tile, link, slot, values_at(source, slot))
-            touched = -1
+        elif link.kind == r.DELAYED:
+            deliver_delayed(tile, link, source, slot, step)
+        elif link.row == r.SCRATCH:
+            unfloored |= deliver(link, slot, values_at(source, slot), row_at(tile, r.SCRATCH))
         else:
-            blocks = deliver(link, slot, values_at(source, slot), row_at(tile, link.row))
-            touched |= blocks
-            pending |= blocks if link.row == r.SCRATCH else 0
-        if link.floor_shift:
-            _floor(tile, link, pending & all_blocks(tile))
-            pending = 0
+            values, into = values_at(source, slot), port_at(tile, link.row, step)
+            if link.peak and may_saturate(tile, link, slot, values, into):
+                deliver_in_order(tile, link, slot, values, into)
+                touched = -1
+            else:
+                touched |= deliver(link, slot, values, into)
+        if link.floor_shift and link.kind == r.DELAYED:
+            _floor_by_delay(run, tile, at, step)
+        elif link.floor_shift:
+            _floor(tile, link, step, unfloored & all_blocks(tile))
+            touched, unfloored = touched | unfloored, 0
+    pending = int64s(tile.memory + 8 * (r.PENDING + (step & (tile.ring - 1))))
+    touched, pending[0] = touched | pending[0], 0
     ports = tile.fed_ports
     given = tile.feed + 4 * (row * count_bits(ports) * tile.population_size + tile.offset)
     while ports:
-        sums, injected = int32s(row_at(tile, r.PORTS + lowest_bit(ports))), int32s(given)
+        sums = int32s(port_at(tile, r.STATES + tile.states + lowest_bit(ports), step))
+        injected = int32s(given)
         for neuron in range(tile.size):
             sums[neuron] += injected[neuron]
         ports, given, touched = ports & (ports - 1), given + 4 * tile.population_size, -1
@@ -147,9 +143,9 @@ def _gather(run: Any, tiles: Any, links: Any, tile: Any, step: int, row: int) ->
 
 
 @helper
-def update(run: Any, tiles: Any, links: Any, tile: Any, step: int, row: int) -> None:
+def update(run: Any, tile: Any, step: int, row: int) -> None:
     """A block that an update left unchanged, without input, sleeps until input arrives."""
-    header, slot = int64s(tile.memory), slot_at(run, tile, step)
+    header, slot = int64s(tile.memory), slot_at(tile, step)
     ids, values = int32s(slot + 4 * r.IDS), int32s(values_at(tile, slot))
     scheduled = (
         tile.clear_interval and (step - run.cleared) % tile.clear_interval == tile.clear_first
@@ -157,7 +153,10 @@ def update(run: Any, tiles: Any, links: Any, tile: Any, step: int, row: int) -> 
     if scheduled or 0 < step == run.cleared:
         catch_up(tile, step)
         restore(tile)
-    touched = _gather(run, tiles, links, tile, step, row)
+    if 0 < step == run.cleared:
+        drop_in_flight(tile)
+    touched = _gather(run, tile, step, row)
+    ports = port_at(tile, r.STATES + tile.states, step)
     due = header[r.AWAKE] | touched
     awake = count = 0
     while due:
@@ -170,12 +169,12 @@ def update(run: Any, tiles: Any, links: Any, tile: Any, step: int, row: int) -> 
         header[r.UPDATED_AT + block] = step + 1
         rows, registers = row_at(tile, 0) + 4 * first, tile.registers + 4 * first
         arguments = tile.memory, rows, registers, tile.uniform, 4 * tile.stride, size
-        if not call(tile.kernel, (*arguments, touched >> block & 1)):
+        if not call(tile.kernel, (*arguments, ports + 4 * first, touched >> block & 1)):
             continue
         awake |= 1 << block
         before = count
         for word in range((size + 63) >> 6):
-            count = _list_bits(header[r.FIRED + word], first + 64 * word, ids, count)
+            count = list_bits(header[r.FIRED + word], first + 64 * word, ids, count)
             header[r.FIRED + word] = 0
         for spike in range(before, count * tile.graded):
             values[spike] = int32s(row_at(tile, r.PAYLOAD))[ids[spike]]

@@ -6,22 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from neurocomp.base.intrinsics import int32s, int64s
 from neurocomp.base.jit import helper
 from neurocomp.ir.neurons import MOST_WITH_ALIASES
 from neurocomp_emulator import records as r
-from neurocomp_emulator.intrinsics import (
-    add_saturating,
-    int32s,
-    int64s,
-    largest_sum,
-)
 from neurocomp_emulator.memory import row_at
+from neurocomp_emulator.vectors import add_saturating, largest_sum
 
 _HIGHEST = 2**15 - 1
 
 
 @helper
-def may_saturate(tile: Any, link: Any, slot: int, values_at: int) -> bool:
+def may_saturate(tile: Any, link: Any, slot: int, values_at: int, into: int) -> bool:
     """Whether these spikes could take any neuron's state to an end, in any order."""
     count = spikes = np.int64(int32s(slot)[r.COUNT])
     if int32s(slot)[r.WEIGHTED]:
@@ -30,13 +26,13 @@ def may_saturate(tile: Any, link: Any, slot: int, values_at: int) -> bool:
             spikes += int32s(values_at)[spike]
     held = 0
     for first in range(0, 4 * tile.size, 4 * r.DENSE_LANES):
-        state, port = row_at(tile, link.state_row) + first, row_at(tile, link.row) + first
+        state, port = row_at(tile, link.state_row) + first, into + first
         held = max(held, largest_sum(state, port))
     return bool(held + spikes * link.peak * link.gain > _HIGHEST)
 
 
 @helper
-def deliver_in_order(tile: Any, link: Any, slot: int, values_at: int) -> None:
+def deliver_in_order(tile: Any, link: Any, slot: int, values_at: int, into: int) -> None:
     """For a dense link. The port is left with the change of the state."""
     ids, values = int32s(slot + 4 * r.IDS), int32s(values_at)
     weighted, saturations = int32s(slot)[r.WEIGHTED], 0
@@ -46,7 +42,7 @@ def deliver_in_order(tile: Any, link: Any, slot: int, values_at: int) -> None:
         for first in range(0, link.width, r.DENSE_LANES):
             state, port = (
                 row_at(tile, link.state_row) + 4 * first,
-                row_at(tile, link.row) + 4 * first,
+                into + 4 * first,
             )
             saturations += add_saturating(state, port, words + 2 * first, gain)
     int64s(tile.memory)[r.SATURATIONS] += saturations

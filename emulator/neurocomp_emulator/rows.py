@@ -5,6 +5,9 @@ FOURS   the same, padded with zero weights to fours, which spares long rows a ra
 GAPS    a word with the first and last target, then two bytes for each synapse, in fours:
         the gap from the target before, and its weight over the link's gain
 LISTED  as SPARSE, where so few sources have a row that a list of them is smaller
+SINGLE  as SPARSE, where each source has one word, so that no `starts` are needed
+DELAYED a word for each synapse: its target, the steps by which it follows the link's delay, and
+        its weight
 """
 
 from __future__ import annotations
@@ -28,12 +31,29 @@ def sparse_rows(words: Array, sources: Array) -> dict[str, Any]:
         fields = {"words": words.copy(), "starts": np.append(starts, len(sources)).astype(np.int32)}
         return {"kind": records.LISTED, "sources": present, "last": len(present), **fields}
     lengths = np.bincount(sources - first)
+    if lengths.min() == lengths.max() == 1:
+        return {"kind": records.SINGLE, "words": words.copy(), "first": first, "last": last}
     if len(sources) < _LONG_ROW * np.count_nonzero(lengths):
         fields = {"kind": records.SPARSE, "words": words.copy()}
     else:
         fields, lengths = _as_gaps(words, lengths) or _as_fours(words, lengths)
     starts = np.concatenate([[0], np.cumsum(lengths)]).astype(np.int32)
     return {"starts": starts, "first": first, "last": last, **fields}
+
+
+def delayed_rows(words: Array, sources: Array, later: Array) -> dict[str, Any]:
+    """The same for synapses that each act some steps `later` than the link's delay."""
+    first, last = int(sources[0]), int(sources[-1]) + 1
+    packed = words[:, 1].astype(np.int32) << records.WEIGHT_SHIFT | words[:, 0]
+    packed |= later.astype(np.int32) << records.TARGET_BITS
+    starts = np.searchsorted(sources, np.arange(first, last + 1, dtype=np.int32)).astype(np.int32)
+    return {
+        "kind": records.DELAYED,
+        "words": packed,
+        "starts": starts,
+        "first": first,
+        "last": last,
+    }
 
 
 def _moved(lengths: Array, starts: Array) -> Array:

@@ -7,11 +7,12 @@ from typing import Any
 
 from llvmlite import ir
 
+from neurocomp.base.intrinsics import I16, I32, I64, splat
+from neurocomp.base.machine_code import machine_code
 from neurocomp.ir.plasticity import Plasticity
 from neurocomp.ir.simplify import simplified
 from neurocomp.ir.step import Op
-from neurocomp_emulator.intrinsics import I16, I32, I64, splat
-from neurocomp_emulator.vector_code import LANES, NARROW, VectorCode, machine_code
+from neurocomp_emulator.vector_code import LANES, NARROW, VectorCode
 
 _STORED = ir.VectorType(I16, LANES)
 

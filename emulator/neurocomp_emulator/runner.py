@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import math
 import os
 from collections.abc import Callable, Sequence
@@ -12,15 +11,16 @@ from dataclasses import replace
 import numpy as np
 
 from neurocomp.base.arrays import Array, whole_number
+from neurocomp.base.intrinsics import aligned
 from neurocomp.ir.learner import DRAWS, STRAINS
 from neurocomp.mapping.layout import Mapping
 from neurocomp.runtime.backend import Job, require_options
-from neurocomp.runtime.changes import Change, Clear, windows_between
-from neurocomp.runtime.host import Injector, Port, Sources
+from neurocomp.runtime.changes import windows_between
+from neurocomp.runtime.host import Injector, given_by_host
 from neurocomp.runtime.recording import Recording, RecordPlan
 from neurocomp.runtime.tally import SampleCounts, Tally
 from neurocomp_emulator.machine import Machine
-from neurocomp_emulator.records import SAMPLE_COUNTS, aligned
+from neurocomp_emulator.records import SAMPLE_COUNTS
 from neurocomp_emulator.tables import Tables, tables_for
 
 _INPUT_BYTES = 2**23
@@ -47,7 +47,7 @@ def team_size(mapping: Mapping, threads: int) -> int:
 def rows_at_once(tables: Tables, plan: RecordPlan) -> int:
     """How many sample-steps one call of the engine may cover."""
     circuit = tables.circuit
-    sizes = {"spikes": 1, "poisson": 8, "current": 8, "neurons": 0}
+    sizes = {"spikes": 1, "poisson": 0, "current": 8, "neurons": 0}
     fed = sum(group.size * sizes[group.role] for group in circuit.populations)
     fed += 8 * DRAWS * len(circuit.plastic)
     fed += sum(8 * projection.weights.shape[0] for projection in circuit.injected)
@@ -60,36 +60,6 @@ def rows_at_once(tables: Tables, plan: RecordPlan) -> int:
             2**36 // (tables.synapses + 2**18),
         ),
     )
-
-
-class Host:
-    """The host's state for some samples: random generators, delay lines and carried remainders."""
-
-    def __init__(
-        self, mapping: Mapping, samples: range, seed: int, injected_bits: int = 32
-    ) -> None:
-        self.circuit = mapping.circuit
-        self.sources = Sources(self.circuit, samples, seed)
-        self.injector = Injector(self.circuit.injected, injected_bits)
-
-    def change(self, change: Change) -> None:
-        if isinstance(change, Clear):
-            self.sources.clear()
-            self.injector.clear()
-
-    def window(
-        self, given: dict[int, Array], steps: int
-    ) -> tuple[dict[int, Array], dict[Port, Array]]:
-        """The spikes to send and the currents to inject in the next steps."""
-        sent = self.sources.window(given, steps)
-        return sent, self.injector.window(sent)
-
-    def twin(self) -> Host:
-        """An independent copy, which shares only the circuit."""
-        circuit = self.circuit
-        fixed = [circuit, *circuit.populations, *circuit.injected]
-        fixed += [projection.weights for projection in circuit.injected]
-        return copy.deepcopy(self, {id(part): part for part in fixed})
 
 
 def _supervise(
@@ -147,16 +117,17 @@ def run(job: Job) -> tuple[Recording, Tally]:
             )
             length = batch.steps if part.samples > 1 else int(part.lengths[0])
             samples = range(part.first_sample, part.first_sample + part.samples)
-            host = Host(mapping, samples, part.seed)
+            injector = Injector(mapping.circuit.injected)
             machine.begin(part.seed, samples)
             for changes, steps in windows_between(part.changes, length, rows):
                 if halt[0]:
                     return
                 for change in changes:
-                    host.change(change)
+                    injector.change(change)
                     machine.change(change)
                 given = part.window(mapping.circuit, steps.start, steps.stop)
-                sent, injected = host.window(given, len(steps))
+                sent = given_by_host(mapping.circuit, given, (part.samples, len(steps)))
+                injected = injector.window(sent)
                 counts = machine.advance(sent, injected, part.lengths, steps, into, pool)
                 per_sample[first : first + group] += counts.sum(axis=1)
                 done[0] += len(steps) * part.samples

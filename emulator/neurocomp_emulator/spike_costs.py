@@ -7,9 +7,18 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from neurocomp.base.arrays import Array
+from neurocomp.base.arrays import Array, spans
 from neurocomp.mapping.layout import Mapping
-from neurocomp_emulator.records import BUNDLE, CHANNEL, ENTRY, FIRING
+from neurocomp.mapping.traffic import Traffic
+from neurocomp_emulator.records import (
+    BUNDLE,
+    CHANNEL,
+    ENTRY,
+    EVENTS_SHIFT,
+    FIRING,
+    KIND_SHIFT,
+    MESSAGE_SHIFT,
+)
 
 _MOST_EVENTS = 2**15 - 1
 
@@ -24,14 +33,33 @@ class SpikeCosts(NamedTuple):
     entries: Array
 
 
-def spike_costs(mapping: Mapping, order: Array) -> SpikeCosts:
+def visits(traffic: Traffic) -> Array:
+    """A word for each entry of the traffic's matrices."""
+    words = (traffic.target | traffic.storage << KIND_SHIFT)[traffic.synapses.indices]
+    words |= traffic.messages.data << MESSAGE_SHIFT
+    return np.asarray(words | traffic.synapses.data << EVENTS_SHIFT, np.int64)
+
+
+def worth_bundling_from(mapping: Mapping, elements: Array) -> float:
+    """How many of these must fire in a step for most of their channels to be used twice."""
+    traffic, starts = mapping.traffic, mapping.traffic.synapses.indptr
+    if not (made := int((starts[elements + 1] - starts[elements]).sum())):
+        return 0
+    if mapping.core[elements[0]] < 0:  # All of the host's populations share its channels.
+        channels = len(np.unique(traffic.synapses.indices[spans(starts, elements)]))
+    else:
+        channels = traffic.channels_from[np.unique(mapping.core[elements])].sum()
+    return float(2 * channels * len(elements) / made)
+
+
+def spike_costs(mapping: Mapping, order: Array, bundled: Array) -> SpikeCosts:
+    """`order` has the element at each of the engine's places. Only the `bundled` get entries."""
     traffic, on_chip = mapping.traffic, np.flatnonzero(mapping.circuit.is_neuron)
     channels, places = _channels(mapping)
     shape = (len(mapping.core), mapping.n_cores)
     firing = sparse.csr_array((np.full(len(on_chip), 2), (on_chip, mapping.core[on_chip])), shape)
-    listed = sparse.hstack([2 * traffic.synapses + traffic.messages, firing], format="csr")[
-        order
-    ].tocoo()
+    own = order[bundled]
+    listed = sparse.hstack([2 * traffic.synapses[own] + traffic.messages[own], firing[own]]).tocoo()
     # Events beyond what an amount can hold go into further entries.
     repeats = np.maximum(-(-(listed.data >> 1) // _MOST_EVENTS), 1)
     which = np.repeat(np.arange(len(repeats)), repeats)
@@ -39,7 +67,7 @@ def spike_costs(mapping: Mapping, order: Array) -> SpikeCosts:
     events = np.minimum((listed.data[which] >> 1) - layer * _MOST_EVENTS, _MOST_EVENTS)
     bundle, lane = np.divmod(places[listed.col[which]], BUNDLE)
     layers, bundles = int(repeats.max(initial=1)), len(channels) // BUNDLE + 1
-    keys = (listed.row[which].astype(np.int64) * layers + layer) * bundles + bundle
+    keys = (np.flatnonzero(bundled)[listed.row[which]] * layers + layer) * bundles + bundle
     keys, entry = np.unique(keys, return_inverse=True)
     entries = np.zeros(len(keys), ENTRY)
     entries["bundle"] = keys % bundles
@@ -52,7 +80,7 @@ def _channels(mapping: Mapping) -> tuple[Array, Array]:
     """The traffic's channels and one for each core's own spikes, in bundles by source core; and
     where each lies among them.
     """
-    traffic, routes, cores = mapping.traffic, mapping.routes, np.arange(mapping.n_cores)
+    traffic, cores = mapping.traffic, np.arange(mapping.n_cores)
     listed = np.zeros(len(traffic.source) + len(cores), CHANNEL)
     routed, firing = listed[: len(traffic.source)], listed[len(traffic.source) :]
     firing["source"], firing["target"], firing["kind"] = cores, cores, FIRING
@@ -61,10 +89,6 @@ def _channels(mapping: Mapping) -> tuple[Array, Array]:
         traffic.target,
         traffic.storage,
     )
-    (x, y), (dx, dy) = mapping.sites[traffic.source, :2].T, routes.offsets.T
-    routed["first_link"] = 4 * (y * routes.width + x)
-    routed["step_x"], routed["hops_x"] = 4 * np.sign(dx), np.abs(dx)
-    routed["step_y"], routed["hops_y"] = 4 * routes.width * np.sign(dy), np.abs(dy)
 
     counts = np.bincount(listed["source"] + 1)
     padding = -counts % BUNDLE

@@ -12,16 +12,18 @@ import numpy as np
 
 from neurocomp.base.arrays import Array
 from neurocomp.base.errors import InputError
+from neurocomp.base.intrinsics import aligned
 from neurocomp.mapping.layout import Mapping
 from neurocomp.runtime.backend import Setup, require_options
 from neurocomp.runtime.changes import Change
+from neurocomp.runtime.host import Held, Injector, given_by_host
 from neurocomp.runtime.inputs import Batch
 from neurocomp.runtime.recording import Recording, RecordPlan
 from neurocomp.runtime.shield import Shield
 from neurocomp.runtime.tally import Tally
 from neurocomp_emulator.machine import Machine, MachineState
-from neurocomp_emulator.records import SAMPLE_COUNTS, aligned
-from neurocomp_emulator.runner import Host, rows_at_once, team_size, thread_count
+from neurocomp_emulator.records import SAMPLE_COUNTS
+from neurocomp_emulator.runner import rows_at_once, team_size, thread_count
 from neurocomp_emulator.tables import tables_for
 
 _WORK_AT_ONCE = 2**30  # Synapses and neurons, times steps: what an interrupt may have to wait for.
@@ -31,7 +33,7 @@ class _State(NamedTuple):
     team: int
     steps: int
     counts: Array
-    host: Host
+    held: Held
     machine: MachineState
 
 
@@ -62,7 +64,8 @@ class Stepper:
     def __setstate__(self, saved: tuple[Mapping, RecordPlan, int, int, _State]) -> None:
         mapping, plan, seed, self.bits, state = saved
         self._build(mapping, plan, seed, state.team)
-        self._steps, self._counts, self._host = state.steps, state.counts, state.host
+        self._steps, self._counts = state.steps, state.counts
+        self._injector.take_on(state.held)
         self._machine.restore(state.machine)
 
     @property
@@ -85,7 +88,7 @@ class Stepper:
         fed = max((array.shape[1] for array in batch.arrays.values()), default=0)
         # Bad input must leave the state as it was. A lone window is checked as it is run.
         for start in range(0, min(fed, batch.steps), width) if len(starts) > 1 else ():
-            self._host.injector.check(batch.window(circuit, start, min(start + width, batch.steps)))
+            self._injector.check(batch.window(circuit, start, min(start + width, batch.steps)))
         recording = Recording.empty(self.plan, 1, batch.steps, np.int32, self.mapping.circuit)
 
         def window(given: dict[int, Array], rows: range) -> Tally | None:
@@ -117,7 +120,7 @@ class Stepper:
 
         def apply() -> None:
             self._require_whole()
-            self._host.change(change)
+            self._injector.change(change)
             self._machine.change(change)
 
         self._shield.do(apply)
@@ -129,7 +132,7 @@ class Stepper:
     def _reset(self) -> None:
         machine = Machine(self.tables, self.plan, self.team, aligned(1, np.int64))
         machine.begin(self.seed, range(1))
-        self._machine, self._host = machine, Host(self.mapping, range(1), self.seed, self.bits)
+        self._machine, self._injector = machine, Injector(self.mapping.circuit.injected, self.bits)
         self._steps, self._counts = 0, np.zeros((1, 2, SAMPLE_COUNTS), np.int64)
 
     def _require_whole(self) -> None:
@@ -140,11 +143,12 @@ class Stepper:
         self, given: dict[int, Array], rows: range, recording: Recording, total: int
     ) -> None:
         self._require_whole()
-        self._host.injector.check(given)
+        self._injector.check(given)
         machine, steps = self._machine, range(self._steps, self._steps + len(rows))
         into = recording, rows.start - steps.start, total
         try:
-            sent, injected = self._host.window(given, len(rows))
+            sent = given_by_host(self.mapping.circuit, given, (1, len(rows)))
+            injected = self._injector.window(sent)
             machine.reopen()
             self._counts[:, 1] = 0
             with ThreadPoolExecutor(self.team - 1) if self.team > 1 else nullcontext() as pool:
@@ -171,7 +175,7 @@ class Stepper:
     def _state(self) -> _State:
         self._require_whole()
         machine = self._machine.state()
-        return _State(self.team, self._steps, self._counts.copy(), self._host.twin(), machine)
+        return _State(self.team, self._steps, self._counts.copy(), self._injector.held(), machine)
 
 
 def start(setup: Setup) -> Stepper:

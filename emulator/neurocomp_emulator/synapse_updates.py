@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from neurocomp.base.intrinsics import call, int16s, int32s, int64s, record_at
 from neurocomp.base.jit import helper
 from neurocomp_emulator import records as r
-from neurocomp_emulator.intrinsics import call, int16s, int32s, int64s, record_at
 from neurocomp_emulator.traces import side_at
 
 operand_at = record_at(r.OPERAND)

@@ -10,18 +10,21 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from neurocomp.base.arrays import Array
+from neurocomp.base.intrinsics import address, aligned
 from neurocomp.chips.schema import Timing
+from neurocomp.ir.circuit import Group
 from neurocomp.ir.neurons import Neurons
 from neurocomp.mapping.layout import Mapping as CoreMapping
 from neurocomp.mapping.loads import unit_times_ps
+from neurocomp.runtime.trains import table_of
 from neurocomp_emulator import records
 from neurocomp_emulator.learners import LearnerTables
 from neurocomp_emulator.links import Links
 from neurocomp_emulator.neuron_kernel import kernel_address, uniform_layout
-from neurocomp_emulator.records import address, aligned
-from neurocomp_emulator.spike_costs import spike_costs
+from neurocomp_emulator.spike_costs import spike_costs, visits, worth_bundling_from
 from neurocomp_emulator.tiles import Tiling, cut_tiles
 
+_MOST_FIRING = 1 / 8  # The share of a tile's spikes in a step that is worth preparing for.
 _KEPT: WeakKeyDictionary[CoreMapping, dict[Any, Tables]] = WeakKeyDictionary()
 
 
@@ -38,7 +41,12 @@ class Tables:
         self.circuit, self.tilings = mapping.circuit, tilings
         links = Links.of(self.circuit, tilings)
         self._arrays = links.arrays
-        self._kernels: dict[Any, dict[int, int]] = {}
+        self._kernels: dict[Any, Array] = {}
+        self.drawing = [
+            at
+            for at, group in enumerate(self.circuit.populations)
+            if group.trains or (group.neurons and group.neurons.step.streams)
+        ]
         self.tiles = np.zeros(sum(tiling.count for tiling in tilings.values()), records.TILE)
         for population, tiling in tilings.items():
             for number in range(tiling.count):
@@ -51,6 +59,8 @@ class Tables:
         self.links = np.array(
             [tuple(link.get(name, 0) for name in names) for link in listed], records.LINK
         )
+        self.tiles["ring"] = [links.rings[tile] for tile in range(len(self.tiles))]
+        self.tiles["spare_rows"][list(links.floored)] = self.tiles["ring"][list(links.floored)]
         self.synapses = mapping.traffic.n_synapses
         self.order = np.arange(
             self.circuit.starts[-1]
@@ -61,20 +71,25 @@ class Tables:
             )
         self.learners = [LearnerTables(p, self.circuit, tilings) for p in self.circuit.plastic]
         self.run = np.zeros(1, records.RUN)
-        self.channels = self._accounting(mapping)
+        self.channels = self._lay_out_spike_costs(mapping)
+        self._lay_out_chip(mapping)
+        self.run["links"], self.run["channels"] = address(self.links), address(self.channels)
+        self.run["tile_count"] = len(self.tiles)
 
     @property
     def nbytes(self) -> int:
         return sum({address(array): array.nbytes for array in self._arrays}.values())
 
-    def kernels(self, peaks: Mapping[int, float]) -> dict[int, int]:
-        """Each population's kernel, for hosts that send no more than these peaks."""
-        key = tuple(peaks.items())
-        if key not in self._kernels:
-            self._kernels[key] = {
-                at: kernel_address(neurons, self.circuit.port_ranges(at, peaks))
-                for at, neurons in self.circuit.on_chip.items()
-            }
+    def kernels(self, peaks: Mapping[int, float]) -> Array:
+        """Each tile's kernel, for inputs that send no more than these peaks."""
+        if (key := tuple(peaks.items())) not in self._kernels:
+            groups, kernels = enumerate(self.circuit.populations), np.zeros_like(self.tiles["size"])
+            again = {at: g.repeats[0] for at, g in groups if g.repeats and g.repeats[0] in peaks}
+            peaks = {**peaks, **{at: peaks[original] for at, original in again.items()}}
+            for at, neurons in self.circuit.on_chip.items():
+                ranges = self.circuit.port_ranges(at, peaks)
+                kernels[self.tilings[at].tiles] = kernel_address(neurons, ranges)
+            self._kernels[key] = kernels
         return self._kernels[key]
 
     def _keep(self, array: Array, dtype: Any) -> int:
@@ -94,7 +109,8 @@ class Tables:
             tiling.span(number).start,
         )
         tile["population"], tile["population_size"] = population, group.size
-        tile["first"] = self.circuit.starts[population] + tile["offset"]
+        tile["first_element"] = self.circuit.starts[population]
+        tile["first"] = tile["first_element"] + tile["offset"]
         tile["neurons"] = self._keep(neurons, np.int32)
         tile["on_host"], tile["graded"] = group.neurons is None, group.graded
         tile["slot_bytes"] = 8 * tile["stride"]
@@ -102,6 +118,8 @@ class Tables:
             self._describe_neurons(
                 tile, group.neurons, np.pad(neurons, (0, tile["stride"] - len(neurons)), "edge")
             )
+        else:
+            self._describe_source(tile, group, number)
 
     def _describe_neurons(self, tile: Any, neurons: Neurons, padded: Array) -> None:
         def rows(values: list[Array]) -> int:
@@ -109,6 +127,7 @@ class Tables:
 
         step, (uniform, varying) = neurons.step, uniform_layout(neurons)
         tile["ports"], tile["states"] = len(step.ports), len(step.states)
+        tile["fires"] = neurons.compartments > 0
         tile["side_state"] = step.states.index(neurons.side_state) if neurons.side_state else -1
         identities = [np.arange(tile["population_size"])] if step.streams else []
         tile["registers"] = rows([*(neurons.registers[name] for name in varying), *identities])
@@ -122,32 +141,45 @@ class Tables:
             tile["aliases"], tile["thresholds"] = (
                 rows([values]) for values in (neurons.aliases, neurons.registers["threshold"])
             )
-            tile["voltage_row"] = records.PORTS + len(step.ports) + step.states.index("v")
+            tile["voltage_row"] = records.state_row(step, "v")
         if neurons.clears:
             tile["clear_interval"], tile["clear_first"] = (
                 neurons.clears.interval,
                 neurons.clears.first,
             )
 
-    def _accounting(self, mapping: CoreMapping) -> Array:
-        run = self.run[0]
-        channels, starts, entries = spike_costs(mapping, self.order)
-        run["entry_starts"], run["entries"] = (
-            self._keep(starts, np.int32),
-            self._keep(entries.view(np.int32), np.int32),
-        )
-        for tile in self.tiles:
-            own = starts[tile["first"] : tile["first"] + tile["size"] + 1]
-            tile["one_entry_each"] = (np.diff(own) == 1).all()
-            tile["one_bundle"] = tile["one_entry_each"] and not np.ptp(
-                entries["bundle"][own[0] : own[-1]]
-            )
-        run["lag"], run["cores"], run["mesh_links"] = (
-            self.circuit.lag,
-            mapping.n_cores,
-            mapping.routes.n_links,
-        )
-        updates = np.append(mapping.updates, 0)
+    def _describe_source(self, tile: Any, group: Group, number: int) -> None:
+        if group.trains:
+            tile["trains"] = table_of(group.trains)
+            tile["most"] = min(group.trains.peak, group.cap or group.trains.peak)
+        elif group.repeats:
+            tile["repeats"] = self.tilings[group.repeats[0]].first_tile + number
+            tile["repeated_after"] = group.repeats[1]
+
+    def _lay_out_spike_costs(self, mapping: CoreMapping) -> Array:
+        """Returns the channels."""
+        run, bundled = self.run[0], np.zeros(len(self.order), bool)
+        places = [slice(tile["first"], tile["first"] + tile["size"]) for tile in self.tiles]
+        for tile, own in zip(self.tiles, places, strict=True):
+            least = worth_bundling_from(mapping, self.order[own])
+            bundled[own] = ever = least < _MOST_FIRING * tile["size"]
+            tile["bundled_from"] = least if ever else tile["size"] + 1
+        channels, starts, entries = spike_costs(mapping, self.order, bundled)
+        for tile, own in zip(self.tiles, places, strict=True):
+            tile["one_entry_each"] = (np.diff(starts[own.start : own.stop + 1]) == 1).all()
+            bundles = entries["bundle"][starts[own.start] : starts[own.stop]]
+            tile["one_bundle"] = tile["one_entry_each"] and not np.ptp(bundles)
+        run["entry_starts"] = self._keep(starts, np.int32)
+        run["entries"] = self._keep(entries.view(np.int32), np.int32)
+        run["visit_starts"] = self._keep(mapping.traffic.synapses.indptr, np.int64)
+        run["visits"] = self._keep(visits(mapping.traffic), np.int64)
+        return channels
+
+    def _lay_out_chip(self, mapping: CoreMapping) -> None:
+        run, routes, updates = self.run[0], mapping.routes, np.append(mapping.updates, 0)
+        run["lag"], run["cores"] = self.circuit.lag, mapping.n_cores
+        run["mesh_links"], run["mesh_row"] = routes.n_links, 4 * routes.width
+        run["core_of"] = self._keep(mapping.core, np.int32)
+        run["sites"] = self._keep(mapping.sites[:, :2] * (4, 4 * routes.width), np.int32)
         run["updates"], run["busiest_when_idle"] = self._keep(updates, np.int64), updates.argmax()
         run["times"] = self._keep(unit_times_ps(mapping.chip.timing or Timing()), np.int64)
-        return channels

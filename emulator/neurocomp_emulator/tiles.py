@@ -15,6 +15,7 @@ from neurocomp.base.arrays import Array
 from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.timing import same_step_depths
 from neurocomp.ir.weights import Kernel
+from neurocomp.runtime.trains import SECTION
 from neurocomp_emulator.records import BLOCK, LARGEST_TILE
 
 
@@ -68,7 +69,7 @@ def cut_tiles(circuit: Circuit, team: int) -> dict[int, Tiling]:
             continue
         channels = len(kernels[at].values) if at in kernels else 1
         channels = channels if channels <= LARGEST_TILE else 1
-        grain = channels if channels > 1 else 64
+        grain = channels if channels > 1 else 64 if group.neurons else SECTION
         parts = math.ceil(group.size / (LARGEST_TILE // grain * grain))
         if group.neurons and group.neurons.in_order:
             channels, grain, parts = 1, 64, 1

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from neurocomp.base.intrinsics import float64s, int32s, int64s, record_at
 from neurocomp.base.jit import helper
 from neurocomp.ir import learner as rules
 from neurocomp.ir.interpreter import RANDOM_BITS
+from neurocomp.runtime.draws import random_bits, step_key
 from neurocomp_emulator import records as r
-from neurocomp_emulator.draws import random_bits, step_key
-from neurocomp_emulator.intrinsics import float64s, int32s, int64s, record_at
 
 side_at, trace_at = record_at(r.SIDE), record_at(r.TRACE)
 _decayed, _kicked = helper(rules.decayed), helper(rules.kicked)

@@ -2,38 +2,35 @@
 
 from __future__ import annotations
 
-import threading
 from abc import ABC, abstractmethod
-from functools import cache
 from typing import Any
 
-import llvmlite.binding as llvm
 from llvmlite import ir
 
+from neurocomp.base.intrinsics import I32, I64, splat
 from neurocomp.ir import interpreter
 from neurocomp.ir.ranges import INT32, Interval, untouched
 from neurocomp.ir.simplify import Simplified
 from neurocomp.ir.step import SATURATING, Op
-from neurocomp_emulator.intrinsics import I32, I64, splat
+from neurocomp.runtime.draws import mixed_lanes, word
 
 LANES = 8
 NARROW, WIDE = ir.VectorType(I32, LANES), ir.VectorType(I64, LANES)
-_LOCK = threading.Lock()
 
 
 class VectorCode(ABC):
-    """A function of seven 64-bit arguments, called "update". A subclass writes its loop.
+    """A function of 64-bit arguments, called "update". A subclass writes its loop.
 
     `key` holds the two words of this step's key for `random`, in every lane.
     """
 
-    def __init__(self, simplified: Simplified, lanes: int = LANES) -> None:
+    def __init__(self, simplified: Simplified, lanes: int = LANES, arguments: int = 7) -> None:
         self.lanes = lanes
         self.narrow, self.wide, self.doubles = (
             ir.VectorType(kind, lanes) for kind in (I32, I64, ir.DoubleType())
         )
         (self.step, self.ranges), self.module = simplified, ir.Module()
-        self.function = ir.Function(self.module, ir.FunctionType(I64, [I64] * 7), "update")
+        self.function = ir.Function(self.module, ir.FunctionType(I64, [I64] * arguments), "update")
         self.b = ir.IRBuilder(self.function.append_basic_block())
         self.values: list[Any] = []
         self.key: list[Any] = []
@@ -194,20 +191,11 @@ class VectorCode(ABC):
         self._met_limit(op, b.icmp_signed("!=", value, x))
         return value
 
-    def _mixed(self, counter: Any, first: Any, second: Any) -> Any:
-        """As `interpreter.mixed`."""
-        b = self.b
-
-        def folded(x: Any, bits: int) -> Any:
-            return b.xor(x, b.lshr(x, self.narrow(bits)))
-
-        x = b.add(b.mul(counter, self._word(interpreter.SPREAD)), first)
-        x = b.xor(b.mul(folded(x, 16), self._word(interpreter.FIRST_MIX)), second)
-        return folded(b.mul(folded(x, 15), self._word(interpreter.SECOND_MIX)), 15)
-
     def _random(self, stream: int) -> Any:
-        b, salt = self.b, self._word(stream * interpreter.STREAM)
-        bits = self._mixed(self._identities(), b.add(self.key[0], salt), b.xor(self.key[1], salt))
+        b, salt = self.b, word(self.narrow, stream * interpreter.STREAM)
+        bits = mixed_lanes(
+            b, self._identities(), b.add(self.key[0], salt), b.xor(self.key[1], salt)
+        )
         return b.lshr(bits, self.narrow(32 - interpreter.RANDOM_BITS))
 
     def _binomial(self, stream: int, trials: Any, chance: Any) -> Any:
@@ -223,7 +211,7 @@ class VectorCode(ABC):
         b.branch(loop)
         b.position_at_end(loop)
         trial, hits = b.phi(self.narrow), b.phi(self.narrow)
-        bits = self._mixed(draw, b.mul(trial, self._word(interpreter.STREAM)), trial)
+        bits = mixed_lanes(b, draw, b.mul(trial, word(self.narrow, interpreter.STREAM)), trial)
         hit = b.icmp_signed("<", b.lshr(bits, self.narrow(24)), chance)
         more = b.sub(hits, b.sext(b.and_(hit, b.icmp_signed("<", trial, trials)), self.narrow))
         following = b.add(trial, self.narrow(1))
@@ -233,29 +221,3 @@ class VectorCode(ABC):
         b.cbranch(self._any(b.icmp_signed("<", following, trials)), loop, done)
         b.position_at_end(done)
         return more
-
-    def _word(self, number: int) -> Any:
-        return self.narrow((number + 2**31) % 2**32 - 2**31)
-
-
-def target_machine() -> Any:
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    cpu, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
-    target = llvm.Target.from_triple(llvm.get_process_triple())
-    return target.create_target_machine(cpu, features, opt=2, jit=True)
-
-
-@cache
-def _compiled(source: str) -> Any:
-    module = llvm.parse_assembly(source, llvm.create_context())
-    module.verify()
-    engine = llvm.create_mcjit_compiler(module, target_machine())
-    engine.finalize_object()
-    return engine
-
-
-def machine_code(source: str) -> int:
-    """The address of a module's function, which stays valid for good."""
-    with _LOCK:
-        return int(_compiled(source).get_function_address("update"))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from neurocomp.cost.counts import Ledger
 from neurocomp.ir.network import Network
 from neurocomp.runs.run import Run
@@ -10,9 +12,14 @@ from neurocomp.runtime.recording import Record, plan_recording
 from neurocomp.runtime.reference import run_reference
 
 
-def run_in_float(network: Network, batch: Batch, record: Record | None) -> Run:
+def run_in_float(
+    network: Network,
+    batch: Batch,
+    record: Record | None,
+    progress: Callable[[float], None] | None = None,
+) -> Run:
     """What `simulate` does, for callers that hold a network and a batch."""
     plan = plan_recording(network, record)
     plan.require_room(network, batch.samples, batch.steps)
-    recording, tally = run_reference(network, batch, plan)
+    recording, tally, *_ = run_reference(network, batch, plan, progress=progress)
     return Run(None, batch, plan, recording, Ledger(network, None, tally))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from numpy.typing import ArrayLike
 
 from neurocomp.api.floats import run_in_float
@@ -20,8 +22,12 @@ def simulate(
     time_major: bool = False,
     lengths: ArrayLike | None = None,
     seed: int | None = 0,
+    progress: Callable[[float], None] | None = None,
 ) -> Result:
-    """Runs a graph in float64. `loihi_*` nodes, being integers already, run as Lava runs them."""
+    """Runs a graph in float64. `loihi_*` nodes, being integers already, run as Lava runs them.
+
+    `progress` is called with the part of the work that is done, from 0 to 1.
+    """
     network = to_network(graph)
     batch = read_batch(network, inputs, steps, time_major, lengths, seed)
-    return Result.of(run_in_float(network, batch, record))
+    return Result.of(run_in_float(network, batch, record, progress))

@@ -46,17 +46,24 @@ def reordering_helper(function: Function) -> Function:
     return helper(function, fastmath={"reassoc", "contract"})
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, **options: Any) -> Function:
     """A function that Python calls, always with arguments of the same types."""
     compiled: list[Any] = []
 
     def call(*arguments: Any) -> Any:
         if not compiled:
             with _COMPILING:
-                compiled[:] = compiled or [_compile(function, tuple(map(numba.typeof, arguments)))]
+                compiled[:] = compiled or [
+                    _compile(function, tuple(map(numba.typeof, arguments)), **options)
+                ]
         return compiled[0](*arguments)
 
     return cast(Function, call)
+
+
+def atomic_kernel(function: Function) -> Function:
+    """One beside which no Python runs, in any thread."""
+    return kernel(function, nogil=False)
 
 
 def callback(function: Callable[..., int]) -> Callable[[], int]:
@@ -68,15 +75,19 @@ def callback(function: Callable[..., int]) -> Callable[[], int]:
     compiled: list[Any] = []
 
     def address() -> int:
-        with _COMPILING:
-            compiled[:] = compiled or [_compile(function, signature, by_address=True)]
+        if not compiled:
+            with _COMPILING:
+                compiled[:] = compiled or [_compile(function, signature, by_address=True)]
         return int(compiled[0].address)
 
     return address
 
 
 def _compile(
-    function: Callable[..., Any], signature: tuple[Any, ...], by_address: bool = False
+    function: Callable[..., Any],
+    signature: tuple[Any, ...],
+    by_address: bool = False,
+    **options: Any,
 ) -> Any:
     archive = cache_folder() / "kernels" / f"{function.__name__}-{_key(function, signature)}.zip"
     with tempfile.TemporaryDirectory() as scratch:
@@ -86,19 +97,29 @@ def _compile(
                 stored.extractall(folder)
         except Exception:  # Missing or damaged, in any of the ways that zipfile knows.
             shutil.rmtree(folder, ignore_errors=True)
-        cached = _contents(folder)
+        if not (cached := _contents(folder)):
+            _announce(function)
         config: Any = numba.config  # NUMBA_CACHE_DIR would move the user's own caches too.
         users_folder, config.CACHE_DIR = config.CACHE_DIR, str(folder)
         try:
             make = numba.cfunc if by_address else numba.njit
             whole = numba.int64(*signature) if by_address else signature
-            dispatcher: Any = make(whole, **_OPTIONS, cache=True)(function)
+            dispatcher: Any = make(whole, **_OPTIONS | options, cache=True)(function)
         finally:
             config.CACHE_DIR = users_folder
         if (compiled := _contents(folder)) != cached:
             with suppress(OSError, FileError):
                 _store(compiled, archive)
     return dispatcher
+
+
+def _announce(function: Callable[..., Any]) -> None:
+    """Only to someone who is watching: a log or a pipe gets nothing."""
+    if sys.stderr and (sys.stderr.isatty() or "ipykernel" in sys.modules):
+        name = function.__module__.removeprefix("neurocomp").lstrip("._")
+        print(
+            f"neurocomp: compiling {name} for this machine, once only", file=sys.stderr, flush=True
+        )
 
 
 def _contents(folder: Path) -> dict[str, bytes]:
@@ -114,11 +135,20 @@ def _store(files: dict[str, bytes], archive: Path) -> None:
 
 
 def _key(function: Callable[..., Any], signature: tuple[Any, ...]) -> str:
-    """Covers the kernel's whole package, as Numba misses changes to the helpers."""
+    """Covers the kernel's whole package and its helpers' files, as Numba misses those."""
     source = Path(function.__code__.co_filename)
     host = llvmlite.binding.get_host_cpu_name(), llvmlite.binding.get_host_cpu_features().flatten()
     facts = (sys.version, numba.__version__, host, signature, source, source.stat().st_mtime)
     digest = hashlib.sha256(repr(facts).encode())
-    for module in sorted(source.parent.glob("*.py")):
+    for module in sorted({*source.parent.glob("*.py"), *_files_used(function, set())}):
         digest.update(module.read_bytes())
     return digest.hexdigest()[:20]
+
+
+def _files_used(function: Any, found: set[Path]) -> set[Path]:
+    if (file := Path(function.__code__.co_filename)) not in found:
+        found.add(file)
+        for value in function.__globals__.values():
+            if type(value).__module__.startswith("numba") and hasattr(value, "__wrapped__"):
+                _files_used(value.__wrapped__, found)
+    return found

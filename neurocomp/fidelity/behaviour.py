@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -12,17 +12,18 @@ import numpy as np
 
 from neurocomp.base.arrays import Array
 from neurocomp.chips import Chip
+from neurocomp.fidelity import calibration
 from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.model import RealDynamics
 from neurocomp.ir.network import Network
 from neurocomp.ir.nodes import SUMMED
+from neurocomp.ir.observed import Observed
 from neurocomp.mapping.layout import Mapping as CoreMapping
 from neurocomp.mapping.traffic import Storage
 from neurocomp.runtime.backend import Job, find_backend
 from neurocomp.runtime.inputs import Batch, Form
-from neurocomp.runtime.learning import Learnt
 from neurocomp.runtime.recording import Recording, RecordPlan
-from neurocomp.runtime.reference import Stretch, run_reference
+from neurocomp.runtime.reference import run_reference
 from neurocomp.runtime.tally import Tally
 
 _TRACED_CELLS = 2**23
@@ -107,10 +108,8 @@ def _plan(form: Form, batch: Batch) -> RecordPlan:
 
 
 def _behaviour(
-    form: Form, batch: Batch, run: Callable[[RecordPlan], tuple[Recording, Tally]]
+    form: Form, batch: Batch, plan: RecordPlan, recording: Recording, tally: Tally
 ) -> Behaviour:
-    plan = _plan(form, batch)
-    recording, tally = run(plan)
     starts = np.cumsum([0, *(population.size for population in form.populations)])
     measures = {at: tally.sent[starts[at] : starts[at + 1]] for at in _watched(form)}
     for at in plan.spikes:  # A burst counts with its size.
@@ -132,20 +131,23 @@ def _behaviour(
     return Behaviour(measures, tally, batch.lengths)
 
 
-def in_float(
-    network: Network,
-    batch: Batch,
-    watch: Callable[[Stretch], None] | None = None,
-    learnt: Learnt | None = None,
-) -> Behaviour:
-    return _behaviour(
-        network, batch, lambda plan: run_reference(network, batch, plan, watch, learnt)
-    )
+def in_float(network: Network, batch: Batch) -> Behaviour:
+    plan = _plan(network, batch)
+    return _behaviour(network, batch, plan, *run_reference(network, batch, plan)[:2])
+
+
+def calibrated_in_float(network: Network, batch: Batch) -> tuple[Behaviour, list[Observed]]:
+    """What `in_float` and `calibrate` give, from one run."""
+    plan = _plan(network, batch)
+    run = run_reference(network, batch, plan, calibration.measures)
+    return _behaviour(network, batch, plan, *run[:2]), calibration.observed_in(run, network, batch)
 
 
 def on_chip(mapping: CoreMapping, batch: Batch) -> Behaviour:
-    emulator = find_backend("emulator")
-    return _behaviour(mapping.circuit, batch, lambda plan: emulator.run(Job(mapping, batch, plan)))
+    plan = _plan(mapping.circuit, batch)
+    return _behaviour(
+        mapping.circuit, batch, plan, *find_backend("emulator").run(Job(mapping, batch, plan))
+    )
 
 
 def unmapped(circuit: Circuit, chip: Chip) -> CoreMapping:

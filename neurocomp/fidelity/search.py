@@ -11,8 +11,8 @@ from typing import NamedTuple
 from neurocomp.base.errors import FitError, RangeError
 from neurocomp.base.limits import MAX_WEIGHT_BITS
 from neurocomp.chips import Chip
-from neurocomp.fidelity.behaviour import Wiring, in_float, unmapped
-from neurocomp.fidelity.calibration import Calibrator, calibrate
+from neurocomp.fidelity.behaviour import Wiring, calibrated_in_float, in_float, unmapped
+from neurocomp.fidelity.calibration import calibrate
 from neurocomp.fidelity.excerpts import excerpt
 from neurocomp.fidelity.reference import Reference, Verdict
 from neurocomp.ir.network import Network
@@ -53,15 +53,11 @@ class Search:
     def on(
         cls, network: Network, batch: Batch, weight_bits: int | None, tolerance: float
     ) -> Search:
-        brief, calibrator = excerpt(network, batch), Calibrator(network)
-        if brief is not batch:
-            return cls(
-                Reference.run(network, brief), calibrate(network, batch), weight_bits, tolerance
-            )
-        reference = Reference(
-            network, batch, in_float(network, batch, calibrator.see, calibrator.learnt)
-        )
-        return cls(reference, calibrator.observed(batch), weight_bits, tolerance)
+        if (brief := excerpt(network, batch)) is batch:
+            behaviour, observed = calibrated_in_float(network, batch)
+        else:
+            behaviour, observed = in_float(network, brief), calibrate(network, batch)
+        return cls(Reference(network, brief, behaviour), observed, weight_bits, tolerance)
 
     def attempt(
         self, chip: Chip, efforts: Mapping[int, Effort] = {}, calibrated: bool = True

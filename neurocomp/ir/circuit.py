@@ -35,12 +35,6 @@ class PoissonTrains:
         """Per element, the spikes of a step at its highest rate."""
         return np.asarray(np.atleast_2d(self.probability).max(axis=0) * self.sources)
 
-    def in_steps(self, steps: range) -> Array:
-        """The probability, to broadcast against (steps, elements)."""
-        if self.starts is None:
-            return self.probability
-        return np.asarray(self.probability[np.searchsorted(self.starts, steps, "right") - 1])
-
     def is_valid(self, size: int) -> bool:
         starts, rows = self.starts, self.probability.shape[:-1]
         return bool(
@@ -51,7 +45,7 @@ class PoissonTrains:
             and ((self.probability >= 0) & (self.probability <= 1) & (self.sources >= 0)).all()
         )
 
-    @property
+    @cached_property
     def peak(self) -> int:
         """A count that a draw exceeds less than once in 10^12 (Bernstein); draws stop there."""
         mean = float(self.highest_mean.max())

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral, Real
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
@@ -58,8 +58,8 @@ Operand: TypeAlias = "Value | int"
 
 def as_noise(draw: Array, level: int) -> Array:
     """What `StepBuilder.noise` makes of a draw, scaled to a standard deviation of 1."""
-    uniform = (draw * (2 * NOISE_REACH + 1) >> RANDOM_BITS) - NOISE_REACH
-    return np.asarray(uniform * (level / FULL_NOISE / NOISE_DEVIATION))
+    uniform = np.floor(draw * ((2 * NOISE_REACH + 1) / 2**RANDOM_BITS)) - NOISE_REACH
+    return cast(Array, uniform * (level / FULL_NOISE / NOISE_DEVIATION))
 
 
 class Op(NamedTuple):

@@ -55,10 +55,10 @@ class Dense:
 
     def apply(self, activity: Array) -> Array:
         """(batch, source) to (batch, target), in float64."""
-        return np.asarray(activity @ self._transposed)
+        return np.asarray(activity @ self.transposed)
 
     @cached_property
-    def _transposed(self) -> Array:
+    def transposed(self) -> Array:
         return np.ascontiguousarray(self.values.T, np.float64)
 
     def to_sparse(self) -> Sparse:
@@ -143,7 +143,7 @@ class Sparse:
         return largest
 
     def fan_out(self) -> Array:
-        return np.diff(self.select(self.values != 0).starts)
+        return np.diff((self if self.values.all() else self.select(self.values != 0)).starts)
 
     def row(self, target: int) -> Array:
         return np.asarray(self._rows[[target]].toarray()[0])

@@ -198,7 +198,7 @@ def minimum(a: Quantity, b: Quantity) -> Quantity:
 def table(function: Callable[[Array], Array], x: Quantity) -> Quantity:
     """`function(x)`: exact in float; on the chip, up to 256 straight pieces over x's range."""
     if not isinstance(x, Fixed):
-        return function(np.asarray(x, float))
+        return function(np.atleast_1d(x) * 1.0)
     trace, knot_bits = x.trace, min(x.fraction, fraction_bits(x.high - x.low, _TABLE_BITS + 1))
     first, last = math.floor(x.low * 2.0**knot_bits), math.ceil(x.high * 2.0**knot_bits)
     with np.errstate(all="ignore"):

@@ -29,14 +29,14 @@ def _rates(gate: str, v: Array) -> tuple[Array, Array]:
     return 0.1 / exprel(-(v + 55) / 10), 0.125 * np.exp(-(v + 65) / 80)
 
 
-def _settled(gate: str, v: Array) -> Array:
+def _settled(gate: str, v: Array) -> Any:
     opening, closing = _rates(gate, v)
-    return np.asarray(opening / (opening + closing))
+    return opening / (opening + closing)
 
 
-def _approach(gate: str, dt: float, v: Array) -> Array:
+def _approach(gate: str, dt: float, v: Array) -> Any:
     """The part of the way to its settled value that a gate goes in `dt`."""
-    return np.asarray(-np.expm1(-dt * np.add(*_rates(gate, v))))
+    return -np.expm1(-dt * np.add(*_rates(gate, v)))
 
 
 class HodgkinHuxley(Equations):

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-import zlib
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from neurocomp.base.arrays import Array, nearest
 from neurocomp.base.errors import RangeError
 from neurocomp.ir.circuit import Group
+from neurocomp.ir.interpreter import noise_key
 from neurocomp.ir.network import Population
 from neurocomp.ir.projection import Projection
 from neurocomp.ir.weights import Weights
+from neurocomp.runtime.changes import Change, Clear
 from neurocomp.runtime.inputs import Form
+from neurocomp.runtime.trains import drawn
 
 Port: TypeAlias = tuple[int, str]
 CARRY_BITS = 16
@@ -37,49 +39,57 @@ class DelayLine:
         return joined[:, : window.shape[1]]
 
 
-class Sources:
-    """What each host population sends, window after window, for a range of samples.
+def sample_keys(seed: int, samples: range, population: int) -> Array:
+    """For each sample, the two words from which a population draws its noise or its trains."""
+    return np.array([noise_key(seed, sample, population) for sample in samples], np.int64)
 
-    A draw depends on the seed, the node and the sample's number: not on windows or backends.
-    """
+
+def given_by_host(
+    form: Form, given: Mapping[int, Array], shape: tuple[int, int]
+) -> dict[int, Array]:
+    """What each input sends in (samples, steps): what is `given`, up to its cap; or silence."""
+    sent = {}
+    for at, own in enumerate[Population | Group](form.populations):
+        if own.role in ("spikes", "current") and not own.repeats:
+            sent[at] = given[at] if at in given else np.zeros((*shape, own.size), np.uint8)
+            sent[at] = _capped(sent[at], own.cap)
+    return sent
+
+
+def _capped(counts: Array, cap: int | None) -> Array:
+    return np.minimum(counts, cap).astype(np.uint8) if cap and counts.dtype != bool else counts
+
+
+class Sources:
+    """What each host population sends, window after window, for a range of samples."""
 
     def __init__(self, form: Form, samples: range, seed: int) -> None:
+        self.form, self.samples, self.steps_sent = form, samples, 0
         self.populations: Sequence[Population | Group] = [*form.populations]
-        self.samples = samples
-        self.generators = {
-            at: [
-                np.random.default_rng([seed, zlib.crc32(repr(p.name).encode()), at, s])
-                for s in samples
-            ]
-            for at, p in enumerate(self.populations)
-            if p.trains
+        self.keys = {
+            at: sample_keys(seed, samples, at) for at, p in enumerate(self.populations) if p.trains
         }
-        self.clear()
-
-    def clear(self) -> None:
-        """Starts schedules of rates again, and drops what was still to be repeated."""
-        self.steps_sent = 0
         self.repeating = {
             at: DelayLine(p.repeats[1]) for at, p in enumerate(self.populations) if p.repeats
         }
 
     def window(self, given: Mapping[int, Array], steps: int) -> dict[int, Array]:
-        sent = dict(given)
-        for at, population in enumerate(self.populations):
-            shape = (steps, population.size)
-            if trains := population.trains:
-                chance = trains.in_steps(range(self.steps_sent, self.steps_sent + steps))
-                draws = [g.binomial(trains.sources, chance, shape) for g in self.generators[at]]
-                kind = np.uint8 if trains.peak < 256 else np.int32
-                sent[at] = np.minimum(draws, trains.peak).astype(kind)
-            elif population.repeats:
-                sent[at] = self.repeating[at].pass_through(sent[population.repeats[0]])
-            elif population.role != "neurons" and at not in sent:
-                sent[at] = np.zeros((len(self.samples), *shape), np.uint8)
-            if population.cap and sent[at].dtype != bool:
-                sent[at] = np.minimum(sent[at], population.cap).astype(np.uint8)
+        sent = given_by_host(self.form, given, (len(self.samples), steps))
+        span = range(self.steps_sent, self.steps_sent + steps)
+        for at, own in enumerate(self.populations):
+            if own.trains:
+                sent[at] = _capped(drawn(own.trains, own.size, self.keys[at], span), own.cap)
+            elif own.repeats:
+                sent[at] = self.repeating[at].pass_through(sent[own.repeats[0]])
         self.steps_sent += steps
-        return sent
+        return dict(sorted(sent.items()))
+
+
+class Held(NamedTuple):
+    """An injector's state. Its arrays are replaced, and never changed."""
+
+    pending: list[Array | None]
+    carried: dict[Port, Array]
 
 
 class Injector:
@@ -98,11 +108,18 @@ class Injector:
         ]
         self.carried: dict[Port, Array] = {}
 
-    def clear(self) -> None:
-        """Drops what is on its way, and what rounding left over."""
-        self.carried = {}
-        for *_, line in self.lines:
-            line.pending = None
+    def change(self, change: Change) -> None:
+        """A clear drops what is on its way, and what rounding left over."""
+        if isinstance(change, Clear):
+            self.take_on(Held([None] * len(self.lines), {}))
+
+    def held(self) -> Held:
+        return Held([line.pending for *_, line in self.lines], dict(self.carried))
+
+    def take_on(self, held: Held) -> None:
+        self.carried = dict(held.carried)
+        for (*_, line), pending in zip(self.lines, held.pending, strict=True):
+            line.pending = pending
 
     def _weighted(self, projection: Projection, weights: Weights, currents: Array) -> Array:
         weighted = weights.apply(currents.reshape(-1, currents.shape[2]).astype(np.float64))

@@ -83,7 +83,7 @@ class Learnt:
     `scatter` is the mean, over samples and synapses, of `StdpLearner.scatter`.
     """
 
-    recording: Recording = field(default_factory=Recording)
+    recording: Recording
     updates: dict[int, Array] = field(default_factory=dict)
     peaks: dict[int, Peaks] = field(default_factory=dict)
     scatter: dict[int, list[float]] = field(default_factory=dict)

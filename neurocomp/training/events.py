@@ -11,8 +11,8 @@ from numba import types
 from numba.core import cgutils
 from torch import Tensor
 
+from neurocomp.base.intrinsics import I64, float32s, int64s, intrinsic, lowest_bit, splat
 from neurocomp.base.jit import helper, kernel
-from neurocomp_emulator.intrinsics import I64, float32s, int64s, intrinsic, lowest_bit, splat
 
 # An event is 16 bytes: the address of a row to add, and a float32 to multiply it by.
 _EVENT, _SOURCES, _ROWS = 16, 512, 64

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from neurocomp.base.intrinsics import call, float32s, float64s, int32s, int64s
 from neurocomp.base.jit import helper, kernel, reordering_helper
+from neurocomp.runtime.draws import step_key
 from neurocomp.training import step_kernels as k
 from neurocomp.training.events import add_rows
-from neurocomp_emulator.draws import step_key
-from neurocomp_emulator.intrinsics import call, float32s, float64s, int32s, int64s
 
 TOGETHER = 4  # Samples that go backward side by side, and so share each load of a weight.
 # Arrays are addresses. `sums` is (samples, steps, ports, size), `spikes` (samples, memory + steps,

@@ -16,6 +16,8 @@ from llvmlite import ir
 from numba.core.cgutils import get_or_insert_function
 
 from neurocomp.base.errors import VerificationError
+from neurocomp.base.intrinsics import I32, I64, splat
+from neurocomp.base.machine_code import machine_code
 from neurocomp.ir.interpreter import FULL_NOISE
 from neurocomp.ir.neurons import Neurons
 from neurocomp.ir.ranges import INT32, Interval, one_step_ranges, value_ranges
@@ -23,8 +25,7 @@ from neurocomp.ir.simplify import Simplified
 from neurocomp.ir.step import LIMITS, Op, Step
 from neurocomp.training.slopes import COMPARISONS, Slopes
 from neurocomp.training.surrogates import Surrogate
-from neurocomp_emulator.intrinsics import I32, I64, splat
-from neurocomp_emulator.vector_code import VectorCode, machine_code
+from neurocomp_emulator.vector_code import VectorCode
 
 # What a kernel is given, as a list of 64-bit words. All but the first three are addresses of rows.
 ARGUMENTS = range(14)

@@ -1,0 +1,173 @@
+"""What Numba lacks: raw pointers, explicit vectors, prefetching and atomics.
+
+Each function returns the type of its result and the LLVM code for it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import from_dtype, types
+from numba.core import cgutils
+from numba.extending import intrinsic as numba_intrinsic
+from numba.extending import models, register_model
+
+from neurocomp.base.arrays import Array
+from neurocomp.base.jit import helper
+
+I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
+intrinsic: Callable[[Callable[..., Any]], Any] = numba_intrinsic
+
+
+class Lanes(types.Type):  # type: ignore[misc]
+    """A vector of integers, which LLVM spreads over as many registers as it takes."""
+
+    def __init__(self, count: int, bits: int) -> None:
+        self.count, self.llvm = count, ir.VectorType(ir.IntType(bits), count)
+        super().__init__(f"Lanes({count}, {bits})")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        super().__init__(manager, lanes, lanes.llvm)
+
+
+def splat(builder: Any, value: Any, count: int) -> Any:
+    empty = ir.Constant(ir.VectorType(value.type, count), ir.Undefined)
+    zeros = ir.Constant(ir.VectorType(I32, count), None)
+    return builder.shuffle_vector(builder.insert_element(empty, value, I32(0)), empty, zeros)
+
+
+def pointer(builder: Any, address: Any, pointee: Any) -> Any:
+    return builder.inttoptr(address, pointee.as_pointer())
+
+
+def _pointer_to(element: Any) -> Any:
+    def cast(_: Any, address: Any) -> Any:
+        def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return builder.inttoptr(args[0], context.get_value_type(signature.return_type))
+
+        return types.CPointer(element)(types.int64), code
+
+    return intrinsic(cast)
+
+
+int8s, uint8s = map(_pointer_to, (types.int8, types.uint8))
+int16s, uint16s = map(_pointer_to, (types.int16, types.uint16))
+int32s, int64s = map(_pointer_to, (types.int32, types.int64))
+
+
+float32s, float64s = map(_pointer_to, (types.float32, types.float64))
+
+
+def record(*fields: str) -> np.dtype[Any]:
+    """A type that Python and kernels share, of 64-bit integers. Arrays appear as addresses."""
+    return np.dtype([(name, np.int64) for group in fields for name in group.split()])
+
+
+def address(array: Array) -> int:
+    """The caller must keep the array alive for as long as a kernel may use it."""
+    return int(array.ctypes.data)
+
+
+def aligned(count: int, dtype: Any) -> Array:
+    """Zeros that start on a cache line, and share none with anything else."""
+    size = np.dtype(dtype).itemsize
+    spare = np.zeros(count + 192 // size, dtype)
+    start = -address(spare) % 64 // size
+    return spare[start : start + count]
+
+
+def record_at(dtype: Any) -> Any:
+    """A function from an address, and a place in the array there, to a record of this type."""
+
+    def find(_: Any, address: Any, place: Any) -> Any:
+        def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            own = builder.add(args[0], builder.mul(args[1], I64(dtype.itemsize)))
+            return builder.inttoptr(own, context.get_value_type(signature.return_type))
+
+        return from_dtype(dtype)(types.int64, types.int64), code
+
+    return intrinsic(find)
+
+
+@intrinsic
+def nonzero_bytes(_: Any, address: Any) -> Any:
+    """A bit for each of 64 bytes."""
+
+    def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        row = builder.load(pointer(builder, args[0], ir.VectorType(I8, 64)), align=1)
+        return builder.bitcast(builder.icmp_unsigned("!=", row, ir.Constant(row.type, None)), I64)
+
+    return types.int64(types.int64), code
+
+
+@intrinsic
+def lowest_bit(_: Any, word: Any) -> Any:
+    def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], ir.IntType(1)(0))
+
+    return types.int64(types.int64), code
+
+
+@intrinsic
+def count_bits(_: Any, word: Any) -> Any:
+    return types.int64(types.int64), lambda context, builder, signature, args: builder.ctpop(
+        args[0]
+    )
+
+
+@helper
+def list_bits(word: int, first: int, ids: Any, count: int) -> int:
+    """Appends the positions of set bits. Writing four at a time avoids most wrong branches."""
+    total = count + count_bits(word)
+    while count < total:
+        for lane in range(4):
+            ids[count + lane] = first + lowest_bit(word)
+            word &= word - 1
+        count += 4
+    return int(total)
+
+
+@intrinsic
+def prefetch(_: Any, address: Any) -> Any:
+    def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(ir.VoidType(), [I8.as_pointer(), I32, I32, I32])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(hint, [pointer(builder, args[0], I8), I32(0), I32(3), I32(1)])
+
+    return types.void(types.int64), code
+
+
+@intrinsic
+def load_acquire(_: Any, address: Any) -> Any:
+    def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load_atomic(pointer(builder, args[0], I64), "acquire", 8)
+
+    return types.int64(types.int64), code
+
+
+@intrinsic
+def store_release(_: Any, address: Any, value: Any) -> Any:
+    def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        builder.store_atomic(args[1], pointer(builder, args[0], I64), "release", 8)
+
+    return types.void(types.int64, types.int64), code
+
+
+@intrinsic
+def call(_: Any, function: Any, arguments: Any) -> Any:
+    """Calls the machine code at an address, with a tuple of integers as 64-bit arguments."""
+
+    def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        given = zip(cgutils.unpack_tuple(builder, args[1], len(arguments)), arguments, strict=True)
+        values = [context.cast(builder, value, kind, types.int64) for value, kind in given]
+        return builder.call(
+            pointer(builder, args[0], ir.FunctionType(I64, [I64] * len(values))), values
+        )
+
+    return types.int64(types.int64, arguments), code

@@ -1,0 +1,129 @@
+"""Lists the cores that each element's spike visits, in one pass over the synapses."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from neurocomp.base.arrays import Array
+from neurocomp.base.intrinsics import address, int16s, int32s, record
+from neurocomp.base.jit import helper, kernel
+from neurocomp.ir.weights import Sparse
+
+_OUTLET = record("kind has_events starts targets values cores")
+
+
+class Outlet(NamedTuple):
+    """A projection. Without the `cores` of its targets, it holds its synapses' number by core."""
+
+    source: int
+    kind: int
+    has_events: bool
+    listed: Sparse
+    cores: Array | None
+
+
+class Visits(NamedTuple):
+    """An element's visits are `starts[e]:starts[e + 1]`. A channel is (source, target, kind)."""
+
+    starts: Array
+    channel_of: Array
+    events: Array
+    messages: Array
+    channels: Array
+
+
+def list_visits(
+    outlets: Sequence[Outlet], firsts: Array, senders: Sequence[bool], core: Array, kinds: int
+) -> Visits:
+    """`firsts` says where each population begins, and `senders` whether it sends messages."""
+    outlets = sorted(outlets, key=lambda own: own[:2])  # The lowest kind carries the message.
+    table, kept, most = np.zeros(len(outlets), _OUTLET), [], 0
+    n_cores = int(core.max()) + 1
+    for at, (_, kind, has_events, listed, cores) in enumerate(outlets):
+        values = listed.values.astype(np.int32 if cores is None else np.int16, copy=False)
+        arrays = [np.ascontiguousarray(x) for x in (listed.starts, listed.targets, values)]
+        kept += [*arrays, own := None if cores is None else np.ascontiguousarray(cores, np.int32)]
+        table[at] = kind, has_events, *map(address, arrays), 0 if own is None else address(own)
+        most += min(len(values), listed.shape[1] * n_cores)
+    by_source = np.searchsorted([own.source for own in outlets], np.arange(len(firsts)))
+    starts, columns = np.zeros(len(core) + 1, np.int32), np.empty(most + 1, np.int32)
+    events, messages = np.empty((2, most + 1), np.int64)
+    marks = np.zeros((2, n_cores * kinds), np.int64)
+    populations = np.column_stack([firsts, by_source, [*senders, 0]]).astype(np.int64)
+    _visit(table, populations, kinds, marks, starts, columns, events, messages)
+    count, marks[:] = starts[-1], -2
+    channels = np.empty((min(count, (n_cores + 1) * n_cores * kinds), 3), np.int64)
+    by_core = np.argsort(core, kind="stable").astype(np.int64)
+    found = _number_channels(
+        by_core, core.astype(np.int32), starts, columns, kinds, marks, channels
+    )
+    return Visits(starts, columns[:count], events[:count], messages[:count], channels[:found])
+
+
+@helper
+def _sum_by_column(own: Any, source: int, kinds: int, sums: Any, columns: Any, count: int) -> int:
+    """A column is a core and a kind. Those that are new are appended to `columns`."""
+    targets, cores, kind = int32s(own.targets), own.cores, own.kind
+    unit = 2 * own.has_events  # The lowest bit keeps a visit that has no events.
+    for at in range(int32s(own.starts)[source], int32s(own.starts)[source + 1]):
+        column = (int32s(cores)[targets[at]] if cores else targets[at]) * kinds + kind
+        synapses = int(int16s(own.values)[at] != 0) if cores else int32s(own.values)[at]
+        columns[count] = column
+        count += (sums[column] == 0) & (synapses != 0)
+        sums[column] = (sums[column] + synapses * unit) | (synapses != 0)
+    return count
+
+
+@kernel
+def _visit(
+    outlets: Array,
+    populations: Array,
+    kinds: int,
+    marks: Array,
+    starts: Array,
+    columns: Array,
+    events: Array,
+    messages: Array,
+) -> None:
+    sums, last_sender, count = marks[0], marks[1], 0
+    for at in range(len(populations) - 1):
+        first, sends = populations[at, 0], populations[at, 2]
+        for element in range(first, populations[at + 1, 0]):
+            for outlet in range(populations[at, 1], populations[at + 1, 1]):
+                count = _sum_by_column(
+                    outlets[outlet], element - first, kinds, sums, columns, count
+                )
+            for visit in range(starts[element], count):
+                column = columns[visit]
+                core = np.uint32(column) // np.uint32(kinds)
+                events[visit], sums[column] = sums[column] >> 1, 0
+                messages[visit] = sends & (last_sender[core] != element + 1)
+                last_sender[core] = element + 1
+            starts[element + 1] = count
+
+
+@kernel
+def _number_channels(
+    by_core: Array,
+    core: Array,
+    starts: Array,
+    columns: Array,
+    kinds: int,
+    marks: Array,
+    channels: Array,
+) -> int:
+    """Puts each visit's channel in the place of its column, and returns how many there are."""
+    last_source, numbers, count = marks[0], marks[1], 0
+    for element in by_core:
+        for visit in range(starts[element], starts[element + 1]):
+            column = columns[visit]
+            if last_source[column] != core[element]:
+                last_source[column], numbers[column] = core[element], count
+                channels[count, 0] = core[element]
+                channels[count, 1], channels[count, 2] = divmod(column, kinds)
+                count += 1
+            columns[visit] = numbers[column]
+    return count

@@ -1,0 +1,159 @@
+"""The time loop of the float reference. A spike adds its weights to the step in which it is due."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+
+from neurocomp.base.intrinsics import (
+    I64,
+    call,
+    float64s,
+    int32s,
+    int64s,
+    intrinsic,
+    list_bits,
+    pointer,
+    record,
+    record_at,
+)
+from neurocomp.base.jit import helper, kernel
+from neurocomp.runtime.draws import random_bits, step_key
+from neurocomp.runtime.floats.code import ROW
+from neurocomp.runtime.floats.spreading import move_sums, spread, spread_later, synapses_at
+
+RUN = record(
+    "groups samples first_sample steps lengths cleared draw ids counts values scratch totals"
+)
+GROUP = record(
+    "size stride code rows uniform states initial state_count interval first_clear",
+    "keys streams noise trains most",
+    "sent fires graded links link_count probes probe_count copy",
+    "sent_counts fan_out peak cells cell_values held",
+)
+LINK = record("synapses ring delay shift via_scratch")
+PROBE = record("state kept count out")
+_run_at, _group_at, _link_at, _probe_at, _row_at = map(record_at, (RUN, GROUP, LINK, PROBE, ROW))
+
+
+@intrinsic
+def _nonzero_of_64(_: Any, address: Any) -> Any:
+    def code(context: Any, b: Any, signature: Any, args: Any) -> Any:
+        row = b.load(pointer(b, args[0], ir.VectorType(ir.DoubleType(), 64)), align=8)
+        return b.bitcast(b.fcmp_unordered("!=", row, row.type(0.0)), I64)
+
+    return types.int64(types.int64), code
+
+
+@helper
+def _now(row_address: int, sample: int, step: int) -> int:
+    row = _row_at(row_address, 0)
+    return int(row.base + sample * row.per_sample + (step & row.mask) * row.per_step)
+
+
+@helper
+def _update(run: Any, group: Any, sample: int, step: int) -> None:
+    cells = group.state_count * group.stride
+    if group.interval and (step - run.cleared) % group.interval == group.first_clear:
+        for at in range(cells):
+            float64s(group.states)[sample * cells + at] = float64s(group.initial)[at]
+    for stream in range(group.streams):
+        keys, draws = (
+            int64s(group.keys + 16 * sample),
+            float64s(group.noise + 8 * stream * group.stride),
+        )
+        key = step_key(step, keys[0], keys[1])
+        for neuron in range(group.size):
+            draws[neuron] = random_bits(neuron, key, stream)
+    call(group.code, (group.rows, group.uniform, sample, step, group.size))
+
+
+@helper
+def _list_sent(run: Any, group: Any, sample: int, step: int) -> int:
+    ids, values, count = int32s(run.ids), float64s(run.values), 0
+    if group.trains:
+        when = group.keys + 16 * sample, step, run.cleared
+        count = call(
+            run.draw, (group.trains, *when, 0, group.size, group.most, run.ids, run.counts)
+        )
+        for spike in range(count):
+            values[spike] = int32s(run.counts)[spike]
+    elif group.sent:
+        row = _now(group.sent, sample, step)
+        for first in range(0, group.size, 64):
+            word, left = _nonzero_of_64(row + 8 * first), group.size - first
+            count = list_bits(word if left >= 64 else word & ((1 << left) - 1), first, ids, count)
+        for spike in range(count):
+            values[spike] = float64s(row)[ids[spike]]
+    return count
+
+
+@helper
+def _note(run: Any, group: Any, sample: int, row: int, count: int) -> None:
+    ids, values, peak = int32s(run.ids), float64s(run.values), float64s(group.peak)[0]
+    sent, fan_out, spikes, events = int64s(group.sent_counts), int64s(group.fan_out), 0, 0
+    graded = group.graded
+    for spike in range(count):
+        messages = 1 if graded else int(values[spike])
+        sent[ids[spike]] += messages
+        spikes, events = spikes + messages, events + messages * fan_out[ids[spike]]
+        if abs(values[spike]) > peak:
+            float64s(group.peak)[0] = peak = abs(values[spike])
+    totals = int64s(run.totals + 16 * (run.first_sample + sample))
+    totals[0] += spikes * group.fires
+    totals[1] += events
+    for spike in range(count if group.cells else 0):
+        int64s(group.cells)[group.held + spike] = row * group.size + ids[spike]
+        float64s(group.cell_values)[group.held + spike] = values[spike]
+    group.held += count
+    if group.copy:
+        copy = float64s(group.copy + 8 * sample * group.size)
+        for neuron in range(group.size):
+            copy[neuron] = 0
+        for spike in range(count):
+            copy[ids[spike]] = values[spike]
+
+
+@helper
+def _send(run: Any, group: Any, sample: int, step: int) -> None:
+    row = (run.first_sample + sample) * run.steps + step
+    for number in range(group.probe_count):
+        probe = _probe_at(group.probes, number)
+        state = float64s(
+            group.states + 8 * group.stride * (sample * group.state_count + probe.state)
+        )
+        for at in range(probe.count):
+            float64s(probe.out)[row * probe.count + at] = state[int64s(probe.kept)[at]]
+    count = _list_sent(run, group, sample, step)
+    _note(run, group, sample, row, count)
+    spikes = int32s(run.ids), float64s(run.values), count
+    for number in range(group.link_count if count else 0):
+        link = _link_at(group.links, number)
+        synapses, ring = synapses_at(link.synapses, 0), _row_at(link.ring, 0)
+        into = _now(link.ring, sample, step + link.delay)
+        first_stop = run.scratch if link.via_scratch else into
+        if synapses.delays:
+            place = ring.base + sample * ring.per_sample, ring.mask, ring.per_step
+            spread_later(synapses, *spikes, place, step)
+        else:
+            spread(synapses, *spikes, first_stop)
+        if link.via_scratch:
+            move_sums(synapses, float64s(run.scratch), float64s(into), link.shift)
+
+
+@kernel
+def advance(address: int, first_phase: int, last_phase: int, start: int, stop: int) -> None:
+    """Each population in turn has two phases in a step: it is updated, and it sends."""
+    run = _run_at(address, 0)
+    for step in range(start, stop):
+        for phase in range(first_phase, last_phase):
+            group = _group_at(run.groups, phase >> 1)
+            for sample in range(run.samples):
+                if step >= int64s(run.lengths)[sample]:
+                    continue
+                if phase & 1:
+                    _send(run, group, sample, step)
+                elif group.code:
+                    _update(run, group, sample, step)

@@ -1,0 +1,294 @@
+"""Lays a network out for the float engine, and feeds it samples, window by window."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from neurocomp.base.arrays import Array
+from neurocomp.base.errors import RangeError
+from neurocomp.base.intrinsics import address
+from neurocomp.ir.model import Dynamics, IntegerDynamics
+from neurocomp.ir.network import Network
+from neurocomp.ir.projection import Projection
+from neurocomp.ir.weights import Kernel
+from neurocomp.runtime.changes import Change, ScaleNoise, SetWeights
+from neurocomp.runtime.floats.cells import Cells, Watch, padded, row_of
+from neurocomp.runtime.floats.code import ROW
+from neurocomp.runtime.floats.engine import GROUP, LINK, PROBE, RUN, advance
+from neurocomp.runtime.floats.spreading import lay_out
+from neurocomp.runtime.host import DelayLine, Injector, Port, given_by_host, sample_keys
+from neurocomp.runtime.inputs import Batch
+from neurocomp.runtime.learning import Plastic
+from neurocomp.runtime.recording import Events, Recording, RecordPlan
+from neurocomp.runtime.trains import SPARE, draw, table_of
+
+
+def is_current(network: Network, projection: Projection) -> bool:
+    return network.populations[projection.source].role == "current"
+
+
+def ring_depths(network: Network) -> dict[Port, int]:
+    """For each port that spikes reach, a power of two that exceeds their delay."""
+    depths = defaultdict[Port, int](int)
+    for p in (p for p in network.projections if not is_current(network, p)):
+        needed = 1 if p.plasticity else 1 << p.longest_delay.bit_length()
+        depths[p.target, p.port] = max(depths[p.target, p.port], needed)
+    return depths
+
+
+class Simulation:
+    """It takes up to `samples` at a time, for up to `width` steps. Counts go on over all of them.
+
+    `totals` has each sample's spikes and synaptic events, and `peaks` the most that each
+    population sent. Those in `forced` send these (samples, steps, elements), whatever they compute.
+    """
+
+    def __init__(
+        self,
+        network: Network,
+        batch: Batch,
+        plan: RecordPlan,
+        shape: tuple[int, int],
+        watch: Watch | None,
+        forced: Mapping[int, Array],
+    ) -> None:
+        self.network, self.plan, self.forced, self.samples = network, plan, forced, shape[0]
+        self.recording = Recording.empty(plan, batch.samples, batch.steps, np.float64, network)
+        sizes = [population.size for population in network.populations]
+        self.sent = [np.zeros(size, np.int64) for size in sizes]
+        self.peaks, self.totals = np.zeros(len(sizes)), np.zeros((batch.samples, 2), np.int64)
+        self._kept: list[Array] = []
+        self.order = network.update_order()
+        self._table, self._sent_rows = np.zeros(len(sizes), GROUP), np.zeros(len(sizes), ROW)
+        self.groups = dict(zip(self.order, self._table, strict=True))
+        self.cells = dict(self._cells(watch))
+        self._copies = {
+            at: np.zeros((self.samples, sizes[at]))
+            for p in network.plastic
+            for at in (p.source, p.target)
+        }
+        self._events = {
+            at: [np.empty(shape[0] * shape[1] * sizes[at], kind) for kind in (np.int64, np.float64)]
+            for at in plan.spikes
+        }
+        leaving: list[list[Projection]] = [[] for _ in sizes]
+        for projection in network.projections:
+            leaving[projection.source].append(projection)
+        for at, projections in enumerate(leaving):
+            self._describe(at, projections)
+        self._probe()
+        self._run = np.zeros(1, RUN)
+        self._run["groups"], self._run["totals"] = address(self._table), address(self.totals)
+        self._run["steps"], self._run["draw"] = batch.steps, self._table["trains"].any() and draw()
+        for name in ("ids", "counts", "values", "scratch"):
+            self._run[name] = self._keep(np.zeros(max(sizes) + SPARE))
+
+    def _keep(self, array: Array) -> int:
+        self._kept.append(array)
+        return address(array)
+
+    def _cells(self, watch: Watch | None) -> Iterator[tuple[int, Cells]]:
+        network, depths, fed = (
+            self.network,
+            defaultdict[int, dict[str, int]](dict),
+            defaultdict(set),
+        )
+        for (at, port), depth in ring_depths(network).items():
+            depths[at][port] = depth
+        for p in (p for p in network.projections if is_current(network, p)):
+            fed[p.target].add(p.port)
+        for at, own in enumerate(network.populations):
+            if isinstance(own.model, Dynamics):
+                yield at, Cells(own.model, own.size, self.samples, depths[at], fed[at], watch)
+
+    def _describe(self, at: int, leaving: Sequence[Projection]) -> None:
+        population, group = self.network.populations[at], self.groups[at]
+        group["size"], group["peak"] = population.size, address(self.peaks[at:])
+        group["sent_counts"] = address(self.sent[at])
+        if at in self.cells:
+            _describe_cells(group, self.cells[at])
+            self._sent_rows[at] = row_of(self.cells[at].sent)
+        if "spikes" not in population.variables:
+            return
+        group["sent"] = address(self._sent_rows[at:])
+        if population.trains:
+            group["trains"], group["most"] = table_of(population.trains), population.trains.peak
+        if at in self._copies:
+            group["copy"] = address(self._copies[at])
+        if at in self._events:
+            group["cells"], group["cell_values"] = map(address, self._events[at])
+        fan_out = sum((p.weights.fan_out() for p in leaving), np.zeros(population.size, np.int64))
+        links = [link for p in leaving if not p.plasticity for link in self._links(p)]
+        group["links"], group["link_count"] = self._keep(np.array(links, LINK)), len(links)
+        group["fan_out"] = self._keep(fan_out)
+
+    def _links(self, p: Projection) -> Iterator[tuple[int, ...]]:
+        ring = self._keep(np.array([self.cells[p.target].ring_of(p.port)], ROW))
+        exponent = p.format.exponent if p.format else 0
+        if exponent > 0:
+            p = p.scaled(2.0**exponent)
+        # A negative exponent floors the sum of each delay by itself.
+        for delay, weights in p.by_delay() if exponent < 0 else [(p.delay, p.weights)]:
+            one = isinstance(delay, int)
+            self._kept += (arrays := lay_out(weights, None if one else np.asarray(delay)))
+            via_scratch = exponent < 0 or isinstance(weights, Kernel)
+            yield address(arrays[0]), ring, int(delay) if one else 0, max(-exponent, 0), via_scratch
+
+    def _probe(self) -> None:
+        probes = defaultdict(list)
+        for (at, name), kept in self.plan.traces.items():
+            places = self._keep(kept.astype(np.int64)), len(kept)
+            out = address(self.recording.traces[at, name])
+            probes[at].append((self.cells[at].names.index(name), *places, out))
+        for at, own in probes.items():
+            self.groups[at]["probes"] = self._keep(np.array(own, PROBE))
+            self.groups[at]["probe_count"] = len(own)
+
+    def begin(self, part: Batch, first: int, plastic: Sequence[Plastic]) -> None:
+        """Starts the samples of the batch from `first` on."""
+        self.part, self.first, self.plastic = part, first, plastic
+        self._lengths, self._keys = np.array(part.lengths, np.int64), {}
+        self._run["samples"], self._run["first_sample"] = part.samples, first
+        self._run["lengths"] = address(self._lengths)
+        samples = range(part.first_sample, part.first_sample + part.samples)
+        for at, population in enumerate(self.network.populations):
+            if population.trains or (at in self.cells and self.cells[at].model.streams):
+                self._keys[at] = sample_keys(part.seed, samples, at)
+                self.groups[at]["keys"] = address(self._keys[at])
+        for cells in self.cells.values():
+            cells.set_noise_level()
+        self._clear(0)
+
+    def _clear(self, step: int) -> None:
+        network, self._run["cleared"] = self.network, step
+        for cells in self.cells.values():
+            cells.clear()
+        currents = [p for p in network.projections if is_current(network, p)]
+        whole = [p for p in currents if isinstance(self.cells[p.target].model, IntegerDynamics)]
+        self._injector = Injector(whole)
+        self._lines = [
+            (p, weights, DelayLine(delay))
+            for p in currents
+            if p not in whole
+            for delay, weights in p.by_delay()
+        ]
+
+    def change(self, change: Change) -> None:
+        if isinstance(change, SetWeights):
+            self.plastic[change.number].set(change)
+        elif isinstance(change, ScaleNoise):
+            for at in self.cells.keys() & change.populations:
+                self.cells[at].set_noise_level(change.level)
+        else:
+            self._clear(change.step)
+            for edge in self.plastic:
+                edge.clear()
+
+    def window(self, steps: range) -> None:
+        """Runs these steps of the samples at hand."""
+        fed = self._feed(steps)
+        if len(stages := self._stages()) == 1 and not self.plastic:
+            advance(address(self._run), 0, 2 * len(self.order), steps.start, steps.stop)
+        else:
+            for step in steps:
+                for stage in stages:
+                    stage(step)
+        del fed
+        for at, (cells, values) in self._events.items():
+            held, self.groups[at]["held"] = self.groups[at]["held"], 0
+            self.recording.add(at, Events(cells[:held].copy(), values[:held].copy()))
+        for at, own in self.cells.items():
+            if not np.isfinite(own.states[..., : own.size]).all():
+                raise RangeError(
+                    f"node {self.network.populations[at].name!r}: by step {steps.stop:,} its state "
+                    "is infinite or NaN, even in float; use a smaller dt, or weaker input"
+                )
+
+    def _feed(self, steps: range) -> list[Array]:
+        network, part = self.network, self.part
+        given = part.window(network, steps.start, steps.stop)
+        sent = given_by_host(network, given, (part.samples, len(steps)))
+        currents: dict[Port, Any] = self._injector.window(sent)
+        for p, weights, line in self._lines:
+            due = line.pass_through(sent[p.source])
+            total = weights.apply(due.reshape(-1, due.shape[2]).astype(np.float64))
+            currents[p.target, p.port] = currents.get((p.target, p.port), 0) + total.reshape(
+                *due.shape[:2], -1
+            )
+        for (at, port), window in currents.items():
+            self.cells[at].feed(port, window, steps.start)
+        samples, fed = slice(self.first, self.first + part.samples), []
+        sent |= {
+            at: spikes[samples, steps.start : steps.stop] for at, spikes in self.forced.items()
+        }
+        for at, values in sent.items():
+            if network.populations[at].role == "current":
+                self.peaks[at] = max(self.peaks[at], float(values.max()), -float(values.min()))
+            else:
+                fed.append(padded(values))
+                self._sent_rows[at] = row_of(fed[-1], steps.start)
+        return fed
+
+    def _stages(self) -> list[Callable[[int], None]]:
+        """What a step consists of: runs of the engine's phases, and NumPy's work between them."""
+        stages, done, run = list[Callable[[int], None]](), 0, address(self._run)
+
+        def up_to(phase: int) -> None:
+            nonlocal done
+            first, done = done, phase
+            stages.append(lambda step: advance(run, first, phase, step, step + 1))
+
+        self._factors: dict[int, dict[str, Array]] = {}
+        for place, at in enumerate(self.order):
+            learning = [edge for edge in self.plastic if edge.projection.target == at]
+            own: list[Callable[[int], None]] = [partial(self._hand_over, edge) for edge in learning]
+            if at in self.cells and not self.cells[at].code:
+                own.append(partial(self._step_in_numpy, at))
+            if own:
+                up_to(2 * place)
+                stages += own
+        up_to(2 * len(self.order))
+        return stages + [partial(self._learn, edge) for edge in self.plastic]
+
+    def _step_in_numpy(self, at: int, step: int) -> None:
+        keys, cleared = self._keys.get(at, self._lengths), int(self._run["cleared"][0])
+        self.cells[at].step_in_numpy(step, cleared, keys, step < self._lengths)
+
+    def _hand_over(self, edge: Plastic, step: int) -> None:
+        """Gives the target what the edge sent, and takes its third factors before they are used."""
+        p, samples = edge.projection, self.part.samples
+        cells, factors = self.cells[p.target], {}
+        cells.arriving(p.port, step)[:samples] += edge.arriving
+        for port in p.learning.third_factors:
+            factors[port] = np.zeros((samples, cells.size))
+            factors[port] += cells.arriving(port, step)[:samples] if port in cells.rings else 0
+            factors[port] += cells.current(port, step) if port in cells.currents else 0
+        self._factors[edge.number] = factors
+
+    def _learn(self, edge: Plastic, step: int) -> None:
+        sent, fired = (
+            self._copies[at][: self.part.samples].copy()
+            for at in (edge.projection.source, edge.projection.target)
+        )
+        edge.advance(step, sent, fired, self._factors[edge.number])
+
+
+def _describe_cells(group: Any, cells: Cells) -> None:
+    model = cells.model
+    group["stride"], group["state_count"] = cells.stride, len(cells.names)
+    group["states"], group["initial"] = address(cells.states), address(cells.initial)
+    group["fires"], group["graded"] = True, model.graded
+    if cells.code:
+        group["code"], group["rows"], group["uniform"] = (
+            cells.code,
+            address(cells.rows),
+            address(cells.uniform),
+        )
+        group["streams"], group["noise"] = model.streams, address(cells.noise)
+    if model.clears:
+        group["interval"], group["first_clear"] = model.clears.interval, model.clears.first
