@@ -7,6 +7,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from neurocomp.base.intrinsics import int32s, int64s, prefetch, record_at
 from neurocomp.base.jit import helper
 from neurocomp_emulator import records as r
@@ -15,6 +17,7 @@ from neurocomp_emulator.slowest import add_slowest, loads_of
 from neurocomp_emulator.vectors import add_load, no_load, with_spike
 
 _LOAD_BYTES, _ENTRY_BYTES = 16 * r.BUNDLE, r.ENTRY.itemsize
+_MANY_CORES = 64
 _CORE = (1 << r.KIND_SHIFT) - 1
 _channel_at = record_at(r.CHANNEL)
 
@@ -74,10 +77,11 @@ def _route(links: Any, site: Any, x: int, y: int, messages: int) -> int:
 
     A mark is a difference between neighbouring links, which `add_slowest` sums.
     """
-    west, vertical = int(site[0] < x), 2 + (site[1] < y)
-    links[y + site[0] + west] -= messages
-    links[y + site[0] + vertical] += messages
-    links[site[1] + site[0] + vertical] -= messages
+    column, row = site[0], site[1]
+    west, vertical = int(column < x), 2 + (row < y)
+    links[y + column + west] -= messages
+    links[y + column + vertical] += messages
+    links[row + column + vertical] -= messages
     return west
 
 
@@ -109,14 +113,22 @@ def _empty_bundles(run: Any, count: int) -> None:
 @helper
 def _visit_from_host(run: Any, tile: Any, slot: int) -> None:
     ids, values = int32s(slot + 4 * r.IDS), int32s(values_at(tile, slot))
-    starts, visits = int64s(run.visit_starts + 8 * tile.first), int64s(run.visits)
+    spans, visits = int32s(run.visit_spans + 12 * tile.first), int64s(run.visits)
     events, received = loads_of(run, r.SYNAPSE_WORK), loads_of(run, r.RECEIVING)
     weighted, cores = int32s(slot)[r.WEIGHTED], run.cores
+    if tile.one_visit_each and weighted:
+        visits = int64s(run.visits + 8 * spans[0])
+        events = loads_of(run, r.SYNAPSE_WORK + (visits[0] >> r.KIND_SHIFT & 3))
+        for spike in range(int32s(slot)[r.COUNT]):
+            visit, times = visits[ids[spike]], values[spike]
+            events[visit & _CORE] += (visit >> r.EVENTS_SHIFT) * times
+            received[visit & _CORE] += times
+        return
     for spike in range(int32s(slot)[r.COUNT]):
         times, at, stop = (
             values[spike] if weighted else 1,
-            starts[ids[spike]],
-            starts[ids[spike] + 1],
+            spans[3 * ids[spike]],
+            spans[3 * ids[spike] + 1],
         )
         while at < stop:
             visit, at = visits[at], at + 1
@@ -127,15 +139,13 @@ def _visit_from_host(run: Any, tile: Any, slot: int) -> None:
 
 @helper
 def _visit(run: Any, tile: Any, slot: int) -> None:
-    ids, count = int32s(slot + 4 * r.IDS), int32s(slot)[r.COUNT]
-    starts, visits = int64s(run.visit_starts + 8 * tile.first_element), int64s(run.visits)
+    ids, count, visits = int32s(slot + 4 * r.IDS), int32s(slot)[r.COUNT], int64s(run.visits)
     events, received = loads_of(run, r.SYNAPSE_WORK), loads_of(run, r.RECEIVING)
     links, sites, cores = int64s(run.link_loads), run.sites, run.cores
     for spike in range(count):
-        neuron = int32s(tile.neurons)[ids[spike]]
-        source, sent, westward = int32s(run.core_of)[tile.first_element + neuron], 0, 0
+        span = int32s(run.visit_spans + 12 * (tile.first + ids[spike]))
+        at, stop, source, sent, westward = np.int64(span[0]), span[1], span[2], 0, 0
         x, y = int32s(sites)[2 * source], int32s(sites)[2 * source + 1]
-        at, stop = starts[neuron], starts[neuron + 1]
         while at < stop:
             visit, at = visits[at], at + 1
             core, message = visit & _CORE, visit >> r.MESSAGE_SHIFT & 1
@@ -150,18 +160,25 @@ def _visit(run: Any, tile: Any, slot: int) -> None:
 
 
 @helper
-def _fetch_visits(run: Any, tile: Any, slot: int) -> None:
-    starts = int64s(run.visit_starts + 8 * tile.first_element)
-    for spike in range(int32s(slot)[r.COUNT]):
-        neuron = int32s(tile.neurons)[int32s(slot)[r.IDS + spike]]
-        for line in range(starts[neuron], min(starts[neuron + 1], starts[neuron] + 64), 8):
-            prefetch(run.visits + 8 * line)
+def _fetch_visits(run: Any, chip_step: int) -> None:
+    """For neurons that will be counted visit by visit."""
+    for number in range(run.tile_count):
+        tile = tile_at(run.tiles, number)
+        slot = int32s(slot_at(tile, chip_step - tile.lag))
+        few = slot[r.COUNT] < min(tile.bundled_from, 64) and not tile.on_host
+        for spike in range(slot[r.COUNT] if few else 0):
+            starts = run.visit_spans + 12 * (tile.first + slot[r.IDS + spike])
+            first, last = int32s(starts)[0], int32s(starts)[1]
+            for line in range(first, min(last, first + 96) + 7, 8):
+                prefetch(run.visits + 8 * line)
 
 
 @helper
 def account(run: Any, chip_step: int, steps: int, totals: int, critical: int) -> None:
     """Adds the step's counts to `totals`, and the work of its slowest part to `critical`."""
     bundles, silent = 0, True
+    if run.cores > _MANY_CORES:
+        _fetch_visits(run, chip_step)
     for number in range(run.tile_count):
         tile = tile_at(run.tiles, number)
         slot = slot_at(tile, chip_step - tile.lag)
@@ -173,7 +190,6 @@ def account(run: Any, chip_step: int, steps: int, totals: int, critical: int) ->
         elif tile.on_host:
             _visit_from_host(run, tile, slot)
         else:
-            _fetch_visits(run, tile, slot)
             _visit(run, tile, slot)
     if silent:
         int64s(critical)[r.UPDATING] += int64s(run.updates)[run.busiest_when_idle]

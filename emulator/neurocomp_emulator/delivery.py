@@ -21,6 +21,7 @@ from neurocomp_emulator.vectors import (
 )
 
 _AHEAD = 8
+FEW = 16  # Up to so many spikes, `fetching` asks for their rows; beyond, delivery does.
 
 
 @helper
@@ -91,8 +92,9 @@ def _single(link: Any, ids: Any, values: Any, count: int, weighted: int, into: i
 def _sparse(link: Any, ids: Any, values: Any, count: int, weighted: int, into: int) -> int:
     starts, words, gain = int32s(link.starts - 4 * link.first), link.words, link.gain
     (low, high), touched = spikes_with_rows(link, ids, count), 0
+    fetched = link.fetched and count <= FEW
     plain = link.kind == r.FOURS and gain == 1 and not weighted
-    for spike in range(low, min(low + _AHEAD, high)):
+    for spike in range(low, low if fetched else min(low + _AHEAD, high)):
         for line in range(words + 4 * starts[ids[spike]], words + 4 * starts[ids[spike] + 1], 64):
             prefetch(line)
     for spike in range(low, high):

@@ -13,6 +13,7 @@ from neurocomp.runtime.draws import step_key
 from neurocomp_emulator import records as r
 from neurocomp_emulator.accounting import account
 from neurocomp_emulator.delays import drop_in_flight
+from neurocomp_emulator.fetching import fetch_rows
 from neurocomp_emulator.memory import row_at, run_at, slot_at, tile_at, values_at
 from neurocomp_emulator.neurons import catch_up, restore, update
 from neurocomp_emulator.sources import send
@@ -76,9 +77,9 @@ def _finish(run: Any, tile: Any, steps: int, totals: int) -> None:
 
 
 @helper
-def _take_step(run: Any, sample: int, step: int) -> None:
-    fed, stage = sample * run.window + step - run.start, 0
-    recorded = run.first_row + sample * run.steps + step
+def _take_steps(run: Any, sample: int, start: int, stop: int) -> None:
+    """Each tile takes all of these steps in one go."""
+    fed, recorded, stage = sample * run.window - run.start, run.first_row + sample * run.steps, 0
     for number in range(run.tile_count):
         tile = tile_at(run.tiles, number)
         if tile.stage != stage:
@@ -88,17 +89,20 @@ def _take_step(run: Any, sample: int, step: int) -> None:
             continue
         if load_acquire(run.halt):
             return
-        if tile.on_host:
-            send(run, tile, sample, step, fed)
-        else:
-            if tile.noise_keys:
-                _set_noise_key(tile, sample, step)
-            update(run, tile, step, fed)
-        _note_spikes(run, tile, slot_at(tile, step), fed)
-        for probe in range(tile.first_probe, tile.last_probe):
-            _trace(tile, _probe_at(run.probes, probe), recorded)
+        if tile.looks_ahead:
+            fetch_rows(run, tile, start, stop)
+        for step in range(start, stop):
+            if tile.on_host:
+                send(run, tile, sample, step, fed + step)
+            else:
+                if tile.noise_keys:
+                    _set_noise_key(tile, sample, step)
+                update(run, tile, step, fed + step)
+            _note_spikes(run, tile, slot_at(tile, step), fed + step)
+            for probe in range(tile.first_probe, tile.last_probe):
+                _trace(tile, _probe_at(run.probes, probe), recorded + step)
     if run.learn:
-        call(run.learn, (run.address, step, run.draws_used + fed, recorded))
+        call(run.learn, (run.address, start, run.draws_used + fed + start, recorded + start))
     arrive(run)
 
 
@@ -115,18 +119,18 @@ def advance(address: int) -> int:
                 _begin(tile)
         # Workers take turns over whole past steps, all at once, so their loads need no merging.
         turn = run.start
-        for step in range(run.start, steps):
-            _take_step(run, sample, step)
+        for step in range(run.start, steps, run.stride):
+            _take_steps(run, sample, step, min(step + run.stride, steps))
             if load_acquire(run.halt):
                 return 0
-            if step == turn + run.team:
+            while turn + run.team <= step:
                 account(run, turn + run.worker, steps, totals, run.critical)
-                turn = step
+                turn += run.team
         wait_for_team(run)
         if load_acquire(run.halt):
             return 0
-        if turn + run.worker < steps:
-            account(run, turn + run.worker, steps, totals, run.critical)
+        for step in range(turn + run.worker, steps, run.team):
+            account(run, step, steps, totals, run.critical)
         if run.finish and steps:
             # These steps are not over if the run goes on, so their counts are kept apart.
             apart = totals + 8 * r.SAMPLE_COUNTS, run.critical + 8 * r.KINDS_OF_WORK

@@ -24,6 +24,7 @@ from neurocomp.runtime.tally import SampleCounts, Tally
 from neurocomp.runtime.trains import draw
 from neurocomp_emulator import records as r
 from neurocomp_emulator.engine import advance
+from neurocomp_emulator.fetching import FETCHED_WORDS
 from neurocomp_emulator.learners import Learner
 from neurocomp_emulator.learning import learn
 from neurocomp_emulator.slowest import CORE_ROWS
@@ -146,7 +147,7 @@ class Machine:
         for p in self.circuit.plastic:
             own = self.tables.tilings[p.source].tiles
             needed[own] = needed[own].clip(min=p.longest_delay)
-        tiles["depth"] = 2 ** np.ceil(np.log2(needed + 3))
+        tiles["depth"] = 2 ** np.ceil(np.log2(needed + 3 * self.tables.run["stride"]))
         sizes = tiles["slot_bytes"] * tiles["depth"]
         tiles["history"] = address(self._keep(int(sizes.sum()) // 8)) + np.cumsum(sizes) - sizes
 
@@ -162,6 +163,13 @@ class Machine:
                 np.arange(len(own)) * self.team // len(own)
             ]
             load += np.bincount(own["worker"], own["size"] / (1 + 7 * own["on_host"]), self.team)
+        # Trains that feed a single tile are drawn by its worker.
+        targets = np.repeat(
+            np.arange(len(self.tiles)), self.tiles["last_link"] - self.tiles["first_link"]
+        )
+        sources = self.tables.links["source"]
+        drawn = (self.tiles["trains"][sources] != 0) & (np.bincount(sources)[sources] == 1)
+        self.tiles["worker"][sources[drawn]] = self.tiles["worker"][targets[drawn]]
 
     def _make_probes(self) -> tuple[Array, list[tuple[int, str]]]:
         found = []
@@ -206,7 +214,7 @@ class Machine:
             runs[name] = [address(array) for array in arrays]
         bundles, cores = len(self.tables.channels) // r.BUNDLE + 1, runs["cores"][0] + 1
         scratch = {"loads": 2 * r.BUNDLE * bundles, "listed": bundles, "touched": bundles}
-        scratch |= {"core_loads": CORE_ROWS * cores}
+        scratch |= {"core_loads": CORE_ROWS * cores, "fetched": FETCHED_WORDS}
         scratch["link_loads"] = runs["mesh_links"][0] + runs["mesh_row"][0]
         for name, size in scratch.items():
             runs[name] = [address(self._keep(size)) for _ in runs]

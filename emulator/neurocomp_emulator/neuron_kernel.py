@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import reduce
+from itertools import chain
 from typing import Any
 
 from llvmlite import ir
@@ -16,7 +17,7 @@ from llvmlite import ir
 from neurocomp.base.intrinsics import I32, I64, splat
 from neurocomp.base.machine_code import machine_code
 from neurocomp.ir.neurons import Neurons
-from neurocomp.ir.ranges import Interval
+from neurocomp.ir.ranges import Interval, untouched
 from neurocomp.ir.simplify import Simplified, simplify
 from neurocomp.ir.step import SATURATING, Op
 from neurocomp_emulator import records
@@ -24,7 +25,7 @@ from neurocomp_emulator.vector_code import VectorCode
 
 _LANES = 16
 _NARROW, _FLAGS = ir.VectorType(I32, _LANES), ir.IntType(_LANES)
-_EVERY_LANE = ir.VectorType(ir.IntType(1), _LANES)(1)
+_NO_LANE, _EVERY_LANE = map(ir.VectorType(ir.IntType(1), _LANES), (0, 1))
 
 
 def uniform_layout(neurons: Neurons) -> tuple[list[str], list[str]]:
@@ -35,13 +36,16 @@ def uniform_layout(neurons: Neurons) -> tuple[list[str], list[str]]:
 
 
 class _Emitter(VectorCode):
-    """update(header, rows, registers, uniform, row bytes, neurons, ports, input?) -> unsettled"""
+    """update(header, rows, registers, uniform, row bytes, neurons, ports, bitmap, has input)
+
+    It returns whether the block may still change.
+    """
 
     def __init__(self, neurons: Neurons, simplified: Simplified) -> None:
-        super().__init__(simplified, _LANES, arguments=8)
+        super().__init__(simplified, _LANES, arguments=9)
         self.neurons = neurons
         self.header, self.rows, self.registers, self.uniform = self.function.args[:4]
-        self.stride, self.count, self.port_rows, self.has_input = self.function.args[4:]
+        self.stride, self.count, self.port_rows, self.fired, self.has_input = self.function.args[4:]
         self.limited: dict[int, list[Any]] = {}
 
     def emit(self) -> str:
@@ -55,82 +59,112 @@ class _Emitter(VectorCode):
             *self.key, self.level = (
                 self._everywhere(b.load(self._pointer(self.header, 8 * at, I64))) for at in words
             )
-        busy, quiet = self.function.append_basic_block(), self.function.append_basic_block()
-        whole = b.icmp_unsigned("==", b.and_(self.count, I64(_LANES - 1)), I64(0))
-        b.cbranch(b.and_(whole, b.icmp_unsigned("!=", self.has_input, I64(0))), busy, quiet)
-        for block in (busy, quiet):
-            b.position_at_end(block)
-            self._loop(careful=block is quiet)
+        self._careful_loop(self._busy_loop())
         return str(self.module)
 
-    def _loop(self, careful: bool) -> None:
-        """Only the careful loop masks a last, partial vector, and watches for rest."""
-        b, entry = self.b, self.b.block
-        count = splat(b, b.trunc(self.count, I32), _LANES)
+    def _busy_loop(self) -> Any:
+        """With input, it takes whole vectors until one meets a limit. Gives where it ended."""
+        b, entry, self.hopeful = self.b, self.b.block, True
+        loop, within, done = (self.function.append_basic_block() for _ in range(3))
+        end = b.mul(b.and_(self.count, I64(-_LANES)), self.has_input)
+        b.cbranch(b.icmp_signed("!=", end, I64(0)), loop, done)
+        b.position_at_end(loop)
+        self.index, self.limited = (
+            b.phi(I64),
+            {records.OVERFLOWS: [_NO_LANE], records.SATURATIONS: []},
+        )
+        self._compute()
+        met, computed = reduce(b.or_, chain(*self.limited.values())), b.block
+        b.cbranch(self._any(met), done, within).set_weights([1, 100])
+        b.position_at_end(within)
+        self._store(_EVERY_LANE)
+        following = b.add(self.index, I64(_LANES))
+        self.index.add_incoming(I64(0), entry)
+        self.index.add_incoming(following, within)
+        b.cbranch(b.icmp_signed("<", following, end), loop, done)
+        b.position_at_end(done)
+        reached = b.phi(I64)
+        for value, block in ((I64(0), entry), (self.index, computed), (following, within)):
+            reached.add_incoming(value, block)
+        with b.if_then(b.icmp_signed("==", reached, self.count)):
+            b.ret(I64(1))
+        return reached
+
+    def _careful_loop(self, first: Any) -> None:
+        """It applies and counts limits, masks a last, partial vector, and watches for rest."""
+        b, entry, self.hopeful = self.b, self.b.block, False
+        count = self._everywhere(self.count)
+        lanes = b.add(self._everywhere(first), _NARROW(list(range(_LANES))))
+        starts = [first, lanes, self._everywhere(self.has_input), _NARROW(0), _NARROW(0)]
         loop, done = self.function.append_basic_block(), self.function.append_basic_block()
         b.branch(loop)
         b.position_at_end(loop)
         self.index = b.phi(I64)
         self.limited = {records.OVERFLOWS: [], records.SATURATIONS: []}
         lane, unsettled, *counted = carried = [b.phi(_NARROW) for _ in range(4)]
-        present = b.icmp_signed("<", lane, count) if careful else _EVERY_LANE
-        changed, totals = self._body(present), []
+        present = b.icmp_signed("<", lane, count)
+        self._compute()
+        changed, totals = self._store(present), []
         for total, flags in zip(counted, self.limited.values(), strict=True):
             for flag in flags:
                 total = b.sub(total, b.sext(b.and_(flag, present), _NARROW))
             totals.append(total)
-        after = (
-            [b.add(lane, _NARROW(_LANES)), b.or_(unsettled, changed), *totals]
-            if careful
-            else [lane, unsettled, *totals]
-        )
-        starts = [I64(0), _NARROW(list(range(_LANES))), *[_NARROW(0)] * 3]
         following = b.add(self.index, I64(_LANES))
-        for phi, start, end in zip(
-            [self.index, *carried], starts, [following, *after], strict=True
-        ):
+        after = [following, b.add(lane, _NARROW(_LANES)), b.or_(unsettled, changed), *totals]
+        for phi, start, end in zip([self.index, *carried], starts, after, strict=True):
             phi.add_incoming(start, entry)
             phi.add_incoming(end, b.block)
         b.cbranch(b.icmp_signed("<", following, self.count), loop, done)
         b.position_at_end(done)
         with b.if_then(self._any(b.or_(*totals)), likely=False):
             for field, total in zip(self.limited, totals, strict=True):
-                lanes = (b.zext(b.extract_element(total, I32(at)), I64) for at in range(_LANES))
+                each = (b.zext(b.extract_element(total, I32(at)), I64) for at in range(_LANES))
                 counter = self._pointer(self.header, 8 * field, I64)
-                b.store(reduce(b.add, lanes, b.load(counter)), counter)
-        watches = careful and not self.step.streams  # With noise, a neuron never rests.
-        b.ret(b.zext(self._any(reduce(b.or_, after[1:])), I64) if watches else I64(1))
+                b.store(reduce(b.add, each, b.load(counter)), counter)
+        # With noise, a neuron never rests.
+        b.ret(I64(1) if self.step.streams else b.zext(self._any(reduce(b.or_, after[2:])), I64))
 
-    def _body(self, present: Any) -> Any:
-        """One step of a vector of neurons. Returns lanes that are 0 if the next changes nothing."""
-        b, step, first_state = self.b, self.step, records.STATES
-        own_ports = range(len(step.ports) - len(self.neurons.third_factors))
-        self.ports = [b.load(self._row(at, self.port_rows), align=4) for at in own_ports]
+    def _limit(self, op: Op, x: Any) -> Any:
+        if not self.hopeful:
+            return super()._limit(op, x)
+        low, high = untouched(op)
+        self._met_limit(
+            op, self.b.icmp_unsigned(">", self.b.sub(x, x.type(low)), x.type(high - low))
+        )
+        return x
+
+    def _compute(self) -> None:
+        b, ports = self.b, len(self.step.ports) - len(self.neurons.third_factors)
+        self.ports = [b.load(self._row(at, self.port_rows), align=4) for at in range(ports)]
         self.states = [
-            b.load(self._row(first_state + at), align=4) for at in range(len(step.states))
+            b.load(self._row(records.STATES + at), align=4) for at in range(len(self.step.states))
         ]
         self._evaluate()
+
+    def _store(self, present: Any) -> Any:
+        """Returns lanes that are 0 if the next step would change nothing."""
+        b, step = self.b, self.step
         after = [self._as(self.values[at], _NARROW) for at in step.updates]
-        for at in own_ports:
+        for at in range(len(self.ports)):
             b.store(_NARROW(0), self._row(at, self.port_rows), align=4)
         for at, value in enumerate(after):
-            b.store(value, self._row(first_state + at), align=4)
+            b.store(value, self._row(records.STATES + at), align=4)
         changes = [b.xor(old, new) for old, new in zip(self.states, after, strict=True)]
-        holdings = [reduce(b.or_, after)]
+        holdings = [self._truth(reduce(b.or_, after))]
         if self.neurons.side_state:
-            holdings.append(after[step.states.index(self.neurons.side_state)])
+            holdings.append(self._truth(after[step.states.index(self.neurons.side_state)]))
         if step.spike is not None:
             spike = self.values[step.spike]
             fired = b.and_(self._truth(spike), present)
-            bitmap = b.add(self.header, b.lshr(self.index, I64(3)))
-            b.store(b.bitcast(fired, _FLAGS), self._pointer(bitmap, 8 * records.FIRED, _FLAGS))
+            bitmap = b.add(self.fired, b.lshr(self.index, I64(3)))
+            b.store(b.bitcast(fired, _FLAGS), self._pointer(bitmap, 0, _FLAGS))
             changes.append(b.sext(fired, _NARROW))
-            holdings[0] = b.or_(holdings[0], changes[-1])
+            holdings[0] = b.or_(holdings[0], fired)
             if step.graded:
                 b.store(self._as(spike, _NARROW), self._row(records.PAYLOAD), align=4)
         active = b.load(self._row(records.ACTIVE), align=4)
         for held in holdings:
-            active = b.sub(active, b.sext(self._truth(held), _NARROW))
+            active = b.select(held, b.add(active, _NARROW(1)), active)
         b.store(active, self._row(records.ACTIVE), align=4)
         return reduce(b.or_, self.ports + changes)
 

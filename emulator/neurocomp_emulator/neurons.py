@@ -143,6 +143,18 @@ def _gather(run: Any, tile: Any, step: int, row: int) -> int:
 
 
 @helper
+def _list_fired(tile: Any, blocks: int, ids: Any) -> int:
+    count = 0
+    while blocks:
+        first, blocks = lowest_bit(blocks) * r.BLOCK, blocks & (blocks - 1)
+        words = int64s(row_at(tile, r.FIRED) + (first >> 3))
+        if words[0] | words[1] | words[2] | words[3]:
+            for word in range(r.BLOCK // 64):
+                count = list_bits(words[word], first + 64 * word, ids, count)
+    return count
+
+
+@helper
 def update(run: Any, tile: Any, step: int, row: int) -> None:
     """A block that an update left unchanged, without input, sleeps until input arrives."""
     header, slot = int64s(tile.memory), slot_at(tile, step)
@@ -158,7 +170,7 @@ def update(run: Any, tile: Any, step: int, row: int) -> None:
     touched = _gather(run, tile, step, row)
     ports = port_at(tile, r.STATES + tile.states, step)
     due = header[r.AWAKE] | touched
-    awake = count = 0
+    awake = 0
     while due:
         block = lowest_bit(due)
         due &= due - 1
@@ -169,15 +181,11 @@ def update(run: Any, tile: Any, step: int, row: int) -> None:
         header[r.UPDATED_AT + block] = step + 1
         rows, registers = row_at(tile, 0) + 4 * first, tile.registers + 4 * first
         arguments = tile.memory, rows, registers, tile.uniform, 4 * tile.stride, size
-        if not call(tile.kernel, (*arguments, ports + 4 * first, touched >> block & 1)):
-            continue
-        awake |= 1 << block
-        before = count
-        for word in range((size + 63) >> 6):
-            count = list_bits(header[r.FIRED + word], first + 64 * word, ids, count)
-            header[r.FIRED + word] = 0
-        for spike in range(before, count * tile.graded):
-            values[spike] = int32s(row_at(tile, r.PAYLOAD))[ids[spike]]
+        places = ports + 4 * first, row_at(tile, r.FIRED) + (first >> 3)
+        awake |= call(tile.kernel, (*arguments, *places, touched >> block & 1)) << block
+    count = _list_fired(tile, awake, ids)
+    for spike in range(count * tile.graded):
+        values[spike] = int32s(row_at(tile, r.PAYLOAD))[ids[spike]]
     header[r.AWAKE] = awake
     if tile.aliases and count:
         count = pass_to_aliases(tile, ids, values, count)

@@ -17,11 +17,10 @@ LONGEST_RING = 64  # Steps ahead for which a tile's ports can take input.
 
 # A tile's memory is a header of int64, then rows of int32: these, its states, its ports for each
 # step of its ring, and the rows in which delayed sums wait to be floored.
-ACTIVE, PAYLOAD, SCRATCH, STATES = range(4)
+ACTIVE, PAYLOAD, SCRATCH, FIRED, STATES = range(5)  # FIRED has a bit for each neuron.
 AWAKE, OVERFLOWS, SATURATIONS, EVENTS, NOISE_LEVEL, NOISE_KEY = range(6)  # The key has two words.
-FIRED = NOISE_KEY + 2
-UPDATED_AT = FIRED + 4  # FIRED is a block's bitmap; then each block's step after its last update.
-PENDING = UPDATED_AT + 69  # For each step of the ring, the blocks that have input waiting.
+UPDATED_AT = 8  # Each block's step after its last update.
+PENDING = UPDATED_AT + 64  # For each step of the ring, the blocks that have input waiting.
 HEADER = PENDING + LONGEST_RING  # Rows then start on a cache line.
 
 # A slot of the spike history is int32: count, whether any value is not 1, ids, then values.
@@ -53,14 +52,14 @@ TILE = record(
     "memory history depth ring spare_rows slot_bytes",
     "registers uniform initial clear_interval clear_first",
     "aliases thresholds voltage_row noise_keys",
-    "first_link last_link first_probe last_probe kernel",
-    "first_element fires bundled_from one_entry_each one_bundle",
+    "first_link last_link first_probe last_probe kernel looks_ahead",
+    "fires bundled_from one_visit_each one_entry_each one_bundle",
     "trains most repeats repeated_after",
     "feed feed_bytes feed_peak fed_ports events event_values",  # Input spikes or injected currents.
 )
 LINK = record(
     "kind source delay row gain floor_into floor_shift floor_from",
-    "starts first last sources words width batch taps",
+    "starts first last sources words width batch taps fetched",
     "state_row peak",  # For links that add in order: what they add to, and their largest weight.
 )
 ENTRY = np.dtype([("bundle", np.int32), ("amounts", np.uint16, BUNDLE)])
@@ -68,10 +67,10 @@ PROBE = record("row count neurons columns out width")
 CHANNEL = np.dtype([(name, np.int32) for name in ("source", "target", "kind")])
 RUN = record(
     "worker team arrivals halt pause sleep nap",
-    "tiles tile_count links channels probes address",
+    "tiles tile_count links channels probes address stride fetched",
     "samples lengths start stop window finish first_row steps",
     "sent per_sample overflows saturations critical",
-    "lag entry_starts entries loads listed touched visit_starts visits core_of",
+    "lag entry_starts entries loads listed touched visit_spans visits",
     "cores core_loads sites link_loads mesh_links mesh_row updates busiest_when_idle times",
     "cleared draw",  # The last clear's step, and the code that draws trains.
     "learn learners learner_count draws_used",

@@ -1,7 +1,7 @@
 """The layouts of a sparse link's rows. Each is 32-bit words, found through `starts`.
 
 SPARSE  a word for each synapse: its target within the tile, and its weight
-FOURS   the same, padded with zero weights to fours, which spares long rows a ragged end
+FOURS   the same, padded with zero weights to fours, which spares rows a ragged end
 GAPS    a word with the first and last target, then two bytes for each synapse, in fours:
         the gap from the target before, and its weight over the link's gain
 LISTED  as SPARSE, where so few sources have a row that a list of them is smaller
@@ -19,7 +19,7 @@ import numpy as np
 from neurocomp.base.arrays import Array
 from neurocomp_emulator import records
 
-_LONG_ROW = 16
+_SHORT_ROW, _LONG_ROW = 2, 16
 
 
 def sparse_rows(words: Array, sources: Array) -> dict[str, Any]:
@@ -33,8 +33,10 @@ def sparse_rows(words: Array, sources: Array) -> dict[str, Any]:
     lengths = np.bincount(sources - first)
     if lengths.min() == lengths.max() == 1:
         return {"kind": records.SINGLE, "words": words.copy(), "first": first, "last": last}
-    if len(sources) < _LONG_ROW * np.count_nonzero(lengths):
+    if (usual := len(sources) / np.count_nonzero(lengths)) < _SHORT_ROW:
         fields = {"kind": records.SPARSE, "words": words.copy()}
+    elif usual < _LONG_ROW:
+        fields, lengths = _as_fours(words, lengths)
     else:
         fields, lengths = _as_gaps(words, lengths) or _as_fours(words, lengths)
     starts = np.concatenate([[0], np.cumsum(lengths)]).astype(np.int32)

@@ -22,9 +22,10 @@ from neurocomp_emulator.learners import LearnerTables
 from neurocomp_emulator.links import Links
 from neurocomp_emulator.neuron_kernel import kernel_address, uniform_layout
 from neurocomp_emulator.spike_costs import spike_costs, visits, worth_bundling_from
-from neurocomp_emulator.tiles import Tiling, cut_tiles
+from neurocomp_emulator.tiles import Tiling, cut_tiles, steps_at_a_time
 
 _MOST_FIRING = 1 / 8  # The share of a tile's spikes in a step that is worth preparing for.
+_IN_THE_CACHE = 2**19  # Synapses.
 _KEPT: WeakKeyDictionary[CoreMapping, dict[Any, Tables]] = WeakKeyDictionary()
 
 
@@ -74,7 +75,9 @@ class Tables:
         self.channels = self._lay_out_spike_costs(mapping)
         self._lay_out_chip(mapping)
         self.run["links"], self.run["channels"] = address(self.links), address(self.channels)
-        self.run["tile_count"] = len(self.tiles)
+        self.run["tile_count"], self.run["stride"] = len(self.tiles), steps_at_a_time(self.circuit)
+        self.links["fetched"] = self.synapses > _IN_THE_CACHE
+        self.tiles["looks_ahead"] = (self.tiles["on_host"] == 0) * (self.synapses > _IN_THE_CACHE)
 
     @property
     def nbytes(self) -> int:
@@ -109,8 +112,7 @@ class Tables:
             tiling.span(number).start,
         )
         tile["population"], tile["population_size"] = population, group.size
-        tile["first_element"] = self.circuit.starts[population]
-        tile["first"] = tile["first_element"] + tile["offset"]
+        tile["first"] = self.circuit.starts[population] + tile["offset"]
         tile["neurons"] = self._keep(neurons, np.int32)
         tile["on_host"], tile["graded"] = group.neurons is None, group.graded
         tile["slot_bytes"] = 8 * tile["stride"]
@@ -171,15 +173,19 @@ class Tables:
             tile["one_bundle"] = tile["one_entry_each"] and not np.ptp(bundles)
         run["entry_starts"] = self._keep(starts, np.int32)
         run["entries"] = self._keep(entries.view(np.int32), np.int32)
-        run["visit_starts"] = self._keep(mapping.traffic.synapses.indptr, np.int64)
-        run["visits"] = self._keep(visits(mapping.traffic), np.int64)
+        ends, words = mapping.traffic.synapses.indptr, visits(mapping.traffic)
+        spans = np.column_stack([ends[:-1], ends[1:], mapping.core])[self.order]
+        for tile, own in zip(self.tiles, places, strict=True):
+            kinds = words[spans[own.start, 0] : spans[own.stop - 1, 1]] >> records.KIND_SHIFT & 3
+            single = tile["on_host"] and (spans[own, 1] - spans[own, 0] == 1).all()
+            tile["one_visit_each"] = single and not np.ptp(kinds)
+        run["visit_spans"], run["visits"] = self._keep(spans, np.int32), self._keep(words, np.int64)
         return channels
 
     def _lay_out_chip(self, mapping: CoreMapping) -> None:
         run, routes, updates = self.run[0], mapping.routes, np.append(mapping.updates, 0)
         run["lag"], run["cores"] = self.circuit.lag, mapping.n_cores
         run["mesh_links"], run["mesh_row"] = routes.n_links, 4 * routes.width
-        run["core_of"] = self._keep(mapping.core, np.int32)
         run["sites"] = self._keep(mapping.sites[:, :2] * (4, 4 * routes.width), np.int32)
         run["updates"], run["busiest_when_idle"] = self._keep(updates, np.int64), updates.argmax()
         run["times"] = self._keep(unit_times_ps(mapping.chip.timing or Timing()), np.int64)

@@ -15,8 +15,9 @@ from neurocomp.base.arrays import Array
 from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.timing import same_step_depths
 from neurocomp.ir.weights import Kernel
-from neurocomp.runtime.trains import SECTION
 from neurocomp_emulator.records import BLOCK, LARGEST_TILE
+
+_LONGEST_STRIDE = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,10 +56,19 @@ class Tiling:
         return np.arange(self.size, dtype=np.int32).reshape(-1, self.channels).T.ravel()
 
 
+def steps_at_a_time(circuit: Circuit) -> int:
+    """How far a tile can run on while it is in the cache, before it needs the others' spikes."""
+    delays = (p.shortest_delay for p in circuit.synaptic if p.source in circuit.on_chip)
+    repeats = (group.repeats[1] for group in circuit.populations if group.repeats)
+    return 1 if circuit.plastic else max(min([_LONGEST_STRIDE, *delays, *repeats]), 1)
+
+
 def cut_tiles(circuit: Circuit, team: int) -> dict[int, Tiling]:
     """Tilings in order of update. A large population gets a multiple of `team` tiles."""
     edges = ((p.source, p.target, p.shortest_delay == 0) for p in circuit.synaptic)
     stages = same_step_depths(len(circuit.populations), edges)
+    if steps_at_a_time(circuit) > 1:  # The host's spikes come first.
+        stages = [int(at in circuit.on_chip) for at in range(len(stages))]
     kernels = {
         p.target: p.weights for p in reversed(circuit.synaptic) if isinstance(p.weights, Kernel)
     }
@@ -67,13 +77,14 @@ def cut_tiles(circuit: Circuit, team: int) -> dict[int, Tiling]:
         group = circuit.populations[at]
         if group.role == "current":
             continue
+        original = circuit.populations[group.repeats[0]] if group.repeats else group
         channels = len(kernels[at].values) if at in kernels else 1
         channels = channels if channels <= LARGEST_TILE else 1
-        grain = channels if channels > 1 else 64 if group.neurons else SECTION
+        grain = channels if channels > 1 else 64
         parts = math.ceil(group.size / (LARGEST_TILE // grain * grain))
         if group.neurons and group.neurons.in_order:
             channels, grain, parts = 1, 64, 1
-        elif group.neurons and group.size >= 2 * BLOCK * team:
+        elif (group.neurons or original.trains) and group.size >= 2 * BLOCK * team:
             parts = math.ceil(parts / team) * team
         tile_size = math.ceil(group.size / parts / grain) * grain
         tilings[at] = Tiling(group.size, tile_size, channels, stages[at], first)

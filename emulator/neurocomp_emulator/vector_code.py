@@ -91,7 +91,9 @@ class VectorCode(ABC):
         ranges = [self.ranges[arg] for arg in op.args]
         kind = self.narrow if all(r.within(INT32) for r in (bound, *ranges)) else self.wide
         args = [self.values[arg] for arg in op.args]
-        if op.code == "select":
+        if op.code == "select" and bound.within(Interval(0, 1)) and args[2].type.element.width == 1:
+            value = self.b.select(*map(self._truth, args))  # Flags stay in mask registers.
+        elif op.code == "select":
             value = self.b.select(self._truth(args[0]), *(self._as(arg, kind) for arg in args[1:]))
         else:
             value = self._arithmetic(op, [self._as(arg, kind) for arg in args], ranges)

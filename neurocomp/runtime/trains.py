@@ -17,6 +17,7 @@ from scipy.special import bdtrc
 
 from neurocomp.base.arrays import Array
 from neurocomp.base.intrinsics import (
+    I16,
     I32,
     I64,
     Lanes,
@@ -26,25 +27,24 @@ from neurocomp.base.intrinsics import (
     int32s,
     int64s,
     intrinsic,
-    list_bits,
-    pointer,
     record,
     record_at,
     splat,
+    store_chosen,
 )
 from neurocomp.base.jit import callback, helper, kernel
 from neurocomp.ir.circuit import PoissonTrains
 from neurocomp.ir.interpreter import STREAM
 from neurocomp.runtime.draws import mixed, mixed_lanes, step_key
 
-SECTION = 4096  # Elements that share a chain of gaps. A draw must begin at the start of one.
-SPARE = 80  # The words that a list of spikes needs beyond one for each element.
+SPARE = 16  # The words that a list of spikes needs beyond one for each element.
+_SECTION = 4096  # Elements that share a chain of gaps.
 _RARE = 1 / 128  # Spikes of an element in a step.
 _LARGEST_TABLE = 2**22
 _LARGEST_MEAN = 256  # Beyond it the chance of no spike underflows, so sources are drawn in parts.
 _USUAL_LEVELS = 3
 
-_TRAINS = record("probability width sources has_sources starts rows bounds thresholds levels")
+_TRAINS = record("probability width sources has_sources starts rows bounds thresholds levels peak")
 _trains_at = record_at(_TRAINS)
 _TABLES: WeakKeyDictionary[PoissonTrains, tuple[Array, ...]] = WeakKeyDictionary()
 
@@ -67,6 +67,7 @@ def _tables(trains: PoissonTrains) -> tuple[Array, ...]:
         exceeded = bdtrc(counts.clip(max=sources[0]), sources[0], chance) * (counts < trains.peak)
         arrays["thresholds"], table["levels"] = np.rint(exceeded * 2**31).astype(np.int64), levels
     table["rows"], table["width"], table["has_sources"] = *chance.shape, sources.size > 1
+    table["peak"] = trains.peak
     for name, array in arrays.items():
         table[name] = address(array)
     return table, *arrays.values()
@@ -85,39 +86,61 @@ def _draws_of_64(_: Any, first: Any, key: Any, second_key: Any) -> Any:
 
 
 @intrinsic
+def _no_counts(_: Any) -> Any:
+    return Lanes(64, 32)(), lambda context, b, signature, args: signature.return_type.llvm(0)
+
+
+@intrinsic
 def _count_below(_: Any, counts: Any, draws: Any, threshold: Any) -> Any:
-    """Adds 1 to the count of each draw that is below the threshold, and gives those as bits."""
+    """Adds 1 to the count of each draw that is below the threshold; and whether there is any."""
 
     def code(context: Any, b: Any, signature: Any, args: Any) -> Any:
         below = b.icmp_unsigned("<", args[1], splat(b, b.trunc(args[2], I32), 64))
-        row = pointer(b, args[0], ir.VectorType(I32, 64))
-        b.store(b.sub(b.load(row, align=4), b.sext(below, draws.llvm)), row, align=4)
-        return b.bitcast(below, I64)
+        more = b.select(below, b.add(args[0], counts.llvm(1)), args[0])
+        return context.make_tuple(b, signature.return_type, [more, b.bitcast(below, I64)])
 
-    return types.int64(types.int64, draws, types.int64), code
+    return types.Tuple((counts, types.int64))(counts, draws, types.int64), code
+
+
+@intrinsic
+def _append_nonzero(_: Any, counts: Any, first: Any, present: Any, ids: Any, values: Any) -> Any:
+    """Writes the places, from `first` on, and the counts of those `present`. Returns how many."""
+
+    def code(context: Any, b: Any, signature: Any, args: Any) -> Any:
+        row, flags, listed = ir.VectorType(I32, 16), ir.VectorType(ir.IntType(1), 16), I64(0)
+        for start in range(0, 64, 16):
+            lanes, bits = (
+                row(list(range(start, start + 16))),
+                b.trunc(b.lshr(args[2], I64(start)), I16),
+            )
+            places = b.add(splat(b, b.trunc(args[1], I32), 16), lanes)
+            for own, into in (
+                (places, args[3]),
+                (b.shuffle_vector(args[0], args[0], lanes), args[4]),
+            ):
+                where = b.add(into, b.shl(listed, I64(2)))
+                store_chosen(context, b, own, b.bitcast(bits, flags), where)
+            listed = b.add(listed, b.ctpop(b.zext(bits, I64)))
+        return listed
+
+    return types.int64(counts, *[types.int64] * 4), code
 
 
 @helper
-def _from_table(thresholds: Any, key: Any, first: int, size: int, ids: Any, values: int) -> int:
+def _from_table(thresholds: Any, key: Any, first: int, size: int, ids: int, values: int) -> int:
     """For elements that all have one rate. `thresholds` holds the chances of exceeding 0, 1, ..."""
-    scratch, count = values + 4 * (size + 8), 0
+    count = 0
     for start in range(0, size, 64):
         draws = _draws_of_64(first + start, key[0], key[1])
-        for lane in range(64):
-            int32s(scratch)[lane] = 0
-        fired = more = _count_below(scratch, draws, thresholds[0])
+        counts, fired = _count_below(_no_counts(), draws, thresholds[0])
         for level in range(1, _USUAL_LEVELS):
-            more = _count_below(scratch, draws, thresholds[level])
+            counts, more = _count_below(counts, draws, thresholds[level])
         level = _USUAL_LEVELS
         while more:
-            more, level = _count_below(scratch, draws, thresholds[level]), level + 1
+            (counts, more), level = _count_below(counts, draws, thresholds[level]), level + 1
         if size - start < 64:
             fired &= (1 << (size - start)) - 1
-        before, count = count, list_bits(fired, start, ids, count)
-        while before < count:
-            for spike in range(before, before + 4):
-                int32s(values)[spike] = int32s(scratch)[ids[spike] & 63]
-            before += 4
+        count += _append_nonzero(counts, start, fired, ids + 4 * count, values + 4 * count)
     return count
 
 
@@ -159,16 +182,16 @@ def _count(own: Any, row: int, element: int, draw: float, key: Any) -> int:
 def _by_gaps(own: Any, row: int, key: Any, first: int, size: int, ids: Any, values: Any) -> int:
     """Picks elements at the highest rate of all, and thins them out to their own."""
     bound, count = float64s(own.bounds)[row], 0
-    for start in range(0, size if bound else 0, SECTION):
-        element, counter, stop = start - 1, first + start, min(start + SECTION, size)
+    for start in range(first & -_SECTION, first + size if bound else 0, _SECTION):
+        element, counter, stop = start - 1, start, min(start + _SECTION, first + size)
         while True:
             gap = math.log(_uniform(counter, key, 0)) / math.log1p(-bound)
-            if element + 1 + gap >= stop:
+            if gap >= stop - element - 1:
                 break
             element += 1 + int(gap)
             draw = bound * _uniform(counter, key, 1)
-            ids[count], values[count] = element, _count(own, row, first + element, draw, key)
-            count, counter = count + (values[count] != 0), counter + 1
+            ids[count], values[count] = element - first, _count(own, row, element, draw, key)
+            count, counter = count + (values[count] != 0 and element >= first), counter + 1
     return count
 
 
@@ -199,17 +222,18 @@ def draw(
     """
     own, key = _trains_at(table, 0), step_key(step, int64s(keys)[0], int64s(keys)[1])
     row, listed, counts, count = _row_in_force(own, step - since), int32s(ids), int32s(values), 0
-    if float64s(own.bounds)[row] < _RARE:
+    rare = float64s(own.bounds)[row] < _RARE
+    if rare:
         count = _by_gaps(own, row, key, first, size, listed, counts)
     elif own.levels:
         thresholds = int64s(own.thresholds + 8 * row * own.levels)
-        count = _from_table(thresholds, key, first, size, listed, values)
+        count = _from_table(thresholds, key, first, size, ids, values)
     else:
         for element in range(size):
             own_draw = _uniform(first + element, key, 0)
             listed[count], counts[count] = element, _count(own, row, first + element, own_draw, key)
             count += counts[count] != 0
-    for spike in range(count):
+    for spike in range(count if rare or most < own.peak or not own.levels else 0):
         counts[spike] = min(counts[spike], most)
     return count
 
