@@ -188,7 +188,7 @@ def test_the_kernel_cache_survives_races_damage_and_an_unwritable_folder(tmp_pat
         )
 
     assert [child.communicate()[0] for child in [start(tmp_path) for _ in range(3)]] == [b"1\n"] * 3
-    (archive,) = tmp_path.rglob("*.zip")
+    (archive,) = tmp_path.rglob("fill_cores*.zip")
     damaged = bytearray(archive.read_bytes())
     damaged[len(damaged) // 2] ^= 0xFF
     archive.write_bytes(damaged)

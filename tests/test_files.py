@@ -2,6 +2,8 @@
 
 import json
 import zipfile
+import zlib
+from dataclasses import replace
 from pathlib import Path
 
 import h5py
@@ -55,9 +57,29 @@ def test_version_1_graphs_still_open(suffix):
     assert_same_graph(everything()[0], nc.load(FIXTURES / f"graph_v1{suffix}"))
 
 
+def run_on_the_recorded_trains(program, inputs, samples=2, steps=99):
+    """The fixtures' runs had NumPy's binomial draws, which go in here as an input."""
+    groups = list(program.circuit.populations)
+    ((at, group),) = ((at, group) for at, group in enumerate(groups) if group.trains)
+    (name,) = (name for name, node in program.circuit.nodes.places.items() if node.population == at)
+    chance, starts = np.atleast_2d(group.trains.probability), group.trains.starts
+    chance = chance[np.searchsorted([0] if starts is None else starts, range(steps), "right") - 1]
+    key = [0, zlib.crc32(repr(group.name).encode()), at]
+    trains = [
+        np.random.default_rng([*key, sample]).binomial(1, chance, (steps, group.size))
+        for sample in range(samples)
+    ]
+    groups[at] = replace(group, role="spikes", trains=None)
+    circuit = replace(program.circuit, populations=tuple(groups))
+    fed = replace(program, mapping=replace(program.mapping, circuit=circuit))
+    return fed.run({**inputs, name: np.squeeze(trains)}, overflow="count")
+
+
 def test_version_1_programs_still_run():
     expected = np.load(FIXTURES / "program_v1_run.npz")
-    result = nc.Program.load(FIXTURES / "program_v1.ncp").run(everything()[1])
+    result = run_on_the_recorded_trains(
+        nc.Program.load(FIXTURES / "program_v1.ncp"), everything()[1]
+    )
     np.testing.assert_array_equal(result.output, expected["output"])
     assert result.counts.synaptic_ops == expected["synaptic_ops"]
 
@@ -67,8 +89,8 @@ def test_version_2_programs_still_run_and_are_still_checked():
         np.load(FIXTURES / "program_v2_run.npz"),
         nc.Program.load(FIXTURES / "program_v2.ncp"),
     )
-    result = program.run(everything()[1])
-    np.testing.assert_array_equal(result.output, expected["output"])
+    np.testing.assert_array_equal(program.run(everything()[1]).output, expected["output"])
+    result = run_on_the_recorded_trains(program, everything()[1])
     assert result.counts.synaptic_ops == expected["synaptic_ops"]
     assert program.summary()["tolerance"] == 0.1
     assert str(program.network) == str(to_network(everything()[0]))
@@ -96,7 +118,8 @@ def test_version_2_graphs_keep_their_rules(suffix):
 
 def test_version_5_programs_still_learn():
     expected = np.load(FIXTURES / "program_v5_run.npz")
-    result = nc.Program.load(FIXTURES / "program_v5.ncp").run(learning()[1])
+    program = nc.Program.load(FIXTURES / "program_v5.ncp")
+    result = run_on_the_recorded_trains(program, {"praise": learning()[1]}, samples=1)
     np.testing.assert_array_equal(result.output, expected["output"])
     np.testing.assert_array_equal(result.weights("in", "real", "taught"), expected["real"])
     np.testing.assert_array_equal(result.weights("in", "whole"), expected["whole"])

@@ -121,10 +121,17 @@ def interrupted(call, at):
     return False
 
 
-def test_a_step_is_taken_wholly_or_not_at_all(case):
+@pytest.mark.parametrize("after", ["a step", "a count", "a reset"])
+def test_a_step_is_taken_wholly_or_not_at_all(case, after):
     program, inputs, whole = case
     session, taken = program.start(seed=5), set()
     for at in itertools.count():
+        if after == "a reset":
+            session.reset()
+        elif after == "a step":
+            session.step(part(inputs, session.steps))
+        else:
+            assert session.counts.spikes <= whole.counts.spikes
         before = session.steps
         given = copy.deepcopy(part(inputs, before))
         if not interrupted(lambda: session.step(given), at):  # noqa: B023
@@ -132,7 +139,7 @@ def test_a_step_is_taken_wholly_or_not_at_all(case):
         given["in"][:] = 0
         interrupted(lambda: session.counts, at % 60)
         taken.add(session.steps - before)
-        if session.steps == STEPS:
+        if session.steps >= STEPS:
             ends_as(whole, session, inputs)
             session.reset()
     assert taken == {0, 1}
@@ -189,3 +196,94 @@ def test_a_session_goes_on_after_a_fork(case):
             os._exit(1)
     assert os.waitpid(child, 0)[1] == 0
     ends_as(whole, session, inputs)
+
+
+def steps_equal_a_run(program, inputs, rows, **options):
+    whole, session = program.run(inputs, **options), program.start(**options)
+    for step, row in enumerate(rows):
+        output = session.step(row)
+        assert (output.dtype, output.shape) == (whole.output.dtype, whole.output.shape[1:])
+        np.testing.assert_array_equal(output, whole.output[step])
+        if step % 37 == 36:
+            session = COPIES[step % 3](session)
+    assert whole.output.any()
+    assert (session.counts, session.cost) == (whole.counts, whole.cost)
+
+
+@pytest.mark.parametrize(("size", "threads"), [(40, None), (3200, 2)])
+def test_single_steps_equal_a_run(size, threads):
+    program, inputs, _ = build(size)
+    inputs["in"][50:] *= 3  # Larger counts need other kernels.
+    inputs["drive"][20:30] = inputs["in"][20:30] = 0
+    rows = (part(inputs, step) for step in range(3 * STEPS))
+    steps_equal_a_run(program, inputs, rows, seed=5, threads=threads, overflow="count")
+
+
+@pytest.mark.parametrize(
+    "handed",
+    [
+        lambda row: row,
+        lambda row: row.tolist(),
+        lambda row: dict(enumerate(row)),
+        lambda row: dict(reversed(list(enumerate(row.tolist())))),
+        lambda row: dict(enumerate(row[:, None])),
+        lambda row: {at: [x] if at % 2 else x for at, x in enumerate(row)},
+    ],
+)
+def test_single_input_nodes_are_read_in_any_form(handed):
+    rng, graph = np.random.default_rng(0), nx.DiGraph()
+    graph.add_node("fires", size=(2, 3))
+    graph.add_node("sums", model="li", size=2, v_rest=-3.0)
+    for at in range(7):
+        graph.add_node(at, model="input", kind="current" if at in (2, 5) else "spikes")
+        graph.add_edge(at, "fires", weight=rng.random((6, 1)), delay=at)
+        graph.add_edge(at, "sums", weight=rng.random((2, 1)))
+    inputs = rng.integers(0, 3, (80, 7))
+    steps_equal_a_run(nc.compile(graph, "loihi2", inputs), inputs, map(handed, inputs))
+
+
+def test_single_steps_feed_a_convolution_with_currents():
+    rng, graph = np.random.default_rng(0), nx.DiGraph()
+    graph.add_node("in", model="input", kind="current", size=(2, 5, 5))
+    graph.add_node("first", size=(3, 4, 4))
+    graph.add_node("second", size=(4, 3, 3))
+    graph.add_edge("in", "first", weight=nc.Conv2d(rng.random((3, 2, 2, 2))), delay=2)
+    graph.add_edge("first", "second", weight=nc.Conv2d(rng.random((4, 3, 2, 2))))
+    graph.add_edge("in", "second", weight=nc.Conv2d(rng.normal(size=(4, 2, 3, 3))))
+    inputs = rng.random((60, 2, 5, 5))
+    steps_equal_a_run(nc.compile(graph, "loihi2", inputs), inputs, inputs)
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        {"in": [0.5] * 8},
+        {"in": [-1] * 8},
+        {"in": ["1"] * 8},
+        {"in": np.zeros(7), "drive": np.zeros(3)},
+        {"drive": [np.nan, 0]},
+        {"drive": np.array([1j, 0])},
+        {"other": 1},
+    ],
+)
+def test_wrong_input_among_single_steps_is_refused(case, wrong):
+    program, inputs, whole = case
+    session = program.start(seed=5)
+    for step in range(12):
+        session.step(part(inputs, step))
+    with pytest.raises(nc.InputError):
+        session.step(part(inputs, 12) | wrong)
+    ends_as(whole, session, inputs)
+
+
+def test_a_wrap_is_reported_in_its_own_step():
+    graph = nx.DiGraph()
+    graph.add_node("in", model="input", size=400)
+    graph.add_node("out")
+    graph.add_edge("in", "out", weight=0.3)
+    calm = np.eye(400, dtype=bool)[:150]
+    session = nc.compile(graph, calibration=calm).start()
+    for row in [*calm, np.ones(400)]:
+        session.step(row)
+    with pytest.raises(nc.RangeError, match="wrapped"):
+        session.step(calm[0])

@@ -51,7 +51,7 @@ class Machine:
         self.tables, self.plan, self.team, self.halt = tables, plan, team, halt
         self.circuit, self.tiles = tables.circuit, tables.tiles.copy()
         self._arrays: list[Array] = []
-        self._peaks = {
+        self.peaks = {
             at: 1.0
             for at, group in enumerate(self.circuit.populations)
             if not (group.neurons or group.trains or group.repeats)
@@ -69,7 +69,7 @@ class Machine:
         """A copy of all that lasts from one call of `advance` to the next."""
         arrays = [array.copy() for array in self._arrays]
         draws = copy.deepcopy([learner.draws for learner in self.learners])
-        return MachineState(arrays, dict(self._peaks), self._steps_counted, self.cleared, draws)
+        return MachineState(arrays, dict(self.peaks), self._steps_counted, self.cleared, draws)
 
     def restore(self, state: MachineState) -> None:
         """Takes on the state of a machine with the same program, plan and team."""
@@ -77,7 +77,7 @@ class Machine:
             raise InputError("the session's state does not suit this version of the emulator")
         for own, given in zip(self._arrays, state.arrays, strict=True):
             own[:] = given
-        self._peaks, self._steps_counted = dict(state.peaks), state.steps_counted
+        self.peaks, self._steps_counted = dict(state.peaks), state.steps_counted
         self.runs["cleared"] = state.cleared
         for learner, draws in zip(self.learners, copy.deepcopy(state.draws), strict=True):
             learner.draws = draws
@@ -240,7 +240,7 @@ class Machine:
             self._steps_counted += lengths.sum()
         fed = self._feed(sent, injected)
         recording, first_row, rows = into
-        self._make_room_for_events(len(lengths) * len(steps))
+        self._make_room_for_events(max(len(lengths) * len(steps), 1))
         self.probes["out"] = [address(recording.traces[key]) for key in self._probed]
         for number, learner in enumerate(self.learners):
             own = {name: out for (at, name), out in recording.learning.items() if at == number}
@@ -278,14 +278,14 @@ class Machine:
             peak = max(
                 1.0 if values.dtype == bool else float(values.max()),
                 -float(values.min()) if at not in tilings else 0,
-                self._peaks[at],
+                self.peaks[at],
             )
-            self._peaks[at] = 2.0 ** math.ceil(math.log2(peak))
+            self.peaks[at] = 2.0 ** math.ceil(math.log2(peak))
             if at in tilings:
                 fed.append(np.ascontiguousarray(values))
                 own = self.tiles[tilings[at].tiles]
                 own["feed"], own["feed_bytes"] = address(fed[-1]), values.itemsize
-                own["feed_peak"] = self._peaks[at]
+                own["feed_peak"] = self.peaks[at]
         for at in {target for target, _ in injected}:
             names, tiling = self.circuit.on_chip[at].step.ports, tilings[at]
             ports = [number for number, name in enumerate(names) if (at, name) in injected]
@@ -293,7 +293,7 @@ class Machine:
             fed.append(stacked.take(tiling.order, axis=3) if tiling.channels > 1 else stacked)
             own = self.tiles[tiling.tiles]
             own["feed"], own["fed_ports"] = address(fed[-1]), sum(1 << port for port in ports)
-        if (kernels := self.tables.kernels(self._peaks)) is not self._kernels:
+        if (kernels := self.tables.kernels(self.peaks)) is not self._kernels:
             self.tiles["kernel"] = self._kernels = kernels
         return fed
 

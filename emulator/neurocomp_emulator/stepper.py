@@ -14,18 +14,20 @@ from neurocomp.base.arrays import Array
 from neurocomp.base.errors import InputError
 from neurocomp.base.intrinsics import aligned
 from neurocomp.mapping.layout import Mapping
-from neurocomp.runtime.backend import Setup, require_options
+from neurocomp.runtime.backend import Setup, Terms, require_options
 from neurocomp.runtime.changes import Change
 from neurocomp.runtime.host import Held, Injector, given_by_host
 from neurocomp.runtime.inputs import Batch
 from neurocomp.runtime.recording import Recording, RecordPlan
 from neurocomp.runtime.shield import Shield
 from neurocomp.runtime.tally import Tally
+from neurocomp_emulator.burst import Burst, Layout
 from neurocomp_emulator.machine import Machine, MachineState
 from neurocomp_emulator.records import SAMPLE_COUNTS
 from neurocomp_emulator.runner import rows_at_once, team_size, thread_count
 from neurocomp_emulator.tables import tables_for
 
+_MOST_FOR_ONE_THREAD = 2**18  # Neurons.
 _WORK_AT_ONCE = 2**30  # Synapses and neurons, times steps: what an interrupt may have to wait for.
 
 
@@ -43,6 +45,11 @@ class Stepper:
     If `strict`, it refuses a current that would wrap the accumulator, before anything changes.
     """
 
+    _machine: Machine
+    _injector: Injector
+    _layout: Layout | None
+    _burst: Burst | None
+
     def __init__(
         self, mapping: Mapping, plan: RecordPlan, seed: int, threads: int | None, strict: bool
     ) -> None:
@@ -56,6 +63,7 @@ class Stepper:
         self.tables, self._shield = tables_for(mapping, team), Shield()
         work = self.tables.synapses + 8 * mapping.core.size + 2**10
         self._width = max(1, min(rows_at_once(self.tables, plan), _WORK_AT_ONCE // work))
+        self._burst = None
         self._reset()
 
     def __getstate__(self) -> tuple[Mapping, RecordPlan, int, int, _State]:
@@ -72,7 +80,11 @@ class Stepper:
     def steps(self) -> int:
         """The steps taken since the last reset."""
         self._shield.settle()
-        return self._steps
+        return self._taken()
+
+    def _taken(self) -> int:
+        burst = self._burst
+        return burst.first_step + len(burst.inputs) if burst else self._steps
 
     def reset(self) -> None:
         """Returns to the initial state."""
@@ -107,6 +119,18 @@ class Stepper:
         assert tally is not None
         return recording, tally
 
+    def burst(self, terms: Terms) -> Burst | None:
+        """None where a team takes the steps so much faster that the bookkeeping does not show."""
+
+        def begin() -> Burst:
+            self._catch_up()
+            self._layout = self._layout or Layout(self._machine, self._injector)
+            self._burst = Burst(self._layout, self._steps, terms)
+            return self._burst
+
+        alone = self.team == 1 or self.mapping.core.size <= _MOST_FOR_ONE_THREAD
+        return self._shield.do(begin) if alone else None
+
     def read(self, population: int, state: str) -> Array:
         """The present integers of one state variable."""
         return self._shield.do(partial(self._read, population, state))
@@ -119,7 +143,7 @@ class Stepper:
         """Does it before the next step."""
 
         def apply() -> None:
-            self._require_whole()
+            self._catch_up()
             self._injector.change(change)
             self._machine.change(change)
 
@@ -130,6 +154,10 @@ class Stepper:
         return self._shield.do(self._tally)
 
     def _reset(self) -> None:
+        if self._burst:
+            self._burst.close()
+        self._burst = None
+        self._layout = None
         machine = Machine(self.tables, self.plan, self.team, aligned(1, np.int64))
         machine.begin(self.seed, range(1))
         self._machine, self._injector = machine, Injector(self.mapping.circuit.injected, self.bits)
@@ -139,16 +167,32 @@ class Stepper:
         if self._machine.halt[0]:
             raise InputError("the session failed in the middle of a run; reset() it")
 
+    def _catch_up(self) -> None:
+        """Closes any burst, and finishes its counts as after a run."""
+        self._require_whole()
+        if not (burst := self._burst):
+            return
+        burst.close()
+        self._counts += burst.counts.reshape(2, -1)
+        self._steps += len(burst.inputs)
+        self._burst = None
+        if len(burst.inputs):
+            nothing = Recording.empty(self.plan, 1, 0, np.int32)
+            self._run({}, range(self._steps, self._steps), (nothing, 0, 0))
+
     def _advance(
         self, given: dict[int, Array], rows: range, recording: Recording, total: int
     ) -> None:
-        self._require_whole()
+        self._catch_up()
         self._injector.check(given)
-        machine, steps = self._machine, range(self._steps, self._steps + len(rows))
-        into = recording, rows.start - steps.start, total
+        steps = range(self._steps, self._steps + len(rows))
+        sent = given_by_host(self.mapping.circuit, given, (1, len(rows)))
+        self._run(sent, steps, (recording, rows.start - steps.start, total))
+
+    def _run(self, sent: dict[int, Array], steps: range, into: tuple[Recording, int, int]) -> None:
+        machine = self._machine
         try:
-            sent = given_by_host(self.mapping.circuit, given, (1, len(rows)))
-            injected = self._injector.window(sent)
+            injected = self._injector.window(sent) if steps else {}
             machine.reopen()
             self._counts[:, 1] = 0
             with ThreadPoolExecutor(self.team - 1) if self.team > 1 else nullcontext() as pool:
@@ -161,19 +205,19 @@ class Stepper:
 
     def _read(self, population: int, state: str) -> Array:
         self._require_whole()
-        if self._steps > self._machine.cleared:
+        if self._taken() > self._machine.cleared:
             return self._machine.read(population, state)
         circuit = self.mapping.circuit
         initial = circuit.on_chip[population].initial[state]
         return np.resize(initial, circuit.populations[population].size)
 
     def _tally(self) -> Tally:
-        self._require_whole()
+        self._catch_up()
         shared = self._machine.tally(np.array([self._steps]), self._counts.sum(axis=1))
         return replace(shared, sent=shared.sent.copy(), active=shared.active.copy())
 
     def _state(self) -> _State:
-        self._require_whole()
+        self._catch_up()
         machine = self._machine.state()
         return _State(self.team, self._steps, self._counts.copy(), self._injector.held(), machine)
 

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from neurocomp.api.executable import Executable
 from neurocomp.api.result import Result
+from neurocomp.api.rows import InputRow, OutputRow
 from neurocomp.base.arrays import Array, whole_number
 from neurocomp.base.errors import BackendError, InputError, choices
 from neurocomp.base.limits import MAX_STEPS
@@ -24,7 +25,7 @@ from neurocomp.fidelity.logbook import Logbook
 from neurocomp.frontend.graph import Graph
 from neurocomp.runs.weights import EdgeWeights, learnt_graph
 from neurocomp.runtime.annealing import noise_level, noisy_populations
-from neurocomp.runtime.backend import Setup, find_backend
+from neurocomp.runtime.backend import CLOSED, NOTABLE, Burst, Setup, Terms, find_backend
 from neurocomp.runtime.changes import Change, Clear, ScaleNoise, SetWeights
 from neurocomp.runtime.inputs import Batch, Inputs, SparseArray, read_batch
 from neurocomp.runtime.recording import Record, plan_recording
@@ -56,8 +57,14 @@ class Session:
         judged = strict and program.findings.populations
         self._logbook = Logbook(program.guard, self._plan, self._seed) if judged else None
         self._warned, self._frames, self._clears = False, FrameLog(), 0
+        self._burst: Burst | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._end_burst()
+        return {name: value for name, value in vars(self).items() if name != "_rows"}
 
     def __copy__(self) -> Session:
+        self._end_burst()
         twin = object.__new__(type(self))
         vars(twin).update(vars(self), _stepper=copy.copy(self._stepper))
         twin._logbook = self._logbook and self._logbook.copy()
@@ -73,6 +80,7 @@ class Session:
 
     def reset(self) -> None:
         """Returns to the initial state and weights, with nothing in flight or counted."""
+        self._burst = None
         self._warned, self._frames, self._clears = False, FrameLog(), 0
         self._logbook = self._logbook and Logbook(self.program.guard, self._plan, self._seed)
         self._stepper.reset()
@@ -116,6 +124,7 @@ class Session:
         self._change(ScaleNoise(self.steps, noisy, noise_level(factor, chip)))
 
     def _change(self, change: Change) -> None:
+        self._end_burst()
         self._stepper.change(change)
         if self._logbook:
             self._logbook.note(change)
@@ -130,6 +139,7 @@ class Session:
         return self._advance(batch)
 
     def _advance(self, batch: Batch) -> Result:
+        self._end_burst()
         if self.steps + batch.steps > MAX_STEPS:
             raise InputError(f"a session runs at most {MAX_STEPS:,} steps between resets")
         self._plan.require_room(self.program.circuit, 1, batch.steps)
@@ -155,6 +165,16 @@ class Session:
                 "step() returns the output, but this session records none, or only part of it; "
                 "start it with the outputs in record=, or use run(inputs, steps=1)"
             )
+        reader, writer = self._rows
+        if (row := reader.read(inputs)) is not None:
+            out = writer.blank()
+            outcome = self._burst.step(row, out) if self._burst else CLOSED
+            if outcome == CLOSED and (burst := self._begin_burst()):
+                outcome = burst.step(row, out)
+            if outcome == NOTABLE:
+                self._check_burst()
+            if outcome <= NOTABLE:
+                return writer.read(out)
         if isinstance(inputs, dict):
             inputs = {name: np.asarray(value)[None] for name, value in inputs.items()}
         elif inputs is not None:
@@ -163,6 +183,37 @@ class Session:
         if batch.batched:
             raise InputError("step() takes one step's inputs; pass several steps to run()")
         return np.array(self._advance(batch).output[0])
+
+    @cached_property
+    def _rows(self) -> tuple[InputRow, OutputRow]:
+        return InputRow(self.program.circuit), OutputRow(self.program.circuit)
+
+    def _begin_burst(self) -> Burst | None:
+        """It goes on for as long as nothing is to be checked or warned of."""
+        self._end_burst()
+        unbounded, circuit = np.full(1, np.inf), self.program.circuit
+        terms = Terms(MAX_STEPS - self.steps, -unbounded, unbounded, set(), (), (), 0)
+        terms = self._logbook.terms(terms, self.steps) if self._logbook else terms
+        terms = terms if self._warned else terms._replace(overflows=circuit.on_chip.keys())
+        if terms.steps and hasattr(self._stepper, "burst"):
+            self._burst = self._stepper.burst(terms)
+        return self._burst
+
+    def _end_burst(self) -> None:
+        """Enters its inputs in the logs. After an interrupt, doing so again does no harm."""
+        if (burst := self._burst) and (steps := len(rows := burst.inputs)):
+            if self._logbook:
+                self._logbook.enter(rows, burst.first_step)
+            piece = Batch({"all": rows[None]} if rows.size else {}, steps, np.array([steps]), False)
+            self._frames = self._frames.then(piece, burst.first_step)
+        self._burst = None
+
+    def _check_burst(self) -> None:
+        self._end_burst()
+        tally = self._stepper.tally()
+        if self._logbook:
+            self._logbook.after(tally, 1)
+        self._ledger(tally)
 
     @cached_property
     def _gives_output(self) -> bool:
@@ -189,6 +240,7 @@ class Session:
         return price(self._ledger(self._stepper.tally()), self.program.layers, self.program.chip)
 
     def _ledger(self, tally: Tally) -> Ledger:
+        self._end_burst()
         if not self._warned and tally.overflows.any():
             self._warned = True
             self.program.guard.warn_of_own_integers(tally)

@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import TypeAlias
 
 import numpy as np
 
 from neurocomp.base.arrays import Array
 from neurocomp.runtime.inputs import Batch
 
-# One step's input, without the silent nodes, since an input that has ended is silent too.
-Frame: TypeAlias = dict[Hashable, Array]
 _CELLS_AT_ONCE = 2**22
 
 
@@ -46,10 +42,10 @@ class FrameLog:
 
     start: int = 0
     counted: int = 0
-    before: Frame | None = None
+    before: Array | None = None
     piece: Batch | None = None
     new: Array = field(default_factory=lambda: np.zeros(0, bool))
-    last: Frame | None = None
+    last: Array | None = None
 
     def count(self, steps: int) -> int:
         return self.counted + int(np.count_nonzero(self.new[: steps - self.start]))
@@ -63,14 +59,11 @@ class FrameLog:
         new = np.ones(1, bool)
         if piece.steps > 1:
             new, last = _new_frames(piece)[0], _frame(piece, piece.steps - 1)
-        new[0] = before is None or not _same(before, first)
+        new[0] = before is None or not np.array_equal(before, first)
         return FrameLog(steps, self.count(steps), before, piece, new, last)
 
 
-def _frame(batch: Batch, step: int) -> Frame:
-    rows = ((name, array[0, step]) for name, array in batch.arrays.items() if step < array.shape[1])
-    return {name: row.flatten() for name, row in rows if row.any()}
-
-
-def _same(one: Frame, other: Frame) -> bool:
-    return one.keys() == other.keys() and all(np.array_equal(one[k], other[k]) for k in one)
+def _frame(batch: Batch, step: int) -> Array:
+    """One step's input as a flat row. A silent one is empty, as is one after the input's end."""
+    rows = [array[0, step].ravel() for array in batch.arrays.values() if step < array.shape[1]]
+    return row if (row := np.concatenate([np.zeros(0), *rows])).any() else row[:0]

@@ -41,6 +41,11 @@ def raises(overflow: object) -> bool:
     return overflow == "raise"
 
 
+def has_a_floor(neurons: Neurons) -> bool:
+    """Whether it is a LIF, which inhibition may hold at the end of its range."""
+    return "threshold" in neurons.registers
+
+
 @dataclass(eq=False)
 class Guard:
     """`coverage` holds the float network. A program from a file may have none."""
@@ -72,7 +77,7 @@ class Guard:
         """The saturations that are not just a LIF held at its floor by inhibition."""
         neurons = self.circuit.on_chip
         saturated = self.affected(tally, "saturations").items()
-        return {at: n for at, n in saturated if "threshold" not in neurons[at].registers}
+        return {at: n for at, n in saturated if not has_a_floor(neurons[at])}
 
     def out_of_range(self, population: int) -> RangeError:
         return RangeError(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 import numpy as np
 
@@ -27,10 +27,14 @@ def counts_past_cap(batch: Batch, form: Form, chip: Chip) -> Iterator[str]:
             )
 
 
+def stated_range(network: Network, name: Hashable) -> tuple[float, float]:
+    p = network.populations[network.nodes[name].population].model.p
+    return p.smallest.min(), p.largest.max()
+
+
 def values_past_range(batch: Batch, network: Network) -> Iterator[str]:
     for name, values in batch.arrays.items():
-        p = network.populations[network.nodes[name].population].model.p
-        low, high = p.smallest.min(), p.largest.max()
+        low, high = stated_range(network, name)
         if (low, high) != (-LARGEST, LARGEST) and _share_beyond(values, low, high) > _MOST_BEYOND:
             yield (
                 f"the input of {name!r} runs from {values.min():.4g} to {values.max():.4g}, but "

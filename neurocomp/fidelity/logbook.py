@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+import math
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
 from neurocomp.base.arrays import Array
 from neurocomp.base.errors import RangeError
-from neurocomp.fidelity.guard import Guard
+from neurocomp.fidelity.guard import Guard, has_a_floor
+from neurocomp.fidelity.input_ranges import stated_range
+from neurocomp.runtime.backend import Terms
 from neurocomp.runtime.changes import Change, SetWeights
 from neurocomp.runtime.inputs import Batch, input_nodes
 from neurocomp.runtime.recording import RecordPlan
@@ -27,7 +31,7 @@ class Logbook:
     guard: Guard
     plan: RecordPlan
     seed: int
-    _inputs: dict[Hashable, Array] = field(default_factory=dict)
+    _inputs: Array = field(default_factory=lambda: np.zeros((0, 0)))
     _changes: list[Change] = field(default_factory=list)
     _checked: int = 0
     _cells: int = 0
@@ -39,12 +43,13 @@ class Logbook:
 
     def __post_init__(self) -> None:
         self._nodes = input_nodes(self.guard.circuit)
-        width = sum(node.size for node in self._nodes.values())
-        self._room = min(self._room, _KEPT_CELLS / width if width else np.inf)
+        self._ends = np.cumsum([0, *(node.size for node in self._nodes.values())]).tolist()
+        width = self._ends[-1]
+        self._inputs = self._inputs.reshape(len(self._inputs), width)
+        self._room = min(self._room, _KEPT_CELLS // width or 1 if width else np.inf)
 
     def copy(self) -> Logbook:
-        inputs = {name: rows.copy() for name, rows in self._inputs.items()}
-        return replace(self, _inputs=inputs, _changes=self._changes.copy())
+        return replace(self, _inputs=self._inputs.copy(), _changes=self._changes.copy())
 
     def note(self, change: Change) -> None:
         """Weights take room too. Where that runs out, the checks end with the steps before."""
@@ -60,15 +65,46 @@ class Logbook:
             raise RangeError(*(f"{problem}; reset() the session" for problem in self._problems))
         if start >= self._room:
             return
-        stop = int(min(start + batch.steps, self._room))
-        for name, node in self._nodes.items():
-            rows = self._inputs.get(name, np.zeros((0, node.size)))
-            if len(rows) < stop:
-                more = int(min(2 * stop, self._room)) - len(rows)
-                rows = self._inputs[name] = np.concatenate([rows, np.zeros((more, node.size))])
-            given = batch.arrays[name][0, : stop - start] if name in batch.arrays else rows[:0]
-            rows[start:stop] = 0
-            rows[start : start + len(given)] = given.reshape(len(given), node.size)
+        steps = int(min(batch.steps, self._room - start))
+        rows = np.zeros((steps, self._ends[-1]))
+        for name, (first, last) in zip(self._nodes, pairwise(self._ends), strict=True):
+            given = batch.arrays[name][0, :steps] if name in batch.arrays else rows[:0, first:last]
+            rows[: len(given), first:last] = given.reshape(len(given), last - first)
+        self.enter(rows, start)
+
+    def enter(self, rows: Array, start: int) -> None:
+        """The same for rows that each hold all input nodes."""
+        stop = int(min(start + len(rows), self._room))
+        if len(self._inputs) < stop:
+            more = int(min(2 * stop, self._room)) - len(self._inputs)
+            self._inputs = np.pad(self._inputs, ((0, more), (0, 0)))
+        self._inputs[start:stop] = rows[: max(stop - start, 0)]
+
+    def terms(self, widest: Terms, steps: int) -> Terms:
+        """Those under which single steps need no check, up to the last of them."""
+        circuit, due = self.guard.circuit, min(self._due(False), self._room)
+        quiet = max(math.ceil(due) - steps, 1) if due > self._checked else widest.steps
+        scaled = {at: own for at, own in circuit.on_chip.items() if own.is_scaled}
+        return Terms(
+            0 if self._problems else min(quiet, widest.steps),
+            self._input_range[0],
+            self._input_range[1],
+            scaled.keys(),
+            [at for at, own in scaled.items() if not has_a_floor(own)],
+            [at for at, p in enumerate(circuit.plastic) if p.learning.unit],
+            self._clips_allowed,
+        )
+
+    @cached_property
+    def _input_range(self) -> Array:
+        if not (self.guard.coverage and self._nodes):
+            return np.array([[-np.inf], [np.inf]])
+        ranges = [stated_range(self.guard.coverage.network, name) for name in self._nodes]
+        return np.repeat(ranges, np.diff(self._ends), axis=0).T
+
+    def _due(self, growing: bool) -> float:
+        due = 1.1 * self._checked if growing else max(2 * self._checked, _FIRST_CHECK)
+        return min(due, _SETTLED) if self._checked < _SETTLED else due
 
     def after(self, tally: Tally, added: int) -> None:
         try:
@@ -87,10 +123,9 @@ class Logbook:
         growing = sum(pinned.values()) > self._pinned
         if growing and steps > self._room:
             raise guard.out_of_range(min(pinned))
-        due = 1.1 * self._checked if growing else max(2 * self._checked, _FIRST_CHECK)
-        if self._checked < _SETTLED:
-            due = min(due, _SETTLED)
-        if steps >= min(due, self._room) > self._checked or (growing and not self._pinned):
+        if steps >= min(self._due(growing), self._room) > self._checked or (
+            growing and not self._pinned
+        ):
             kept = int(min(steps, self._room))
             slack = _EARLY_SLACK if steps < _SETTLED and added < _FIRST_CHECK and not pinned else 1
             guard.check(self._batch(kept), tally, self.plan, unfinished=True, slack=slack)
@@ -107,7 +142,11 @@ class Logbook:
             self._calmest, self._clips_allowed = strain, 2 * self._clips_allowed
 
     def _batch(self, steps: int) -> Batch:
-        arrays = {name: rows[None, :steps] for name, rows in self._inputs.items()}
+        arrays = dict(
+            zip(
+                self._nodes, np.split(self._inputs[None, :steps], self._ends[1:-1], 2), strict=False
+            )
+        )
         return Batch(
             arrays, steps, np.array([steps]), False, seed=self.seed, changes=tuple(self._changes)
         )

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from importlib.metadata import entry_points
-from typing import Any, Protocol, cast
+from typing import Any, NamedTuple, Protocol, cast
 
 from neurocomp.base.arrays import Array
 from neurocomp.base.errors import BackendError, InputError, choices
@@ -50,6 +50,44 @@ def require_options(options: Mapping[str, Any], *known: str) -> None:
     """Refuses any option that a backend does not know."""
     for name in options.keys() - set(known):
         raise InputError(f"this backend has no option {name!r}; {choices(name, known)}")
+
+
+class Terms(NamedTuple):
+    """How far a `Burst` may go on by itself: for `steps`, on inputs from `low` to `high`.
+
+    It also ends when one of these populations overflows or saturates, and when one of these
+    plastic projections clips a reward, or more than `clips` traces.
+    """
+
+    steps: int
+    low: Array
+    high: Array
+    overflows: Collection[int]
+    saturations: Collection[int]
+    learners: Collection[int]
+    clips: int
+
+
+# A step of a burst was taken; taken, and was its last; not taken, for its input; or came too late.
+TAKEN, NOTABLE, DECLINED, CLOSED = range(4)
+
+
+class Burst(Protocol):
+    """Single steps with no bookkeeping between them, which a stepper may offer as `burst(terms)`.
+
+    Any call that changes or counts the stepper's state closes it.
+    """
+
+    @property
+    def first_step(self) -> int:
+        """The steps that had been taken when it began."""
+
+    @property
+    def inputs(self) -> Array:
+        """A row for each step that was taken."""
+
+    def step(self, row: Array, out: Array, /) -> int:
+        """Takes all input nodes' values, and writes the integers of all outputs."""
 
 
 class Stepper(Protocol):

@@ -1,0 +1,93 @@
+"""One step's inputs and outputs as flat rows, in the order of their nodes."""
+
+from __future__ import annotations
+
+import struct
+from operator import attrgetter, itemgetter
+from typing import Any
+
+import numpy as np
+
+from neurocomp.base.arrays import Array
+from neurocomp.ir.circuit import Circuit
+from neurocomp.runtime.inputs import input_nodes
+from neurocomp.runtime.recording import default_variable
+
+_NUMBERS = {bool, int, float, np.bool_, *(np.dtype(code).type for code in "bBhHiIlLqQefd")}
+_shape_of = attrgetter("shape")
+
+
+class InputRow:
+    """Reads the usual forms of input quickly. It leaves the others, and all errors, to `run`."""
+
+    def __init__(self, circuit: Circuit) -> None:
+        nodes = input_nodes(circuit)
+        self.names, self.sizes = tuple(nodes), [node.size for node in nodes.values()]
+        self.shapes, self.width = tuple(node.shape for node in nodes.values()), sum(self.sizes)
+        self.single = self.width == len(nodes)
+        self.whole_shapes = set[tuple[int, ...]]([(self.width,)] * (self.single or len(nodes) == 1))
+        self.whole_shapes |= {self.shapes[0], *[()] * self.single} if len(nodes) == 1 else set()
+        self.axis = 0 if all(len(shape) == 1 for shape in self.shapes) else None
+        self.values_of = itemgetter(*self.names or [None])
+        self.pack = struct.Struct(f"{self.width * self.single}d").pack
+
+    def read(self, inputs: Any) -> Array | None:
+        if not self.names:
+            return np.zeros(0) if inputs is None else None
+        try:
+            return self._by_name(inputs) if type(inputs) is dict else self._whole(inputs)
+        except (KeyError, TypeError, ValueError, AttributeError, struct.error):
+            return None
+
+    def _whole(self, inputs: Any) -> Array | None:
+        array = np.asarray(inputs)
+        usual = array.shape in self.whole_shapes and array.dtype.kind in "biuf"
+        return array.astype(np.float64, "C").ravel() if usual else None
+
+    def _by_name(self, inputs: dict[Any, Any]) -> Array | None:
+        if len(inputs) != len(self.names):
+            return None
+        if len(inputs) == 1:
+            return self._whole(inputs[self.names[0]])
+        values = self.values_of(inputs)
+        if self.single and type(values[0]) in _NUMBERS and _NUMBERS.issuperset(map(type, values)):
+            return np.frombuffer(bytearray(self.pack(*values)))
+        if self.single and {*map(type, values)} == {np.ndarray}:
+            return np.frombuffer(bytearray(self.pack(*map(np.ndarray.item, values))))
+        if type(values[0]) is np.ndarray and tuple(map(_shape_of, values)) == self.shapes:
+            return np.concatenate(values, self.axis, dtype=np.float64)
+        arrays = [np.atleast_1d(value) for value in values]
+        if tuple(map(_shape_of, arrays)) != self.shapes:
+            return None
+        return np.concatenate(arrays, None, dtype=np.float64)
+
+
+class OutputRow:
+    """Gives the outputs' integers the units, type and shape of a row of `result.output`."""
+
+    def __init__(self, circuit: Circuit) -> None:
+        nodes = [circuit.nodes[name] for name in circuit.nodes.outputs]
+        self.width = sum(node.size for node in nodes)
+        self.shape = nodes[0].shape if len(nodes) == 1 else (self.width,)
+        units, origins, kinds = [], [], []
+        for node in nodes:
+            group = circuit.populations[node.population]
+            unit: Any = group.neurons.spike_unit if group.neurons else 1
+            origin: Any = 0.0
+            kinds.append(np.dtype(np.int32 if unit == 1 else np.float64))
+            if (variable := default_variable(group.variables)) != "spikes":
+                view = circuit.on_chip[node.population].views[variable]
+                unit, origin = (1, 0.0) if view.unit is None else (view.unit, view.origin)
+                kinds[-1] = np.dtype(np.int64 if view.unit is None else np.float64)
+            units.append(np.broadcast_to(unit, group.size)[node.span])
+            origins.append(np.broadcast_to(origin, group.size)[node.span])
+        self.unit, self.origin = np.concatenate(units), np.concatenate(origins)
+        self.kind = np.result_type(*set(kinds))
+
+    def blank(self) -> Array:
+        return np.zeros(self.width + 1, np.int32)
+
+    def read(self, stored: Array) -> Array:
+        if self.kind.kind == "f":
+            return np.asarray(stored[:-1] * self.unit + self.origin).reshape(self.shape)
+        return stored[:-1].astype(self.kind, copy=False).reshape(self.shape)
