@@ -8,9 +8,9 @@ population of the same shape. LLVM takes a few hundredths of a second over one.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import reduce
+from functools import cache, reduce
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 from llvmlite import ir
 
@@ -21,7 +21,7 @@ from neurocomp.ir.ranges import Interval, untouched
 from neurocomp.ir.simplify import Simplified, simplify
 from neurocomp.ir.step import SATURATING, Op
 from neurocomp_emulator import records
-from neurocomp_emulator.vector_code import VectorCode
+from neurocomp_emulator.vector_code import VectorCode, as_far_as_it_matters
 
 _LANES = 16
 _NARROW, _FLAGS = ir.VectorType(I32, _LANES), ir.IntType(_LANES)
@@ -35,21 +35,44 @@ def uniform_layout(neurons: Neurons) -> tuple[list[str], list[str]]:
     return uniform, [name for name in names if name not in uniform]
 
 
+class Shape(NamedTuple):
+    """All that a kernel's code depends on."""
+
+    simplified: Simplified
+    uniform: tuple[str, ...]
+    varying: tuple[str, ...]
+    own_ports: int
+    side_state: str | None
+    table_sizes: tuple[int, ...]
+
+    @classmethod
+    def of(cls, neurons: Neurons, ports: Sequence[Interval]) -> Shape:
+        step, (uniform, varying) = neurons.step, uniform_layout(neurons)
+        return cls(
+            as_far_as_it_matters(simplify(neurons, ports)),
+            tuple(uniform),
+            tuple(varying),
+            len(step.ports) - len(neurons.third_factors),
+            neurons.side_state,
+            tuple(len(neurons.tables[name]) for name in step.tables),
+        )
+
+
 class _Emitter(VectorCode):
     """update(header, rows, registers, uniform, row bytes, neurons, ports, bitmap, has input)
 
     It returns whether the block may still change.
     """
 
-    def __init__(self, neurons: Neurons, simplified: Simplified) -> None:
-        super().__init__(simplified, _LANES, arguments=9)
-        self.neurons = neurons
+    def __init__(self, shape: Shape) -> None:
+        super().__init__(shape.simplified, _LANES, arguments=9)
+        self.shape = shape
         self.header, self.rows, self.registers, self.uniform = self.function.args[:4]
         self.stride, self.count, self.port_rows, self.fired, self.has_input = self.function.args[4:]
         self.limited: dict[int, list[Any]] = {}
 
     def emit(self) -> str:
-        b, (uniform, self.varying) = self.b, uniform_layout(self.neurons)
+        b, uniform, self.varying = self.b, self.shape.uniform, self.shape.varying
         self.constants = {
             name: splat(b, b.load(self._pointer(self.uniform, 4 * at, I32)), _LANES)
             for at, name in enumerate(uniform)
@@ -134,7 +157,7 @@ class _Emitter(VectorCode):
         return x
 
     def _compute(self) -> None:
-        b, ports = self.b, len(self.step.ports) - len(self.neurons.third_factors)
+        b, ports = self.b, self.shape.own_ports
         self.ports = [b.load(self._row(at, self.port_rows), align=4) for at in range(ports)]
         self.states = [
             b.load(self._row(records.STATES + at), align=4) for at in range(len(self.step.states))
@@ -151,8 +174,8 @@ class _Emitter(VectorCode):
             b.store(value, self._row(records.STATES + at), align=4)
         changes = [b.xor(old, new) for old, new in zip(self.states, after, strict=True)]
         holdings = [self._truth(reduce(b.or_, after))]
-        if self.neurons.side_state:
-            holdings.append(self._truth(after[step.states.index(self.neurons.side_state)]))
+        if self.shape.side_state:
+            holdings.append(self._truth(after[step.states.index(self.shape.side_state)]))
         if step.spike is not None:
             spike = self.values[step.spike]
             fired = b.and_(self._truth(spike), present)
@@ -190,7 +213,7 @@ class _Emitter(VectorCode):
         self.limited[counter].append(lanes)
 
     def _look_up(self, number: int, index: Any) -> Any:
-        b, sizes = self.b, [len(self.neurons.tables[name]) for name in self.step.tables]
+        b, sizes = self.b, self.shape.table_sizes
         start = 4 * (len(self.constants) + sum(sizes[:number]))
         index = self._least(self._most(index, index.type(0)), index.type(sizes[number] - 1))
         index, value = self._as(index, self.wide), _NARROW(0)
@@ -201,8 +224,13 @@ class _Emitter(VectorCode):
 
 
 def kernel_source(neurons: Neurons, ports: Sequence[Interval]) -> str:
-    return _Emitter(neurons, simplify(neurons, ports)).emit()
+    return _Emitter(Shape.of(neurons, ports)).emit()
 
 
 def kernel_address(neurons: Neurons, ports: Sequence[Interval]) -> int:
-    return machine_code(kernel_source(neurons, ports))
+    return _compiled(Shape.of(neurons, ports))
+
+
+@cache
+def _compiled(shape: Shape) -> int:
+    return machine_code(_Emitter(shape).emit())

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from neurocomp.base.arrays import Array, spans
+from neurocomp.base.arrays import Array, distinct, spans
 from neurocomp.mapping.layout import Mapping
 from neurocomp.mapping.traffic import Traffic
 from neurocomp_emulator.records import (
@@ -46,7 +46,7 @@ def worth_bundling_from(mapping: Mapping, elements: Array) -> float:
     if not (made := int((starts[elements + 1] - starts[elements]).sum())):
         return 0
     if mapping.core[elements[0]] < 0:  # All of the host's populations share its channels.
-        channels = len(np.unique(traffic.synapses.indices[spans(starts, elements)]))
+        channels = len(distinct(traffic.synapses.indices[spans(starts, elements)]))
     else:
         channels = traffic.channels_from[np.unique(mapping.core[elements])].sum()
     return float(2 * channels * len(elements) / made)

@@ -11,11 +11,23 @@ from neurocomp.base.intrinsics import I32, I64, splat
 from neurocomp.ir import interpreter
 from neurocomp.ir.ranges import INT32, Interval, untouched
 from neurocomp.ir.simplify import Simplified
-from neurocomp.ir.step import SATURATING, Op
+from neurocomp.ir.step import PRODUCTS, SATURATING, Op
 from neurocomp.runtime.draws import mixed_lanes, word
 
 LANES = 8
+_FLAG, _ANY = Interval(0, 1), Interval(-(2**63), 2**63)
 NARROW, WIDE = ir.VectorType(I32, LANES), ir.VectorType(I64, LANES)
+
+
+def as_far_as_it_matters(simplified: Simplified) -> Simplified:
+    """With ranges as wide as give the same code, so that populations can share it."""
+    step, ranges = simplified
+    factors = {arg for op in step.ops if op.code in PRODUCTS for arg in op.args}
+    widened = (
+        own if at in factors else next(wide for wide in (_FLAG, INT32, _ANY) if own.within(wide))
+        for at, own in enumerate(ranges)
+    )
+    return Simplified(step, tuple(widened))
 
 
 class VectorCode(ABC):
@@ -91,7 +103,7 @@ class VectorCode(ABC):
         ranges = [self.ranges[arg] for arg in op.args]
         kind = self.narrow if all(r.within(INT32) for r in (bound, *ranges)) else self.wide
         args = [self.values[arg] for arg in op.args]
-        if op.code == "select" and bound.within(Interval(0, 1)) and args[2].type.element.width == 1:
+        if op.code == "select" and bound.within(_FLAG) and args[2].type.element.width == 1:
             value = self.b.select(*map(self._truth, args))  # Flags stay in mask registers.
         elif op.code == "select":
             value = self.b.select(self._truth(args[0]), *(self._as(arg, kind) for arg in args[1:]))

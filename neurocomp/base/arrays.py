@@ -98,3 +98,9 @@ def occurrences(values: Array) -> Array:
     order, counts = np.argsort(values, kind="stable"), np.empty(len(values), np.int64)
     counts[order] = np.arange(len(values)) - np.searchsorted(values[order], values[order])
     return counts
+
+
+def distinct(values: Array) -> Array:
+    """As `np.unique`, which from NumPy 2.3 on takes many times as long over millions of values."""
+    ordered = np.sort(values, axis=None)
+    return np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])

@@ -17,7 +17,7 @@ from neurocomp.ir.neurons import Neurons
 from neurocomp.ir.weights import events_into
 from neurocomp.mapping.layout import Mapping as CoreMapping
 from neurocomp.mapping.loads import PARTS, barrier_ns, unit_times_ps, work_of
-from neurocomp.mapping.traffic import STORAGES, Storage
+from neurocomp.mapping.visits import STORAGES, Storage
 
 StaticShare: TypeAlias = Literal["cores", "chips"]
 PICO = 1e-12

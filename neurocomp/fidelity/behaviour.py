@@ -19,7 +19,7 @@ from neurocomp.ir.network import Network
 from neurocomp.ir.nodes import SUMMED
 from neurocomp.ir.observed import Observed
 from neurocomp.mapping.layout import Mapping as CoreMapping
-from neurocomp.mapping.traffic import Storage
+from neurocomp.mapping.visits import Storage
 from neurocomp.runtime.backend import Job, find_backend
 from neurocomp.runtime.inputs import Batch, Form
 from neurocomp.runtime.recording import Recording, RecordPlan

@@ -24,6 +24,7 @@ from neurocomp.targets.target import Effort
 
 DEFAULT_TOLERANCE = 0.1
 _AIM = 0.2  # Of the tolerance.
+_MANY_POPULATIONS, _AIM_AMONG_MANY = 64, 0.5  # Among so many, a few always miss the first aim.
 _WORTH_IT = 0.85
 _TRIMMED_POPULATIONS, _TRIM_TRIES, _LARGEST_TRIM = 4, 6, 1.5
 
@@ -80,14 +81,15 @@ class Search:
             if not self.judged(best).verdict.wrong(self.tolerance):
                 return self.judged(best)  # These are the integers that it was trained on.
         best = self.attempt(chip)
-        if self._suspects(best, _AIM):
+        aim = _AIM if len(best.quantised.populations) <= _MANY_POPULATIONS else _AIM_AMONG_MANY
+        if self._suspects(best, aim):
             best = self._better(best, chip, {}, calibrated=False)
         if (self.weight_bits or MAX_WEIGHT_BITS) < MAX_WEIGHT_BITS:
             return self.judged(best)  # Fewer bits are asked for in order to see their loss.
         for share, effort in target_of(chip).means(chip):
             if share > _AIM:
                 best = self.judged(best, share)
-            if suspects := self._suspects(best, share):
+            if suspects := self._suspects(best, max(share, aim)):
                 best = self._better(best, chip, _with_more(best.efforts, suspects, effort))
         if target_of(chip).trim(chip, 1.0):
             best = self._trimmed(self.judged(best), chip)

@@ -239,10 +239,19 @@ class EdgeReader:
             _require_shape("delay", delay.shape, weights.shape)
             if not listed.values.size:
                 return weights, 1
-            table = sparse.csr_matrix(delay) if sparse.issparse(delay) else delay
-            own = numbers(table[listed.targets, listed.sources], "delay").ravel()
+            own = numbers(_at_synapses(delay, listed), "delay").ravel()
         steps = compact_delay(self.steps_of(own))
         return weights if isinstance(steps, int) else listed, steps
+
+
+def _at_synapses(table: Any, listed: Sparse) -> Any:
+    if sparse.issparse(table):
+        table = sparse.csc_matrix(table)
+        if np.array_equal(table.indptr, listed.starts) and np.array_equal(
+            table.indices, listed.targets
+        ):
+            return table.data
+    return table[listed.targets, listed.sources]
 
 
 def encoding_of(source: NodeSpec, target: NodeSpec) -> Encoding | None:

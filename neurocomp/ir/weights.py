@@ -50,9 +50,6 @@ class Dense:
     def fan_out(self) -> Array:
         return np.asarray(np.count_nonzero(self.values, axis=0))
 
-    def row(self, target: int) -> Array:
-        return np.asarray(self.values[target])
-
     def apply(self, activity: Array) -> Array:
         """(batch, source) to (batch, target), in float64."""
         return np.asarray(activity @ self.transposed)
@@ -144,13 +141,6 @@ class Sparse:
 
     def fan_out(self) -> Array:
         return np.diff((self if self.values.all() else self.select(self.values != 0)).starts)
-
-    def row(self, target: int) -> Array:
-        return np.asarray(self._rows[[target]].toarray()[0])
-
-    @cached_property
-    def _rows(self) -> Any:
-        return self.matrix().tocsr()
 
     def apply(self, activity: Array) -> Array:
         active = np.flatnonzero(activity.any(axis=0))
@@ -254,14 +244,6 @@ class Kernel:
         for tap, sources in enumerate(reads[used].T):
             total[sources] += per_tap[:, tap]
         return total[:-1].T.astype(np.int64).ravel()
-
-    def row(self, target: int) -> Array:
-        (reads, kernel), (channel, position) = self._patches, divmod(target, len(self._patches[0]))
-        row = np.zeros(
-            (math.prod(self.source_shape[1:]) + 1, self.source_shape[0]), self.values.dtype
-        )
-        row[reads[position]] = kernel[:, channel].reshape(reads.shape[1], -1)
-        return row[:-1].T.ravel()
 
     def apply(self, activity: Array) -> Array:
         reads, kernel = self._patches

@@ -12,14 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from neurocomp.base.arrays import Array
+from neurocomp.base.arrays import Array, distinct
 from neurocomp.base.errors import FitError, Problems, VerificationError
 from neurocomp.ir.projection import Projection
 from neurocomp.ir.weights import Kernel
 from neurocomp.mapping.layout import Mapping
 from neurocomp.targets.target import OwnCores
 
-_SYNAPSES_AT_ONCE = 2**22
+_SYNAPSES_AT_ONCE = 2**17
 
 
 def check_mapping(mapping: Mapping) -> dict[str, Array]:
@@ -98,9 +98,8 @@ class _Census:
         self.longest = np.ones(self.cores)
         self.settings: dict[str, set[tuple[int, Hashable]]] = defaultdict(set)
         self.axons = [np.zeros(0, np.int64)]  # As source element * cores + target core.
-        self.shared: dict[int, dict[int, list[Hashable]]] = {
-            n: defaultdict(list) for n in mapping.sharing
-        }
+        # For cores whose axons are shared: each synapse's axon, and all else about it.
+        self.shared = [np.zeros((2, 0), np.int64)]
 
     def count(self) -> dict[str, Array]:
         for population in self.circuit.on_chip:
@@ -111,16 +110,12 @@ class _Census:
             else:
                 self._matrix(number, projection)
         totals = self.totals
-        sources, targets = np.divmod(np.unique(np.concatenate(self.axons)), max(self.cores, 1))
+        sources, targets = np.divmod(distinct(np.concatenate(self.axons)), max(self.cores, 1))
         self._add("input_axons", targets)
         senders = self.mapping.core[sources]
         self._add("output_axons", senders[senders >= 0])
-        for core, inputs in self.shared.items():
-            distinct = {frozenset(synapses) for synapses in inputs.values()}
-            totals["input_axons"][core] = len(distinct)
-            totals["synapse_memory_bits"][core] = self.layout.lone_synapse_bits * sum(
-                map(len, distinct)
-            )
+        if self.mapping.sharing:
+            self._shared_axons()
         sizes = self.layout.least_delay_slots << np.arange(16)
         slots = sizes[np.searchsorted(sizes - 1, self.longest)]
         totals["delay_accumulators"] = totals["compartments"] * slots
@@ -213,12 +208,14 @@ class _Census:
             self.axons.append(rows)
             if projection.plasticity:
                 epoch = projection.plasticity.integer_rule.t_epoch
-                self.settings["learning_epochs"] |= {(c, epoch) for c in np.unique(at).tolist()}
+                self.settings["learning_epochs"] |= {
+                    (c, epoch) for c in np.flatnonzero(np.bincount(at)).tolist()
+                }
                 self._add("input_axons", at, self.more_slots)
                 if np.isin(at, self.mapping.sharing).any():
                     raise VerificationError("synapses that learn cannot share an axon")
             self.settings["synapse_formats"] |= {
-                (c, projection.format) for c in np.unique(at).tolist()
+                (c, projection.format) for c in np.flatnonzero(np.bincount(at)).tolist()
             }
             delays = travel[part][real]
             np.maximum.at(
@@ -226,12 +223,38 @@ class _Census:
                 targets[delays >= self.layout.least_delay_slots],
                 delays[delays >= self.layout.least_delay_slots],
             )
-            if self.shared:
-                table = np.column_stack([targets, sources, listed.values[part][real], delays])
-                for core, source, *synapse in table[
-                    np.isin(targets, self.mapping.sharing)
-                ].tolist():
-                    self.shared[core][source].append((number, *synapse))
+            if self.mapping.sharing:
+                alone = np.isin(np.arange(self.cores), self.mapping.sharing)[targets]
+                weights, steps = (
+                    listed.values[part][real] + np.int64(2**15),
+                    delays.astype(np.int64),
+                )
+                kinds = (number * 2**14 + steps) * 2**16 + weights
+                self.shared.append(np.stack([sources * self.cores + targets, kinds])[:, alone])
+
+    def _shared_axons(self) -> None:
+        """Names each source by its synapses, one after another. Equal names share an axon."""
+        axons, kinds = np.concatenate(self.shared, axis=1)
+        order = np.argsort(axons, kind="stable")
+        axons, kinds = axons[order], np.searchsorted(distinct(kinds), kinds)[order]
+        del order, self.shared
+        firsts = np.flatnonzero(np.diff(axons, prepend=-1))
+        lengths, names = np.diff(firsts, append=len(axons)), kinds[firsts]
+        for place in range(1, lengths.max(initial=0)):
+            longer = np.flatnonzero(lengths > place)
+            pairs = names[longer] * len(axons) + kinds[firsts[longer] + place]
+            names[longer] = (
+                max(names.max() + 1, len(axons)) + np.unique(pairs, return_inverse=True)[1]
+            )
+        length_of = np.zeros(names.max(initial=0) + 1, np.int64)
+        length_of[names] = lengths
+        names, cores = np.divmod(
+            distinct(names * self.cores + axons[firsts] % self.cores), self.cores
+        )
+        for name in ("input_axons", "synapse_memory_bits"):
+            self.totals[name][list(self.mapping.sharing)] = 0
+        self._add("input_axons", cores)
+        self._add("synapse_memory_bits", cores, self.layout.lone_synapse_bits * length_of[names])
 
     def _kernel(self, projection: Projection) -> None:
         """One axon serves all channels of a source position; axons with equal taps share rows."""

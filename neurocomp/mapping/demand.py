@@ -19,7 +19,7 @@ from neurocomp.ir.weights import Kernel, Sparse, Volume, events_into
 from neurocomp.mapping import fill
 from neurocomp.mapping.layout import update_costs
 from neurocomp.mapping.resources import RESOURCES
-from neurocomp.mapping.traffic import Storage
+from neurocomp.mapping.visits import Storage
 from neurocomp.targets import target_of
 
 

@@ -14,7 +14,8 @@ from neurocomp.base.errors import InputError, printable
 from neurocomp.chips import Chip
 from neurocomp.ir.circuit import Circuit
 from neurocomp.mapping.mesh import Routes
-from neurocomp.mapping.traffic import Storage, Traffic
+from neurocomp.mapping.traffic import Traffic
+from neurocomp.mapping.visits import Storage
 from neurocomp.targets import Target, target_of
 
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from neurocomp.base.arrays import Array
 from neurocomp.chips.schema import Timing
-from neurocomp.mapping.traffic import STORAGES, Traffic
+from neurocomp.mapping.traffic import Traffic
+from neurocomp.mapping.visits import STORAGES
 
 # The kinds of work that take time, by the part of the chip that does them side by side.
 PARTS = {

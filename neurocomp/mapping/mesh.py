@@ -43,6 +43,30 @@ class Routes:
     def hops(self) -> Array:
         return np.asarray(np.abs(self.offsets).sum(axis=1))
 
+    def loads(self, carried: Array) -> Array:
+        """What each link carries, given what each route does."""
+        (x, y), (dx, dy), row = self.sites[self.source, :2].T, self.offsets.T, 4 * self.width
+        start = row * y + 4 * x
+        turn = start + 4 * dx
+        places = [
+            start + (dx < 0),
+            turn + (dx < 0),
+            turn + 2 + (dy < 0),
+            turn + row * dy + 2 + (dy < 0),
+        ]
+        # A leg adds at one end and takes away at the other, and running sums fill in between.
+        marks = sum(
+            sign * np.bincount(own, carried, self.n_links)
+            for own, sign in zip(places, (1, -1, 1, -1), strict=True)
+        )
+        grid = np.reshape(marks, (-1, self.width, 4))
+        east_west, north_south = grid[..., :2].cumsum(axis=1), grid[..., 2:].cumsum(axis=0)
+        west, south = (
+            -np.roll(east_west[..., 1], 1, axis=1),
+            -np.roll(north_south[..., 1], 1, axis=0),
+        )
+        return np.stack([east_west[..., 0], west, north_south[..., 0], south], axis=2).ravel()
+
     @cached_property
     def links(self) -> Any:
         """A sparse (route, link) matrix of ones."""

@@ -13,7 +13,8 @@ from neurocomp.ir.weights import Kernel, Volume
 from neurocomp.mapping import resources as r
 from neurocomp.mapping.boxes import BoxCutter, readers
 from neurocomp.mapping.demand import Demand
-from neurocomp.mapping.traffic import Traffic
+from neurocomp.mapping.lone import equal_inputs
+from neurocomp.mapping.traffic import Traffic, visits_of
 
 _ROUNDS = 60
 _MERGE_CANDIDATES = 4096
@@ -52,7 +53,7 @@ class FanOutError(FitError):
 
 class Packer:
     def __init__(self, demand: Demand) -> None:
-        self.demand = demand
+        self.demand, self._lone = demand, dict[int, tuple[int, int]]()
         self.cutters = {at: BoxCutter(demand, at) for at in sorted(demand.volumes, reverse=True)}
 
     def pack(
@@ -76,8 +77,8 @@ class Packer:
                 sent[at] = np.maximum(sent[at], self._position_slots(at, boxes))
                 boxes[at], assigned, own = cutter.cut(limits, sent[at], core_price, in_order)
                 core[cutter.span], usage = assigned + len(usage), np.concatenate([usage, own])
-            traffic = Traffic.of(demand.circuit, demand.storage, core)
-            actual = _matrix_destinations(traffic)
+            visits = visits_of(demand.circuit, demand.storage, core)
+            actual = visits.destinations.astype(float)
             usage[:, r.OUTPUT_AXONS] = np.bincount(core + 1, actual, len(usage) + 1)[1:]
             for at, cutter in self.cutters.items():
                 slots = self._position_slots(at, boxes)
@@ -90,7 +91,7 @@ class Packer:
                     np.broadcast_to(slots, first_channels.shape),
                 )
             if (usage[:, r.OUTPUT_AXONS] <= limits[r.OUTPUT_AXONS]).all():
-                packing = Packing(core, usage, sharing, traffic)
+                packing = Packing(core, usage, sharing, Traffic.from_visits(visits, core))
                 return (
                     self._merge(packing, limits)
                     if self.cutters or proposal.breaks.any()
@@ -126,7 +127,8 @@ class Packer:
         """A neuron with too many inputs has a core to itself, where equal ones share an axon."""
         hard = np.where(_OUT_OF_PACKING, np.inf, limits)
         crowded = np.flatnonzero((usage > hard).any(axis=1))
-        for element in np.flatnonzero(np.isin(core, crowded)):
+        self._work_out_lone(elements := np.flatnonzero(np.isin(core, crowded)))
+        for element in elements.tolist():
             use = usage[core[element]]
             population = self.demand.population_of(int(element))
             name = self.demand.circuit.populations[population].name
@@ -135,7 +137,7 @@ class Packer:
                     f"node {name!r}: one neuron alone needs {r.exceeded(use, hard)}, and synapses "
                     "that learn share no axons; give it fewer inputs"
                 )
-            axons, bits = self._equal_inputs(int(element))
+            axons, bits = self._lone[element]
             use[r.TOTAL_BITS] += bits - use[r.SYNAPSE_BITS]
             use[r.INPUT_AXONS], use[r.SYNAPSE_BITS] = axons, bits
             if why := r.exceeded(use, hard):
@@ -145,19 +147,14 @@ class Packer:
                 )
         return tuple(crowded.tolist())
 
-    def _equal_inputs(self, element: int) -> tuple[int, int]:
-        circuit, population = self.demand.circuit, self.demand.population_of(element)
-        synapses: dict[int, list[tuple[int, int, int]]] = {}
-        for number, (projection, _) in enumerate(self.demand.matrices):
-            if projection.target == population:
-                for delay, weights in projection.by_delay():
-                    row = weights.row(element - circuit.starts[population])
-                    sources = np.flatnonzero(row)
-                    elements = (sources + circuit.starts[projection.source]).tolist()
-                    for source, weight in zip(elements, row[sources].tolist(), strict=True):
-                        synapses.setdefault(source, []).append((number, delay, weight))
-        distinct = {tuple(own) for own in synapses.values()}
-        return len(distinct), self.demand.layout.lone_synapse_bits * sum(map(len, distinct))
+    def _work_out_lone(self, elements: Array) -> None:
+        """A lone neuron needs the same in every packing, so this is done once for each."""
+        new = np.array([element for element in elements.tolist() if element not in self._lone], int)
+        owners = self.demand.neurons["population"][new]
+        for at in np.unique(owners).tolist():
+            own = new[owners == at]
+            needs = equal_inputs(self.demand, at, own - self.demand.circuit.starts[at])
+            self._lone |= dict(zip(own.tolist(), needs, strict=True))
 
     def _merge(self, packing: Packing, limits: Array) -> Packing:
         """Lets part-filled cores of different populations share one. Their use at most adds up."""
@@ -193,9 +190,3 @@ class Packer:
         return Packing(
             cores, usage[remaining], sharing, Traffic.of(demand.circuit, demand.storage, cores)
         )
-
-
-def _matrix_destinations(traffic: Traffic) -> Array:
-    """Per element, the cores that it reaches other than through a shared kernel."""
-    # Kernels sort last among a core's channels, so they carry the message only when alone.
-    return np.asarray(traffic.messages @ (traffic.storage != 2).astype(np.int64), float)

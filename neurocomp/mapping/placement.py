@@ -9,11 +9,12 @@ import numpy as np
 from scipy import sparse
 
 from neurocomp.base.arrays import Array
-from neurocomp.base.jit import helper, kernel
+from neurocomp.base.jit import helper, kernel, reordering_helper
 from neurocomp.chips.schema import Mesh
 from neurocomp.mapping.mesh import Routes
 
 _MOVES_PER_CORE = 3000
+_USUAL_FLOWS = 24  # Of a core. One with more gets fewer moves, as all places are then alike.
 _EFFORT = 6e7  # Flows looked at, in all.
 
 
@@ -58,13 +59,15 @@ def place(
         flows.data / flows.data.mean(),
         np.searchsorted(ends[by_core], np.arange(len(sites) + 1)),
         by_core % flows.nnz,
+        np.roll(ends, flows.nnz)[by_core].astype(np.int32),
+        np.tile(flows.data / flows.data.mean(), 2)[by_core],
     )
     width, degree = sites[:, 0].max() + 1, 2 * flows.nnz / cores
     first_site = np.full((sites[:, 1].max() + 1, width), -1)
     first_site[sites[:, 1], sites[:, 0]] = np.arange(len(sites)) - sites[:, 2]
 
     def link_loads(site_of: Array) -> Array:
-        return np.asarray(graph[1] @ Routes(sites[site_of], flows.row, flows.col).links)
+        return Routes(sites[site_of], flows.row, flows.col).loads(graph[1])
 
     def score(site_of: Array) -> float:
         loads = link_loads(site_of)
@@ -72,10 +75,13 @@ def place(
 
     def annealed(start: Array, heat: float, crowding: float, effort: float) -> Array:
         site_of = start.copy()
-        moves = int(min(_MOVES_PER_CORE * cores * effort, _EFFORT * effort / degree))
+        moves = int(
+            effort * min(_MOVES_PER_CORE * cores * min(_USUAL_FLOWS / degree, 1), _EFFORT / degree)
+        )
         _anneal(
             *(
                 *graph,
+                sites[site_of, :2].astype(np.int32),
                 sites.astype(np.int64),
                 first_site,
                 site_of,
@@ -96,7 +102,7 @@ def place(
     start = np.arange(len(sites))
     tried = [start, annealed(start, 0.03, 0.0, 0.5), annealed(start, 0.5, 0.0, 1.0)]
     best = min(tried, key=score)
-    if (busiest := link_loads(best).max()) > 0 and flows.nnz < 2**17:
+    if (busiest := link_loads(best).max()) > 1e-9 and flows.nnz < 2**17:
         tried.append(annealed(best, 0.02, link_weight / busiest**3, 0.1))
     return np.asarray(sites[min(tried, key=score)[:cores]])
 
@@ -112,12 +118,30 @@ def _reroute(a: Any, b: Any, rate: float, loads: Any, width: int, crowding: floa
     """Adds a flow's rate along its route; returns the change in cost."""
     x, y = a[0], a[1]
     change: float = rate * (abs(b[0] - x) + abs(b[1] - y))
-    while crowding and (x != b[0] or y != b[1]):
+    while x != b[0] or y != b[1]:
         direction = int(b[0] < x) if x != b[0] else 2 + (b[1] < y)
         link = (y * width + x) * 4 + direction
         change += crowding * ((loads[link] + rate) ** 4 - loads[link] ** 4)
         loads[link] += rate
         x, y = x + (direction == 0) - (direction == 1), y + (direction == 2) - (direction == 3)
+    return change
+
+
+@reordering_helper
+def _more_hops(core: int, other: int, starts: Any, partners: Any, rates: Any, places: Any) -> float:
+    """What it would add to move `core` to the place of `other`, and that one to its own."""
+    x, y, new_x, new_y, change = (
+        places[core, 0],
+        places[core, 1],
+        places[other, 0],
+        places[other, 1],
+        0.0,
+    )
+    for at in range(np.uint64(starts[core]), np.uint64(starts[core + 1])):
+        partner = np.uint32(partners[at])
+        own_x, own_y = places[partner, 0], places[partner, 1]
+        further = abs(new_x - own_x) + abs(new_y - own_y) - abs(x - own_x) - abs(y - own_y)
+        change += rates[at] * (further * (partner != other))
     return change
 
 
@@ -127,6 +151,9 @@ def _anneal(
     rates: Array,
     starts: Array,
     flows_of: Array,
+    partners: Array,
+    partner_rates: Array,
+    places: Array,
     sites: Array,
     first_site: Array,
     site_of: Array,
@@ -144,21 +171,26 @@ def _anneal(
     for move in range(moves):
         a = near = _random(state, cores)
         if starts[a + 1] > starts[a] and _random(state, 2):
-            flow = flows_of[starts[a] + _random(state, starts[a + 1] - starts[a])]
-            near = ends[flow, 0] + ends[flow, 1] - a
+            near = partners[starts[a] + _random(state, starts[a + 1] - starts[a])]
         x = sites[site_of[near], 0] + _random(state, 3) - 1
         y = sites[site_of[near], 1] + _random(state, 3) - 1
         if not (0 <= x < width and 0 <= y < height) or first_site[y, x] < 0:
             continue
         b = core_at[first_site[y, x] + _random(state, per_tile)]
         allowed = -heat * (1 - move / moves) ** 2 * math.log((_random(state, 2**30) + 1) / 2**30)
-        for undoing in range(2):
+        if not crowding:
+            flows = starts, partners, partner_rates, places
+            if _more_hops(a, b, *flows) + _more_hops(b, a, *flows) <= allowed:
+                site_of[a], site_of[b] = site_of[b], site_of[a]
+                core_at[site_of[a]], core_at[site_of[b]] = a, b
+                for axis in range(2):
+                    places[a, axis], places[b, axis] = places[b, axis], places[a, axis]
+            continue
+        for _ in range(2):  # The second time undoes the first.
             change = 0.0
             for sign in (-1.0, 1.0):
                 for core in (a, b):
-                    for flow in flows_of[
-                        starts[core] : starts[core + 1] * (crowding > 0 or not undoing)
-                    ]:
+                    for flow in flows_of[starts[core] : starts[core + 1]]:
                         if core == a or (ends[flow, 0] != a and ends[flow, 1] != a):
                             here, there = (
                                 sites[site_of[ends[flow, 0]]],

@@ -24,6 +24,7 @@ _PARTITIONED_UP_TO = 600_000
 _REORDERED_UP_TO = 5_000_000
 _ALWAYS_WORTH_A_TRY = 20_000
 _DENSEST_STRUCTURE = 0.2
+_WIDE_AXONS = 16  # Targets. Such axons cannot lie close together without sharing some.
 _WEIGHT_UNIT = 2**14
 _PARTITIONER_LOCK = threading.Lock()  # Its seed is global.
 
@@ -62,6 +63,8 @@ class Structure:
         """An order in which connected neurons lie close together."""
         if self.pins is None:
             return None
+        if self.pins.nnz > _WIDE_AXONS * self.pins.shape[0] and not self._has_clusters:
+            return None
         loose = self.demand.loose
         axons, neurons = self.pins.nonzero()
         shape = (self.pins.shape[0],) * 2
@@ -72,20 +75,23 @@ class Structure:
     @cached_property
     def can_partition(self) -> bool:
         small = self.pins is not None and self.pins.nnz <= _PARTITIONED_UP_TO
-        return small and importlib.util.find_spec("mtkahypar") is not None and self._has_clusters()
+        return small and importlib.util.find_spec("mtkahypar") is not None and self._has_clusters
 
+    @cached_property
     def _has_clusters(self) -> bool:
         """Whether targets of one axon share more other axons than in a random network, where
         no partition is better than another and the partitioner is at its slowest.
         """
         if self.pins.nnz < _ALWAYS_WORTH_A_TRY:
             return True
-        sample = self.pins[:: max(1, self.pins.shape[0] // 500)]
+        sample = self.pins[:: max(1, self.pins.shape[0] // 128)]
         sizes, sampled = np.diff(self.pins.indptr), np.diff(sample.indptr)
-        pattern = self.pins.astype(bool).astype(float)
-        shared = (sample.astype(bool).astype(float) @ pattern.T).data
+        pattern = self.pins.astype(bool).astype(np.float32)
+        shared = (pattern @ sample.astype(bool).astype(np.float32).T).data.astype(np.float64)
         pairs, own = np.sum(shared * (shared - 1)), np.sum(sampled * (sampled - 1.0))
-        by_chance = own * np.sum(sizes * (sizes - 1.0)) / self.pins.shape[1] ** 2
+        # Neurons with many inputs are shared by chance more often than those with few.
+        crowding = np.sum((np.bincount(self.pins.indices) / self.pins.nnz) ** 2)
+        by_chance = own * np.sum(sizes * (sizes - 1.0)) * crowding**2
         return bool(pairs - own > 1.5 * by_chance)
 
     def shares(self) -> Array:

@@ -20,17 +20,20 @@ from neurocomp.mapping import resources as r
 from neurocomp.mapping.demand import Demand
 from neurocomp.mapping.layout import Mapping, chips_for
 from neurocomp.mapping.loads import CoreLoads, barrier_ns
+from neurocomp.mapping.neighbours import by_shared_sources
 from neurocomp.mapping.packing import Packer, Packing, Proposal
 from neurocomp.mapping.placement import compact_sites, place
 from neurocomp.mapping.proposals import Structure, by_settings
-from neurocomp.mapping.traffic import Storage, Traffic
+from neurocomp.mapping.traffic import Traffic
+from neurocomp.mapping.visits import Storage
 from neurocomp.targets import target_of
 
 Objective: TypeAlias = Literal["energy", "latency", "cores", "in_order"]
 OBJECTIVES: tuple[Objective, ...] = get_args(Objective)
 _SPREAD_UP_TO = 20_000_000  # Synapses; each try at spreading the work costs a packing.
+_MANY_VISITS = 500_000  # Of spikes to cores. With so many, more cores seldom save energy.
 _MESSAGES_ONLY = Energy(**dict.fromkeys(Energy.model_fields, 0.0) | {"message_pj": 1.0})
-_WORTH_MORE_CORES = 0.97
+_WORTH_MORE_CORES, _HOPELESS = 0.97, 1.1
 
 
 class _Candidate(NamedTuple):
@@ -89,9 +92,9 @@ class _Search:
 
     def best(self) -> _Candidate:
         plain = self.attempt(Proposal.of(self.demand.loose))
-        if self.objective == "in_order":
+        if self.objective == "in_order" or len(plain.packing.sharing) == plain.packing.n_cores:
             return plain
-        found = [plain, *self._reordered()] if plain.packing.n_cores > 1 else [plain]
+        found = [plain, *self._reordered(plain.packing)] if plain.packing.n_cores > 1 else [plain]
         best, fewest = min(found, key=self.rank), min(c.packing.n_cores for c in found)
         if self.objective == "latency" and math.isinf(self.max_cores):
             self.max_cores = chips_for(fewest, self.demand.chip) * self.demand.chip.mesh.cores
@@ -101,9 +104,13 @@ class _Search:
             return best
         return self._spread(best) if self.objective == "latency" or fewest > 1 else best
 
-    def _reordered(self) -> Iterator[_Candidate]:
+    def _reordered(self, plain: Packing) -> Iterator[_Candidate]:
         structure = self.structure
-        for proposal in (by_settings(self.demand), structure.by_bandwidth()):
+        for proposal in (
+            by_settings(self.demand),
+            structure.by_bandwidth(),
+            by_shared_sources(self.demand, plain),
+        ):
             if proposal:
                 with suppress(FitError):
                     yield self.attempt(proposal)
@@ -136,6 +143,8 @@ class _Search:
         proposal = Proposal.of(best.proposal.order)
         cap = float(best.packing.usage[:, [r.NEURON_TIME, r.SYNAPSE_TIME]].max())
         misses, shrink = 0, 0.75
+        costly = best.packing.traffic.synapses.nnz > _MANY_VISITS and self.objective == "energy"
+        patience = 1 if costly else 3
         if self.demand.kernels:
             best = min(best, self.attempt(best.proposal, step_ns=best.latency_ns), key=self.rank)
         for _ in range(16):
@@ -151,7 +160,7 @@ class _Search:
                 margin = _WORTH_MORE_CORES if tried.packing.n_cores > best.packing.n_cores else 1
                 better = excess or self.rank(tried)[1] < margin * measure
                 best, misses = (tried, 0) if better else (best, misses + 1)
-            if misses == 3:
+            if misses == patience or self.rank(tried)[1] > _HOPELESS * self.rank(best)[1]:
                 break
         return best
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -13,10 +13,7 @@ from scipy import sparse
 from neurocomp.base.arrays import Array
 from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.weights import Kernel, Sparse, Weights
-from neurocomp.mapping.visits import Outlet, list_visits
-
-Storage: TypeAlias = Literal["dense", "sparse", "kernel"]
-STORAGES: tuple[Storage, ...] = get_args(Storage)
+from neurocomp.mapping.visits import STORAGES, Outlet, Storage, Visits, list_visits, number_channels
 
 
 def _listed(weights: Weights, core_of_target: Array, n_cores: int) -> tuple[Sparse, Array | None]:
@@ -30,9 +27,25 @@ def _listed(weights: Weights, core_of_target: Array, n_cores: int) -> tuple[Spar
     else:
         order = np.argsort(core_of_target, kind="stable")
         cores, firsts = np.unique(core_of_target[order], return_index=True)
-        counts = np.add.reduceat(weights.values[order] != 0, firsts, dtype=np.int32)
+        counts = np.add.reduceat(weights.values[order] != 0, firsts, dtype=np.int32).T
+        starts = np.arange(0, counts.size + 1, len(cores), dtype=np.int32)
+        return Sparse(counts.ravel(), np.tile(cores, len(counts)), starts, n_cores), None
     listed = Sparse.of(counts)
     return Sparse(listed.values, cores[listed.targets], listed.starts, n_cores), None
+
+
+def visits_of(circuit: Circuit, storage: Sequence[Storage], core: Array) -> Visits:
+    outlets = [
+        Outlet(
+            p.source,
+            STORAGES.index(kind),
+            not circuit.is_line(p.target),
+            *_listed(p.weights, core[circuit.span(p.target)], int(core.max()) + 1),
+        )
+        for p, kind in zip(circuit.synaptic, storage, strict=True)
+    ]
+    senders = [not circuit.is_line(at) for at in range(len(circuit.populations))]
+    return list_visits(outlets, circuit.starts, senders, core)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,25 +66,17 @@ class Traffic:
 
     @classmethod
     def of(cls, circuit: Circuit, storage: Sequence[Storage], core: Array) -> Traffic:
-        n_cores, stored = int(core.max()) + 1, zip(circuit.synaptic, storage, strict=True)
-        outlets = [
-            Outlet(
-                p.source,
-                STORAGES.index(kind),
-                not circuit.is_line(p.target),
-                *_listed(p.weights, core[circuit.span(p.target)], n_cores),
-            )
-            for p, kind in stored
-        ]
-        senders = [not circuit.is_line(at) for at in range(len(circuit.populations))]
-        found = list_visits(outlets, circuit.starts, senders, core, len(STORAGES))
-        shape = len(core), len(found.channels)
+        return cls.from_visits(visits_of(circuit, storage, core), core)
+
+    @classmethod
+    def from_visits(cls, visits: Visits, core: Array) -> Traffic:
+        channel_of, channels = number_channels(visits, core)
         synapses, messages = (
-            sparse.csr_array((data, found.channel_of, found.starts), shape)
-            for data in (found.events, found.messages)
+            sparse.csr_array((data, channel_of, visits.starts), (len(core), len(channels)))
+            for data in (visits.events, visits.messages)
         )
-        source, target, kinds = found.channels.T.copy()
-        return cls(source, target, kinds, synapses, messages, n_cores)
+        source, target, kinds = channels.T.copy()
+        return cls(source, target, kinds, synapses, messages, int(core.max()) + 1)
 
     def carried(self, sent: Array) -> tuple[Array, Array]:
         """Per channel, the synaptic events and the messages of these spikes per element."""

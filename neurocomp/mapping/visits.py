@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from neurocomp.base.intrinsics import address, int16s, int32s, record
 from neurocomp.base.jit import helper, kernel
 from neurocomp.ir.weights import Sparse
 
+Storage: TypeAlias = Literal["dense", "sparse", "kernel"]
+STORAGES: tuple[Storage, ...] = get_args(Storage)
+_KINDS, _KERNEL = len(STORAGES), STORAGES.index("kernel")
 _OUTLET = record("kind has_events starts targets values cores")
 
 
@@ -26,21 +29,24 @@ class Outlet(NamedTuple):
 
 
 class Visits(NamedTuple):
-    """An element's visits are `starts[e]:starts[e + 1]`. A channel is (source, target, kind)."""
+    """An element's visits are `starts[e]:starts[e + 1]`. A column stands for a core and a kind.
+
+    `destinations` counts each element's messages, but for those that only a shared kernel takes.
+    """
 
     starts: Array
-    channel_of: Array
+    columns: Array
     events: Array
     messages: Array
-    channels: Array
+    destinations: Array
 
 
 def list_visits(
-    outlets: Sequence[Outlet], firsts: Array, senders: Sequence[bool], core: Array, kinds: int
+    outlets: Sequence[Outlet], firsts: Array, senders: Sequence[bool], core: Array
 ) -> Visits:
     """`firsts` says where each population begins, and `senders` whether it sends messages."""
     outlets = sorted(outlets, key=lambda own: own[:2])  # The lowest kind carries the message.
-    table, kept, most = np.zeros(len(outlets), _OUTLET), [], 0
+    table, kept, most = np.zeros(len(outlets), _OUTLET), [], 1
     n_cores = int(core.max()) + 1
     for at, (_, kind, has_events, listed, cores) in enumerate(outlets):
         values = listed.values.astype(np.int32 if cores is None else np.int16, copy=False)
@@ -49,27 +55,36 @@ def list_visits(
         table[at] = kind, has_events, *map(address, arrays), 0 if own is None else address(own)
         most += min(len(values), listed.shape[1] * n_cores)
     by_source = np.searchsorted([own.source for own in outlets], np.arange(len(firsts)))
-    starts, columns = np.zeros(len(core) + 1, np.int32), np.empty(most + 1, np.int32)
-    events, messages = np.empty((2, most + 1), np.int64)
-    marks = np.zeros((2, n_cores * kinds), np.int64)
     populations = np.column_stack([firsts, by_source, [*senders, 0]]).astype(np.int64)
-    _visit(table, populations, kinds, marks, starts, columns, events, messages)
-    count, marks[:] = starts[-1], -2
-    channels = np.empty((min(count, (n_cores + 1) * n_cores * kinds), 3), np.int64)
-    by_core = np.argsort(core, kind="stable").astype(np.int64)
-    found = _number_channels(
-        by_core, core.astype(np.int32), starts, columns, kinds, marks, channels
+    lists = np.empty(most, np.int32), np.empty(most, np.int64), np.empty(most, np.int64)
+    starts, destinations = np.zeros(len(core) + 1, np.int32), np.zeros(len(core), np.int64)
+    _visit(
+        table, populations, np.zeros((2, n_cores * _KINDS), np.int64), starts, *lists, destinations
     )
-    return Visits(starts, columns[:count], events[:count], messages[:count], channels[:found])
+    for filled in lists:
+        filled.resize(starts[-1], refcheck=False)
+    return Visits(starts, *lists, destinations)
+
+
+def number_channels(visits: Visits, core: Array) -> tuple[Array, Array]:
+    """Each visit's channel; and for each of those, its source core, target core and kind."""
+    columns = (int(core.max()) + 1) * _KINDS
+    channels = np.empty((min(len(visits.columns), columns * (columns + 1)), 3), np.int64)
+    by_core, numbers = np.argsort(core, kind="stable").astype(np.int64), visits.columns.copy()
+    marks = np.full((2, columns), -2, np.int64)
+    found = _number_channels(
+        by_core, core.astype(np.int32), visits.starts, numbers, marks, channels
+    )
+    return numbers, channels[:found]
 
 
 @helper
-def _sum_by_column(own: Any, source: int, kinds: int, sums: Any, columns: Any, count: int) -> int:
-    """A column is a core and a kind. Those that are new are appended to `columns`."""
+def _sum_by_column(own: Any, source: int, sums: Any, columns: Any, count: int) -> int:
+    """Columns that are new are appended to `columns`."""
     targets, cores, kind = int32s(own.targets), own.cores, own.kind
     unit = 2 * own.has_events  # The lowest bit keeps a visit that has no events.
     for at in range(int32s(own.starts)[source], int32s(own.starts)[source + 1]):
-        column = (int32s(cores)[targets[at]] if cores else targets[at]) * kinds + kind
+        column = (int32s(cores)[targets[at]] if cores else targets[at]) * _KINDS + kind
         synapses = int(int16s(own.values)[at] != 0) if cores else int32s(own.values)[at]
         columns[count] = column
         count += (sums[column] == 0) & (synapses != 0)
@@ -81,27 +96,26 @@ def _sum_by_column(own: Any, source: int, kinds: int, sums: Any, columns: Any, c
 def _visit(
     outlets: Array,
     populations: Array,
-    kinds: int,
     marks: Array,
     starts: Array,
     columns: Array,
     events: Array,
     messages: Array,
+    destinations: Array,
 ) -> None:
     sums, last_sender, count = marks[0], marks[1], 0
     for at in range(len(populations) - 1):
         first, sends = populations[at, 0], populations[at, 2]
         for element in range(first, populations[at + 1, 0]):
             for outlet in range(populations[at, 1], populations[at + 1, 1]):
-                count = _sum_by_column(
-                    outlets[outlet], element - first, kinds, sums, columns, count
-                )
+                count = _sum_by_column(outlets[outlet], element - first, sums, columns, count)
             for visit in range(starts[element], count):
                 column = columns[visit]
-                core = np.uint32(column) // np.uint32(kinds)
+                core = column // _KINDS
                 events[visit], sums[column] = sums[column] >> 1, 0
                 messages[visit] = sends & (last_sender[core] != element + 1)
                 last_sender[core] = element + 1
+                destinations[element] += messages[visit] & (column % _KINDS != _KERNEL)
             starts[element + 1] = count
 
 
@@ -111,7 +125,6 @@ def _number_channels(
     core: Array,
     starts: Array,
     columns: Array,
-    kinds: int,
     marks: Array,
     channels: Array,
 ) -> int:
@@ -123,7 +136,7 @@ def _number_channels(
             if last_source[column] != core[element]:
                 last_source[column], numbers[column] = core[element], count
                 channels[count, 0] = core[element]
-                channels[count, 1], channels[count, 2] = divmod(column, kinds)
+                channels[count, 1], channels[count, 2] = divmod(column, _KINDS)
                 count += 1
             columns[visit] = numbers[column]
     return count

@@ -121,8 +121,8 @@ def mesh(result: Run, ax: Axes | None = None) -> Axes:
         shrink=0.8,
     )
 
-    loads = (
-        result.ledger.loads.carried @ mapping.routes.links / max(result.ledger.chip_steps.sum(), 1)
+    loads = mapping.routes.loads(result.ledger.loads.carried).round() / max(
+        result.ledger.chip_steps.sum(), 1
     )
     if (used := np.flatnonzero(loads)).size:
         way = np.array(DIRECTIONS)[used % 4]

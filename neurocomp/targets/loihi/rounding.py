@@ -153,7 +153,7 @@ def _by_magnitude(projection: Projection, fine: bool, bands: int = 3) -> Iterato
     elif fine and median <= cut / 4:
         cut /= 4
     # A tie of n weights is rounded up, which must not let n - 1 of them reach the threshold.
-    if (shares := _tie_shares(projection.weights.values).max(initial=0)) > 1:
+    if (shares := int(_tie_shares(projection.weights.values).max(initial=0))) > 1:
         cut = min(cut, 120 / (shares * (shares - 1)))
     if bands == 1 or not (large := sizes > cut).any():
         yield projection
@@ -164,8 +164,10 @@ def _by_magnitude(projection: Projection, fine: bool, bands: int = 3) -> Iterato
 
 def _tie_shares(drives: Array) -> Array:
     """n where a weight is exactly 1/n of the threshold, and 0 elsewhere."""
-    shares = 1 / np.where(drives >= 1 / (_TIES_UP_TO + 0.5), drives, np.inf)
-    return np.where(np.abs(shares - np.rint(shares)) < 1e-9, np.rint(shares), 0)
+    large, found = drives >= 1 / (_TIES_UP_TO + 0.5), np.zeros(drives.shape, np.int8)
+    shares = 1 / drives[large]
+    found[large] = np.where(np.abs(shares - np.rint(shares)) < 1e-9, np.rint(shares), 0)
+    return found
 
 
 class Rounded(NamedTuple):
