@@ -23,7 +23,7 @@ lint: .venv/dev
 
 bench: .venv-peers/peers
 	.venv-peers/bin/neurocomp setup-lava
-	for part in speed learning scale fidelity mapping crosschecks costs accuracy training training_speed always_on chips; do \
+	for part in speed learning sessions compiling sharing scale column fidelity mapping crosschecks costs accuracy training training_speed always_on chips; do \
 		.venv-peers/bin/python -m benchmarks.$$part || exit 1; \
 	done
 

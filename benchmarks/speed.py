@@ -1,6 +1,7 @@
 """Our time beside each peer's, on the same network in the same run."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -50,6 +51,22 @@ def rings() -> Iterator[list[str]]:
         yield row(f"`{name}`, a step", seconds / steps, "Lava", theirs, "voltages equal")
 
 
+def published() -> Iterator[list[str]]:
+    """The time of `nc.simulate` includes reading the graph."""
+    for name, steps in (("microcircuit", 12_000), ("fly_like", 10_000)):
+        graph = getattr(workloads(), name)()
+        program = nc.compile(graph)
+        theirs, rate = peers.brian2_lif(graph, steps)
+        for how, (seconds, result) in {
+            f"on {program.mapping.n_cores:,} cores": ours(program, steps=steps),
+            "by `nc.simulate`": fastest(partial(nc.simulate, graph, steps=steps), 2),
+        }.items():
+            gap = abs(rate * steps / result.counts.spikes - 1)
+            assert gap < 0.1
+            check = f"rates within {gap:.1%}"
+            yield row(f"`{name}` {how}, a step", seconds / steps, "Brian2 C++", theirs, check)
+
+
 def mnist_spikes() -> Any:
     images = np.load(DATA / "netx" / "mnist_test.npz")["images"].reshape(1000, -1) / 255
     level, frames = np.zeros_like(images), []
@@ -82,5 +99,9 @@ def classifiers() -> Iterator[list[str]]:
 if __name__ == "__main__":
     header = ["Workload", "neurocomp", "Peer", "Ratio", "Same work"]
     publish(
-        "performance.md", "speed", header, [*rings(), *classifiers()], f"Measured on {machine()}."
+        "performance.md",
+        "speed",
+        header,
+        [*published(), *rings(), *classifiers()],
+        f"Measured on {machine()}.",
     )

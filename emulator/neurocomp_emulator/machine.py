@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import copy
-import ctypes
 import math
 from collections.abc import Iterable, Mapping
-from concurrent.futures import Executor, wait
+from concurrent.futures import Executor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,15 +22,13 @@ from neurocomp.runtime.recording import Events, Recording, RecordPlan
 from neurocomp.runtime.tally import SampleCounts, Tally
 from neurocomp.runtime.trains import draw
 from neurocomp_emulator import records as r
-from neurocomp_emulator.engine import advance
+from neurocomp_emulator.crew import Crew
 from neurocomp_emulator.fetching import FETCHED_WORDS
 from neurocomp_emulator.learners import Learner
 from neurocomp_emulator.learning import learn
 from neurocomp_emulator.slowest import CORE_ROWS
 from neurocomp_emulator.tables import Tables
 from neurocomp_emulator.team import ways_to_wait
-
-_ENGINE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
 
 
 class MachineState(NamedTuple):
@@ -59,9 +56,9 @@ class Machine:
         self._kernels: Array | None = None
         self._event_rows = self._steps_counted = 0
         self._allocate_state()
-        self._assign_workers()
         self.probes, self._probed = self._make_probes()
         self.runs = self._make_runs()
+        self._crew = Crew(tables, self.tiles, self.runs, halt)
         self.learners = self._make_learners()
         self._set_noise_level(self.circuit.on_chip, FULL_NOISE)
 
@@ -151,26 +148,6 @@ class Machine:
         sizes = tiles["slot_bytes"] * tiles["depth"]
         tiles["history"] = address(self._keep(int(sizes.sum()) // 8)) + np.cumsum(sizes) - sizes
 
-    def _assign_workers(self) -> None:
-        """Neighbouring tiles stay together, and a lone tile goes to the idlest worker."""
-        loads: dict[int, Array] = {}
-        for tiling in self.tables.tilings.values():
-            own, load = (
-                self.tiles[tiling.tiles],
-                loads.setdefault(tiling.stage, np.zeros(self.team)),
-            )
-            own["worker"] = np.argsort(load, kind="stable")[
-                np.arange(len(own)) * self.team // len(own)
-            ]
-            load += np.bincount(own["worker"], own["size"] / (1 + 7 * own["on_host"]), self.team)
-        # Trains that feed a single tile are drawn by its worker.
-        targets = np.repeat(
-            np.arange(len(self.tiles)), self.tiles["last_link"] - self.tiles["first_link"]
-        )
-        sources = self.tables.links["source"]
-        drawn = (self.tiles["trains"][sources] != 0) & (np.bincount(sources)[sources] == 1)
-        self.tiles["worker"][sources[drawn]] = self.tiles["worker"][targets[drawn]]
-
     def _make_probes(self) -> tuple[Array, list[tuple[int, str]]]:
         found = []
         for (population, variable), kept in self.plan.traces.items():
@@ -255,20 +232,8 @@ class Machine:
         runs["start"], runs["stop"], runs["window"] = steps.start, steps.stop, len(steps)
         runs["first_row"], runs["steps"] = first_row, rows
         runs["per_sample"] = [address(own) for own in per_sample]
-        engine, others = _ENGINE(advance()), []
-        try:
-            for own in runs["address"][1:].tolist():
-                assert pool is not None
-                others.append(pool.submit(engine, own))
-            engine(address(runs))
-        except BaseException:
-            self.halt[0] = 1
-            raise
-        finally:
-            wait(others)  # They read `fed`, which must outlive them.
-        for other in others:
-            other.result()
-        del fed
+        self._crew.advance(pool)
+        del fed  # The engine has read it through raw addresses.
         self._collect_events(recording, first_row + steps.start)
         return np.asarray(per_sample.sum(axis=0))
 

@@ -57,7 +57,7 @@ def rows_at_once(tables: Tables, plan: RecordPlan) -> int:
         min(
             _INPUT_BYTES // (fed + 1),
             _RECORDED_CELLS // (recorded + 1),
-            2**36 // (tables.synapses + 2**18),
+            2**32 // (tables.synapses + 2**16) + 256,  # So that a busy machine is soon noticed.
         ),
     )
 
