@@ -14,6 +14,7 @@ from neurocomp.base.jit import helper
 from neurocomp_emulator import records as r
 from neurocomp_emulator.memory import slot_at, tile_at, values_at
 from neurocomp_emulator.slowest import add_slowest, loads_of
+from neurocomp_emulator.sources import draw_into
 from neurocomp_emulator.vectors import add_load, no_load, with_spike
 
 _LOAD_BYTES, _ENTRY_BYTES = 16 * r.BUNDLE, r.ENTRY.itemsize
@@ -165,7 +166,7 @@ def _fetch_visits(run: Any, chip_step: int) -> None:
     for number in range(run.tile_count):
         tile = tile_at(run.tiles, number)
         slot = int32s(slot_at(tile, chip_step - tile.lag))
-        few = slot[r.COUNT] < min(tile.bundled_from, 64) and not tile.on_host
+        few = not tile.on_host and slot[r.COUNT] < min(tile.bundled_from, 64)
         for spike in range(slot[r.COUNT] if few else 0):
             starts = run.visit_spans + 12 * (tile.first + slot[r.IDS + spike])
             first, last = int32s(starts)[0], int32s(starts)[1]
@@ -174,7 +175,7 @@ def _fetch_visits(run: Any, chip_step: int) -> None:
 
 
 @helper
-def account(run: Any, chip_step: int, steps: int, totals: int, critical: int) -> None:
+def account(run: Any, sample: int, chip_step: int, steps: int, totals: int, critical: int) -> None:
     """Adds the step's counts to `totals`, and the work of its slowest part to `critical`."""
     bundles, silent = 0, True
     if run.cores > _MANY_CORES:
@@ -182,7 +183,12 @@ def account(run: Any, chip_step: int, steps: int, totals: int, critical: int) ->
     for number in range(run.tile_count):
         tile = tile_at(run.tiles, number)
         slot = slot_at(tile, chip_step - tile.lag)
-        if not (0 <= chip_step - tile.lag < steps and int32s(slot)[r.COUNT]):
+        if not 0 <= chip_step - tile.lag < steps:
+            continue
+        if tile.trains and tile.worker != run.worker:  # Quicker than another core's cache.
+            slot = run.drawn_again
+            draw_into(slot, run, tile, sample, chip_step)
+        if not int32s(slot)[r.COUNT]:
             continue
         silent, singly = False, tile.on_host and tile.one_entry_each and int32s(slot)[r.WEIGHTED]
         if int32s(slot)[r.COUNT] >= tile.bundled_from and not singly:

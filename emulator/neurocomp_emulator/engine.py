@@ -124,18 +124,18 @@ def advance(address: int) -> int:
             if load_acquire(run.halt):
                 return 0
             while turn + run.team <= step:
-                account(run, turn + run.worker, steps, totals, run.critical)
+                account(run, sample, turn + run.worker, steps, totals, run.critical)
                 turn += run.team
         wait_for_team(run)
         if load_acquire(run.halt):
             return 0
         for step in range(turn + run.worker, steps, run.team):
-            account(run, step, steps, totals, run.critical)
+            account(run, sample, step, steps, totals, run.critical)
         if run.finish and steps:
             # These steps are not over if the run goes on, so their counts are kept apart.
             apart = totals + 8 * r.SAMPLE_COUNTS, run.critical + 8 * r.KINDS_OF_WORK
             for step in range(steps + run.worker, steps + run.lag, run.team):
-                account(run, step, steps, *apart)
+                account(run, sample, step, steps, *apart)
             for number in range(run.tile_count):
                 tile = tile_at(run.tiles, number)
                 if tile.worker == run.worker and not tile.on_host:

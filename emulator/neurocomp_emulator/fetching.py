@@ -33,6 +33,9 @@ def fetch_rows(run: Any, tile: Any, start: int, stop: int) -> None:
     """First where the rows start, and then the rows."""
     wait_for_team(run)
     listed, count = int64s(run.fetched), 0
+    for at in range(tile.first_link, tile.last_link if run.team > 1 else tile.first_link):
+        link = link_at(run.links, at)
+        prefetch(slot_at(tile_at(run.tiles, link.source), start - link.delay))
     for at in range(tile.first_link, tile.last_link):
         link = link_at(run.links, at)
         source = tile_at(run.tiles, link.source)

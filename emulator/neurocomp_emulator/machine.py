@@ -192,6 +192,9 @@ class Machine:
         bundles, cores = len(self.tables.channels) // r.BUNDLE + 1, runs["cores"][0] + 1
         scratch = {"loads": 2 * r.BUNDLE * bundles, "listed": bundles, "touched": bundles}
         scratch |= {"core_loads": CORE_ROWS * cores, "fetched": FETCHED_WORDS}
+        scratch["drawn_again"] = (
+            self.tiles["slot_bytes"][self.tiles["trains"] != 0].max(initial=0) // 8
+        )
         scratch["link_loads"] = runs["mesh_links"][0] + runs["mesh_row"][0]
         for name, size in scratch.items():
             runs[name] = [address(self._keep(size)) for _ in runs]

@@ -192,4 +192,5 @@ def update(run: Any, tile: Any, step: int, row: int) -> None:
     weighted = 0
     for spike in range(count * tile.graded):
         weighted |= values[spike] ^ 1
-    int32s(slot)[r.COUNT], int32s(slot)[r.WEIGHTED] = count, weighted != 0
+    if count or int32s(slot)[r.COUNT]:  # A slot that stays empty stays in the others' caches.
+        int32s(slot)[r.COUNT], int32s(slot)[r.WEIGHTED] = count, weighted != 0

@@ -72,7 +72,7 @@ RUN = record(
     "sent per_sample overflows saturations critical",
     "lag entry_starts entries loads listed touched visit_spans visits",
     "cores core_loads sites link_loads mesh_links mesh_row updates busiest_when_idle times",
-    "cleared draw",  # The last clear's step, and the code that draws trains.
+    "cleared draw drawn_again",  # The last clear's step, and the code that draws trains.
     "learn learners learner_count draws_used",
 )
 

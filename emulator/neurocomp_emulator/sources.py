@@ -51,13 +51,18 @@ def _repeat(run: Any, tile: Any, slot: int, step: int) -> None:
 
 
 @helper
+def draw_into(slot: int, run: Any, tile: Any, sample: int, step: int) -> None:
+    when = tile.noise_keys + 16 * sample, step, run.cleared
+    lists = slot + 4 * r.IDS, values_at(tile, slot)
+    count = call(run.draw, (tile.trains, *when, tile.offset, tile.size, tile.most, *lists))
+    int32s(slot)[r.COUNT], int32s(slot)[r.WEIGHTED] = count, tile.most > 1
+
+
+@helper
 def send(run: Any, tile: Any, sample: int, step: int, row: int) -> None:
     slot = slot_at(tile, step)
     if tile.trains:
-        when = tile.noise_keys + 16 * sample, step, run.cleared
-        lists = slot + 4 * r.IDS, values_at(tile, slot)
-        count = call(run.draw, (tile.trains, *when, tile.offset, tile.size, tile.most, *lists))
-        int32s(slot)[r.COUNT], int32s(slot)[r.WEIGHTED] = count, tile.most > 1
+        draw_into(slot, run, tile, sample, step)
     elif tile.repeated_after:
         _repeat(run, tile, slot, step)
     else:

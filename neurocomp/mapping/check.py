@@ -19,7 +19,7 @@ from neurocomp.ir.weights import Kernel
 from neurocomp.mapping.layout import Mapping
 from neurocomp.targets.target import OwnCores
 
-_SYNAPSES_AT_ONCE = 2**17
+_SYNAPSES_AT_ONCE = 2**16
 
 
 def check_mapping(mapping: Mapping) -> dict[str, Array]:
@@ -114,8 +114,8 @@ class _Census:
         self._add("input_axons", targets)
         senders = self.mapping.core[sources]
         self._add("output_axons", senders[senders >= 0])
-        if self.mapping.sharing:
-            self._shared_axons()
+        for cores in np.array_split(self.mapping.sharing, 2) if self.mapping.sharing else ():
+            self._shared_axons(cores)  # In halves, to spare memory.
         sizes = self.layout.least_delay_slots << np.arange(16)
         slots = sizes[np.searchsorted(sizes - 1, self.longest)]
         totals["delay_accumulators"] = totals["compartments"] * slots
@@ -232,12 +232,14 @@ class _Census:
                 kinds = (number * 2**14 + steps) * 2**16 + weights
                 self.shared.append(np.stack([sources * self.cores + targets, kinds])[:, alone])
 
-    def _shared_axons(self) -> None:
+    def _shared_axons(self, cores: Array) -> None:
         """Names each source by its synapses, one after another. Equal names share an axon."""
-        axons, kinds = np.concatenate(self.shared, axis=1)
+        chosen, parts = np.isin(np.arange(self.cores), cores), self.shared
+        axons, kinds = np.concatenate(
+            [own[:, chosen[own[0] % self.cores]] for own in parts], axis=1
+        )
         order = np.argsort(axons, kind="stable")
-        axons, kinds = axons[order], np.searchsorted(distinct(kinds), kinds)[order]
-        del order, self.shared
+        axons, kinds = axons[order], np.searchsorted(distinct(kinds), kinds[order])
         firsts = np.flatnonzero(np.diff(axons, prepend=-1))
         lengths, names = np.diff(firsts, append=len(axons)), kinds[firsts]
         for place in range(1, lengths.max(initial=0)):
@@ -248,13 +250,13 @@ class _Census:
             )
         length_of = np.zeros(names.max(initial=0) + 1, np.int64)
         length_of[names] = lengths
-        names, cores = np.divmod(
+        names, owners = np.divmod(
             distinct(names * self.cores + axons[firsts] % self.cores), self.cores
         )
         for name in ("input_axons", "synapse_memory_bits"):
-            self.totals[name][list(self.mapping.sharing)] = 0
-        self._add("input_axons", cores)
-        self._add("synapse_memory_bits", cores, self.layout.lone_synapse_bits * length_of[names])
+            self.totals[name][cores] = 0
+        self._add("input_axons", owners)
+        self._add("synapse_memory_bits", owners, self.layout.lone_synapse_bits * length_of[names])
 
     def _kernel(self, projection: Projection) -> None:
         """One axon serves all channels of a source position; axons with equal taps share rows."""
