@@ -70,7 +70,7 @@ def fixed_probability(
     if not 0 <= probability <= 1:
         raise InputError(f"probability is {probability!r}; it must be from 0 to 1")
     _require_room(expected := targets * choices * probability)
-    cells = np.array([-1])
+    cells = np.array([-1], np.int64)
     while probability and cells[-1] < targets * choices:
         gaps = rng.geometric(probability, int(1.01 * expected) + 16)
         cells = np.append(cells, cells[-1] + np.cumsum(np.minimum(gaps, targets * choices + 1)))
@@ -91,7 +91,7 @@ def fixed_in_degree(
     targets, choices = _sizes(sources, targets, self_connections)
     rng = np.random.default_rng(seed)
     _require_room(targets * (degree := whole_number(degree, "degree", 0, choices)))
-    rows = np.repeat(np.arange(targets), degree)
+    rows = np.repeat(np.arange(targets, dtype=np.int64), degree)
     columns = np.concatenate(
         [rng.choice(choices, degree, replace=False, shuffle=False) for _ in range(targets)]
     )
@@ -122,7 +122,7 @@ def neighbourhood(
         for side in sides
     ]
     _require_room(size * math.prod(map(len, spans)))
-    places, parts = np.indices(sides).reshape(len(sides), -1), [(np.zeros(0, int),) * 3]
+    places, parts = np.indices(sides).reshape(len(sides), -1), [(np.zeros(0, np.int64),) * 3]
     for offset in itertools.product(*spans):
         if (distance := math.hypot(*offset)) <= radius and (distance or self_connections):
             others = places + np.array(offset)[:, None]

@@ -189,7 +189,7 @@ def _output(lowering: Lowering, name: Hashable) -> dict[str, Any]:
 
 
 def _write_core_map(folder: Path, lowering: Lowering) -> None:
-    mapping, rows = lowering.mapping, [np.zeros((0, 5), int)]
+    mapping, rows = lowering.mapping, [np.zeros((0, 5), np.int64)]
     for at in lowering.circuit.on_chip:
         for process, neurons in lowering.parts[at]:
             cores = mapping.core[lowering.circuit.span(at)][neurons]

@@ -260,7 +260,7 @@ class _Reader:
                 continue
             source = self._sender(feeder, target)
             columns = self._places(feeder, feeder.s_out.shape)[arriving.ravel()]
-            wires = sparse.csr_array((np.ones(len(rows), int), (rows, columns)))
+            wires = sparse.csr_array((np.ones(len(rows), np.int64), (rows, columns)))
             self._add_edge(source, target, wires, delay=0, **port)
 
     def _add_edge(self, source: str, target: Any, weight: Any, **edge: Any) -> None:
@@ -346,7 +346,7 @@ class _Reader:
 
 
 def _one_step_more(delays: Any, weights: Any) -> Any:
-    return delays + (weights != 0).astype(int) if sparse.issparse(delays) else delays + 1
+    return delays + (weights != 0).astype(np.int64) if sparse.issparse(delays) else delays + 1
 
 
 def _scaled(weight: Any, gains: Array) -> Any:

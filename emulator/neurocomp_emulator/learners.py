@@ -70,7 +70,7 @@ class LearnerTables:
         kinds = {name: _side_and_moment(name) for name in own.step.registers}
         if self.dense:
             arrays["identities"] = np.arange(self.width)
-            arrays["column_identities"] = np.arange(sources + LANES) * targets
+            arrays["column_identities"] = np.arange(sources + LANES, dtype=np.int64) * targets
             for side, kernel in enumerate(("row_kernel", "column_kernel")):
                 single = [
                     name

@@ -213,7 +213,7 @@ class Stepper:
 
     def _tally(self) -> Tally:
         self._catch_up()
-        shared = self._machine.tally(np.array([self._steps]), self._counts.sum(axis=1))
+        shared = self._machine.tally(np.array([self._steps], np.int64), self._counts.sum(axis=1))
         return replace(shared, sent=shared.sent.copy(), active=shared.active.copy())
 
     def _state(self) -> _State:

@@ -52,7 +52,9 @@ class ByName(Mapping[Hashable, Any]):
     """Sums per node. Relays that the compiler added appear under their own names."""
 
     def __init__(self, form: Form, read: Any) -> None:
-        starts = np.cumsum([0, *(population.size for population in form.populations)])
+        starts = np.cumsum(
+            [0, *(population.size for population in form.populations)], dtype=np.int64
+        )
         self._read, self._spans = read, dict[Hashable, slice]()
         for name, node in form.nodes.places.items():
             first = starts[node.population] + node.start
@@ -176,7 +178,7 @@ class Ledger:
 
     @cached_property
     def per_element(self) -> Split:
-        sent, starts = self.tally.sent, np.cumsum([0, *self.sizes])
+        sent, starts = self.tally.sent, np.cumsum([0, *self.sizes], dtype=np.int64)
         received = np.zeros(len(sent))
         for p in (p for p in self.form.projections if self.compartments[p.target]):
             spikes = sent[starts[p.source] : starts[p.source + 1]]

@@ -219,7 +219,9 @@ def _spike_list(
             f"matter, columns={needed!r} leaves it out"
         )
     step = spike_steps(table, clocks[0], wanted.dt, time_unit, steps)
-    sample = _sample_numbers(table, samples[0], wanted) if samples else np.zeros(len(step), int)
+    sample = (
+        _sample_numbers(table, samples[0], wanted) if samples else np.zeros(len(step), np.int64)
+    )
     full = (int(sample.max()) + 1, steps or int(step.max()) + 1, wanted.size)
     if 4 * math.prod(full) > MAX_ARRAY_BYTES:
         raise FileError(

@@ -110,7 +110,7 @@ def _plan(form: Form, batch: Batch) -> RecordPlan:
 def _behaviour(
     form: Form, batch: Batch, plan: RecordPlan, recording: Recording, tally: Tally
 ) -> Behaviour:
-    starts = np.cumsum([0, *(population.size for population in form.populations)])
+    starts = np.cumsum([0, *(population.size for population in form.populations)], dtype=np.int64)
     measures = {at: tally.sent[starts[at] : starts[at + 1]] for at in _watched(form)}
     for at in plan.spikes:  # A burst counts with its size.
         measures[at] = np.zeros(len(measures[at]))

@@ -45,7 +45,7 @@ def observed_in(run: FloatRun, network: Network, batch: Batch) -> list[Observed]
     """For each population of a run that watched `measures`. The ranges hold whatever the network
     may yet learn.
     """
-    starts = np.cumsum([population.size for population in network.populations])[:-1]
+    starts = np.cumsum([population.size for population in network.populations], dtype=np.int64)[:-1]
     found = [
         _observed(run.measured.get(at, {}), float(run.peaks[at]), sent, batch.lengths)
         for at, sent in enumerate(np.split(run.tally.sent, starts))

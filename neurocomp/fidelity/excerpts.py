@@ -1,6 +1,7 @@
 """Cuts inputs down to what the float reference runs in a moment.
 
-Its time is estimated from the network's size, never measured, so every machine checks the same.
+Its time is bounded from the network's size, as if each model ran in NumPy. It is never measured, so
+every machine checks the same.
 """
 
 from __future__ import annotations
@@ -93,7 +94,7 @@ def telling_samples(batch: Batch, count: int) -> Array:
         stride = max(array.size // _CELLS_TO_SCAN, 1)
         own = np.abs(array[:, ::stride].reshape(len(array), -1), dtype=np.float64).sum(axis=1)
         strength = strength + own / (own.max() or 1)
-    ranks = np.linspace(0, batch.samples - 1, min(count, batch.samples)).round().astype(int)
+    ranks = np.linspace(0, batch.samples - 1, min(count, batch.samples)).round().astype(np.int64)
     return np.sort(np.argsort(-strength, kind="stable")[ranks])
 
 

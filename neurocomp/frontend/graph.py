@@ -229,7 +229,10 @@ def _stages(
         return {}
     for own in wires:
         links += zip(
-            own.sources.tolist(), own.targets.tolist(), own.delays.astype(int).tolist(), strict=True
+            own.sources.tolist(),
+            own.targets.tolist(),
+            own.delays.astype(np.int64).tolist(),
+            strict=True,
         )
     try:
         depths = same_step_depths(len(specs), ((s, t, delay == 0) for s, t, delay in links))

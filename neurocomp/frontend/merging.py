@@ -50,7 +50,7 @@ def make_projections(
         alone, listed = number if stored and stored.exponent < 0 else None, weights.to_sparse()
         columns = listed.sources + source.start, listed.targets + target.start, listed.values, delay
         bundles[_Bundle(*ends, port, stored, alone)].append(np.stack(np.broadcast_arrays(*columns)))
-    population, start = np.array([node[:2] for node in places]).T
+    population, start = np.array([node[:2] for node in places], np.int64).T
     for port, stored, sources, targets, values, delays in wires:
         pairs = population[sources] * len(populations) + population[targets]
         order, table = (

@@ -115,7 +115,7 @@ class Circuit:
     @cached_property
     def starts(self) -> Array:
         """Where each population begins in the numbering of all elements; the total comes last."""
-        return np.cumsum([0, *(group.size for group in self.populations)])
+        return np.cumsum([0, *(group.size for group in self.populations)], dtype=np.int64)
 
     def span(self, population: int) -> slice:
         return slice(int(self.starts[population]), int(self.starts[population + 1]))

@@ -213,7 +213,7 @@ class Plasticity:
         states = []
         for letter in self.step.states:
             low, high = TAG_LIMITS.get(letter, self.limits)
-            first = self.start.get(VARIABLES[letter], np.zeros(0, int))
+            first = self.start.get(VARIABLES[letter], np.zeros(0, np.int64))
             states.append(Interval(int(first.min(initial=low)), int(first.max(initial=high))))
         registers = [register(name) for name in self.step.registers]
         operands = {"state": states, "register": registers, "port": [Interval(0, 127)]}

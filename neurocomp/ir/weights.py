@@ -193,8 +193,8 @@ class Kernel:
 
     def sources_along(self, axis: int) -> Array:
         """(tap, output coordinate) to the input coordinate that it reads; -1 in the padding."""
-        taps = np.arange(self.values.shape[2 + axis])[:, None] * self.dilation[axis]
-        read = taps + np.arange(self.target_shape[1 + axis]) * self.stride[axis]
+        taps = np.arange(self.values.shape[2 + axis], dtype=np.int64)[:, None] * self.dilation[axis]
+        read = taps + np.arange(self.target_shape[1 + axis], dtype=np.int64) * self.stride[axis]
         read -= self.padding[axis]
         return np.where((read >= 0) & (read < self.source_shape[1 + axis]), read, -1)
 

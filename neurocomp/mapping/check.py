@@ -122,7 +122,7 @@ class _Census:
         totals["total_memory_bits"] += totals["synapse_memory_bits"]
         rare = [name for name in ("noise_settings", "learning_epochs") if self.settings[name]]
         for name in ("neuron_profiles", "thresholds", "synapse_formats", *rare):
-            self._add(name, np.array([core for core, _ in self.settings[name]], int))
+            self._add(name, np.array([core for core, _ in self.settings[name]], np.int64))
         return {name: used.astype(np.int64) for name, used in totals.items()}
 
     def _stored_bits(self, synapses: Any, bits_each: Any) -> Any:
@@ -193,7 +193,8 @@ class _Census:
             part = slice(listed.starts[low], listed.starts[high])
             real = listed.values[part] != 0
             sources = np.repeat(
-                np.arange(low, high) + first_element, np.diff(listed.starts[low : high + 1])
+                np.arange(low, high, dtype=np.int64) + first_element,
+                np.diff(listed.starts[low : high + 1]),
             )[real]
             targets = cores[listed.targets[part]][real]
             rows, synapses = np.unique(sources * self.cores + targets, return_counts=True)
@@ -226,7 +227,7 @@ class _Census:
             if self.mapping.sharing:
                 alone = np.isin(np.arange(self.cores), self.mapping.sharing)[targets]
                 weights, steps = (
-                    listed.values[part][real] + np.int64(2**15),
+                    listed.values[part][real].astype(np.int64) + 2**15,
                     delays.astype(np.int64),
                 )
                 kinds = (number * 2**14 + steps) * 2**16 + weights

@@ -91,7 +91,7 @@ class Mapping:
 def update_costs(circuit: Circuit, target: Target) -> Array:
     """Per element, the priced updates that one step of it takes."""
     each = [target.update_cost(g.neurons) if g.neurons else 0 for g in circuit.populations]
-    return np.repeat(each, np.diff(circuit.starts))
+    return np.repeat(np.array(each, np.int64), np.diff(circuit.starts))
 
 
 def chips_for(cores: int, chip: Chip) -> int:

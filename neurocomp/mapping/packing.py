@@ -149,7 +149,9 @@ class Packer:
 
     def _work_out_lone(self, elements: Array) -> None:
         """A lone neuron needs the same in every packing, so this is done once for each."""
-        new = np.array([element for element in elements.tolist() if element not in self._lone], int)
+        new = np.array(
+            [element for element in elements.tolist() if element not in self._lone], np.int64
+        )
         owners = self.demand.neurons["population"][new]
         for at in np.unique(owners).tolist():
             own = new[owners == at]
@@ -160,7 +162,7 @@ class Packer:
         """Lets part-filled cores of different populations share one. Their use at most adds up."""
         demand, usage, on_chip = self.demand, packing.usage.copy(), packing.core >= 0
         pairs = np.unique(
-            packing.core[on_chip] * np.int64(2**32) + demand.neurons["population"][on_chip]
+            packing.core[on_chip].astype(np.int64) * 2**32 + demand.neurons["population"][on_chip]
         )
         held: list[set[int]] = [set() for _ in usage]
         for pair in pairs.tolist():

@@ -112,7 +112,7 @@ class Structure:
         edges = [
             self.pins.indices[self.pins.indptr[a] : self.pins.indptr[a + 1]].tolist() for a in axons
         ]
-        edge_weights = 1 + np.rint(100 * rates[axons] / max(rates.max(), 1e-12)).astype(int)
+        edge_weights = 1 + np.rint(100 * rates[axons] / max(rates.max(), 1e-12)).astype(np.int64)
         shares = self.shares()
         node_weights = np.maximum(
             np.floor(shares * min(_WEIGHT_UNIT, 2**30 / max(shares.sum(), 1))), 1
@@ -128,7 +128,7 @@ class Structure:
                 len(shares),
                 len(edges),
                 edges,
-                node_weights.astype(int).tolist(),
+                node_weights.astype(np.int64).tolist(),
                 edge_weights.tolist(),
             )
             block = np.array(hypergraph.partition(context).get_partition())

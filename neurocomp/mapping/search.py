@@ -170,7 +170,9 @@ def map_circuit(
 ) -> Mapping:
     demand = Demand(circuit, chip, rates)
     if not circuit.on_chip:
-        return Mapping(circuit, chip, np.full(len(rates), -1, np.int32), np.zeros((0, 3), int), ())
+        return Mapping(
+            circuit, chip, np.full(len(rates), -1, np.int32), np.zeros((0, 3), np.int64), ()
+        )
     packing = _Search(demand, objective, max_cores, seed).best().packing
     if packing.n_cores > max_cores:
         fullest = (packing.usage / r.limits_of(chip.core))[:, : len(r.LIMITS)].argmax(axis=1)

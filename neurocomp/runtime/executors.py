@@ -49,7 +49,7 @@ def run_on(executor: Workers, backend: str, job: Job) -> tuple[Recording, Tally]
         # The standard library's pools have no public way to tell their size.
         workers = getattr(executor, "_max_workers", None) or os.cpu_count() or 1
     options = {"threads": 1, **job.options} if backend == "emulator" else job.options
-    cuts = np.unique(np.linspace(0, job.batch.samples, workers + 1).astype(int)).tolist()
+    cuts = np.unique(np.linspace(0, job.batch.samples, workers + 1).astype(np.int64)).tolist()
     futures = [
         executor.submit(
             _run_part, digest, payload, backend, (job.batch.part(*span), job.plan, options)

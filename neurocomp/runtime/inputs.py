@@ -74,7 +74,7 @@ class Batch:
         cells = sum(array[0].size for array in self.arrays.values())
         if not (samples := min(most, self.samples, most_cells // max(cells, 1))):
             return None
-        return self.chosen(np.arange(samples) * self.samples // samples)
+        return self.chosen(np.arange(samples, dtype=np.int64) * self.samples // samples)
 
     def part(self, start: int, stop: int) -> Batch:
         return replace(

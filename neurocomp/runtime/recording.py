@@ -156,7 +156,7 @@ class Events(NamedTuple):
 
     @property
     def cells(self) -> Array:
-        return self.offsets + np.int64(self.first_cell)
+        return np.add(self.offsets, self.first_cell, dtype=np.int64)
 
     @classmethod
     def of(cls, raster: Array, first_cell: int = 0) -> Events:

@@ -35,7 +35,7 @@ def fit_grid(values: Array, rows: Array, count: int, shapes: Sequence[tuple[int,
     np.minimum.at(lowest, rows, values)
     np.minimum.at(smallest, rows, np.where(values != 0, np.abs(values), np.inf))
     total = np.bincount(rows, values**2, count)
-    least, spacing, shape = np.full(count, np.inf), np.ones(count), np.zeros(count, int)
+    least, spacing, shape = np.full(count, np.inf), np.ones(count), np.zeros(count, np.int64)
     reaches = [
         np.maximum(highest / high if high else 0, lowest / low if low else 0)
         for low, high in shapes
@@ -79,13 +79,13 @@ class Rows:
             np.broadcast_to(edge.weights.spread(row_of), edge.weights.values.shape).ravel()
             for edge in self.edges.values()
         )
-        return np.concatenate([np.zeros(0, int), *own])
+        return np.concatenate([np.zeros(0, np.int64), *own])
 
     def by_edge(self, listed: Array) -> dict[int, Array]:
         """A value for each weight, back in the shapes of the edges."""
         shapes = {at: edge.weights.values.shape for at, edge in self.edges.items()}
         parts = np.split(
-            listed, np.cumsum([np.prod(shape) for shape in shapes.values()], dtype=int)
+            listed, np.cumsum([np.prod(shape) for shape in shapes.values()], dtype=np.int64)
         )
         return {at: part.reshape(shapes[at]) for at, part in zip(shapes, parts, strict=False)}
 

@@ -101,7 +101,9 @@ def _trace(module: nn.Module, samples: Array, tracer: Tracer) -> tuple[Table, tu
     with borrowed(module, tracer):
         x = tensor_for(module, samples)
         source = tracer.signals.source("input", samples.shape[1:])
-        tracer.labels(x)[...] = grid(len(x), np.zeros(1, int), source.elements).reshape(x.shape)
+        tracer.labels(x)[...] = grid(len(x), np.zeros(1, np.int64), source.elements).reshape(
+            x.shape
+        )
         results = returned(call(module, tracer, x), tracer)
     if len(results) != 1:
         raise GraphError(f"the module returns {len(results)} tensors; it must return one")

@@ -90,7 +90,7 @@ def run(description: Any, network: Network) -> None:
                     [spikes[n][sample - network.first] for n in output["processes"]]
                 )[:, output["order"]]
                 line |= {
-                    "counts": raster.sum(axis=0).astype(int).tolist(),
+                    "counts": raster.sum(axis=0).astype(np.int64).tolist(),
                     "spikes": np.argwhere(raster).tolist(),
                 }
             print(json.dumps(line))

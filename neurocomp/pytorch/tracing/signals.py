@@ -172,7 +172,7 @@ class Signals:
             signal.uses += alike / samples
             starts.append(signal.start)
         first = latest & ~ELEMENTS | np.take(starts, firsts.cumsum() - 1)[:, None]
-        labels = np.where(latest > 0, first + np.arange(math.prod(shape)), 0)
+        labels = np.where(latest > 0, first + np.arange(math.prod(shape), dtype=np.int64), 0)
         return labels.reshape((*lengths, *shape))
 
 

@@ -33,7 +33,7 @@ class _Lines(NamedTuple):
 
     @classmethod
     def of(cls, circuit: Circuit) -> _Lines:
-        synapses, lines, count = [np.zeros((3, 0), int)], [np.zeros((3, 0), int)], 0
+        synapses, lines, count = [np.zeros((3, 0), np.int64)], [np.zeros((3, 0), np.int64)], 0
         for number, p in enumerate(circuit.projections):
             for delay, weights in p.by_delay():
                 listed = weights.to_sparse()
@@ -66,7 +66,7 @@ def with_copies(circuit: Circuit, chip: Chip, max_cores: float) -> tuple[Circuit
     graph: nx.DiGraph[int] = nx.DiGraph((p.source, p.target) for p in circuit.projections)
     graph.add_nodes_from(circuit.on_chip)
     loops = nx.condensation(graph.subgraph(circuit.on_chip))
-    leaving = np.zeros(circuit.starts[-1], int)
+    leaving = np.zeros(circuit.starts[-1], np.int64)
     for node in (circuit.nodes[name] for name in circuit.nodes.outputs):
         leaving[circuit.span(node.population)][node.span] = 1
     reached, orders = leaving.copy(), _orders(circuit)  # The axons that each element must reach.
@@ -114,7 +114,7 @@ def _orders(circuit: Circuit) -> dict[int, Array]:
 
 def _axons(cores: list[_Core], lines: _Lines) -> Array:
     """Per element, the axons of these cores that carry its spikes."""
-    carried = np.fromiter((line for core in cores for line in core.lines), int)
+    carried = np.fromiter((line for core in cores for line in core.lines), np.int64)
     return np.bincount(lines.source[carried], minlength=lines.weights.shape[0])
 
 
@@ -142,7 +142,7 @@ def _wired(
     circuit: Circuit, lines: _Lines, cores: list[_Core], leaving: Array
 ) -> tuple[Circuit, Array]:
     """The first copy of a neuron stays in its population; the others make up a new one."""
-    held = np.fromiter((element for core in cores for element in core.neurons), int)
+    held = np.fromiter((element for core in cores for element in core.neurons), np.int64)
     home = np.repeat(np.arange(len(cores)), [len(core.neurons) for core in cores])
     order = np.argsort(held, kind="stable")
     held, home = held[order], home[order]
@@ -154,7 +154,7 @@ def _wired(
         assert group.neurons is not None
         name, neurons = f"copies of {group.name}", group.neurons.taken(members)
         groups.append(replace(group, name=name, size=len(members), neurons=neurons))
-    starts = np.cumsum([0, *(group.size for group in groups)])
+    starts = np.cumsum([0, *(group.size for group in groups)], dtype=np.int64)
     element = np.where(further, circuit.starts[-1] + np.cumsum(further) - 1, held)
     core = np.full(starts[-1], -1, np.int32)
     core[element] = home

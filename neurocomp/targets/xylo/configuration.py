@@ -58,7 +58,7 @@ def configuration(circuit: Circuit, channels: int) -> dict[str, Array]:
     order = list(dict.fromkeys([*named, *range(reads)]))
     own, second = settings(hidden), gathered(hidden, lambda own: dash_of(own, "i2"))
     alias = gathered(hidden, lambda own: np.array(-1) if own.aliases is None else own.aliases)
-    offsets = np.repeat([first[at] for at in hidden], [sizes[at] for at in hidden]).astype(int)
+    offsets = np.repeat([first[at] for at in hidden], [sizes[at] for at in hidden]).astype(np.int64)
     return {
         "weights_in": weights[0],
         "weights_rec": weights[1],

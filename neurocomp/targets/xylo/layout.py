@@ -152,7 +152,7 @@ class _Relays:
         return at
 
     def _add(self, source: int, delay: int) -> None:
-        origin, at, one = self.groups[source], len(self.groups), np.ones(1, int)
+        origin, at, one = self.groups[source], len(self.groups), np.ones(1, np.int64)
         name = f"relay {at - len(self.circuit.populations) + 1}"
         neurons = xylo_neurons({"v": one, "i": one}, self.threshold * one, 0 * one, MOST_SPIKES, {})
         from_neurons = origin.neurons is not None

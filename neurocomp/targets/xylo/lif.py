@@ -39,7 +39,7 @@ _HEADROOM, _USUAL_THRESHOLDS, _USUAL_RATE, _LONG_RUN = 2, 8, 0.2, 256
 def _dash(lost: Array, least: int) -> Array:
     """The shift that comes nearest to losing this share in a step."""
     return collapse(
-        np.clip(nearest(-np.log2(np.maximum(lost, 1e-9))), least, LONGEST_DASH).astype(int)
+        np.clip(nearest(-np.log2(np.maximum(lost, 1e-9))), least, LONGEST_DASH).astype(np.int64)
     )
 
 
