@@ -1,11 +1,17 @@
 """Poisson trains against the binomial distribution, and from one backend to another."""
 
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import networkx as nx
 import numpy as np
 import pytest
 from scipy import stats
 
 import neurocomp as nc
+from neurocomp.frontend.graph import to_network
 from neurocomp.runtime.host import Sources
 
 SIZE, STEPS = 5000, 200
@@ -78,3 +84,24 @@ def test_samples_seeds_and_nodes_have_trains_of_their_own():
     runs = [nc.simulate(graph, lengths=[50, 50], seed=seed).output for seed in (0, 1)]
     rasters = np.array(runs).reshape(4, 50, 2, 300).swapaxes(1, 2).reshape(8, -1)
     assert np.abs(np.corrcoef(rasters) - np.eye(8)).max() < 0.04
+
+
+def test_a_processor_without_wide_vectors_draws_the_same(tmp_path):
+    code = (
+        "import sys; from tests.test_trains import drawn_by_the_host as drawn; "
+        "sys.stdout.buffer.write(drawn().tobytes())"
+    )
+    plain = {
+        "NUMBA_CPU_NAME": "generic",
+        "NUMBA_CPU_FEATURES": "",
+        "NEUROCOMP_CACHE": str(tmp_path),
+    }
+    found = subprocess.check_output(
+        [sys.executable, "-c", code], env=os.environ | plain, cwd=Path(__file__).parents[1]
+    )
+    assert found == drawn_by_the_host().tobytes()
+
+
+def drawn_by_the_host():
+    network = to_network(trains(size=300, rate_hz=8, sources=90))
+    return Sources(network, range(2), 0).window({}, 20)[0]
