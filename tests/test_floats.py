@@ -102,6 +102,14 @@ def in_place(self, a, b):
     return total
 
 
+def under_two_names(self, a, b):
+    total = same = a + 1
+    for value in (total, b):
+        value *= 0.5
+    np.minimum(total, 0.6, out=total)
+    return same + b
+
+
 @pytest.mark.parametrize(
     ("function", "compiles"),
     [
@@ -111,6 +119,7 @@ def in_place(self, a, b):
         (lambda _, a, b: 2.0 * ((a > 0) + (b > 0)) + ((a > 0) ^ (b <= 0.5)) * (a != b), True),
         (lambda _, a, b: np.where(~(a < b) * (b > 0), np.clip(a, -0.2, b), 3), True),
         (in_place, True),
+        (under_two_names, True),
         (lambda _, a, b: np.arctan2(a, b) + a % 0.3, False),
         (lambda _, a, b: a - np.mean(a, axis=-1, keepdims=True), False),
         (lambda _, a, b: models.table(lambda x: np.interp(x, [0, 1], [2, 5]), a), False),
@@ -176,6 +185,9 @@ def test_progress_is_reported_and_can_end_a_run():
     graph.add_node("busy", size=10_000, bias=2.0)
     nc.simulate(graph, steps=5000, record={}, progress=done.append)
     assert done == sorted(done) and len(done) > 2 and done[-1] == 1  # noqa: PT018
+
+    with pytest.raises(nc.InputError, match="takes a function"):
+        nc.simulate(graph, steps=10, progress=True)
 
     def interrupt(done):
         raise KeyboardInterrupt

@@ -194,6 +194,25 @@ def test_routes_go_along_x_first():
     assert sorted(walked[1]) == [(0, 1, south), (1, 1, west), (2, 1, west)]
 
 
+@given(st.integers(0, 2**32))
+def test_the_loads_of_links_are_those_of_walking_every_route(seed):
+    rng = np.random.default_rng(seed)
+    sites = rng.integers(0, rng.integers(1, 7, 3), (12, 3))
+    routes = Routes(sites, rng.integers(-1, 12, 40), rng.integers(0, 12, 40))
+    carried = rng.integers(0, 100, 40)
+    np.testing.assert_array_equal(routes.loads(carried), carried @ routes.links)
+
+
+def test_neurons_that_share_sources_gather_on_fewer_cores(monkeypatch):
+    rng, graph = np.random.default_rng(0), nx.DiGraph()
+    graph.add_node("in", model="input", size=8000)
+    graph.add_node("cells", size=2000, **NEURON)
+    graph.add_edge("in", "cells", weight=2 * sparse.csr_array(rng.random((2000, 8000)) < 0.05))
+    gathered = nc.compile(graph, "loihi1", objective="cores").mapping.n_cores
+    monkeypatch.setattr("neurocomp.mapping.search.by_shared_sources", lambda *_: None)
+    assert gathered < nc.compile(graph, "loihi1", objective="cores").mapping.n_cores
+
+
 def test_objectives_trade_cores_for_time():
     graph, inputs = fed(500, np.full((500, 100), 2)), np.ones((20, 100))
     few, fast = (

@@ -253,11 +253,39 @@ def test_a_bounded_exponential_runs_in_integers():
         ("unbounded", lambda v: table(upswing, v), "narrow what they are given"),
         ("ufunc", upswing, r"needs table\(\)"),
         ("noisy", lambda v: np.random.default_rng().normal(), "random numbers"),
+        ("equal", lambda v: where(v == -65, 1, 0), "rounding on the chip would decide"),
+        ("unequal", lambda v: where(v != -65, 1, 0), "rounding on the chip would decide"),
+        ("flag_sum", lambda v: (v > -60) + (v > -50), "sum of two comparisons"),
+        ("bits", lambda v: where(v > -60, 3, 0) & (v > -50), "take comparisons"),
+        ("method", lambda v: v.clip(0, 1), "does not run in integers"),
+        ("function", lambda v: np.clip(v, 0, 1), "np.clip does not take a variable"),
     ],
 )
 def test_equations_that_integers_cannot_follow_are_refused(name, rise, cause):
     with pytest.raises(nc.NeurocompError, match=cause):
         nc.compile(exponential(name, rise), "loihi2")
+
+
+def halved_in_place(v):
+    own = same = v + 0
+    for value in (own, v * 1):
+        value *= 0.5
+    return same
+
+
+@pytest.mark.parametrize(
+    ("term", "expected"),
+    [
+        (halved_in_place, -32.5),
+        (lambda v: 1.0 * (v < 0) + (v < -1), 2),
+        (lambda v: 3 * (np.array([True]) & (v < 0) & 1 | np.array([False])), 3),
+        (lambda v: 4 * ~where(v < 0, v > 0, True), 4),
+        (lambda v: where(np.array([0.3]), v, 0), -65),
+    ],
+)
+def test_the_chip_reads_equations_as_numpy_does(term, expected):
+    for result in both(exponential("reading", term), steps=1, record="all"):
+        assert result.trace("n", "v").item() == pytest.approx(-65 + (20 + expected) / 100, abs=1e-4)
 
 
 def test_a_threshold_finer_than_the_payload_is_refused():

@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import networkx as nx
 import numpy as np
 import pytest
+import torch
 
 import neurocomp as nc
 from neurocomp_emulator import stepper
@@ -263,6 +264,8 @@ def test_single_steps_feed_a_convolution_with_currents():
         {"in": np.zeros(7), "drive": np.zeros(3)},
         {"drive": [np.nan, 0]},
         {"drive": np.array([1j, 0])},
+        {"drive": np.ma.masked_equal([1.0, 0.0], 0)},
+        {"drive": torch.ones(2, dtype=torch.bfloat16)},
         {"other": 1},
     ],
 )
@@ -273,6 +276,15 @@ def test_wrong_input_among_single_steps_is_refused(case, wrong):
         session.step(part(inputs, step))
     with pytest.raises(nc.InputError):
         session.step(part(inputs, 12) | wrong)
+    ends_as(whole, session, inputs)
+
+
+def test_a_step_takes_a_controllers_tensor(case):
+    program, inputs, whole = case
+    session = program.start(seed=5)
+    for step in range(12):
+        row = part(inputs, step)
+        session.step(row | {"drive": torch.tensor(row["drive"], requires_grad=True)})
     ends_as(whole, session, inputs)
 
 

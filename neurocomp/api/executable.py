@@ -14,7 +14,7 @@ from neurocomp.fidelity.guard import Guard, Overflow, raises
 from neurocomp.passes.pipeline import PASSES, Compilation
 from neurocomp.runs.compiled import Compiled
 from neurocomp.runs.run import Run
-from neurocomp.runtime.backend import Job, find_backend
+from neurocomp.runtime.backend import Job, find_backend, progress_callback
 from neurocomp.runtime.executors import Workers, run_on
 from neurocomp.runtime.inputs import Batch
 from neurocomp.runtime.recording import Record, plan_recording
@@ -58,8 +58,8 @@ class Executable(Compiled):
                 plan, spikes=frozenset(at for at, g in groups if "spikes" in g.variables)
             )
         plan.require_room(self.circuit, batch.samples, batch.steps)
-        job, runner = Job(self.mapping, batch, plan, options), find_backend(backend)
-        job = job if progress is None else replace(job, progress=progress)
+        job = Job(self.mapping, batch, plan, options, progress_callback(progress))
+        runner = find_backend(backend)
         recording, tally = runner.run(job) if executor is None else run_on(executor, backend, job)
         if guarded:
             self.guard.check(batch, tally, plan)

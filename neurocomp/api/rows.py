@@ -36,12 +36,13 @@ class InputRow:
             return np.zeros(0) if inputs is None else None
         try:
             return self._by_name(inputs) if type(inputs) is dict else self._whole(inputs)
-        except (KeyError, TypeError, ValueError, AttributeError, struct.error):
+        except (KeyError, TypeError, ValueError, AttributeError, RuntimeError, struct.error):
             return None
 
     def _whole(self, inputs: Any) -> Array | None:
         array = np.asarray(inputs)
         usual = array.shape in self.whole_shapes and array.dtype.kind in "biuf"
+        usual = usual and not isinstance(inputs, np.ma.MaskedArray)
         return array.astype(np.float64, "C").ravel() if usual else None
 
     def _by_name(self, inputs: dict[Any, Any]) -> Array | None:
@@ -54,6 +55,8 @@ class InputRow:
             return np.frombuffer(bytearray(self.pack(*values)))
         if self.single and {*map(type, values)} == {np.ndarray}:
             return np.frombuffer(bytearray(self.pack(*map(np.ndarray.item, values))))
+        if np.ma.MaskedArray in map(type, values):
+            return None
         if type(values[0]) is np.ndarray and tuple(map(_shape_of, values)) == self.shapes:
             return np.concatenate(values, self.axis, dtype=np.float64)
         arrays = [np.atleast_1d(value) for value in values]

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from neurocomp.api.floats import run_in_float
 from neurocomp.api.result import Result
 from neurocomp.frontend.graph import Graph, to_network
+from neurocomp.runtime.backend import progress_callback
 from neurocomp.runtime.inputs import Inputs, read_batch
 from neurocomp.runtime.recording import Record
 
@@ -30,4 +31,4 @@ def simulate(
     """
     network = to_network(graph)
     batch = read_batch(network, inputs, steps, time_major, lengths, seed)
-    return Result.of(run_in_float(network, batch, record, progress))
+    return Result.of(run_in_float(network, batch, record, progress_callback(progress)))

@@ -24,6 +24,8 @@ def numbers(value: Any, what: str) -> Array:
     """`value` as an array of finite real numbers, in its own type and without a copy."""
     if hasattr(value, "detach"):
         value = value.detach().cpu()
+    if np.ma.is_masked(value):
+        raise InputError(f"{what} has masked values; say what they are with .filled(value)")
     try:
         array = np.asarray(value)
     except (ValueError, TypeError):

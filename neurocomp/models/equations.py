@@ -25,6 +25,11 @@ def _as_it_is(name: str, value: Quantity) -> Quantity:
     return value
 
 
+def _copies(variables: Variables) -> Variables:
+    """As real numbers, which `update` may change in place."""
+    return {name: value * 1.0 for name, value in variables.items()}
+
+
 class State(NamedTuple):
     """A variable's initial value, and the magnitude that the chip must have room for."""
 
@@ -76,7 +81,10 @@ class Equations(RealDynamics):
     def recordable(self) -> tuple[str, ...]:
         (state, spike), (again, _) = (self._dry_run(lambda _: 0.0) for _ in range(2))
         if not all(np.array_equal(state[name], again[name], equal_nan=True) for name in state):
-            raise GraphError("update() draws random numbers of its own; use x.noise()")
+            raise GraphError(
+                "update() gives two answers to one state; take random numbers from x.noise(), "
+                "and keep all memory in state()"
+            )
         fires = spike is not None
         return ("spikes",) * fires + tuple(n for n in self.declared if not n.startswith("_"))
 
@@ -129,11 +137,13 @@ class Equations(RealDynamics):
         silence |= dict.fromkeys((*self.ports, "current"), 0.0)
         spike: Any = None
         for _ in range(self.substeps):
-            s, x = SimpleNamespace(**state), SimpleNamespace(**{**silence, **inputs})
+            s, x = SimpleNamespace(**_copies(state)), SimpleNamespace(**silence | _copies(inputs))
             changed, fired = self.update(s, self.p, x, self.dt / self.substeps)
             if unknown := changed.keys() - state.keys():
                 raise GraphError(f"update() sets {sorted(unknown)}, which state() does not list")
             state = {**state, **{name: store(name, value) for name, value in changed.items()}}
-            spike = fired if spike is None else spike + fired if self.graded else spike | fired
+            if spike is not None:
+                fired = 1.0 * spike + fired if self.graded else spike | fired
+            spike = fired
             inputs = {"current": inputs.get("current", 0.0)}
         return state, spike

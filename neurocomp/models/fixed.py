@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias, cast
+from typing import Any, NoReturn, TypeAlias, cast
 
 import numpy as np
 
@@ -43,6 +43,15 @@ class Trace:
         name = _name_in(self.registers, "k", np.ravel(nearest(x * 2.0**fraction)))
         return Fixed(self, self.builder.register(name), fraction, low, high)
 
+    def flag(self, value: Value) -> Fixed:
+        return Fixed(self, value, 0, 0, 1, is_flag=True)
+
+    def truth(self, x: Any) -> Value:
+        """An operand of `&`, `|` or `~`, as 0 or 1."""
+        if not (x.is_flag if isinstance(x, Fixed) else np.isin(x, (0, 1)).all()):
+            raise GraphError("& | ~ take comparisons, such as `s.w > 0`, and no other numbers")
+        return self.lift(x * 1.0, 0).value
+
 
 def _name_in(known: dict[str, Array], prefix: str, values: Array) -> str:
     name = next((name for name in known if np.array_equal(known[name], values)), None)
@@ -51,11 +60,22 @@ def _name_in(known: dict[str, Array], prefix: str, values: Array) -> str:
     return name
 
 
-@dataclass(frozen=True, eq=False)
+def _in_place(operation: Callable[[Fixed, Any], Fixed]) -> Callable[[Fixed, Any], Fixed]:
+    """As in NumPy, `a += b` changes `a` under all its names."""
+
+    def change(self: Fixed, other: Any) -> Fixed:
+        vars(self).update(vars(operation(self, other)))
+        return self
+
+    return change
+
+
+@dataclass(eq=False)
 class Fixed:
     """The real number `value / 2 ** fraction`, which lies from `low` to `high`.
 
     `coarseness` is the coarsest rounding on its way from the state, as it shows in this value.
+    `is_flag` marks what NumPy holds as a bool.
     """
 
     trace: Trace
@@ -64,8 +84,12 @@ class Fixed:
     low: float
     high: float
     coarseness: float = 0.0
+    is_flag: bool = False
 
     __array_ufunc__ = None  # Makes NumPy's operators defer to ours.
+
+    def __array_function__(self, function: Callable[..., Any], *_: Any) -> NoReturn:
+        raise TypeError(f"np.{function.__name__} does not take a variable")
 
     @property
     def magnitude(self) -> float:
@@ -88,13 +112,18 @@ class Fixed:
         return Fixed(self.trace, value, fraction, min(corners), max(corners), coarseness)
 
     def __add__(self, other: Any) -> Fixed:
+        if self.is_flag and _is_flag(other):
+            raise GraphError(
+                "NumPy takes the sum of two comparisons as `or`; write `a | b` for that, "
+                "or `1.0 * a + b` for their count"
+            )
         if _is(other, 0):
-            return self
+            return replace(self, is_flag=False)
         return self._joined(other, Value.__add__, lambda a, b: a + b)
 
     def __sub__(self, other: Any) -> Fixed:
         if _is(other, 0):
-            return self
+            return replace(self, is_flag=False)
         return self._joined(other, Value.__sub__, lambda a, b: a - b)
 
     def __rsub__(self, other: Any) -> Fixed:
@@ -107,8 +136,10 @@ class Fixed:
         return replace(self, value=self.value.at_least(-self.value), low=0, high=self.magnitude)
 
     def __mul__(self, other: Any) -> Fixed:
+        if self.is_flag and _is_flag(other):
+            return self.__and__(other)
         if _is(other, 1):
-            return self
+            return replace(self, is_flag=False)
         other = self.trace.lift(other)
         corners = [a * b for a in (self.low, self.high) for b in (other.low, other.high)]
         exact = self.fraction + other.fraction
@@ -127,10 +158,10 @@ class Fixed:
     def __pow__(self, power: int) -> Fixed:
         if not isinstance(power, int) or power < 1:
             raise GraphError(f"a power of {power!r} needs a table()")
-        return self if power == 1 else self * self ** (power - 1)
+        return self * 1.0 if power == 1 else self * self ** (power - 1)
 
     def _compared(self, other: Any, test: Callable[[Value, Value], Value]) -> Fixed:
-        return Fixed(self.trace, self._joined(other, test, max).value, 0, 0, 1)
+        return self.trace.flag(self._joined(other, test, max).value)
 
     def __gt__(self, other: Any) -> Fixed:
         return self._compared(other, Value.__gt__)
@@ -144,14 +175,25 @@ class Fixed:
     def __le__(self, other: Any) -> Fixed:
         return self._compared(other, lambda a, b: b >= a)
 
-    def __and__(self, other: Fixed) -> Fixed:
-        return Fixed(self.trace, self.value.at_most(other.value), 0, 0, 1)
+    def __eq__(self, other: object) -> NoReturn:
+        raise GraphError(
+            "rounding on the chip would decide `==` and `!=` of a variable; "
+            "compare with < or >, as in `abs(s.w - 1) < 0.5`"
+        )
 
-    def __or__(self, other: Fixed) -> Fixed:
-        return Fixed(self.trace, self.value.at_least(other.value), 0, 0, 1)
+    def __and__(self, other: Any) -> Fixed:
+        return self.trace.flag(self.trace.truth(self).at_most(self.trace.truth(other)))
+
+    def __or__(self, other: Any) -> Fixed:
+        return self.trace.flag(self.trace.truth(self).at_least(self.trace.truth(other)))
 
     def __invert__(self) -> Fixed:
-        return Fixed(self.trace, self.value.choose(0, 1), 0, 0, 1)
+        return self.trace.flag(self.trace.truth(self).choose(0, 1))
+
+    __rand__, __ror__ = __and__, __or__
+    __iadd__, __isub__, __imul__ = map(_in_place, (__add__, __sub__, __mul__))
+    __itruediv__, __ipow__ = map(_in_place, (__truediv__, __pow__))
+    __iand__, __ior__ = map(_in_place, (__and__, __or__))
 
     def __bool__(self) -> bool:
         raise GraphError("a model cannot branch on a variable with `if`; use where()")
@@ -165,6 +207,10 @@ def _is(value: Any, number: int) -> bool:
     return not isinstance(value, Fixed) and bool(np.all(value == number))
 
 
+def _is_flag(value: Any) -> bool:
+    return value.is_flag if isinstance(value, Fixed) else np.asarray(value).dtype == bool
+
+
 def where(condition: Quantity, if_true: Quantity, if_false: Quantity) -> Quantity:
     """Chooses between two values for each neuron, as equations cannot use `if`."""
     traced = next((x for x in (condition, if_true, if_false) if isinstance(x, Fixed)), None)
@@ -172,7 +218,9 @@ def where(condition: Quantity, if_true: Quantity, if_false: Quantity) -> Quantit
         return np.where(cast(Array, condition), cast(Array, if_true), cast(Array, if_false))
     trace = traced.trace
     if not isinstance(condition, Fixed):
-        condition = trace.lift(np.asarray(condition, float), 0)
+        condition = trace.lift(np.asarray(condition, bool) * 1.0, 0)
+    if _is_flag(if_true) and _is_flag(if_false):
+        return trace.flag(condition.value.choose(trace.truth(if_true), trace.truth(if_false)))
     a, b = trace.lift(if_true), trace.lift(if_false)
     low, high = min(a.low, b.low), max(a.high, b.high)
     fraction = fraction_bits(max(-low, high))
@@ -184,14 +232,14 @@ def where(condition: Quantity, if_true: Quantity, if_false: Quantity) -> Quantit
 def maximum(a: Quantity, b: Quantity) -> Quantity:
     """The larger of two values, for each neuron."""
     if isinstance(a, Fixed):
-        return a._joined(b, Value.at_least, max)
+        return a | b if a.is_flag and _is_flag(b) else a._joined(b, Value.at_least, max)
     return maximum(b, a) if isinstance(b, Fixed) else np.maximum(a, b)
 
 
 def minimum(a: Quantity, b: Quantity) -> Quantity:
     """The smaller of two values, for each neuron."""
     if isinstance(a, Fixed):
-        return a._joined(b, Value.at_most, min)
+        return a & b if a.is_flag and _is_flag(b) else a._joined(b, Value.at_most, min)
     return minimum(b, a) if isinstance(b, Fixed) else np.minimum(a, b)
 
 

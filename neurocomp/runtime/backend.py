@@ -20,6 +20,12 @@ _BUILT_IN = {"emulator": "neurocomp_emulator", "lava": "neurocomp_lava"}
 _ENTRY_POINTS = "neurocomp.backends"
 
 
+def progress_callback(given: Callable[[float], None] | None) -> Callable[[float], None]:
+    if given is not None and not callable(given):
+        raise InputError(f"progress takes a function, such as print, not {given!r}")
+    return given or _ignore
+
+
 def _ignore(done: float) -> None:
     pass
 

@@ -210,7 +210,7 @@ def _as_array(given: Any) -> Array:
         given = given.toarray()
     if isinstance(given, np.ndarray) and given.dtype.names:
         raise InputError("it is an array of events; nc.data.bin_events turns those into steps")
-    if isinstance(given, np.ndarray) and given.dtype.kind in "biuf":
+    if isinstance(given, np.ndarray) and given.dtype.kind in "biuf" and not np.ma.is_masked(given):
         return given
     return numbers(given, "it")
 

@@ -12,6 +12,7 @@ from neurocomp.base.errors import InputError
 from neurocomp.base.limits import MAX_RECORDING_BYTES
 from neurocomp.ir.model import IntegerDynamics
 from neurocomp.ir.network import Network
+from neurocomp.models.equations import Equations
 from neurocomp.runtime.changes import windows_between
 from neurocomp.runtime.floats.cells import Watch
 from neurocomp.runtime.floats.simulation import Simulation, ring_depths
@@ -80,6 +81,11 @@ def run_reference(
     return FloatRun(recording, tally, learnt, simulation.peaks, measured)
 
 
+def _updates_in_a_step(model: object) -> int:
+    """A weight for its work: equations may well call exp() several times in each substep."""
+    return 16 * model.substeps if isinstance(model, Equations) else 1
+
+
 def _shape_of_a_window(network: Network, batch: Batch, plan: RecordPlan) -> tuple[int, int]:
     """How many samples run side by side, and for how many steps at a time."""
     sizes = [population.size for population in network.populations]
@@ -98,7 +104,7 @@ def _shape_of_a_window(network: Network, batch: Batch, plan: RecordPlan) -> tupl
         p.target for p in network.projections if network.populations[p.source].role == "current"
     }
     work = (
-        sum(sizes)
+        sum(own.size * _updates_in_a_step(own.model) for own in network.populations)
         + 32 * len(sizes)
         + sum(p.weights.values.size for p in network.projections) // 512
     )

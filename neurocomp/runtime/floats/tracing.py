@@ -70,6 +70,8 @@ class Tape:
     def apply(self, name: str, *values: Any) -> Traced:
         if name == "power" and type(values[1]) is int and 1 <= values[1] <= 4:
             return reduce(Traced.__mul__, [values[0] * 1.0] * values[1])  # type: ignore[no-any-return]
+        if name == "multiply" and type(values[1]) is float and values[1] == 1:
+            return Traced(self, self.lift(values[0]).position, is_flag=False)
         args = [self.lift(value) for value in values]
         if all(arg.is_flag for arg in args):
             name = _ON_FLAGS.get(name, name)
@@ -89,11 +91,16 @@ class Traced(NDArrayOperatorsMixin):
         self.tape, self.position, self.is_flag = tape, position, is_flag
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *values: Any, **options: Any) -> Traced:
-        # As on the chip, `x += y` makes a new value.
-        in_place = options.keys() == {"out"} and options["out"][0] is values[0] is self
-        if method != "__call__" or (options and not in_place):
+        (out,) = options.pop("out", (None,))
+        if method != "__call__" or options or not isinstance(out, Traced | None):
             raise UntraceableError
-        return self.tape.apply(ufunc.__name__, *values)
+        result = self.tape.apply(ufunc.__name__, *values)
+        if out is None:
+            return result
+        if out.is_flag and not result.is_flag:
+            raise UntraceableError
+        out.position = result.position
+        return out
 
     def __array_function__(self, function: Any, kinds: Any, values: Any, options: Any) -> Traced:
         if options or function not in (np.where, np.clip, np.atleast_1d):
@@ -120,7 +127,7 @@ def _floor_divide(a: Traced, b: Traced) -> Traced:
 
 _COMPOSED: dict[str, Callable[..., Traced]] = {
     "atleast_1d": lambda x: x,
-    "positive": lambda x: x,
+    "positive": lambda x: x * 1.0,
     "square": lambda x: x * x,
     "reciprocal": lambda x: 1.0 / x,
     "sign": lambda x: _where(x > 0, 1.0, _where(x < 0, -1.0, x)),

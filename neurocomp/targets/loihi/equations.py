@@ -95,7 +95,7 @@ class TracedEquations(Lowering):
         before = {name: held(name, builder.state(name)) for name in model.declared}
         try:
             after, spike = model.through_substeps(before, inputs, store, draw)
-        except TypeError as error:
+        except (TypeError, AttributeError) as error:
             raise FitError(
                 f"update() does not run in integers ({error}); a function of a variable needs "
                 "table(), where(), minimum() or maximum()"
