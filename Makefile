@@ -6,12 +6,12 @@ FRAMEWORKS := norse==1.1.0 sinabs==3.1.3 rockpool==3.1.0 neurobench==2.3.0 \
 	"spikingjelly==2.0.0; python_version >= '3.11'"
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint docs bench browser
 
 demo: .venv/core
 	$(BIN)/neurocomp demo
 
-test: lint
+test: lint docs browser
 	$(BIN)/neurocomp setup-lava
 	$(BIN)/pytest -n auto --maxprocesses 4
 
@@ -20,6 +20,14 @@ lint: .venv/dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+docs: .venv/dev
+	$(BIN)/sphinx-build --quiet --fresh-env --fail-on-warning docs docs/_build
+
+# The report's tests drive Chromium: the one on PATH, Debian's for root, or else Playwright's own.
+browser: .venv/dev
+	command -v chromium || { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -qqy chromium; } \
+		|| $(BIN)/playwright install chromium
 
 bench: .venv-peers/peers
 	.venv-peers/bin/neurocomp setup-lava
@@ -33,7 +41,7 @@ bench: .venv-peers/peers
 	touch $@
 
 .venv/dev: .venv/core
-	$(BIN)/pip install --quiet "$(TORCH)" --editable ".[dev,torch,events,parquet,dask]"
+	$(BIN)/pip install --quiet "$(TORCH)" --editable ".[dev,docs,torch,events,parquet,dask]"
 	$(BIN)/pip install --quiet --no-deps $(FRAMEWORKS)
 	touch $@
 

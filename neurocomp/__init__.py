@@ -19,6 +19,7 @@ from neurocomp.base.errors import (
     RangeError,
     VerificationError,
 )
+from neurocomp.base.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from neurocomp import analysis, coding, connect, data, models, plot, training
@@ -43,7 +44,6 @@ if TYPE_CHECKING:
     from neurocomp.studies.sweeping import sweep
     from neurocomp_lava import from_lava
 
-__version__ = "0.1.0"
 __all__ = [
     "STDP",
     "BackendError",

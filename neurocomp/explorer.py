@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import textwrap
 from typing import Any
 
 import networkx as nx
 import numpy as np
 from matplotlib import pyplot
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.widgets import Slider
 
 from neurocomp import plot
 from neurocomp.api.compiler import compile
 from neurocomp.api.simulation import simulate
-from neurocomp.base.units import run_size, si
-from neurocomp.chips import DEFAULT_CHIP, ChipLike
+from neurocomp.base.errors import NeurocompError
+from neurocomp.base.units import counted, run_size, si
+from neurocomp.chips import DEFAULT_CHIP, ChipLike, load_chip
 from neurocomp.report.style import CHIP, FLOAT, MUTED
 
 _STEPS, _SYNAPSES, _QUIET_FROM = 200, 12, 150
@@ -28,13 +31,18 @@ _SLIDERS = {
 
 
 class Explorer:
+    """A Matplotlib `figure` with its `sliders`. Keep it in a variable, or they stop responding."""
+
     def __init__(self, chip: ChipLike = DEFAULT_CHIP) -> None:
-        self.chip = chip
-        self.figure = pyplot.figure("neurocomp explorer", figsize=(9, 7), layout="constrained")
+        self.chip = load_chip(chip)
+        layout = ConstrainedLayoutEngine(rect=(0.01, 0.01, 0.96, 0.98))
+        self.figure = pyplot.figure("neurocomp explorer", figsize=(9, 7), layout=layout)
         heights = [3, 12, *[0.8] * len(_SLIDERS)]
         self.inputs, self.trace, *rows = self.figure.subplots(len(heights), height_ratios=heights)
         self.sliders = {
-            name: Slider(row, label, low, high, valinit=first, valstep=step, color=CHIP)
+            name: Slider(
+                row, label, low, high, valinit=first, valstep=step, color=CHIP, initcolor="none"
+            )
             for row, (name, (label, low, high, first, step)) in zip(
                 rows, _SLIDERS.items(), strict=True
             )
@@ -48,8 +56,21 @@ class Explorer:
         )
         self._chances[_QUIET_FROM:] = 1  # A silence at the end shows the leak.
         self.redraw()
+        # Laid out once: a slider that moved with its label's width would slip from the pointer.
+        self.figure.draw_without_rendering()
+        self.figure.set_layout_engine("none")
 
     def redraw(self, _: Any = None) -> None:
+        self.inputs.clear()
+        self.trace.clear()
+        try:
+            self._draw()
+        except NeurocompError as error:
+            self.trace.text(0.02, 0.9, textwrap.fill(str(error), 80), va="top", parse_math=False)
+            self.figure.suptitle("The chip cannot run this neuron")
+        self.figure.canvas.draw_idle()
+
+    def _draw(self) -> None:
         values = {name: float(slider.val) for name, slider in self.sliders.items()}
         spikes, bits = self._chances < values.pop("rate_hz") / 1000, int(values.pop("weight_bits"))
         graph: nx.DiGraph[str] = nx.DiGraph()
@@ -61,8 +82,6 @@ class Explorer:
         )
         real = simulate(graph, spikes, record="all")
 
-        self.inputs.clear()
-        self.trace.clear()
         plot.raster(fixed, "input", ax=self.inputs).set(xlabel="", ylabel="synapse")
         plot.voltage(fixed, "lif", real, ax=self.trace).axhline(
             values["v_th"], color=MUTED, linewidth=1, linestyle=":"
@@ -73,9 +92,10 @@ class Explorer:
         self.trace.set(
             xlim=self.inputs.get_xlim(), ylim=(-0.05 * values["v_th"], 1.22 * values["v_th"])
         )
-        fired = f"{fixed.counts.spikes} spikes on the chip, {real.counts.spikes} in float"
+        fired = (
+            f"▼ {counted(fixed.counts.spikes, 'spike')} on the chip, {real.counts.spikes} in float"
+        )
         self.trace.set_title(fired, loc="left")
         self.figure.suptitle(
             f"estimated energy {si(fixed.cost.energy_j, 'J')} ({run_size(1, _STEPS)})"
         )
-        self.figure.canvas.draw_idle()

@@ -85,7 +85,8 @@ def test_accuracy_is_shown_with_the_unanswered(tmp_path):
     assert (point.accuracy, point.unanswered) == (0.5, 2)
     assert "2 unanswered" in as_text(sweep_tables([point]))
     page = result.report(tmp_path / "r.html", labels=labels, classes=2).read_text("utf-8")
-    assert "50.0% (2 unanswered)" in page
+    assert "<b>50.0%</b>" in page
+    assert "2 got no answer" in page
     assert "50.0% (2 unanswered)" in as_text(result_tables(result, 0.5))
 
 

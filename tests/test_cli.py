@@ -1,4 +1,4 @@
-"""The command line, the report and the explorer."""
+"""The command line, the figures and the explorer."""
 
 import gzip
 import os
@@ -123,14 +123,7 @@ def test_chips_and_exports(cli):
     assert not any("<script>" in file.read_text() for file in Path("project").rglob("*.py"))
 
 
-def test_the_report_is_self_contained_and_keeps_names_as_text(cli):
-    cli("run net.json --input x.npy --labels y.csv --report report.html")
-    page = Path("report.html").read_text("utf-8")
-    assert "&lt;script&gt;" in page
-    assert "<script" not in page
-    assert "://" not in page
-    assert page.index("100.0%") < page.index("<img")
-    assert page.count('src="data:image/png') == page.count("src=") == 6
+def test_a_notebook_keeps_names_as_text(cli):
     program = nc.compile(nc.load("net.json"))
     assert "&lt;script&gt;" in program._repr_html_()
     assert "1 sample × 20 steps" in program.run(np.load("x.npy")[0])._repr_html_()
@@ -150,6 +143,14 @@ def test_each_analysis_has_a_plot():
     pyplot.close("all")
 
 
+def test_a_long_chain_is_drawn_whole():
+    graph = nx.path_graph(36, nx.DiGraph)
+    nx.set_node_attributes(graph, {node: 2 + node for node in graph}, "size")
+    texts = [own.get_text() for own in nc.plot.network(nc.compile(graph, tolerance=None)).texts]
+    assert (len(texts) - texts.count(""), texts.count("")) == (36, 35)  # An arrow has no text.
+    pyplot.close("all")
+
+
 def test_the_explorer_follows_its_sliders():
     explorer = Explorer()
     for name, value in {
@@ -163,6 +164,8 @@ def test_the_explorer_follows_its_sliders():
         explorer.sliders[name].set_val(value)
         assert (explorer.trace.lines[0].get_ydata() != before).any()
     assert "J" in explorer.figure.get_suptitle()
+    refused = Explorer("xylo")
+    assert "refractory" in refused.trace.texts[0].get_text()
     pyplot.close("all")
 
 
@@ -249,4 +252,4 @@ def test_the_three_figures_stand_together_everywhere(cli):
         assert point[figure] == cost[figure]
         for page in (*pages, Path("r.html").read_text("utf-8")):
             assert si(cost[figure], "J") in page
-            assert "Cortex-M4" in page
+            assert "Cortex-M33" in page

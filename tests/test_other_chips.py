@@ -113,7 +113,7 @@ def test_the_commands_export_for_xylo_and_for_ranc(cli, files):
 def test_they_are_reported_and_compared_but_not_run_on_lava(chip, tmp_path):
     graph, inputs = two_layers(model="if", reset="subtract")
     program = nc.compile(graph, chip)
-    assert chip in program.run(inputs).report(tmp_path / "report.html").read_text("utf-8")
+    assert f"On {chip}" in program.run(inputs).report(tmp_path / "report.html").read_text("utf-8")
     assert nc.compare(graph, inputs, chip=chip).deviation < 0.15
     with pytest.raises(nc.BackendError, match="Lava does not run"):
         nc.export_lava(program, tmp_path / "lava")

@@ -66,7 +66,8 @@ class Executable(Compiled):
         self.guard.warn_of_own_integers(tally)
         per_step = counts_per_step(self.mapping, recording, batch) if count_steps else None
         ledger = Ledger(self.circuit, self.mapping, tally, per_step, count_frames(batch))
-        return Run(self, batch, plan, recording, ledger)
+        chosen = {"backend": backend, "overflow": overflow}
+        return Run(self, batch, plan, recording, ledger, chosen)
 
     def save(self, path: PathLike) -> None:
         """Writes the program to one file, which `Program.load` opens in any later release."""

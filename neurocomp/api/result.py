@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import warnings
+import sys
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -11,8 +11,7 @@ from numpy.typing import ArrayLike
 
 from neurocomp.api.advising import Advice, Figure, advise
 from neurocomp.api.executable import Executable
-from neurocomp.api.floats import run_in_float
-from neurocomp.base.errors import InputError, NeurocompWarning
+from neurocomp.base.errors import InputError
 from neurocomp.base.files import PathLike
 from neurocomp.cost.ann import Macs
 from neurocomp.runs.run import Run
@@ -55,25 +54,24 @@ class Result(Run):
         *,
         ann: Macs | int | None = None,
         advice: Advice | None = None,
+        command: str | None = None,
     ) -> Path:
-        """Writes one self-contained HTML page. `labels` and `classes` add the accuracy.
+        """Writes an interactive HTML page that needs no network, and returns its path.
 
-        `ann` is as in `price`, and `advice` stands in for that about the cores' energy.
+        `labels` and `classes` add the accuracy. `ann` is as in `price`, `advice` stands in for
+        that about the cores' energy, and `command` is what the page says that it was made by.
+        It runs the inputs again, so leave their arrays unchanged until then.
         """
-        from neurocomp.report.html import Closeup, shown_variables, write_report
+        from neurocomp.api.reporting import Gathering
+        from neurocomp.report.page.writing import write_report
 
-        program, batch = self.program, self.opening
-        if program is None or batch is None:
+        if self.program is None:
             raise InputError("a report is about a chip; compile the graph and run that")
-        accuracy = None if labels is None else self.accuracy(labels, classes)
-        record = shown_variables(program.circuit)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", NeurocompWarning)  # The run itself gave them.
-            fixed = program.execute(batch, record, overflow="count")
-        network = program.network if program.findings.populations else None
-        real = run_in_float(network, batch, record) if network else None
-        closeup, cost = Closeup(record, fixed, real), self.price(ann=ann)
-        return write_report(self, cost, advice or self.advice(), closeup, path, accuracy, title)
+        evidence = Gathering(self, self.program).evidence(
+            self.price(ann=ann), advice or self.advice(), labels, classes
+        )
+        script = Path(sys.argv[0]).name if sys.argv and sys.argv[0].endswith(".py") else "Python"
+        return write_report(evidence, path, title, command or f"result.report() in {script}")
 
     def __repr__(self) -> str:
         from neurocomp.report.tables import as_text

@@ -58,6 +58,7 @@ class Session:
         self._logbook = Logbook(program.guard, self._plan, self._seed) if judged else None
         self._warned, self._frames, self._clears = False, FrameLog(), 0
         self._burst: Burst | None = None
+        self._options = {"backend": backend, "overflow": overflow, "session": True}
 
     def __getstate__(self) -> dict[str, Any]:
         self._end_burst()
@@ -156,6 +157,7 @@ class Session:
             self._plan,
             recording,
             self._ledger(tally),
+            self._options,
         )
 
     def step(self, inputs: Inputs | None = None) -> Array:

@@ -23,6 +23,7 @@ class _Commands(TyperGroup):
     """Typer's own complaints repeat arguments as typed, and a shell may fill in any file's name."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        ctx.meta["arguments"] = list(args)
         with _printable_complaints():
             return super().parse_args(ctx, args)
 

@@ -27,6 +27,7 @@ from neurocomp.cli.options import (
     sharing,
 )
 from neurocomp.cli.overwriting import chip_files, require_apart
+from neurocomp.cli.reports import command_line, reporting_refusal
 
 if TYPE_CHECKING:
     from neurocomp.cost.estimate import Cost
@@ -71,6 +72,7 @@ def result_data(
 
 @sharing(INPUT, COMPILING, READING, FEEDING)
 def run(
+    context: typer.Context,
     model: Model,
     steps: Steps = None,
     labels: Labels = None,
@@ -120,11 +122,13 @@ def run(
     if min_accuracy is not None and not labels:
         raise InputError("--min-accuracy needs --labels")
     require_apart([report, out, learnt], shared, model, labels)
-    program, inputs = loading.load_with_inputs(model, shared, steps)
+    with reporting_refusal(report, model.name, context):
+        program, inputs = loading.load_with_inputs(model, shared, steps)
     if learnt and (loading.is_program(model) or not program.circuit.plastic):
         raise InputError("--learnt needs a graph with an edge that learns")
     wanted = loading.load_labels(labels, shared)
     with (
+        reporting_refusal(report, model.name, context),
         loading.executor_of(workers) as executor,
         output.progress("running") as update,
         loading.blaming(shared.get("input"), InputError),
@@ -150,7 +154,16 @@ def run(
     with output.progress("trying changes"):
         advised = result.advice(limits.figure) if advice else Advice(limits.figure, (), ())
     if report:
-        result.report(report, wanted, model.name, classes, ann=ann_macs, advice=advised)
+        with output.progress("writing the report"):
+            result.report(
+                report,
+                wanted,
+                model.name,
+                classes,
+                ann=ann_macs,
+                advice=advised,
+                command=command_line(context),
+            )
     cost = result.price(ann=ann_macs)
     priced = result.price(realtime=True, ann=ann_macs) if realtime else cost
     missed = list(limits.missed(priced, accuracy))

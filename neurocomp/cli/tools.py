@@ -22,9 +22,11 @@ from neurocomp.cli.options import (
     sharing,
 )
 from neurocomp.cli.overwriting import require_apart
+from neurocomp.cli.reports import command_line
 
 
 def demo(
+    context: typer.Context,
     report: Annotated[Path | None, typer.Option(help="Write an HTML report here.")] = None,
     as_json: Json = False,
 ) -> None:
@@ -38,7 +40,7 @@ def demo(
         program, (spikes, labels) = nc.compile(digits.classifier()), digits.test_set()
         result = program.run(spikes)
     if report:
-        result.report(report, labels=labels, title="Handwritten digits")
+        result.report(report, labels, "Handwritten digits", command=command_line(context))
     accuracy = result.accuracy(labels)
     tables = [
         Table("Demo", (), [[Lines.of(digits.DESCRIPTION.splitlines())]]),

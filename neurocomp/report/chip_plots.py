@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import networkx as nx
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
@@ -10,14 +9,17 @@ from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.colors import ListedColormap
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
+from neurocomp.base.arrays import Array
 from neurocomp.base.errors import InputError
 from neurocomp.base.units import counted, run_size, si
 from neurocomp.mapping.mesh import DIRECTIONS
 from neurocomp.report.style import CHIP, MUTED, axes, label
+from neurocomp.report.wiring import Wiring
 from neurocomp.runs.compiled import Compiled
 from neurocomp.runs.run import Run
 
 _MOST_SHOWN, _WIDEST_EMPTY_MESH = 24, 16
+_LAYERS_IN_A_ROW, _MOST_BOXES = 8, 64
 _TERM_COLOURS = {
     "neurons": CHIP,
     "synapses": "#e8710a",
@@ -28,47 +30,45 @@ _TERM_COLOURS = {
 
 
 def network(program: Compiled, ax: Axes | None = None) -> Axes:
-    """Populations from the inputs on; of a large graph, the largest ones."""
-    ax, circuit = axes(ax), program.circuit
-    largest = sorted(range(len(circuit.populations)), key=lambda at: -circuit.populations[at].size)
-    graph: nx.DiGraph[int] = nx.DiGraph()
-    graph.add_nodes_from(sorted(largest[:_MOST_SHOWN]))
-    graph.add_edges_from(
-        (p.source, p.target) for p in circuit.projections if p.source in graph and p.target in graph
-    )
-    loops, places = nx.condensation(graph), dict[int, tuple[int, float]]()
-    for x, generation in enumerate(nx.topological_generations(loops)):
-        column = sorted(at for loop in generation for at in loops.nodes[loop]["members"])
-        places |= {at: (x, (len(column) - 1) / 2 - row) for row, at in enumerate(column)}
-    xs, ys = np.array(list(places.values())).T
-    size, boxes = float(np.clip(62 / max(xs.max() + 1, 4 * ys.max() + 2), 5, 10)), {}
-    for at, place in places.items():
-        group = circuit.populations[at]
-        text = (
-            f"{label(group.name)}\n{group.size:,} × {label(group.model)}"
-            + "\nrecurrent" * graph.has_edge(at, at)
-        )
+    """The nodes and their connections, from the inputs on. A long chain winds in rows."""
+    ax, wiring = axes(ax), Wiring(program.circuit)
+    places = wiring.places
+    if wiring.layers:
+        row, column = np.divmod(places[:, 0], _LAYERS_IN_A_ROW)
+        column = np.where(row % 2, _LAYERS_IN_A_ROW - 1 - column, column)
+        places = np.column_stack([column, -places[:, 1] - row * max(map(len, wiring.layers))])
+    if len(places) > _MOST_BOXES:
+        lines = [places[list(pair)] for pair in wiring.edges]
+        ax.add_collection(LineCollection(lines, color=MUTED, linewidths=0.4, alpha=0.4, zorder=0))
+        ax.scatter(places[:, 0], places[:, 1], s=12, color=CHIP)
+    else:
+        _boxes_and_arrows(ax, wiring, places)
+    ax.set_axis_off()
+    return ax
+
+
+def _boxes_and_arrows(ax: Axes, wiring: Wiring, places: Array) -> None:
+    low, high, boxes = places.min(axis=0), places.max(axis=0), []
+    crowd = max(*(high - low + 1) * (1, 2)) if wiring.layers else 2.5 * np.sqrt(len(places))
+    for at, (part, (x, y)) in enumerate(zip(wiring.parts, places, strict=True)):
+        group = wiring.circuit.populations[part.population]
+        text = f"{label(part.name)}\n{part.size:,} × {label(group.model)}"
+        text += "\nrecurrent" * ((at, at) in wiring.edges)
         box = {
             "boxstyle": "round,pad=0.5",
             "facecolor": "#e3eef8" if group.neurons else "white",
             "edgecolor": CHIP if group.neurons else MUTED,
         }
-        boxes[at] = ax.text(
-            *place, text, ha="center", va="center", fontsize=size, bbox=box
-        ).get_bbox_patch()
-    for source, target in graph.edges:
-        if source != target:
-            bend = 0.35 * (places[target][0] - places[source][0] != 1)
-            arrow = {"arrowstyle": "-|>", "color": MUTED, "connectionstyle": f"arc3,rad={bend}"}
-            ax.annotate(
-                "",
-                places[target],
-                places[source],
-                arrowprops=arrow | {"patchA": boxes[source], "patchB": boxes[target]},
-            )
-    ax.set(xlim=(-0.5, xs.max() + 0.5), ylim=(ys.min() - 0.6, ys.max() + 0.6))
-    ax.set_axis_off()
-    return ax
+        size = float(np.clip(62 / crowd, 5, 10))
+        drawn = ax.text(x, y, text, ha="center", va="center", fontsize=size, bbox=box)
+        boxes.append(drawn.get_bbox_patch())
+    for source, target in (pair for pair in wiring.edges if pair[0] != pair[1]):
+        bend = 0.35 * (wiring.places[target, 0] - wiring.places[source, 0] != 1)
+        arrow = {"arrowstyle": "-|>", "color": MUTED, "connectionstyle": f"arc3,rad={bend}"}
+        ends = {"patchA": boxes[source], "patchB": boxes[target]}
+        ax.annotate("", places[target], places[source], arrowprops=arrow | ends)
+    margin = 0.55 if wiring.layers else 0.15
+    ax.set(xlim=(low[0] - margin, high[0] + margin), ylim=(low[1] - margin, high[1] + margin))
 
 
 def _shades(name: str) -> ListedColormap:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from neurocomp.base.errors import Lines
-from neurocomp.base.units import run_size, si, si_of, times
+from neurocomp.base.units import counted, run_size, si, si_of, times
 from neurocomp.cost.advice import Advice
 from neurocomp.cost.estimate import RIGHT_FOR, Cost
 from neurocomp.cost.mcu import McuBaseline
@@ -74,29 +74,34 @@ def terms_table(cost: Cost) -> Table:
 def bottleneck_text(cost: Cost) -> str:
     if cost.busiest_core is None:
         return cost.bottleneck or "unknown"
-    held = [f"{count:,} of {name}" for name, count in cost.on_busiest_core.items()]
+    held = [f"{counted(n, 'neuron')} of {name!r}" for name, n in cost.on_busiest_core.items()]
     if len(held) > _SHOWN_POPULATIONS:
-        held[_SHOWN_POPULATIONS:] = [f"others of {len(held) - _SHOWN_POPULATIONS:,} more"]
+        held[_SHOWN_POPULATIONS:] = [f"and parts of {len(held) - _SHOWN_POPULATIONS:,} more"]
     core = f"core {cost.busiest_core}"
     named = str(cost.bottleneck).endswith(core)
-    return f"{cost.bottleneck}{'' if named else f'; the busiest is {core}'}, with {', '.join(held)}"
+    where = "" if named else f"; the busiest is {core}"
+    return f"{cost.bottleneck}{where}, which holds {', '.join(held)}"
+
+
+def ann_title(cost: Cost) -> str:
+    passes, work = cost.ann.passes, f"{cost.mcu.macs:,} multiply-adds"
+    if passes is not None:
+        work += f" in {passes:,.{0 if passes.is_integer() else 1}f} pass{'es' * (passes != 1)}"
+        work += ", one each time that the input changes" * (passes != 1)
+    ann = "Your ANN" if passes is None else "A same-sized ANN"
+    return f"{ann} on microcontrollers, estimated: {work}"
 
 
 def baseline_tables(cost: Cost) -> list[Table]:
-    mcu, passes = cost.mcu, cost.ann.passes
-    if not mcu.macs:
+    if not cost.mcu.macs:
         return []
-    work = f"{mcu.macs:,} MACs"
-    if passes is not None:
-        work += f" in {passes:,.{0 if passes.is_integer() else 1}f} pass{'es' * (passes != 1)}"
-        work += ", one for each new frame" * (passes != 1)
     return [
-        devices_table(mcu, "Your ANN" if passes is None else "A same-sized ANN", work),
-        make_table("Which side wins", (), [[sentence] for sentence in mcu.verdict]),
+        devices_table(cost.mcu, ann_title(cost)),
+        make_table("Which takes less", (), [[sentence] for sentence in cost.mcu.verdict]),
     ]
 
 
-def devices_table(mcu: McuBaseline, ann: str, work: str) -> Table:
+def devices_table(mcu: McuBaseline, title: str) -> Table:
     rows = (
         (
             name,
@@ -107,7 +112,7 @@ def devices_table(mcu: McuBaseline, ann: str, work: str) -> Table:
         for name, device in mcu.devices.items()
     )
     header = "device", "energy", "latency", "power in real time"
-    return make_table(f"{ann} on microcontrollers, estimated: {work}", header, rows)
+    return make_table(title, header, rows)
 
 
 def assumptions_table(cost: Cost) -> Table:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from neurocomp.base.errors import Lines
@@ -14,9 +14,19 @@ from neurocomp.report.tables import MOST_ROWS, Table, make_table, percent
 from neurocomp.runs.compiled import Compiled
 from neurocomp.runs.run import Run
 
+IN_LAVA = {"stock": "built-in", "CPU-only": "custom code, CPU only", "no": "not supported"}
+
 
 def _range(ends: Sequence[float]) -> str:
     return f"{ends[0]:.4g}" if ends[0] == ends[1] else f"{ends[0]:.4g} to {ends[1]:.4g}"
+
+
+def times_text(realised: Mapping[str, Sequence[float]]) -> list[str]:
+    return [f"{name} {_range(ends)}" for name, ends in realised.items()]
+
+
+def delay_text(ends: Sequence[float] | None) -> str:
+    return _range(ends) if ends else "through relays"
 
 
 def fit_text(summary: dict[str, Any]) -> str:
@@ -25,7 +35,7 @@ def fit_text(summary: dict[str, Any]) -> str:
     return f"{counted(summary['cores'], 'core')} on {counted(summary['chips'], 'chip')}"
 
 
-def program_tables(program: Compiled) -> list[Table]:
+def program_tables(program: Compiled, most: int | None = MOST_ROWS) -> list[Table]:
     summary = program.summary()
     reference = summary["checked_against"]
     facts = [
@@ -37,7 +47,7 @@ def program_tables(program: Compiled) -> list[Table]:
         (
             "step",
             f"{summary['dt_ms']:g} ms"
-            + f"; retiming adds {summary['extra_steps']} to each sample"
+            + f"; the chip takes {summary['extra_steps']} more for a sample, as edges have no delay"
             * bool(summary["extra_steps"]),
         ),
         ("arithmetic", f"checked against {reference}" if reference else "not bit-accurate"),
@@ -51,6 +61,7 @@ def program_tables(program: Compiled) -> list[Table]:
             name.replace("_", " "),
             f"{use['used']:,} of {use['limit']:,}",
             percent(use["used"] / use["limit"], 0),
+            "-" if use["core"] is None else use["core"],
             use["evidence"],
         )
         for name, use in summary["fullest_core"].items()
@@ -59,27 +70,29 @@ def program_tables(program: Compiled) -> list[Table]:
         make_table(f"Program for {summary['chip']}", (), facts),
         make_table(
             f"Populations, for {inputs}" if (inputs := _input_range(summary)) else "Populations",
-            ("node", "model", "size", "cores", "error", "overflow", "in Lava", "real times (ms)"),
+            (
+                *("node", "model", "size", "cores", "off from float", "overflow"),
+                *("Lava runs it as", "times on the chip (ms)"),
+            ),
             map(_population_row, summary["populations"]),
         ),
         make_table(
-            "Projections",
-            ("edge", "synapses", "delay (ms)", "weights", "rms error", "made zero"),
+            "Connections",
+            ("edge", "synapses", "delay (ms)", "weights stored as", "rms error", "rounded to zero"),
             map(_projection_row, edges),
         ),
         make_table(
             "Learning",
-            ("edge", "weights", "in steps of", "in Lava", "rule"),
+            ("edge", "weights", "in steps of", "Lava runs it as", "rule"),
             map(_learning_row, summary["learning"]),
+            most,
         ),
         make_table(
-            "The fullest core, limit by limit"
-            if summary["cores"]
-            else "The largest layer, limit by limit",
-            ("limit", "used", "share", "evidence"),
+            "How near each limit is",
+            ("limit", "most used", "share", "on core", "the limit is"),
             limits,
         ),
-        make_table("Notes", (), [[note] for note in summary["notes"]]),
+        make_table("Notes", (), [[note] for note in summary["notes"]], most),
     ]
 
 
@@ -96,10 +109,10 @@ def error_text(measured: float | None, estimated: float | None) -> str:
 
 def _fidelity_facts(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if error := summary["error"]:
-        found = f"an estimated {percent(min(error['share'], 1))} in {error['node']}, the largest"
+        found = f"an estimated {percent(min(error['share'], 1))} at most, in {error['node']!r}"
         if error["samples"]:
             size = run_size(error["samples"], error["steps"])
-            found = f"{percent(error['share'])} in {error['node']}, the largest, measured on {size}"
+            found = f"{percent(error['share'])} at most, in {error['node']!r}, measured on {size}"
         yield "error against float", found + " (within chance)" * error["within_chance"]
     if inputs := _input_range(summary):
         yield "inputs", f"{inputs}, as {'calibrated' if summary['calibrated'] else 'assumed'}"
@@ -114,24 +127,22 @@ def _population_row(row: dict[str, Any]) -> list[str]:
     named = [row["name"], row["model"], f"{row['size']:,}"]
     if "cores" not in row:
         return [*named, "host", "", "", "", ""]
-    times = Lines.of(f"{name} {_range(ends)}" for name, ends in row["realised_ms"].items())
     return [
         *named,
         "-" if row["cores"] is None else f"{row['cores']:,}",
         error_text(row["measured_error"], row["estimated_error"]),
         "impossible" if row["overflow_impossible"] else "not ruled out",
-        row.get("lava", "CPU-only"),
-        times,
+        IN_LAVA[row.get("lava", "CPU-only")],
+        Lines.of(times_text(row["realised_ms"])),
     ]
 
 
 def _projection_row(row: dict[str, Any]) -> list[str]:
-    delay = _range(row["delay_ms"]) if row["delay_ms"] else "relayed"
     formats = Lines.of(row["formats"].split(", "))
     return [
         row["edge"],
         f"{row['synapses']:,}",
-        delay,
+        delay_text(row["delay_ms"]),
         formats,
         percent(row["rms_error"], 2),
         f"{row['zeroed']:,}",
@@ -144,7 +155,8 @@ def _learning_row(row: dict[str, Any]) -> list[str]:
         for name, value in row["rule"].items()
         for line in textwrap.wrap(f"{name} = {value}", 44, subsequent_indent="  ")
     )
-    return [row["edge"], _range(row["weights"]), f"{row['weight_step']:.3g}", row["lava"], rule]
+    step = f"{row['weight_step']:.3g}"
+    return [row["edge"], _range(row["weights"]), step, IN_LAVA[row["lava"]], rule]
 
 
 def counts_table(result: Run) -> Table:

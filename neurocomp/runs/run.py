@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Hashable
-from dataclasses import dataclass, fields, replace
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple, cast
 
@@ -32,7 +32,6 @@ from neurocomp.runtime.inputs import Batch
 from neurocomp.runtime.recording import Events, Recording, RecordPlan, default_variable, edge_named
 
 _FLOAT_ERROR = 1e-12
-_OPENING_STEPS, _OPENING_CELLS = 1000, 2**24
 
 
 class SpikeList(NamedTuple):
@@ -48,9 +47,8 @@ class SpikeList(NamedTuple):
 class Run:
     """What a run recorded and counted. It never changes, and its arrays are read-only.
 
-    `program` is None for the float reference. `batch` shows the caller's inputs as they are now;
-    `opening` is a copy of how the first sample began, which a report runs again; advice runs
-    the samples that are copied into `excerpt`.
+    `program` is None for the float reference. `batch` shows the caller's inputs as they are now,
+    and `excerpt` is a copy of some samples, for advice and reports. `options` say how it was run.
     """
 
     program: Compiled | None
@@ -58,7 +56,7 @@ class Run:
     plan: RecordPlan
     recording: Recording
     ledger: Ledger
-    opening: Batch | None = None
+    options: Mapping[str, object] = field(default_factory=dict)
     excerpt: Batch | None = None
 
     def __post_init__(self) -> None:
@@ -67,13 +65,10 @@ class Run:
         for kept in (self.recording.traces, self.recording.learning, self.recording.learnt):
             for values in kept.values():
                 values.flags.writeable = False
-        if self.program and self.opening is None:
-            most = min(_OPENING_STEPS, _OPENING_CELLS // int(self.program.circuit.starts[-1]))
-            object.__setattr__(self, "opening", batch.opening(most))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Copied arrays are writable, so a copy is built anew, without what was cached."""
-        return type(self), tuple(getattr(self, field.name) for field in fields(self))
+        return type(self), tuple(getattr(self, own.name) for own in fields(self))
 
     @property
     def samples(self) -> int:
@@ -182,6 +177,14 @@ class Run:
         It takes what `accuracy` takes.
         """
         return Confusion.of(*scoring.matched(*self._scored(labels), classes))
+
+    def labelled_answers(
+        self, labels: ArrayLike, classes: int | None = None
+    ) -> tuple[Array, Array] | None:
+        """Each sample's label and answer, as `accuracy` reads them; None for labels by step."""
+        totals, answered, given = self._scored(labels)
+        by_sample = answered is self._answered
+        return scoring.matched(totals, answered, given, classes)[:2] if by_sample else None
 
     def _by_class(self, totals: Array) -> Array:
         return np.pad(totals, ((0, 0), (1, 0))) if self.ledger.form.nodes.binary else totals

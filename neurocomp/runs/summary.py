@@ -19,11 +19,12 @@ def summarise(
 ) -> dict[str, Any]:
     circuit, chip = mapping.circuit, mapping.chip
     limits = {name: chip.limit(name) for name in usage}
+    by_core = mapping.target.knows_cores
     return {
         "chip": chip.name,
         "checked_against": chip.arithmetic.checked_against or None,
-        "cores": mapping.n_cores if mapping.target.knows_cores else None,
-        "chips": mapping.n_chips if mapping.target.knows_cores else None,
+        "cores": mapping.n_cores if by_core else None,
+        "chips": mapping.n_chips if by_core else None,
         "neurons": int(circuit.is_neuron.sum()),
         "synapses": mapping.traffic.n_synapses,
         "dt_ms": circuit.dt,
@@ -38,6 +39,7 @@ def summarise(
         "fullest_core": {
             name: {
                 "used": int(usage[name].max(initial=0)),
+                "core": int(usage[name].argmax()) if by_core and usage[name].any() else None,
                 "limit": limit,
                 "evidence": chip.evidence(f"{'limits' if name in chip.limits else 'core'}.{name}")[
                     0

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from neurocomp.base.arrays import Array, first_fraction, frozen, numbers, whole_number
+from neurocomp.base.arrays import Array, first_fraction, numbers, whole_number
 from neurocomp.base.errors import InputError, Problems, choices, warn
 from neurocomp.base.limits import MAX_SPIKE_COUNT, MAX_STEPS
 from neurocomp.ir.circuit import Circuit
@@ -56,15 +56,6 @@ class Batch:
     def running(self) -> Array:
         """(samples, steps): False in the padding."""
         return np.arange(self.steps) < self.lengths[:, None]
-
-    def opening(self, most: int) -> Batch:
-        """The first sample's first steps, copied so that they outlast the caller's arrays."""
-        length = int(self.lengths[0])
-        steps = max(1, min(length, most))
-        arrays = {
-            name: frozen(array[:1, :steps].copy()) for name, array in self.arrays.items() if length
-        }
-        return replace(self, arrays=arrays, steps=steps, lengths=frozen([steps]))
 
     def excerpt(self, most: int, most_cells: int = sys.maxsize) -> Batch | None:
         """A copy of as many whole samples as these limits allow; None if that is none.

@@ -199,7 +199,8 @@ def _baselines(ran: Sequence[Point]) -> Iterator[Table]:
         own = [p for p in ran if p.steps == steps]
         if not ((mcu := own[0].mcu) and mcu.macs):
             continue
-        yield devices_table(mcu, f"An ANN for {counted(steps, 'step')}", f"{mcu.macs:,} MACs")
+        ann = f"An ANN for {counted(steps, 'step')} on microcontrollers"
+        yield devices_table(mcu, f"{ann}, estimated: {mcu.macs:,} multiply-adds")
         live = min(own, key=lambda p: (not p.keeps_up, p.realtime_system_power_w or np.inf)).mcu
         stored = min(own, key=lambda p: p.system_j or np.inf).mcu
         assert live is not None

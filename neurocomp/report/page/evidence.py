@@ -1,0 +1,99 @@
+"""All that a page tells of. It is gathered beforehand, as a report runs nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from neurocomp.base.arrays import Array
+from neurocomp.cost.advice import Advice
+from neurocomp.cost.estimate import Cost
+from neurocomp.runs.compiled import Compiled
+from neurocomp.runs.run import Run
+from neurocomp.runs.verdicts import Confusion
+from neurocomp.runtime.recording import Recording, RecordPlan
+
+
+class Closeup(NamedTuple):
+    """The first `steps` of one sample, which comes first in each recording."""
+
+    sample: int
+    steps: int
+    plan: RecordPlan
+    chip: Recording
+    real: Recording | None
+
+
+class Snapshots(NamedTuple):
+    """The weights of each plastic projection, as (snapshots, synapses), after these `steps`."""
+
+    steps: Array
+    weights: Sequence[Array]
+
+
+class Score(NamedTuple):
+    """`by_sample` has the labels and the answers, unless each step has a label."""
+
+    accuracy: float
+    confusion: Confusion
+    by_sample: tuple[Array, Array] | None
+
+    @classmethod
+    def of(cls, run: Run, labels: ArrayLike, classes: int | None) -> Score:
+        return cls(
+            run.accuracy(labels, classes),
+            run.confusion(labels, classes),
+            run.labelled_answers(labels, classes),
+        )
+
+    @property
+    def wrong(self) -> Array:
+        """The samples that were not answered with their label."""
+        return np.flatnonzero(np.not_equal(*self.by_sample) if self.by_sample else [])
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """`real` is the same run in float; without it, `why_no_float` says why."""
+
+    run: Run
+    program: Compiled
+    cost: Cost
+    advice: Advice
+    score: Score | None
+    real: Run | None
+    real_score: Score | None
+    why_no_float: str
+    closeups: Sequence[Closeup]
+    snapshots: Snapshots | None
+    activity_note: str
+
+    @cached_property
+    def spikes(self) -> Array:
+        """What each population sent."""
+        return np.add.reduceat(self.run.ledger.tally.sent, self.program.circuit.starts[:-1])
+
+    @cached_property
+    def energies(self) -> list[dict[str, float]]:
+        """Each population's terms of the cores' energy; none where that is unknown."""
+        if self.cost.energy_j is None:
+            return [{} for _ in self.program.circuit.populations]
+        return [terms for _, terms in self.cost.by_group_j()]
+
+    @cached_property
+    def float_spikes(self) -> dict[int, int]:
+        """The same in float, for the user's populations that lie on the chip and fire."""
+        if self.real is None:
+            return {}
+        circuit, ledger = self.program.circuit, self.real.ledger
+        totals = np.add.reduceat(ledger.tally.sent, np.cumsum([0, *ledger.sizes[:-1]]))
+        return {
+            at: int(total)
+            for at, total in enumerate(totals)
+            if at in circuit.on_chip and "spikes" in circuit.populations[at].variables
+        }

@@ -1,0 +1,193 @@
+"""The first screen, in plain words: the headline figures, what went wrong and what to change."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from neurocomp.base.units import counted, si, times
+from neurocomp.cost.estimate import RIGHT_FOR, Cost
+from neurocomp.fidelity.search import DEFAULT_TOLERANCE
+from neurocomp.report.costs import FIGURE_NAMES, with_processor_text
+from neurocomp.report.page.evidence import Evidence
+
+_SPIKES_OF_CHANCE, _NOTABLE_LOSS, _POOR_RECALL, _MOST_NAMED = 3, 0.02, 0.5, 5
+_CALIBRATE = "Compile with calibration= set to inputs like these"
+
+
+class Card(NamedTuple):
+    title: str
+    value: str
+    lines: list[str]
+    is_bad: bool = False
+
+
+class Problem(NamedTuple):
+    """`elements` has the first of each population that it is about, by name."""
+
+    what: str
+    remedy: str
+    elements: Mapping[str, int] = {}
+
+
+def headline_cards(evidence: Evidence) -> list[Card]:
+    cost = evidence.cost
+    speed = [_range_text(cost, "latency_s", cost.latency_s, cost.latency_range_s)]
+    speed.append(f"With a live input it {cost.pace_text()}." * (cost.keeps_up is not None))
+    latency = Card("Time for one inference", si(cost.latency_s, "s"), speed, cost.keeps_up is False)
+    return [_fit(evidence), _against_float(evidence), latency]
+
+
+def _fit(evidence: Evidence) -> Card:
+    mapping = evidence.program.mapping
+    size = counted(int(mapping.circuit.is_neuron.sum()), "neuron")
+    size += f" and {counted(mapping.traffic.n_synapses, 'synapse')}"
+    if not mapping.target.knows_cores:
+        lines = [
+            f"{size} are within the documented limits. How many cores they take is not public."
+        ]
+        return Card(f"On {mapping.chip.name}", "Fits", lines)
+    where = f"{counted(mapping.n_cores, 'core')} on {counted(mapping.n_chips, 'chip')}"
+    return Card(f"On {mapping.chip.name}", "Fits", [f"{size} take {where}."])
+
+
+def _deviations(evidence: Evidence) -> list[tuple[float, int]]:
+    """How far each population's count of spikes is from float, the furthest first."""
+    found = []
+    for at, wanted in evidence.float_spikes.items():
+        gap = abs(int(evidence.spikes[at]) - wanted)
+        found.append((gap / max(wanted, 1) if gap > _SPIKES_OF_CHANCE else 0.0, at))
+    return sorted(found, key=lambda entry: -entry[0])
+
+
+def _fired(evidence: Evidence, at: int) -> str:
+    name, wanted = evidence.program.circuit.populations[at].name, evidence.float_spikes[at]
+    return f"{name!r} fired {evidence.spikes[at]:,} times on the chip and {wanted:,} in float."
+
+
+def _lost_accuracy(evidence: Evidence) -> bool:
+    chip, real = evidence.score, evidence.real_score
+    return bool(chip and real and real.accuracy - chip.accuracy > _NOTABLE_LOSS)
+
+
+def _against_float(evidence: Evidence) -> Card:
+    score, real, run = evidence.score, evidence.real_score, evidence.run
+    if score:
+        cases = int(score.confusion.support.sum())
+        lines = [
+            f"The float network has {real.accuracy:.1%}." if real else evidence.why_no_float,
+            f"Of {counted(cases, 'sample' if score.by_sample else 'step')}, "
+            f"{score.confusion.unanswered.sum():,} got no answer.",
+        ]
+        value = f"{score.accuracy:.1%}"
+        return Card("Accuracy on the chip", value, lines, _lost_accuracy(evidence))
+    if not (deviations := _deviations(evidence)):
+        why = evidence.why_no_float or "Nothing here fires; Activity has the traces of both."
+        return Card("Spikes on the chip", f"{run.counts.spikes:,}", [why])
+    share, at = deviations[0]
+    value = f"{share:.1%} apart" if share else "They agree"
+    lead = "Furthest apart: " if share and len(deviations) > 1 else ""
+    lines = [lead + _fired(evidence, at)]
+    lines += [f"No count differs by more than {_SPIKES_OF_CHANCE}."] * (not share)
+    return Card("Spike counts, chip against float", value, lines, share > DEFAULT_TOLERANCE)
+
+
+def energy_cards(cost: Cost) -> list[Card]:
+    figures = {
+        "energy_j": cost.energy_range_j,
+        "system_j": cost.system_range_j,
+        "realtime_j": cost.realtime_range_j,
+    }
+    cards = []
+    for (name, use), (figure, ends) in zip(RIGHT_FOR.items(), figures.items(), strict=True):
+        value = getattr(cost, figure)
+        lines = [_range_text(cost, figure, value, ends), f"For {use}."]
+        if figure == "realtime_j" and cost.realtime_power_w:
+            watts = filter(None, (si(cost.realtime_power_w, "W"), with_processor_text(cost)))
+            lines.append(f"The power is {', or '.join(watts)}.")
+        cards.append(Card(f"Energy for one inference: {name}", si(value, "J"), lines))
+    return cards
+
+
+def _range_text(
+    cost: Cost, figure: str, value: float | None, ends: tuple[float, float] | None
+) -> str:
+    if not (value and ends):
+        return "The figures that this needs are not public." * (value is None)
+    low, high = (si(end, "J" if figure.endswith("_j") else "s") for end in ends)
+    if figure not in cost.validated:
+        return f"Unvalidated: anywhere from {low} to {high}."
+    return f"Expect {low} to {high} ({ends[0] / value:.2g} to {ends[1] / value:.2g} times this)."
+
+
+def problems(evidence: Evidence) -> list[Problem]:
+    found = [*_out_of_range(evidence), *_unlike_float(evidence)]
+    if evidence.cost.keeps_up is False:
+        remedy = "Use a larger dt, fewer spikes, or objective='latency'."
+        found.append(Problem(f"With a live input, the chip {evidence.cost.pace_text()}.", remedy))
+    if (score := evidence.score) and score.accuracy > _POOR_RECALL:
+        recall = score.confusion.recall
+        for label in np.flatnonzero(recall < _POOR_RECALL)[:_MOST_NAMED]:
+            what = f"The accuracy hides that only {recall[label]:.0%} of class {label} is found."
+            found.append(Problem(what, "If that class is rare, train with class_weight=."))
+    return found
+
+
+def _about(evidence: Evidence, populations: list[int]) -> dict[str, int]:
+    circuit = evidence.program.circuit
+    return {circuit.populations[at].name: int(circuit.starts[at]) for at in populations}
+
+
+def _out_of_range(evidence: Evidence) -> Iterator[Problem]:
+    circuit, tally = evidence.program.circuit, evidence.run.ledger.tally
+    for counts, event in (
+        (tally.overflows, "Sums overflowed and wrapped around"),
+        (tally.saturations, "States saturated at the end of the chip's range"),
+    ):
+        if not (
+            affected := np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)].tolist()
+        ):
+            continue
+        named = affected[:_MOST_NAMED]
+        places = [
+            f"{counted(counts[at], 'time')} in {circuit.populations[at].name!r}" for at in named
+        ]
+        places += [f"and in {len(affected) - len(named):,} more"] * (named != affected)
+        if not any(circuit.on_chip[at].is_scaled for at in affected):
+            remedy = "The network is given in the chip's integers; smaller weights would avoid it."
+        elif evidence.run.options.get("overflow") == "raise":
+            remedy = f"The run's check found no harm from it. {_CALIBRATE}, to make more room."
+        else:
+            remedy = f"It was not checked, so the results may be wrong. {_CALIBRATE}."
+        yield Problem(f"{event}: {', '.join(places)}.", remedy, _about(evidence, named))
+
+
+def _unlike_float(evidence: Evidence) -> Iterator[Problem]:
+    findings = evidence.program.findings
+    remedy = "In a loop, one moved spike changes all later ones; nc.compare looks closer."
+    if not findings.calibrated:
+        remedy = f"{_CALIBRATE}."
+    if findings.weight_bits and findings.weight_bits < 8:
+        remedy = f"Use more than weight_bits={findings.weight_bits}, or train for them with fit()."
+    if _lost_accuracy(evidence) and evidence.score and evidence.real_score:
+        lost = f"from {evidence.real_score.accuracy:.1%} in float to {evidence.score.accuracy:.1%}"
+        yield Problem(f"In integers, the accuracy falls {lost}.", remedy)
+    tolerance = findings.tolerance or DEFAULT_TOLERANCE
+    if apart := [at for share, at in _deviations(evidence) if share > tolerance]:
+        what = _fired(evidence, apart[0])
+        what += f" In all, {len(apart):,} are over {tolerance:.0%} apart." * (len(apart) > 1)
+        yield Problem(what, remedy, _about(evidence, apart[:_MOST_NAMED]))
+
+
+def changes(evidence: Evidence) -> list[str]:
+    figure = evidence.advice.figure
+    name = f"energy ({FIGURE_NAMES[figure]})" if figure.endswith("_j") else FIGURE_NAMES[figure]
+
+    def effect(left: float) -> str:
+        return f"{1 - left:.0%} less" if left <= 1 else f"{times(left)} the"
+
+    return [
+        f"{effect(own.after[figure] or 0)} {name}: {own.what}." for own in evidence.advice.changes
+    ]
