@@ -196,14 +196,15 @@ def _cores(evidence: Evidence) -> Sheet:
     mapping, limits = program.mapping, [name for name in program.usage if program.chip.limit(name)]
     shares = np.array([program.usage[name] / (program.chip.limit(name) or 1) for name in limits])
     terms = list(evidence.cost.per_core_j.values()) if evidence.cost.energy_j else []
+    nearest = (limits[at].replace("_", " ") for at in shares.argmax(axis=0)) if limits else ()
     fullest = [
-        _texts("nearest limit", (limits[at].replace("_", " ") for at in shares.argmax(axis=0))),
-        _numbers("nearest limit used", shares.max(axis=0), "%"),
+        _texts("nearest limit", nearest),
+        _numbers("nearest limit used", shares.max(axis=0, initial=0).flat, "%"),
     ]
     columns = [
         _numbers("core", range(mapping.n_cores)),
         _numbers("neurons", mapping.per_core(mapping.circuit.is_neuron)),
-        *fullest,
+        *(fullest if limits else ()),
         _numbers("spikes", counts.spikes),
         _numbers("synaptic ops", counts.synaptic_ops),
         _numbers("messages received", counts.messages),

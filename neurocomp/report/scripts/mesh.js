@@ -58,7 +58,7 @@ function drawMesh() {
 
 function drawCorePanel(core) {
   const { limits, held, busiest } = data.mesh;
-  const share = ({ used, limit }) => used[core] / limit, nearest = limits.reduce((a, b) => (share(b) > share(a) ? b : a));
+  const share = ({ used, limit }) => used[core] / limit, [nearest] = [...limits].sort((a, b) => share(b) - share(a));
   const rows = limits.filter(share).map((own) => make("tr", {},
     make("td", {}, own.name),
     make("td", { className: "number" }, `${whole(own.used[core])} of ${whole(own.limit)}`),
@@ -69,7 +69,7 @@ function drawCorePanel(core) {
     make("p", {}, `In the whole run it had ${work.join(" and ")}.`),
     make("table", {}, ...rows),
     core === busiest ? make("p", {}, make("strong", {}, "To make it faster, "), "compile with objective='latency', which spreads the work over more cores, or train for fewer spikes into it.") : "",
-    nearest.relief ? make("p", {}, make("strong", {}, `Its nearest limit is ${nearest.name}. `), nearest.relief) : "",
+    nearest?.relief ? make("p", {}, make("strong", {}, `Its nearest limit is ${nearest.name}. `), nearest.relief) : "",
     listed("It holds", held.filter(([own]) => own === core)
       .map(([, part, neurons]) => partLink(part, data.network.parts[part].size > 1 && counted(neurons, "neuron")))),
   );
@@ -77,7 +77,7 @@ function drawCorePanel(core) {
 
 function startMesh() {
   const measures = data.sheets.cores.columns.slice(1).filter(({ unit }) => unit !== null);
-  setOptions("mesh-measure", measures.map(({ title }) => [title, title]), "nearest limit used");
+  setOptions("mesh-measure", measures.map(({ title }) => [title, title]), (column("cores", "nearest limit used") ?? measures[0]).title);
   byId("mesh-measure").onchange = drawMesh;
   return drawMesh;
 }

@@ -117,7 +117,7 @@ def _spread_of(values: Array) -> Array:
 
 
 def split(drives: Sequence[tuple[int, Projection]], rules: WeightRules) -> list[Part]:
-    """Separates signs where the ninth bit pays, and magnitudes that one exponent cannot span."""
+    """Separates signs where a sign bit would cost too much, and magnitudes too far apart."""
     spare = np.inf if rules.formats is None else rules.formats - len(drives)
     parts = []
     for edge, projection in drives:
