@@ -206,6 +206,20 @@ def test_currents_of_any_size_train(size):
     assert nc.compile(trained).run(inputs * size).accuracy(labels) > 0.9
 
 
+@pytest.mark.parametrize("offset", [100, -1000])
+def test_currents_that_an_offset_hides_are_refused(offset):
+    graph, (inputs, labels) = classifier(0, "li"), task()
+    graph.nodes["in"]["kind"] = "current"
+    with pytest.raises(nc.InputError, match="subtract each channel's mean"):
+        nc.training.fit(graph, inputs + float(offset), labels)
+
+
+@pytest.mark.parametrize("option", ["train", "surrogate"])
+def test_none_is_no_choice(option):
+    with pytest.raises(nc.InputError, match=option):
+        nc.training.fit(classifier(0), *task(), **{option: None})
+
+
 def test_a_training_that_learns_nothing_says_so():
     with pytest.warns(nc.NeurocompWarning, match="next to nothing"):
         nc.training.fit(classifier(0), task()[0] * 0, task()[1])

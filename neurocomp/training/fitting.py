@@ -22,7 +22,8 @@ from neurocomp.base.errors import InputError, warn
 from neurocomp.chips import DEFAULT_CHIP, ChipLike
 from neurocomp.fidelity.excerpts import excerpt
 from neurocomp.frontend.graph import Graph, to_network
-from neurocomp.runtime.inputs import Inputs
+from neurocomp.ir.network import Network
+from neurocomp.runtime.inputs import Batch, Inputs
 from neurocomp.targets import target_of
 from neurocomp.targets.target import OwnCores
 from neurocomp.training.balancing import balance, spread_delays
@@ -34,7 +35,7 @@ from neurocomp.training.surrogates import Surrogate
 from neurocomp.training.trainer import Trainer
 
 Loaded: TypeAlias = Dataset[object] | DataLoader[object]
-_RESCALE_EVERY, _ENOUGH_BATCHES = 32, 50
+_RESCALE_EVERY, _ENOUGH_BATCHES, _LARGEST_OFFSET = 32, 50, 3
 
 
 def fit(
@@ -76,6 +77,14 @@ def fit(
     `learning_rate` is relative to the size of each edge's weights. `energy_weight` multiplies
     the energy over that at the start. `truncate` cuts gradients every so many steps. `prune` is
     the share of each edge's weights to make zero. `longest_delay` bounds learnt delays, in ms.
+
+    >>> net = nx.DiGraph([("in", "out", {"weight": 0, "connect": "all"})])
+    >>> net.add_node("in", model="input", size=2)
+    >>> net.add_node("out", size=2)
+    >>> labels = np.arange(64) % 2
+    >>> spikes = np.eye(2)[labels][:, None].repeat(10, axis=1)
+    >>> nc.compile(nc.training.fit(net, spikes, labels)).run(spikes).accuracy(labels)
+    1.0
     """
     _require_device(str(device))
     epochs, seed = whole_number(epochs, "epochs", 1), whole_number(seed, "seed", 0)
@@ -142,14 +151,27 @@ def fit(
     learnt = _run_epochs(trainer, examples, held_out, epochs, seed, saved, on_epoch)
     guess = objective.best_guess(counts)
     if len(learnt) * examples.count >= _ENOUGH_BATCHES and 1 - max(learnt) > 0.9 * (1 - guess):
+        _require_centred_currents(module.network, examples.telling)
         warn(
             f"training learnt next to nothing: it reached {max(learnt):.1%}, and always giving one "
-            f"answer reaches {guess:.1%}. Centre currents on 0, give rare classes a class_weight, "
+            f"answer reaches {guess:.1%}. Give rare classes a class_weight, "
             "use a read-out for labels per step, and check that the inputs tell the classes apart"
         )
     if trainer.best:
         trainer.return_to(trainer.best)
     return module.to_graph()
+
+
+def _require_centred_currents(network: Network, batch: Batch) -> None:
+    """On a large offset, each small change of the weights silences a neuron or saturates it."""
+    for at, given in batch.window(network, 0, batch.steps).items():
+        values, population = given[batch.running].astype(float), network.populations[at]
+        offset, spread = np.sqrt([np.mean(values.mean(axis=0) ** 2), values.var(axis=0).mean()])
+        if population.role == "current" and offset > _LARGEST_OFFSET * spread:
+            raise InputError(
+                f"training learnt nothing, as the currents of {population.name!r} vary by "
+                f"{spread:.2g} on an offset of {offset:.2g}; subtract each channel's mean from them"
+            )
 
 
 def _require_device(device: str) -> None:

@@ -83,12 +83,12 @@ class SpikingModule(nn.Module):
         require_trainable(to_network(graph), graph)
         self.graph = adapted(graph, self.chip) if mode == "chip" else copy.deepcopy(graph)
         self.network = network = with_dormant_synapses(self.graph, keep_zeros).on(self.chip.name)
-        self.surrogate = Surrogate(surrogate) if isinstance(surrogate, str) else surrogate
+        self.surrogate = surrogate if isinstance(surrogate, Surrogate) else Surrogate(surrogate)
         if weight_bits is not None:
             self.graph.graph["weight_bits"] = whole_number(
                 weight_bits, "weight_bits", 2, MAX_WEIGHT_BITS
             )
-        train = [train] if isinstance(train, str) else train
+        train = train if isinstance(train, Collection) and not isinstance(train, str) else [train]
         for name in set(train) - set(_TRAINABLE):
             raise InputError(f"train holds {name!r}; {choices(name, _TRAINABLE)}")
         delays = learnable_delays(network, self.chip, train, longest_delay)
@@ -173,7 +173,7 @@ class SpikingModule(nn.Module):
             self.calibrate(batch, widen=2)
 
     def windows(self, batch: Batch, length: int) -> Iterator[Tensor]:
-        """The output, (samples, steps, *shape), in windows that each have their own gradient.
+        """The output, `(samples, steps, *shape)`, in windows that each have their own gradient.
 
         They end early if a later one overflows, as the earlier ones cannot be taken back.
         """
