@@ -20,25 +20,46 @@ import neurocomp as nc
 from neurocomp.cli import main
 from tests.test_events import write_heidelberg
 from tests.test_nir import exportable
+from tests.test_truenorth import random_cores
+from tests.xylo_by_vendor import random_xylo
 
 FIXTURES = Path(__file__).parent / "fixtures"
 ODD_VALUES = [None, -1, 0, 1, 2.5, 70, 10**9, 10**30, 1e308, "", "x", [], [1], {}, True]
 COMMANDS = {
     **dict.fromkeys(
-        ["graph_v1.npz", "graph_v1.json", "graph_v1.graphml", "graph_v2.json"],
+        [
+            "graph_v1.npz",
+            "graph_v1.json",
+            "graph_v1.graphml",
+            "graph_v2.json",
+            "graph_v2.npz",
+            "graph_v2.graphml",
+        ],
         "run {} --steps 3 --chip loihi2",
     ),
     **dict.fromkeys(
-        ["program_v1.ncp", "program_v2.ncp", "program_v5.ncp", "edges.csv", "model.net"],
+        [
+            "program_v1.ncp",
+            "program_v2.ncp",
+            "program_v3_xylo.ncp",
+            "program_v3_truenorth.ncp",
+            "program_v4.ncp",
+            "program_v5.ncp",
+            "edges.csv",
+            "model.net",
+        ],
         "run {} --steps 3",
     ),
     "model.nir": "run {} --steps 3 --dt 0.0005",
     **dict.fromkeys(["edges.txt.gz", "edges.edgelist", "edges.parquet"], "run {} --steps 3"),
     "matrix.csv": "run {} --steps 3 --load-option rows=source",
     **dict.fromkeys(
-        ["table.txt", "events.csv", "events.dat"], "run camera.json --steps 5 --input {}"
+        ["table.txt", "events.csv", "events.dat", "events.es", "events.raw"],
+        "run camera.json --steps 5 --input {}",
     ),
     "shd.h5": "run row.json --steps 5 --input {}",
+    **dict.fromkeys(["y.csv", "y.npy"], "run pair.json --input shd.h5 --steps 5 --labels {}"),
+    **dict.fromkeys(["xylo.toml", "truenorth.toml"], "check row.json --chip {}"),
     "chip.toml": "run camera.json --steps 3 --chip {}",
     **dict.fromkeys(
         ["x.npy", "x.npz", "spikes.csv", "events.bin", "events.aedat4"],
@@ -55,6 +76,10 @@ def samples(tmp_path_factory):
     (folder / "chip.toml").write_bytes(
         (Path(nc.__file__).parent / "chips" / "loihi1.toml").read_bytes()
     )
+    for name in ("xylo.toml", "truenorth.toml"):
+        (folder / name).write_bytes((Path(nc.__file__).parent / "chips" / name).read_bytes())
+    (folder / "y.csv").write_text("id,label\n0,1\n1,0\n")
+    np.save(folder / "y.npy", [1, 0])
     (folder / "edges.csv").write_text(
         "pre,post,weight,sign,delay\na,b,1.5,+,2\nb,c,2,-,1\nc,a,1,+,3\n"
     )
@@ -81,6 +106,8 @@ def samples(tmp_path_factory):
     nc.save(camera, folder / "camera.json")
     camera.nodes["in"]["size"] = 8
     nc.save(camera, folder / "row.json")
+    camera.nodes["out"]["size"] = 2
+    nc.save(camera, folder / "pair.json")
     with h5py.File(folder / "model.net", "w") as file:
         layer = {
             "type": "dense",
@@ -98,7 +125,7 @@ def samples(tmp_path_factory):
         import faery
 
         events = np.array([(t, t % 2, 1, True) for t in range(40)], faery.EVENTS_DTYPE)
-        for name in ("events.aedat4", "events.dat"):
+        for name in ("events.aedat4", "events.dat", "events.es", "events.raw"):
             faery.events_stream_from_array(events, (2, 2)).to_file(folder / name)
     return folder
 
@@ -162,15 +189,22 @@ def damage(original, path, rng):
 
 @pytest.mark.filterwarnings("ignore::neurocomp.NeurocompWarning")
 @pytest.mark.parametrize("name", COMMANDS)
+def test_the_undamaged_files_work(samples, name, monkeypatch):
+    monkeypatch.chdir(samples)
+    with pytest.raises(SystemExit) as ended:
+        main(COMMANDS[name].format(name).split())
+    assert ended.value.code == 0
+
+
+@pytest.mark.filterwarnings("ignore::neurocomp.NeurocompWarning")
+@pytest.mark.parametrize("name", COMMANDS)
 @given(seed=st.integers(0, 2**32))
 @settings(max_examples=int(os.environ.get("NEUROCOMP_FUZZ_EXAMPLES", 12)))
 def test_damaged_files(samples, name, seed):
-    if not (samples / name).exists():
-        pytest.skip("needs the extra events or parquet")
     path = samples / f"damaged-{name}"
     damage(samples / name, path, np.random.default_rng(seed))
     arguments = [
-        str(samples / word) if word.endswith(".json") else word.format(path)
+        str(samples / word) if word.endswith((".json", ".h5")) else word.format(path)
         for word in COMMANDS[name].split()
     ]
     with (
@@ -179,10 +213,28 @@ def test_damaged_files(samples, name, seed):
         pytest.raises(SystemExit) as ended,
     ):
         main(arguments)  # It exits on a NeurocompError, and lets any other exception through.
-    assert not isinstance(ended.value.__context__, MemoryError)
+    assert not isinstance(ended.value.__context__, MemoryError | nc.VerificationError)
     assert ended.value.code in (0, 1, 2)
     if not isinstance(ended.value.__context__, nc.RangeError):  # A sound file, but a bad run.
         assert ended.value.code != 2 or path.name in errors.getvalue(), errors.getvalue()
+
+
+@pytest.mark.filterwarnings("ignore::neurocomp.NeurocompWarning")
+@pytest.mark.parametrize("chip", ["xylo", "truenorth"])
+@given(seed=st.integers(0, 2**32))
+@settings(max_examples=int(os.environ.get("NEUROCOMP_FUZZ_EXAMPLES", 12)))
+def test_damaged_configurations(chip, seed):
+    rng = np.random.default_rng(seed)
+    spec = dict(random_xylo(seed)[0] if chip == "xylo" else random_cores(seed))
+    key, odd = rng.choice(list(spec)), ODD_VALUES[rng.integers(len(ODD_VALUES))]
+    if rng.random() < 0.5 or not np.size(spec[key]):
+        spec[key] = odd
+    else:
+        spec[key] = np.array(spec[key], float)
+        spec[key].flat[rng.integers(spec[key].size)] = rng.choice([-1, 0.5, 70, 1e9, np.nan])
+    with contextlib.suppress(nc.GraphError, nc.InputError, nc.FitError):
+        graph = getattr(nc, f"from_{chip}")(spec)
+        assert nc.compile(graph, chip).run(steps=3).steps == 3
 
 
 @pytest.mark.parametrize(
