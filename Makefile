@@ -11,7 +11,7 @@ BIN := .venv/bin
 demo: .venv/core
 	$(BIN)/neurocomp demo
 
-test: lint docs browser
+test: lint browser
 	$(BIN)/neurocomp setup-lava
 	$(BIN)/pytest -n auto --maxprocesses 4
 

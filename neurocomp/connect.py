@@ -87,7 +87,12 @@ def fixed_in_degree(
     seed: int = 0,
     self_connections: bool = True,
 ) -> sparse.csr_array:
-    """Connects each target to `degree` distinct sources, chosen at random."""
+    """Connects each target to `degree` distinct sources, chosen at random.
+
+    >>> weights = nc.connect.fixed_in_degree(sources=100, targets=20, degree=5)
+    >>> weights.shape, weights.nnz
+    ((20, 100), 100)
+    """
     targets, choices = _sizes(sources, targets, self_connections)
     rng = np.random.default_rng(seed)
     _require_room(targets * (degree := whole_number(degree, "degree", 0, choices)))

@@ -1,9 +1,15 @@
 """Every public name says what it is for, and what it takes and gives."""
 
+import doctest
 import inspect
 import re
+import subprocess
+import sys
 from functools import cached_property
+from pathlib import Path
 
+import networkx as nx
+import numpy as np
 import pytest
 
 import neurocomp as nc
@@ -83,3 +89,27 @@ def test_public_names_have_docstrings_and_real_types(name):
         for fault in faults(thing, docstring)
     ]
     assert not found, "\n".join(found)
+
+
+def public():
+    return [found for name in nc.__all__ for found in walk(name, getattr(nc, name))]
+
+
+def test_the_docstrings_examples_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    runner, parser = doctest.DocTestRunner(), doctest.DocTestParser()
+    for text, place in {text: place for place, _, text in public() if text}.items():
+        runner.run(parser.get_doctest(text, {"nx": nx, "np": np, "nc": nc}, place, None, 0))
+    assert runner.tries > 40
+    assert not runner.failures
+
+
+def test_the_reference_has_every_public_name(tmp_path):
+    docs = Path(__file__).parents[1] / "docs"
+    subprocess.run([sys.executable, "-m", "sphinx", "-qW", docs, tmp_path], check=True)
+    listed = set(
+        re.findall(
+            r'id="(?:module-)?neurocomp\.([\w.]+)"', (tmp_path / "api.html").read_text("utf-8")
+        )
+    )
+    assert {place for place, _, _ in public() if not place.endswith("__init__")} <= listed

@@ -39,6 +39,11 @@ def compile(
     `FitError` here if the inputs are known, else a `RangeError` from the run. `calibration` holds
     sample inputs, or a number of steps for a network that takes none. It sets the scales, is what
     the result is checked on, and gives the mapper rates.
+
+    >>> net = nx.DiGraph([("in", "out", {"weight": 0.6})])
+    >>> net.nodes["in"]["model"] = "input"
+    >>> nc.compile(net, "loihi2").mapping.n_cores
+    1
     """
     chip = load_chip(chip)
     if objective not in OBJECTIVES:

@@ -52,6 +52,12 @@ class Program(Executable):
         A run that leaves the range which the program was compiled for raises `RangeError`; with
         `overflow="count"` it goes on, unchecked, and shows what the chip would do.
         `options` go to the backend: `threads` for the emulator, `layout` and `timeout` for Lava.
+
+        >>> net = nx.DiGraph([("in", "out", {"weight": 0.6})])
+        >>> net.nodes["in"]["model"] = "input"
+        >>> result = nc.compile(net).run(np.ones((6, 1)), record={"out": ["spikes", "v"]})
+        >>> result.counts.spikes, result.trace("out", "v").shape
+        (2, (6, 1))
         """
         batch = read_batch(self.circuit, inputs, steps, time_major, lengths, seed)
         run = self.execute(
@@ -107,7 +113,14 @@ class Program(Executable):
         overflow: Overflow = "raise",
         **options: Any,
     ) -> Session:
-        """Begins a run that keeps its state between calls, for long and closed-loop runs."""
+        """Begins a run that keeps its state between calls, for long and closed-loop runs.
+
+        >>> net = nx.DiGraph([("in", "out", {"weight": 0.6})])
+        >>> net.nodes["in"]["model"] = "input"
+        >>> session = nc.compile(net).start()
+        >>> [session.step([1]).item() for _ in range(6)]
+        [0, 0, 1, 0, 1, 0]
+        """
         return Session(self, record, backend, seed, overflow, options)
 
     @classmethod

@@ -61,6 +61,11 @@ class Result(Run):
         `labels` and `classes` add the accuracy. `ann` is as in `price`, `advice` stands in for
         that about the cores' energy, and `command` is what the page says that it was made by.
         It runs the inputs again, so leave their arrays unchanged until then.
+
+        >>> net = nx.DiGraph([("in", "out", {"weight": 0.6})])
+        >>> net.nodes["in"]["model"] = "input"
+        >>> nc.compile(net).run(np.ones((6, 1))).report("report.html").name
+        'report.html'
         """
         from neurocomp.api.reporting import Gathering
         from neurocomp.report.page.writing import write_report

@@ -28,6 +28,11 @@ def simulate(
     """Runs a graph in float64. `loihi_*` nodes, being integers already, run as Lava runs them.
 
     `progress` is called with the part of the work that is done, from 0 to 1.
+
+    >>> net = nx.DiGraph([("in", "out", {"weight": 0.6})])
+    >>> net.nodes["in"]["model"] = "input"
+    >>> nc.simulate(net, np.ones((6, 1))).output.ravel().tolist()
+    [0, 0, 1, 0, 1, 0]
     """
     network = to_network(graph)
     batch = read_batch(network, inputs, steps, time_major, lengths, seed)

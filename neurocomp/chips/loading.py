@@ -26,7 +26,11 @@ _ORDER = ("loihi1", "loihi2", "lava", "xylo", "xylo_audio2", "xylo_imu", "trueno
 
 
 def load_chip(chip: ChipLike) -> Chip:
-    """A built-in chip by name, or the user's own from a TOML file."""
+    """A built-in chip by name, or the user's own from a TOML file.
+
+    >>> nc.load_chip("loihi1").core.compartments
+    1024
+    """
     if isinstance(chip, Chip):
         return chip
     if isinstance(chip, str) and chip in _builtin_names():

@@ -1,6 +1,6 @@
 """Encoders from values to spikes, each with its decoder.
 
-Values have the shape (*shape) or (samples, *shape); spikes get a time axis after the samples,
+Values have the shape `(*shape)` or `(samples, *shape)`; spikes get a time axis after the samples,
 as `run` takes them. Since only the caller knows which it is, `batched` says so.
 
     code = nc.coding.Population(12).then(nc.coding.Latency(steps=32))

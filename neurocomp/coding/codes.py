@@ -91,7 +91,11 @@ class _Windowed(Code):
 
 @dataclass(frozen=True)
 class Rate(_Windowed):
-    """Evenly spaced spikes, up to `peak` in a step."""
+    """Evenly spaced spikes, up to `peak` in a step.
+
+    >>> nc.coding.Rate(steps=8).encode([0.25, 1.0]).sum(axis=0).tolist()
+    [2, 8]
+    """
 
     peak: float = 1.0
 
@@ -172,7 +176,7 @@ class Phase(_Windowed):
 class Delta(Code):
     """Spikes for each change of a signal by `threshold`.
 
-    A signal (steps, *shape) becomes (steps, *shape, 2): counts of steps up, and down.
+    A signal `(steps, *shape)` becomes `(steps, *shape, 2)`: counts of steps up, and down.
     """
 
     threshold: float

@@ -42,7 +42,7 @@ def bin_events(
     sensor: tuple[int, int] | None = None,
     time_unit: str | None = None,
 ) -> Array:
-    """Counts of events as (steps, *shape), by default from the first event on.
+    """Counts of events as `(steps, *shape)`, by default from the first event on.
 
     `events` has the fields x and t, and y and p if the sensor has those, as Tonic gives. `shape`
     is (2, height, width) with OFF before ON, or merges them as (1, height, width) or (height,

@@ -55,7 +55,12 @@ def load(path: PathLike, **options: Any) -> Graph:
 
 
 def save(graph: Graph, path: PathLike) -> None:
-    """Writes a graph atomically. `.npz` suits large arrays; `.json` and `.graphml` are text."""
+    """Writes a graph atomically. `.npz` suits large arrays; `.json` and `.graphml` are text.
+
+    >>> nc.save(nx.DiGraph([("a", "b", {"weight": 0.5})]), "net.json")
+    >>> nc.load("net.json").edges["a", "b"]
+    {'weight': 0.5}
+    """
     path = Path(path)
     if (writer := _WRITERS.get(path.suffix.lower())) is None:
         raise FileError(f"{path}: a graph is saved as {', '.join(_WRITERS)}")

@@ -20,6 +20,12 @@ class Conv2d:
 
     The source has shape (channels, height, width), or (channels, length) for a kernel of
     height 1. `input_shape` stands in for that where the source node is flat.
+
+    >>> net = nx.DiGraph([("image", "maps", {"weight": nc.Conv2d(np.ones((2, 1, 3, 3)))})])
+    >>> net.add_node("image", model="input", size=(1, 8, 8))
+    >>> net.add_node("maps", size=(2, 6, 6))
+    >>> nc.simulate(net, np.ones((5, 1, 8, 8))).output.shape
+    (5, 2, 6, 6)
     """
 
     kernel: ArrayLike

@@ -21,6 +21,12 @@ class STDP:
 
     With `tau_eligibility`, those changes gather in a trace that decays with it, and in each step
     the weight changes by that trace times whatever reaches the target's port "reward".
+
+    >>> rule = nc.STDP(a_plus=0.01, a_minus=0, tau_plus=20, tau_minus=20, w_min=0, w_max=1)
+    >>> net = nx.DiGraph([("in", "out", {"weight": 0.6, "learning": rule})])
+    >>> net.nodes["in"]["model"] = "input"
+    >>> nc.simulate(net, np.ones((6, 1))).weights("in", "out").item() > 0.6
+    True
     """
 
     a_plus: float

@@ -39,6 +39,12 @@ def from_torch(
 
     The input is taken for spikes if the example holds only counts, unless `input_kind` says
     otherwise. `step_ms` is the real time of a step: Norse's `dt`, or else 1.
+
+    >>> import snntorch, torch
+    >>> model = torch.nn.Sequential(torch.nn.Linear(4, 2), snntorch.Leaky(0.9, init_hidden=True))
+    >>> graph = nc.from_torch(model, torch.ones(3, 4))
+    >>> nc.simulate(graph, np.ones((10, 4))).output.shape
+    (10, 2)
     """
     require_module(module)
     if input_kind is not None:

@@ -17,7 +17,11 @@ def _trains(spikes: ArrayLike) -> Array:
 
 
 def firing_rates(spikes: ArrayLike, dt: float) -> Array:
-    """Each neuron's mean firing rate in Hz."""
+    """Each neuron's mean firing rate in Hz.
+
+    >>> nc.analysis.firing_rates([[1, 0], [1, 0], [0, 0], [0, 1]], dt=10).tolist()
+    [50.0, 25.0]
+    """
     return np.asarray(_trains(spikes).mean(axis=0) * 1000 / positive_number(dt, "dt")).reshape(
         np.shape(spikes)[1:]
     )

@@ -95,7 +95,13 @@ def compare(
     seed: int = 0,
     **compile_options: Any,
 ) -> Comparison:
-    """Compiles the graph, passing on options such as `calibration`, and runs it both ways."""
+    """Compiles the graph, passing on options such as `calibration`, and runs it both ways.
+
+    >>> net = nx.DiGraph([("in", "out", {"weight": 0.6})])
+    >>> net.nodes["in"]["model"] = "input"
+    >>> nc.compare(net, np.ones((6, 1))).first_difference is None
+    True
+    """
     compile_options.setdefault("tolerance", None)
     program = compile(graph, chip, **compile_options)
     assert program.origin is not None

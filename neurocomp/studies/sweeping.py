@@ -89,6 +89,12 @@ def sweep(
 
     Fewer steps than the inputs have cut each sample short. `classes` is as in `Result.accuracy`.
     `chips="all"` takes every built-in chip. `ann` is as in `Result.price`.
+
+    >>> net = nx.DiGraph([("in", "out", {"weight": 0.6})])
+    >>> net.nodes["in"]["model"] = "input"
+    >>> points = nc.sweep(net, np.ones((6, 1)), chips=["loihi1", "akida"])
+    >>> [(point.chip, bool(point.refused)) for point in points]
+    [('loihi1', False), ('akida', True)]
     """
     chosen = chips_among(_several(chips))
     designs = list(itertools.product(chosen, _several(objectives), _several(weight_bits)))
