@@ -215,6 +215,10 @@ def test_weights_are_shown_as_they_learn(browse, tmp_path):
     assert mean["y"][0] == pytest.approx(0.2, abs=0.01)
     assert mean["y"][-1] == pytest.approx(result.weights("in", "out").mean())
     assert (np.nansum(np.array(spread["z"], float), axis=0) == 400).all()
+    late = result.program.run(rng.random((2, 50, 20)) < 0.05, lengths=[0, 50])
+    (bars,) = browse(late.report(tmp_path / "r.html")).drawn("weights")
+    mean = np.average(bars["x"], weights=bars["y"])
+    assert mean == pytest.approx(late.weights("in", "out")[1].mean(), abs=0.01)
 
 
 def test_inputs_that_changed_are_not_run_again(browse, tmp_path):
@@ -232,8 +236,33 @@ def test_a_sessions_later_part_shows_what_it_recorded(browse, tmp_path):
     session.run(inputs[:30])
     result = session.run(inputs[30:])
     reader = browse(result.report(tmp_path / "r.html"))
-    assert "session" in reader.text("#activity")
+    assert "session of 60 steps" in reader.text("body")
+    assert "recorded in 30 steps" in reader.text("#activity")
     assert reader.drawn("raster")[0]["y"] == np.nonzero(result.output)[1].tolist()
+
+
+def test_a_read_out_that_is_far_from_float_is_named(browse, tmp_path):
+    graph, inputs = chain(["out"]), np.tile(np.arange(20) > 0, (30, 1))
+    graph.add_node("out", model="li", size=2)
+    graph.add_edge("in", "out", weight=np.tile([1.0] + [0.004] * 19, (2, 1)), connect="all")
+    result = nc.compile(graph, weight_bits=4).run(inputs)
+    assert not result.output.any()
+    problems = browse(result.report(tmp_path / "r.html")).text("#problems")
+    assert "'out' that this page holds are 100.0% from float's" in problems
+
+
+@pytest.mark.parametrize("lengths", [[10] * 4, [0] * 4])
+def test_silence_is_a_problem(browse, tmp_path, lengths):
+    result = nc.compile(chain(["out"], 4)).run(np.zeros((4, 10, 4)), lengths=lengths)
+    verdict = browse(result.report(tmp_path / "r.html", np.arange(4))).text("#verdict")
+    assert "'out' never fired" in verdict
+    assert "no better than always giving one answer" in verdict
+    assert "None" not in verdict
+
+
+def test_a_missed_limit_is_on_the_first_screen(browse, cli):
+    cli("run net.json --input x.npy --max-energy 1e-15 --report r.html", status=1)
+    assert "A limit was missed" in browse(Path("r.html")).text("#problems")
 
 
 def test_a_refusal_replaces_the_page_that_said_it_fits(browse, cli, tmp_path):

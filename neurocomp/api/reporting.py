@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from neurocomp.api.floats import run_in_float
 from neurocomp.base.errors import InputError
 from neurocomp.base.limits import MAX_RASTER_CELLS
+from neurocomp.base.units import counted
 from neurocomp.cost.advice import Advice
 from neurocomp.cost.estimate import Cost
 from neurocomp.ir.network import Network
@@ -30,6 +31,8 @@ _MOST_WORK_IN_FLOAT, _MOST_WORK_FOR_SAMPLES = 2e10, 1e9
 _MOST_SPIKES, _MOST_INPUT_SPIKES = 3e7, 3e5
 _MOST_TRACED_VALUES, _MOST_SNAPSHOT_VALUES = 150_000, 2**25
 _NOTHING = RecordPlan(frozenset(), {})
+_IN_INTEGERS = "The network is given in the chip's own integers, so it has no float form."
+_NO_FLOAT_FORM = "The program was saved without its float form."
 _CHANGED = "The inputs have changed since the run"
 _GOES_ON = "This result goes on from a session's earlier state"
 
@@ -54,7 +57,9 @@ class Gathering:
         if self.obstacle:
             steps = int(run.batch.lengths[0])
             closeups = [Closeup(0, steps, run.plan, run.recording, None)]
-            note = f"{self.obstacle}, so only what the run itself recorded is shown."
+            note = (
+                f"{self.obstacle}, so this is only what was recorded in {counted(steps, 'step')}."
+            )
         else:
             samples = self._samples_to_show(score)
             closeups = [self._closeup(at, len(samples), real is not None) for at in samples]
@@ -69,9 +74,9 @@ class Gathering:
 
     def _why_not_repeatable(self) -> str:
         """A result holds the caller's own arrays, and a copy of only some samples."""
-        run, counted = self.run, self.run.ledger.tally
+        run, tally = self.run, self.run.ledger.tally
         obstacle = _GOES_ON if run.options.get("session") else _CHANGED
-        if run.ledger.clears or not np.array_equal(counted.lengths, run.batch.lengths):
+        if run.ledger.clears or not np.array_equal(tally.lengths, run.batch.lengths):
             return obstacle
         if (kept := run.excerpt) and (now := run.batch.excerpt(kept.samples)):
             pairs = zip(kept.arrays.values(), now.arrays.values(), strict=True)
@@ -82,7 +87,7 @@ class Gathering:
             again = self._on_chip(run.batch.part(0, samples), _NOTHING)[1]
         except InputError:
             return obstacle
-        same = np.array_equal(again.per_sample, np.array(counted.per_sample)[:, :samples])
+        same = np.array_equal(again.per_sample, np.array(tally.per_sample)[:, :samples])
         return "" if same else obstacle
 
     @cached_property
@@ -91,7 +96,7 @@ class Gathering:
 
     def _in_float(self, with_outputs: bool) -> tuple[Run | None, str]:
         if self._network is None:
-            return None, "The network is given in integers, or was saved without its float form."
+            return None, _NO_FLOAT_FORM if self.program.findings.populations else _IN_INTEGERS
         if self.obstacle:
             return None, f"{self.obstacle}, so it was not run again in float."
         if self.work > _MOST_WORK_IN_FLOAT:
@@ -144,12 +149,13 @@ class Gathering:
         return RecordPlan(spiking, traces)
 
     def _snapshots(self) -> Snapshots:
-        """Of the first sample."""
+        """A session repeats only the first sample's random draws, so others have just their end."""
         run, numbers = self.run, range(len(self.circuit.plastic))
-        length = int(run.ledger.tally.lengths[0])
-        if self.obstacle:
-            ends = [run.recording.learnt[number, "weights"][:1] for number in numbers]
-            return Snapshots(np.array([length]), ends)
+        sample = int(np.argmax(run.ledger.tally.lengths > 0))
+        length = int(run.ledger.tally.lengths[sample])
+        if self.obstacle or sample:
+            ends = [run.recording.learnt[number, "weights"][[sample]] for number in numbers]
+            return Snapshots(sample, np.array([length]), ends)
         synapses = sum(p.weights.values.size for p in self.circuit.plastic)
         count = int(np.clip(_MOST_SNAPSHOT_VALUES // max(synapses, 1), 1, _MOST_SNAPSHOTS))
         steps = np.unique(np.linspace(0, length, count + 1).astype(np.int64))
@@ -160,4 +166,4 @@ class Gathering:
             arrays = {name: array[:1, start:stop] for name, array in self.batch.arrays.items()}
             stepper.advance(Batch(arrays, stop - start, np.array([stop - start]), batched=False))
             taken.append([stepper.learnt(number, "weights").copy() for number in numbers])
-        return Snapshots(steps, [np.array(own) for own in zip(*taken, strict=True)])
+        return Snapshots(0, steps, [np.array(own) for own in zip(*taken, strict=True)])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -55,11 +56,13 @@ class Result(Run):
         ann: Macs | int | None = None,
         advice: Advice | None = None,
         command: str | None = None,
+        missed: Sequence[str] = (),
     ) -> Path:
         """Writes an interactive HTML page that needs no network, and returns its path.
 
-        `labels` and `classes` add the accuracy. `ann` is as in `price`, `advice` stands in for
-        that about the cores' energy, and `command` is what the page says that it was made by.
+        `labels` and `classes` add the accuracy. `ann` is as in `price`, and `advice` stands in
+        for that about the cores' energy. `command` is what the page says that it was made by, and
+        `missed` lists limits of your own that the run did not meet.
         It runs the inputs again, so leave their arrays unchanged until then.
 
         >>> net = nx.DiGraph([("in", "out", {"weight": 0.6})])
@@ -76,7 +79,9 @@ class Result(Run):
             self.price(ann=ann), advice or self.advice(), labels, classes
         )
         script = Path(sys.argv[0]).name if sys.argv and sys.argv[0].endswith(".py") else "Python"
-        return write_report(evidence, path, title, command or f"result.report() in {script}")
+        return write_report(
+            evidence, path, title, command or f"result.report() in {script}", missed
+        )
 
     def __repr__(self) -> str:
         from neurocomp.report.tables import as_text

@@ -153,6 +153,9 @@ def run(
         nc.save(result.to_graph(loading.load_graph(model, shared)), learnt)
     with output.progress("trying changes"):
         advised = result.advice(limits.figure) if advice else Advice(limits.figure, (), ())
+    cost = result.price(ann=ann_macs)
+    priced = result.price(realtime=True, ann=ann_macs) if realtime else cost
+    missed = list(limits.missed(priced, accuracy))
     if report:
         with output.progress("writing the report"):
             result.report(
@@ -163,10 +166,8 @@ def run(
                 ann=ann_macs,
                 advice=advised,
                 command=command_line(context),
+                missed=missed,
             )
-    cost = result.price(ann=ann_macs)
-    priced = result.price(realtime=True, ann=ann_macs) if realtime else cost
-    missed = list(limits.missed(priced, accuracy))
     output.show(
         as_json,
         result_data(result, accuracy, cost) | {"advice": asdict(advised), "missed": missed},

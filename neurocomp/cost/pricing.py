@@ -229,7 +229,7 @@ class Pricing:
         if not self.times or not self.mapping.n_cores:
             return None
         slowest = max(self.times, key=self.times.__getitem__)
-        if slowest not in ("neurons", "synapses") or self.chip.timing is None:
+        if slowest not in ("neurons", "synapses") or self.busiest_core is None:
             return slowest
         return f"{slowest} of core {self.busiest_core}"
 

@@ -25,7 +25,7 @@ def times_text(realised: Mapping[str, Sequence[float]]) -> list[str]:
     return [f"{name} {_range(ends)}" for name, ends in realised.items()]
 
 
-def delay_text(ends: Sequence[float] | None) -> str:
+def _delay_text(ends: Sequence[float] | None) -> str:
     return _range(ends) if ends else "through relays"
 
 
@@ -109,10 +109,10 @@ def error_text(measured: float | None, estimated: float | None) -> str:
 
 def _fidelity_facts(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if error := summary["error"]:
-        found = f"an estimated {percent(min(error['share'], 1))} at most, in {error['node']!r}"
+        found = f"{percent(min(error['share'], 1))} in the worst node, {error['node']!r}, estimated"
         if error["samples"]:
             size = run_size(error["samples"], error["steps"])
-            found = f"{percent(error['share'])} at most, in {error['node']!r}, measured on {size}"
+            found = f"{percent(error['share'])} in the worst node, {error['node']!r}, on {size}"
         yield "error against float", found + " (within chance)" * error["within_chance"]
     if inputs := _input_range(summary):
         yield "inputs", f"{inputs}, as {'calibrated' if summary['calibrated'] else 'assumed'}"
@@ -120,7 +120,10 @@ def _fidelity_facts(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
         held = (
             summary["tolerance"] and f"checked against float, to {summary['tolerance'] * 100:.3g}%"
         )
-        yield "runs", held or "checked for overflow and saturation, not against float"
+        yield (
+            "by default, runs are",
+            held or "checked for overflow and saturation, not against float",
+        )
 
 
 def _population_row(row: dict[str, Any]) -> list[str]:
@@ -142,7 +145,7 @@ def _projection_row(row: dict[str, Any]) -> list[str]:
     return [
         row["edge"],
         f"{row['synapses']:,}",
-        delay_text(row["delay_ms"]),
+        _delay_text(row["delay_ms"]),
         formats,
         percent(row["rms_error"], 2),
         f"{row['zeroed']:,}",

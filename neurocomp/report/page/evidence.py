@@ -17,6 +17,7 @@ from neurocomp.runs.compiled import Compiled
 from neurocomp.runs.run import Run
 from neurocomp.runs.verdicts import Confusion
 from neurocomp.runtime.recording import Recording, RecordPlan
+from neurocomp.runtime.scoring import starting_values
 
 
 class Closeup(NamedTuple):
@@ -32,6 +33,7 @@ class Closeup(NamedTuple):
 class Snapshots(NamedTuple):
     """The weights of each plastic projection, as (snapshots, synapses), after these `steps`."""
 
+    sample: int
     steps: Array
     weights: Sequence[Array]
 
@@ -84,6 +86,23 @@ class Evidence:
         if self.cost.energy_j is None:
             return [{} for _ in self.program.circuit.populations]
         return [terms for _, terms in self.cost.by_group_j()]
+
+    @cached_property
+    def read_out_errors(self) -> dict[int, float]:
+        """Of the traces that are shown: their rms error, over float's rms distance from rest."""
+        circuit, sums = self.program.circuit, dict[int, Array]()
+        for own in self.closeups:
+            for (at, variable), neurons in own.plan.traces.items():
+                if own.real and "spikes" not in circuit.populations[at].variables:
+                    stored = own.chip.traces[at, variable][0, : own.steps]
+                    chip = circuit.on_chip[at].views[variable].read(stored, neurons)
+                    real = own.real.traces[at, variable][0, : own.steps]
+                    rest = starting_values(circuit, at, variable)[neurons]
+                    squares = np.square([chip - real, real - rest, chip - rest]).sum(axis=(1, 2))
+                    sums[at] = sums.get(at, 0) + squares
+        return {
+            at: float(np.sqrt(off / (real or chip or 1))) for at, (off, real, chip) in sums.items()
+        }
 
     @cached_property
     def float_spikes(self) -> dict[int, int]:

@@ -12,7 +12,7 @@ from neurocomp.base.errors import printable
 from neurocomp.cost.estimate import RIGHT_FOR
 from neurocomp.report.costs import FIGURE_NAMES, ann_title
 from neurocomp.report.page.evidence import Evidence, Score
-from neurocomp.report.text import IN_LAVA, delay_text, times_text
+from neurocomp.report.text import IN_LAVA, times_text
 from neurocomp.report.wiring import nodes_of
 
 MOST_ROWS = 100_000
@@ -169,12 +169,21 @@ def _edges(rows: list[dict[str, Any]]) -> Sheet:
     columns = [
         _texts("edge", (row["edge"] for row in rows)),
         _numbers("synapses", (row["synapses"] for row in rows)),
-        _texts("delay (ms)", (delay_text(row["delay_ms"]) for row in rows)),
+        _numbers("shortest delay", (_delay_s(row, 0) for row in rows), "s"),
+        _numbers("longest delay", (_delay_s(row, 1) for row in rows), "s"),
         _texts("weights stored as", (row["formats"] for row in rows)),
         _numbers("rms error", (row["rms_error"] for row in rows), "%"),
         _numbers("rounded to zero", (row["zeroed"] for row in rows)),
     ]
-    return Sheet("Connections, and what rounding did to their weights", columns)
+    note = "Synapses are counted before rounding."
+    note += " An edge with no delay here goes through relays." * any(
+        not r["delay_ms"] for r in rows
+    )
+    return Sheet("Connections, and what rounding did to their weights", columns, note)
+
+
+def _delay_s(row: dict[str, Any], end: int) -> float | None:
+    return row["delay_ms"][end] / 1000 if row["delay_ms"] else None
 
 
 def _limits(summary: dict[str, Any]) -> Sheet:
@@ -238,7 +247,7 @@ def _samples(evidence: Evidence) -> Sheet:
         _numbers("saturations", own.saturations[order]) if own.saturations.any() else None,
     ]
     shown = {closeup.sample for closeup in evidence.closeups}
-    notes += [f"The page holds the activity of {len(shown)}."] * (len(shown) < len(is_wrong))
+    notes += ["Those with a link have their activity in this page."] * (len(shown) < len(is_wrong))
     targets = [sample if sample in shown else None for sample in order.tolist()]
     return Sheet("Samples", columns, " ".join(notes), "sample", targets)
 

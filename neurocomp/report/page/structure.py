@@ -13,15 +13,15 @@ from neurocomp.report.wiring import MOST_NODES, Wiring
 _MOST_EDGES = 10_000
 # What frees a core of each limit.
 _RELIEF = {
-    "compartments": "Fewer neurons, or models without adaptation or a second port, take less.",
-    "delay_accumulators": "Shorter delays, or a larger dt, take less.",
-    "input_axons": "Each source neuron takes one, so sparser or more local connections take less.",
-    "output_axons": "A neuron takes one for each core that it reaches; fewer targets take less.",
-    "synapse_memory_bits": "Pruning, shorter delays or a smaller weight_bits take less.",
-    "total_memory_bits": "Pruning, a smaller weight_bits or a simpler neuron model take less.",
-    "neuron_profiles": "Fewer distinct time constants and refractory periods take less.",
-    "thresholds": "Fewer distinct thresholds take less.",
-    "synapse_formats": "Weights of similar size on all incoming edges take less.",
+    "compartments": "use fewer neurons, or models without adaptation or a second port",
+    "delay_accumulators": "use shorter delays, or a larger dt",
+    "input_axons": "use sparser or more local connections, as each source neuron takes one",
+    "output_axons": "give neurons fewer targets, as each takes one for every core that it reaches",
+    "synapse_memory_bits": "prune weights, shorten delays, or lower weight_bits",
+    "total_memory_bits": "prune weights, lower weight_bits, or use a simpler neuron model",
+    "neuron_profiles": "use fewer distinct time constants and refractory periods",
+    "thresholds": "use fewer distinct thresholds",
+    "synapse_formats": "give the incoming edges weights of a similar size",
 }
 
 

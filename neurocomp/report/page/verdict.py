@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -50,21 +50,32 @@ def _fit(evidence: Evidence) -> Card:
         ]
         return Card(f"On {mapping.chip.name}", "Fits", lines)
     where = f"{counted(mapping.n_cores, 'core')} on {counted(mapping.n_chips, 'chip')}"
-    return Card(f"On {mapping.chip.name}", "Fits", [f"{size} take {where}."])
+    named = {node.population for node in mapping.circuit.nodes.places.values()}
+    relays = (at for at in mapping.circuit.on_chip if at not in named)
+    added = sum(int(mapping.circuit.is_neuron[mapping.circuit.span(at)].sum()) for at in relays)
+    lines = [
+        f"{size} take {where}.",
+        f"The compiler added {added:,} of those neurons." * bool(added),
+    ]
+    return Card(f"On {mapping.chip.name}", "Fits", lines)
 
 
 def _deviations(evidence: Evidence) -> list[tuple[float, int]]:
-    """How far each population's count of spikes is from float, the furthest first."""
-    found = []
+    """How far each population is from float, the furthest first: in spikes, or in its trace."""
+    found = [(error, at) for at, error in evidence.read_out_errors.items()]
     for at, wanted in evidence.float_spikes.items():
         gap = abs(int(evidence.spikes[at]) - wanted)
         found.append((gap / max(wanted, 1) if gap > _SPIKES_OF_CHANCE else 0.0, at))
     return sorted(found, key=lambda entry: -entry[0])
 
 
-def _fired(evidence: Evidence, at: int) -> str:
-    name, wanted = evidence.program.circuit.populations[at].name, evidence.float_spikes[at]
-    return f"{name!r} fired {evidence.spikes[at]:,} times on the chip and {wanted:,} in float."
+def _beside_float(evidence: Evidence, at: int) -> str:
+    name = evidence.program.circuit.populations[at].name
+    if at in evidence.read_out_errors:
+        error = evidence.read_out_errors[at]
+        return f"The traces of {name!r} that this page holds are {error:.1%} from float's (RMS)."
+    fired = counted(evidence.spikes[at], "time")
+    return f"{name!r} fired {fired} on the chip and {evidence.float_spikes[at]:,} in float."
 
 
 def _lost_accuracy(evidence: Evidence) -> bool:
@@ -84,14 +95,12 @@ def _against_float(evidence: Evidence) -> Card:
         value = f"{score.accuracy:.1%}"
         return Card("Accuracy on the chip", value, lines, _lost_accuracy(evidence))
     if not (deviations := _deviations(evidence)):
-        why = evidence.why_no_float or "Nothing here fires; Activity has the traces of both."
-        return Card("Spikes on the chip", f"{run.counts.spikes:,}", [why])
+        return Card("Spikes on the chip", f"{run.counts.spikes:,}", [evidence.why_no_float])
     share, at = deviations[0]
     value = f"{share:.1%} apart" if share else "They agree"
     lead = "Furthest apart: " if share and len(deviations) > 1 else ""
-    lines = [lead + _fired(evidence, at)]
-    lines += [f"No count differs by more than {_SPIKES_OF_CHANCE}."] * (not share)
-    return Card("Spike counts, chip against float", value, lines, share > DEFAULT_TOLERANCE)
+    lines = [lead + _beside_float(evidence, at)]
+    return Card("Chip against float", value, lines, share > DEFAULT_TOLERANCE)
 
 
 def energy_cards(cost: Cost) -> list[Card]:
@@ -122,17 +131,35 @@ def _range_text(
     return f"Expect {low} to {high} ({ends[0] / value:.2g} to {ends[1] / value:.2g} times this)."
 
 
-def problems(evidence: Evidence) -> list[Problem]:
-    found = [*_out_of_range(evidence), *_unlike_float(evidence)]
+def problems(evidence: Evidence, missed: Sequence[str]) -> list[Problem]:
+    """`missed` are the user's own limits that the run did not meet."""
+    found = [Problem(f"A limit was missed: {limit}.", "") for limit in missed]
+    found += [*_out_of_range(evidence), *_unlike_float(evidence), *_poor_answers(evidence)]
+    circuit = evidence.program.circuit
+    named = sorted({node.population for node in circuit.nodes.places.values()})
+    firing = (at for at in named if "spikes" in circuit.populations[at].variables)
+    if silent := [at for at in firing if at in circuit.on_chip and not evidence.spikes[at]]:
+        what = f"{circuit.populations[silent[0]].name!r} never fired."
+        what += f" In all, {len(silent):,} populations did not." * (len(silent) > 1)
+        remedy = "If that is not meant, check the inputs, the weights and the thresholds."
+        found.append(Problem(what, remedy, _about(evidence, silent[:_MOST_NAMED])))
     if evidence.cost.keeps_up is False:
         remedy = "Use a larger dt, fewer spikes, or objective='latency'."
         found.append(Problem(f"With a live input, the chip {evidence.cost.pace_text()}.", remedy))
-    if (score := evidence.score) and score.accuracy > _POOR_RECALL:
-        recall = score.confusion.recall
-        for label in np.flatnonzero(recall < _POOR_RECALL)[:_MOST_NAMED]:
-            what = f"The accuracy hides that only {recall[label]:.0%} of class {label} is found."
-            found.append(Problem(what, "If that class is rare, train with class_weight=."))
     return found
+
+
+def _poor_answers(evidence: Evidence) -> Iterator[Problem]:
+    if not (score := evidence.score) or _lost_accuracy(evidence):
+        return
+    support, recall = score.confusion.support, score.confusion.recall
+    if score.accuracy <= (guess := support.max() / support.sum()) < 1:
+        what = f"The accuracy is no better than always giving one answer ({guess:.1%})."
+        yield Problem(what, "Check the labels and the inputs, or train the network.")
+    elif (missed := np.flatnonzero(recall < _POOR_RECALL)).size:
+        listed = ", ".join(f"{recall[at]:.0%} of class {at}" for at in missed[:_MOST_NAMED])
+        what = f"Some classes are mostly missed: it finds {listed}."
+        yield Problem(what, "If they are rare, train with class_weight=.")
 
 
 def _about(evidence: Evidence, populations: list[int]) -> dict[str, int]:
@@ -176,7 +203,7 @@ def _unlike_float(evidence: Evidence) -> Iterator[Problem]:
         yield Problem(f"In integers, the accuracy falls {lost}.", remedy)
     tolerance = findings.tolerance or DEFAULT_TOLERANCE
     if apart := [at for share, at in _deviations(evidence) if share > tolerance]:
-        what = _fired(evidence, apart[0])
+        what = _beside_float(evidence, apart[0])
         what += f" In all, {len(apart):,} are over {tolerance:.0%} apart." * (len(apart) > 1)
         yield Problem(what, remedy, _about(evidence, apart[:_MOST_NAMED]))
 

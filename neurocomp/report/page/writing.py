@@ -15,7 +15,7 @@ from plotly.offline import get_plotlyjs
 
 from neurocomp.base.errors import FitError, NeurocompError, printable
 from neurocomp.base.files import PathLike, writing
-from neurocomp.base.units import run_size
+from neurocomp.base.units import counted, run_size
 from neurocomp.base.version import __version__
 from neurocomp.report import costs
 from neurocomp.report.html import render
@@ -27,11 +27,14 @@ from neurocomp.report.page.structure import mesh_data, network_data
 from neurocomp.report.tables import Table, make_table
 from neurocomp.report.text import program_tables
 from neurocomp.report.wiring import Wiring
+from neurocomp.runs.run import Run
 
 _SCRIPTS = ("common", "sheets", "network", "mesh", "activity", "start")
 
 
-def write_report(evidence: Evidence, path: PathLike, title: str, command: str) -> Path:
+def write_report(
+    evidence: Evidence, path: PathLike, title: str, command: str, missed: Sequence[str]
+) -> Path:
     program, cost = evidence.program, evidence.cost
     data = _data(evidence)
     own = files("neurocomp.report") / "scripts"
@@ -40,14 +43,14 @@ def write_report(evidence: Evidence, path: PathLike, title: str, command: str) -
     page = render(
         "report.html",
         title=printable(title),
-        size=run_size(evidence.run.samples, evidence.run.steps),
+        size=_size(evidence.run),
         cards=(verdict.headline_cards(evidence), verdict.energy_cards(cost)),
-        problems=verdict.problems(evidence),
+        problems=verdict.problems(evidence, missed),
         changes=verdict.changes(evidence),
         cost=cost,
         bottleneck=costs.bottleneck_text(cost),
         data=data,
-        activity_note=evidence.activity_note,
+        evidence=evidence,
         facts=facts,
         learning=learning,
         behind=[costs.assumptions_table(cost), notes],
@@ -70,6 +73,14 @@ def write_refusal(error: NeurocompError, path: PathLike, title: str, command: st
         origin=[_origin(command, [])],
     )
     return _write(page, path)
+
+
+def _size(run: Run) -> str:
+    lengths = run.ledger.tally.lengths
+    if run.options.get("session"):
+        return f"session of {counted(int(lengths[0]), 'step')}, all of which count as one inference"
+    size = run_size(run.samples, int(lengths.max()))
+    return f"run of {size}" + " at most" * bool(lengths.min() < lengths.max())
 
 
 def _data(evidence: Evidence) -> dict[str, Any]:

@@ -28,7 +28,7 @@ function drawOverview() {
   const totals = overview.map((counts) => counts.reduce((a, b) => a + b, 0));
   const sum = (onChip) => totals.reduce((all, own, at) => all + own * (data.populations[spiking[at]].on_chip === onChip), 0);
   const missing = data.populations.filter(({ fires }, at) => fires && !spiking.includes(at)).map(({ name }) => name);
-  byId("overview-note").textContent = (!spiking.length ? "" : `Every spike of sample ${sample} is counted here: ${whole(sum(true))} on the chip`
+  byId("overview-note").textContent = (!spiking.length ? "" : `${missing.length ? "Each spike of these populations in" : "Every spike of"} sample ${sample} is counted here: ${whole(sum(true))} on the chip`
     + `${sum(false) ? ` and ${whole(sum(false))} from the host` : ""}, in bins of ${counted(bin, "step")}. `)
     + (steps < data.lengths[sample] ? `For its size, it stops after ${whole(steps)} of ${whole(data.lengths[sample])} steps. ` : "")
     + (missing.length ? `Not recorded, and left out: ${missing.slice(0, MOST_LISTED).join(", ")}${missing.length > MOST_LISTED ? " and more" : ""}.` : "");
@@ -89,7 +89,9 @@ function drawRaster(at) {
   const traces = isDense ? [density()] : [dots(chip, "chip", "chip", 1), ...(withFloat ? [dots(real, "float", "float", 0.45)] : [])];
   const first = Math.max(Math.ceil(low), 0), count = Math.max(Math.min(Math.floor(high), size - 1) - first + 1, 0);
   const every = Math.ceil(count / (count > MOST_NAMED_ROWS ? 12 : MOST_NAMED_ROWS)) || 1;
-  const ticks = indices(Math.ceil(count / every)).map((n) => first + n * every);
+  const ticks = indices(Math.ceil(count / every)).map((n) => first + n * every)
+    .filter((neuron) => every > 1 || neuron % own.stride === 0);
+  const isLeftOut = selected.isNeuron && (selected.element - start) % own.stride > 0;
   chart("raster-chart", traces, size < 12 ? 130 + 20 * size : 440, {
     xaxis, margin: sideMargins(), showlegend: !isDense,
     yaxis: { range: [low, high], tickvals: ticks, ticktext: ticks.map((neuron) => asLabel(neuronName(start + neuron), isNarrow() ? 10 : 18)) },
@@ -100,6 +102,7 @@ function drawRaster(at) {
   });
   byId("raster-note").textContent = `${name}: ${counted(chip.counts.reduce((a, b) => a + b, 0), "spike")} in view. `
     + (own.stride > 1 ? `For the page's size, these are of one neuron in every ${whole(own.stride)}. ` : "")
+    + (isLeftOut ? `${neuronName(selected.element)} is not among them. ` : "")
     + (own.until < closeup().steps ? `For the page's size, they stop after step ${whole(own.until)}. ` : "")
     + (isDense ? `Zoom in to see single spikes${own.float ? ", and the float network's" : ""}.` : "");
 }
@@ -112,11 +115,11 @@ function drawTrace(at) {
   const wanted = own.neurons.indexOf(selected.element - start), row = Math.max(wanted, 0);
   setOptions("neuron", own.neurons.map((neuron) => [start + neuron, neuronName(start + neuron)]), start + own.neurons[row]);
   byId("trace-note").textContent = (selected.isNeuron && wanted < 0 ? `The page has no trace of ${neuronName(selected.element)}. ` : "")
-    + (own.neurons.length < size ? `It holds the traces of ${whole(own.neurons.length)} of ${whole(size)} neurons. ` : "")
+    + (own.neurons.length < size ? `The page holds the traces of ${whole(own.neurons.length)} of ${whole(size)} neurons. ` : "")
     + (own.bin > 1 ? `Each ${whole(own.bin)} steps are drawn as their lowest and highest value.` : "");
   const lines = ["chip", "float"].filter((name) => own[name]).map((name) => ({
     y: own[name][row], dx: data.dt * (own.bin > 1 ? own.bin / 2 : 1), name, mode: "lines",
-    line: { color: colour(name), width: name === "chip" ? 2.5 : 1 },
+    line: { color: colour(name), width: name === "chip" ? 2.5 : 1 }, opacity: name === "chip" ? 1 : 0.6,
   }));
   chart("trace-chart", lines, 240, {
     xaxis: timeAxis(), margin: sideMargins(), showlegend: true, hovermode: "x unified",

@@ -64,12 +64,13 @@ function drawCorePanel(core) {
     make("td", { className: "number" }, `${whole(own.used[core])} of ${whole(own.limit)}`),
     make("td", {}, make("meter", { value: share(own) }))));
   const work = ["synaptic ops", "messages received"].map((title) => `${whole(column("cores", title).values[core])} ${title}`);
+  const spread = column("cores", "neurons").values[core] > 1 ? "try objective='latency', which spreads work over more cores, or " : "";
   byId("core-panel").replaceChildren(
     make("h3", {}, `Core ${core}${core === busiest ? ", the busiest" : ""}`),
     make("p", {}, `In the whole run it had ${work.join(" and ")}.`),
     make("table", {}, ...rows),
-    core === busiest ? make("p", {}, make("strong", {}, "To make it faster, "), "compile with objective='latency', which spreads the work over more cores, or train for fewer spikes into it.") : "",
-    nearest?.relief ? make("p", {}, make("strong", {}, `Its nearest limit is ${nearest.name}. `), nearest.relief) : "",
+    core === busiest ? make("p", {}, make("strong", {}, "To make it faster, "), `${spread}train for fewer spikes into it.`) : "",
+    nearest?.relief ? make("p", {}, make("strong", {}, `Its nearest limit is ${nearest.name}. `), `To need less of it, ${nearest.relief}.`) : "",
     listed("It holds", held.filter(([own]) => own === core)
       .map(([, part, neurons]) => partLink(part, data.network.parts[part].size > 1 && counted(neurons, "neuron")))),
   );

@@ -96,13 +96,14 @@ function drawPartPanel(chosen) {
 function startNetwork() {
   const sheet = data.sheets.nodes ? "nodes" : "populations";
   const names = column(sheet, "name").values, starts = data.sheets[sheet].targets;
+  const plain = (name) => name.toLowerCase().replaceAll(" ", "");
   byId("find").oninput = ({ target: { value } }) => {
     const matching = names.filter((name) => name.toLowerCase().includes(value.toLowerCase()));
     byId("names").replaceChildren(...matching.slice(0, MOST_LISTED).map((name) => make("option", { value: name })));
   };
   byId("find").onchange = ({ target: { value } }) => {
     const [, name, index] = (!names.includes(value) && value.match(/^(.*)\[(\d+)\]$/)) || [null, value];
-    const at = names.includes(name) ? names.indexOf(name) : names.findIndex((own) => own.toLowerCase() === name.trim().toLowerCase());
+    const at = names.includes(name) ? names.indexOf(name) : names.findIndex((own) => plain(own) === plain(name));
     const size = column(sheet, "size")?.values[at] ?? 1, exists = at >= 0 && Number(index ?? 0) < size;
     byId("found").textContent = exists || !value ? "" : "There is none of that name.";
     if (exists) select({ element: starts[at] + Number(index ?? 0), isNeuron: index !== undefined || size === 1 });

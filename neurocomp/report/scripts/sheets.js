@@ -9,7 +9,7 @@ const LINKS = {
 // A spreadsheet would run "=1+1", and would turn "007" or "SEPT2" into a number or a date.
 function exported(value, unit) {
   if (unit !== null) return value === null ? "" : String(value);
-  const misread = /^\s*([=+\-@'.\d($]|(true|false)\s*$|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[\s\-/]*\d)/i;
+  const misread = /^\s*([=+\-@'.\d$]|\([\d.,]+\)$|(true|false)\s*$|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[\s\-/]*\d)/i;
   const text = misread.test(value) ? `'${value}` : value;
   return /[",;]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
 }

@@ -20,6 +20,10 @@ function drawEnergy() {
 
 function drawWeights() {
   const { times: x, weights, counts, means } = data.weights[byId("edge").value];
+  if (x.length === 1) {
+    const bars = { type: "bar", x: weights, y: counts.flat(), marker: { color: colour("chip") } };
+    return chart("weights-chart", [bars], 260, { xaxis: { title: { text: "weight" } }, yaxis: { title: { text: "synapses" } } });
+  }
   chart("weights-chart", [
     {
       type: "heatmap", x, y: weights, z: counts.map((row) => row.map((count) => count || null)), hoverongaps: false,
