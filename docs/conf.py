@@ -14,5 +14,4 @@ autodoc_default_options = {
     "inherited-members": "Module, BaseException, Warning, tuple, BaseModel",
 }
 autodoc_member_order = "groupwise"
-autodoc_preserve_defaults = True
 maximum_signature_line_length = 100

@@ -276,7 +276,8 @@ def test_the_summary_gives_the_error_and_the_inputs_that_it_holds_for():
     assert error["share"] == pytest.approx(trace_error(graph, program, inputs))
     assert f"Populations, for input counts up to {inputs.max()}" in str(program)
     assert re.search(
-        r"in the worst node, 'out', estimated.*\n.*counts up to 1, as assumed", str(nc.compile(graph))
+        r"in the worst node, 'out', estimated.*\n.*counts up to 1, as assumed",
+        str(nc.compile(graph)),
     )
 
 

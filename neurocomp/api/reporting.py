@@ -139,7 +139,7 @@ class Gathering:
 
     def _plan(self, spiking: frozenset[int], neurons: int) -> RecordPlan:
         """It traces the busiest neurons of each of the user's populations."""
-        named = {node.population for node in self.circuit.nodes.places.values()}
+        named = self.circuit.nodes.populations
         traces, each = {}, max(neurons // max(len(named & self.circuit.on_chip.keys()), 1), 1)
         for at in sorted(named & self.circuit.on_chip.keys()):
             states = [name for name in self.circuit.populations[at].variables if name != "spikes"]

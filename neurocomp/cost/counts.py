@@ -59,7 +59,7 @@ class ByName(Mapping[Hashable, Any]):
         for name, node in form.nodes.places.items():
             first = starts[node.population] + node.start
             self._spans[name] = slice(first, first + node.size)
-        named = {node.population for node in form.nodes.places.values()}
+        named = form.nodes.populations
         for at in range(len(form.populations)):
             if at not in named:
                 self._spans["added", form.populations[at].name] = slice(starts[at], starts[at + 1])

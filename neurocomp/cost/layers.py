@@ -40,7 +40,7 @@ def layers_of(circuit: Circuit, network: Network | None) -> tuple[Layer, ...]:
 
 def _without_relays(circuit: Circuit) -> Iterator[Projection]:
     """For a stored program that has no float form."""
-    named = {node.population for node in circuit.nodes.places.values()}
+    named = circuit.nodes.populations
     feeding = {p.target: p for p in circuit.projections if p.target not in named}
     for p in (p for p in circuit.projections if p.target in named):
         while p.source not in named:

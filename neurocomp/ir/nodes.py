@@ -59,6 +59,11 @@ class Nodes:
         return self.places[name]
 
     @cached_property
+    def populations(self) -> frozenset[int]:
+        """Those that hold the user's nodes. The compiler added any others."""
+        return frozenset(node.population for node in self.places.values())
+
+    @cached_property
     def _plastic_between(self) -> dict[tuple[Hashable, Hashable], list[PlasticEdge]]:
         found: dict[tuple[Hashable, Hashable], list[PlasticEdge]] = {}
         for edge in self.plastic:

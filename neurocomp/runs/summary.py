@@ -88,7 +88,7 @@ def _projections(circuit: Circuit, findings: Findings) -> list[dict[str, Any]]:
     exact = {"rms_error": 0.0, "max_error": 0.0, "zeroed": 0}
     for (name, formats), synapses in unrounded.items():
         rows.append({"edge": name, "synapses": synapses, "formats": formats, **exact})
-    named = {node.population for node in circuit.nodes.places.values()}
+    named = circuit.nodes.populations
     relays = {at for at, g in enumerate(circuit.populations) if g.name.startswith("relay ")} - named
     relayed = {p.name for p in circuit.projections if p.source in relays}
     for row in rows:

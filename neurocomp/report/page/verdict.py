@@ -50,7 +50,7 @@ def _fit(evidence: Evidence) -> Card:
         ]
         return Card(f"On {mapping.chip.name}", "Fits", lines)
     where = f"{counted(mapping.n_cores, 'core')} on {counted(mapping.n_chips, 'chip')}"
-    named = {node.population for node in mapping.circuit.nodes.places.values()}
+    named = mapping.circuit.nodes.populations
     relays = (at for at in mapping.circuit.on_chip if at not in named)
     added = sum(int(mapping.circuit.is_neuron[mapping.circuit.span(at)].sum()) for at in relays)
     lines = [
@@ -136,7 +136,7 @@ def problems(evidence: Evidence, missed: Sequence[str]) -> list[Problem]:
     found = [Problem(f"A limit was missed: {limit}.", "") for limit in missed]
     found += [*_out_of_range(evidence), *_unlike_float(evidence), *_poor_answers(evidence)]
     circuit = evidence.program.circuit
-    named = sorted({node.population for node in circuit.nodes.places.values()})
+    named = sorted(circuit.nodes.populations)
     firing = (at for at in named if "spikes" in circuit.populations[at].variables)
     if silent := [at for at in firing if at in circuit.on_chip and not evidence.spikes[at]]:
         what = f"{circuit.populations[silent[0]].name!r} never fired."
