@@ -288,6 +288,13 @@ def test_the_chip_reads_equations_as_numpy_does(term, expected):
         assert result.trace("n", "v").item() == pytest.approx(-65 + (20 + expected) / 100, abs=1e-4)
 
 
+def test_an_update_that_leaves_out_the_spike_is_refused():
+    members = {"state": lambda *_: {"v": State(0, 1)}, "update": lambda _, s, *rest: {"v": s.v}}
+    register(type("Short", (Equations,), {"name": "short", "parameters": {}, **members}))
+    with pytest.raises(nc.GraphError, match="must return"):
+        nc.simulate(single(model="short"), steps=1)
+
+
 def test_a_threshold_finer_than_the_payload_is_refused():
     with pytest.raises(nc.FitError, match="lower v_max"):
         nc.compile(single(1, model="sigma_delta", v_th=5e-5), "loihi2")

@@ -260,6 +260,17 @@ def test_silence_is_a_problem(browse, tmp_path, lengths):
     assert "None" not in verdict
 
 
+def test_a_chip_that_cannot_be_fed_in_time_says_so(browse, tmp_path):
+    graph = chain(["out"], 400)
+    graph.add_node("in", model="poisson", rate_hz=10, sources=500)
+    result = nc.compile(graph, "loihi2").run(steps=50)
+    cost, reader = result.cost, browse(result.report(tmp_path / "r.html"))
+    assert "Sending it the input spikes takes" in reader.text("#problems")
+    assert "no task for an ANN" in reader.text("#energy")
+    assert cost.realtime_j / cost.realtime_power_w == pytest.approx(0.05 * cost.realtime_load)
+    assert result.price(realtime=True).energy_j == pytest.approx(cost.realtime_j)
+
+
 def test_a_missed_limit_is_on_the_first_screen(browse, cli):
     cli("run net.json --input x.npy --max-energy 1e-15 --report r.html", status=1)
     assert "A limit was missed" in browse(Path("r.html")).text("#problems")

@@ -81,6 +81,9 @@ class _Trial:
         saving, live = 0 if left is None else 1 - left, self.figure.startswith("realtime")
         now = self.run.cost.realtime_load or 0
         load = now * (after.realtime_load or 0) / (before.realtime_load or 1)
+        if min(load, now) > 1:
+            what += "; it still does not keep up with dt"
+            return Change(kind, what, 0 if live and load > now else saving, shares)
         if load > max(now, _SAFE_LOAD):
             what += f"; it {'does' if load > 1 else 'may'} not keep up with dt then"
             return Change(kind, what, 0 if live else saving, shares)
@@ -175,7 +178,7 @@ class _Trial:
             with suppress(FitError, InputError):
                 cost = Executable.compiled(job).execute(batch, {}).cost
                 standing = "" if cost.validated else ", whose costs are unvalidated"
-                what = f"chip {chip.name!r}{standing}; it works there, calibrated on these inputs"
+                what = f"chip {chip.name!r}{standing}; it fits there, calibrated on these inputs"
                 change = self.change("another chip", what, excerpt.cost, cost)
                 whole = change.after[_WHOLE.get(self.figure, self.figure)]
                 yield change if whole and whole < 1 else replace(change, saving=0)

@@ -59,7 +59,7 @@ def is_program(path: Path) -> bool:
 def load_graph(path: Path, shared: Shared) -> Graph:
     if path.suffix.lower() == ".ncp":
         raise FileError(
-            f"{path}: a saved program holds only integers; this needs the graph that it came from"
+            f"{path}: it is a compiled program, but this needs the graph that it came from"
         )
     options = {name: shared[name] for name in READING if name in shared}
     for entry in options.pop("load_option", []):

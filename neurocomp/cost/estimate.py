@@ -18,6 +18,7 @@ from neurocomp.cost.counts import ByName, Ledger
 from neurocomp.cost.layers import Layer
 from neurocomp.cost.pricing import PICO, Pricing, StaticShare
 from neurocomp.cost.whole_chip import pricing_of
+from neurocomp.runtime.inputs import input_nodes
 
 Range: TypeAlias = tuple[float, float]
 # Our worst error on any real chip is 4.4 times: PilotNet's time on Loihi 2, before any fit.
@@ -296,6 +297,9 @@ class _Estimate:
 
     def _verdict(self, devices: Mapping[str, mcu.OnDevice]) -> Iterator[str]:
         """A microcontroller is measured whole, so it meets the chip with its processor."""
+        if not input_nodes(self.ledger.form):
+            yield "The network takes no input, so there is no task for an ANN to do in its place."
+            return
 
         def contender(figure: str, value: float) -> mcu.Contender:
             low, high = self.errors.get(figure, UNVALIDATED)

@@ -45,8 +45,8 @@ class Quantities(NamedTuple):
 
     @property
     def realtime_s(self) -> float:
-        """A chip that cannot keep up runs as fast as it can."""
-        return max(self.duration_s, self.busy_s)
+        """A chip that cannot keep up runs as fast as it can be fed."""
+        return max(self.duration_s, self.busy_s + self.input_s)
 
     @property
     def realtime_j(self) -> float:

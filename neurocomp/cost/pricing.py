@@ -76,7 +76,7 @@ class Pricing:
         first, *others = self.chip.energy or [""]
         if self.chip.errors or not others:
             return ""
-        return f"It is priced by [energy.{first}]; the chip's other sets only widen the range."
+        return f"The chip's energies {first!r} give the figure; its other sets widen the range."
 
     def by_core(self) -> dict[str, Array]:
         return self.per_core(self.default)
@@ -107,10 +107,15 @@ class Pricing:
         """Seconds per inference, by what the chip was waiting for."""
         times = self._busy_seconds()
         if self.realtime:
-            times["real time"] = max(
-                self.steps * self.mapping.circuit.dt / 1000 - sum(times.values()), 0
-            )
+            spare = self.steps * self.mapping.circuit.dt / 1000 - sum(times.values())
+            times["real time"] = max(spare, self._input_seconds)
         return {name: float(total / self.samples) for name, total in times.items()}
+
+    @property
+    def _input_seconds(self) -> float:
+        """Over the whole run."""
+        processor = self.chip.processor
+        return self.ledger.injected * processor.input_spike_ns * 1e-9 if processor else 0.0
 
     @cached_property
     def _activity(self) -> tuple[Array, Array]:
@@ -219,7 +224,7 @@ class Pricing:
         chips, ledger = max(self.chips, 1), self.ledger
         unused = self.chips * self.chip.mesh.cores - self.powered if processor.whole_chip else 0
         return cores._replace(
-            input_s=ledger.injected * processor.input_spike_ns * 1e-9 / self.samples,
+            input_s=self._input_seconds / self.samples,
             clearing_s=ledger.cleared * processor.clear_ns * 1e-9 / self.samples / chips,
             processor_w=chips * processor.idle_mw / 1000 + unused * self._core_w,
             feeding_w=processor.busy_mw / 1000,

@@ -138,7 +138,13 @@ class Equations(RealDynamics):
         spike: Any = None
         for _ in range(self.substeps):
             s, x = SimpleNamespace(**_copies(state)), SimpleNamespace(**silence | _copies(inputs))
-            changed, fired = self.update(s, self.p, x, self.dt / self.substeps)
+            returned = self.update(s, self.p, x, self.dt / self.substeps)
+            if not (isinstance(returned, tuple | list) and len(returned) == 2):
+                raise GraphError(
+                    "update() must return the changed variables and the spike, or None for a "
+                    "read-out, as in `return {'v': v}, v >= 1`"
+                )
+            changed, fired = returned
             if unknown := changed.keys() - state.keys():
                 raise GraphError(f"update() sets {sorted(unknown)}, which state() does not list")
             state = {**state, **{name: store(name, value) for name, value in changed.items()}}

@@ -19,6 +19,7 @@ FIGURE_NAMES = {
     "latency_s": "latency",
 }
 _SHOWN_POPULATIONS = 4
+_BARRIER = "the barrier, at which the cores wait for one another after each step"
 
 
 def cost_tables(cost: Cost) -> list[Table]:
@@ -72,15 +73,16 @@ def terms_table(cost: Cost) -> Table:
 
 
 def bottleneck_text(cost: Cost) -> str:
+    cause = _BARRIER if cost.bottleneck == "barrier" else cost.bottleneck or "unknown"
     if cost.busiest_core is None:
-        return cost.bottleneck or "unknown"
+        return cause
     held = [f"{counted(n, 'neuron')} of {name!r}" for name, n in cost.on_busiest_core.items()]
     if len(held) > _SHOWN_POPULATIONS:
         held[_SHOWN_POPULATIONS:] = [f"and parts of {len(held) - _SHOWN_POPULATIONS:,} more"]
     core = f"core {cost.busiest_core}"
     named = str(cost.bottleneck).endswith(core)
     where = "" if named else f"; the busiest is {core}"
-    return f"{cost.bottleneck}{where}, which holds {', '.join(held)}"
+    return f"{cause}{where}, which holds {', '.join(held)}"
 
 
 def ann_title(cost: Cost) -> str:
@@ -136,6 +138,8 @@ def advice_tables(advice: Advice) -> list[Table]:
     def gain(share: float | None) -> str:
         if share is None:
             return "unknown"
+        if abs(share - 1) < 0.005:
+            return "0%"
         return (
             f"{times(share)} more" if share >= 2 else f"{share - 1:+.{1 if share < 0.02 else 0}%}"
         )

@@ -47,7 +47,7 @@ def program_tables(program: Compiled, most: int | None = MOST_ROWS) -> list[Tabl
         (
             "step",
             f"{summary['dt_ms']:g} ms"
-            + f"; the chip takes {summary['extra_steps']} more for a sample, as edges have no delay"
+            + f"; edges with delay=0 add {counted(summary['extra_steps'], 'step')} to each sample"
             * bool(summary["extra_steps"]),
         ),
         ("arithmetic", f"checked against {reference}" if reference else "not bit-accurate"),
@@ -134,7 +134,7 @@ def _population_row(row: dict[str, Any]) -> list[str]:
         *named,
         "-" if row["cores"] is None else f"{row['cores']:,}",
         error_text(row["measured_error"], row["estimated_error"]),
-        "impossible" if row["overflow_impossible"] else "not ruled out",
+        "none in range" if row["overflow_impossible"] else "not ruled out",
         IN_LAVA[row.get("lava", "CPU-only")],
         Lines.of(times_text(row["realised_ms"])),
     ]

@@ -191,7 +191,7 @@ def _power(point: Point) -> str:
 
 
 def _notes(ran: Sequence[Point]) -> Iterator[tuple[str, str]]:
-    yield from ((figure, f"is right for {use}") for figure, use in RIGHT_FOR.items())
+    yield from ((f"energy: {figure}", f"is right for {use}") for figure, use in RIGHT_FOR.items())
     for p in {p.chip: p for p in ran}.values():
         if p.energy_j and p.energy_range_j:
             low, high = (f"{end / p.energy_j:.2g}×" for end in p.energy_range_j)

@@ -36,7 +36,9 @@ def headline_cards(evidence: Evidence) -> list[Card]:
     cost = evidence.cost
     speed = [_range_text(cost, "latency_s", cost.latency_s, cost.latency_range_s)]
     speed.append(f"With a live input it {cost.pace_text()}." * (cost.keeps_up is not None))
-    latency = Card("Time for one inference", si(cost.latency_s, "s"), speed, cost.keeps_up is False)
+    latency = Card(
+        "The cores' time for one inference", si(cost.latency_s, "s"), speed, cost.keeps_up is False
+    )
     return [_fit(evidence), _against_float(evidence), latency]
 
 
@@ -144,9 +146,19 @@ def problems(evidence: Evidence, missed: Sequence[str]) -> list[Problem]:
         remedy = "If that is not meant, check the inputs, the weights and the thresholds."
         found.append(Problem(what, remedy, _about(evidence, silent[:_MOST_NAMED])))
     if evidence.cost.keeps_up is False:
-        remedy = "Use a larger dt, fewer spikes, or objective='latency'."
+        remedy = _way_to_keep_up(evidence.cost)
         found.append(Problem(f"With a live input, the chip {evidence.cost.pace_text()}.", remedy))
     return found
+
+
+def _way_to_keep_up(cost: Cost) -> str:
+    waits = cost.system_latency_breakdown_s
+    if waits.get("input", 0) > waits.get("cores", 0):
+        return (
+            f"Sending it the input spikes takes {si(waits['input'], 's')} for a sample. "
+            "Send fewer; a bias with noise= can stand in for a Poisson drive."
+        )
+    return "A larger dt, fewer spikes or more cores (objective='latency') would give it more time."
 
 
 def _poor_answers(evidence: Evidence) -> Iterator[Problem]:
