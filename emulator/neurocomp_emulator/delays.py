@@ -11,19 +11,14 @@ from neurocomp.base.intrinsics import int32s, int64s
 from neurocomp.base.jit import helper
 from neurocomp_emulator import records as r
 from neurocomp_emulator.delivery import blocks_between, spikes_with_rows
-from neurocomp_emulator.memory import row_at, values_at
+from neurocomp_emulator.memory import first_port_row, row_at, values_at
 
 _TARGET = (1 << r.TARGET_BITS) - 1
 
 
 @helper
-def _first_port_row(tile: Any) -> int:
-    return int(r.STATES + tile.states)
-
-
-@helper
 def _unfloored(tile: Any) -> Any:
-    return int32s(row_at(tile, _first_port_row(tile) + tile.ring * tile.ports))
+    return int32s(row_at(tile, first_port_row(tile) + tile.ring * tile.ports))
 
 
 @helper
@@ -71,7 +66,7 @@ def floor_delayed(tile: Any, link: Any, slot: int, step: int, row: int, shift: i
 def drop_in_flight(tile: Any) -> None:
     pending = int64s(tile.memory + 8 * r.PENDING)
     for due in range(tile.ring):
-        ports = int32s(row_at(tile, _first_port_row(tile) + due * tile.ports))
+        ports = int32s(row_at(tile, first_port_row(tile) + due * tile.ports))
         for at in range(tile.ports * tile.stride if pending[due] else 0):
             ports[at] = 0
         pending[due] = 0

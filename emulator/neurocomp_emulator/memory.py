@@ -22,6 +22,11 @@ def state_at(tile: Any, state: int) -> int:
 
 
 @helper
+def first_port_row(tile: Any) -> int:
+    return int(r.STATES + tile.states)
+
+
+@helper
 def port_at(tile: Any, row: int, step: int) -> int:
     """Where the port of this row takes a step's input."""
     return row_at(tile, row + (step & (tile.ring - 1)) * tile.ports)

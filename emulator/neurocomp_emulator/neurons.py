@@ -18,6 +18,7 @@ from neurocomp_emulator.delays import deliver_delayed, drop_in_flight, floor_del
 from neurocomp_emulator.delivery import deliver
 from neurocomp_emulator.memory import (
     all_blocks,
+    first_port_row,
     link_at,
     port_at,
     row_at,
@@ -134,7 +135,7 @@ def _gather(run: Any, tile: Any, step: int, row: int) -> int:
     ports = tile.fed_ports
     given = tile.feed + 4 * (row * count_bits(ports) * tile.population_size + tile.offset)
     while ports:
-        sums = int32s(port_at(tile, r.STATES + tile.states + lowest_bit(ports), step))
+        sums = int32s(port_at(tile, first_port_row(tile) + lowest_bit(ports), step))
         injected = int32s(given)
         for neuron in range(tile.size):
             sums[neuron] += injected[neuron]
@@ -168,7 +169,7 @@ def update(run: Any, tile: Any, step: int, row: int) -> None:
     if 0 < step == run.cleared:
         drop_in_flight(tile)
     touched = _gather(run, tile, step, row)
-    ports = port_at(tile, r.STATES + tile.states, step)
+    ports = port_at(tile, first_port_row(tile), step)
     due = header[r.AWAKE] | touched
     awake = 0
     while due:

@@ -21,7 +21,7 @@ from neurocomp.runs.compiled import Compiled
 from neurocomp.runs.run import Run
 from neurocomp.runtime.backend import Job, Setup, find_backend
 from neurocomp.runtime.inputs import Batch
-from neurocomp.runtime.recording import Recording, RecordPlan
+from neurocomp.runtime.recording import NOTHING, Recording, RecordPlan
 from neurocomp.runtime.reference import run_reference
 from neurocomp.runtime.tally import Tally
 
@@ -30,7 +30,6 @@ _MOST_SAMPLES, _MOST_SNAPSHOTS = 12, 40
 _MOST_WORK_IN_FLOAT, _MOST_WORK_FOR_SAMPLES = 2e10, 1e9
 _MOST_SPIKES, _MOST_INPUT_SPIKES = 3e7, 3e5
 _MOST_TRACED_VALUES, _MOST_SNAPSHOT_VALUES = 150_000, 2**25
-_NOTHING = RecordPlan(frozenset(), {})
 _IN_INTEGERS = "The network is given in the chip's own integers, so it has no float form."
 _NO_FLOAT_FORM = "The program was saved without its float form."
 _CHANGED = "The inputs have changed since the run"
@@ -65,8 +64,17 @@ class Gathering:
             closeups = [self._closeup(at, len(samples), real is not None) for at in samples]
             note = ""
         return Evidence(
-            *(run, self.program, cost, advice, score, real, real_score, why_no_float),
-            *(closeups, self._snapshots() if self.circuit.plastic else None, note),
+            run=run,
+            program=self.program,
+            cost=cost,
+            advice=advice,
+            score=score,
+            real=real,
+            real_score=real_score,
+            why_no_float=why_no_float,
+            closeups=closeups,
+            snapshots=self._snapshots() if self.circuit.plastic else None,
+            activity_note=note,
         )
 
     def _on_chip(self, batch: Batch, plan: RecordPlan) -> tuple[Recording, Tally]:
@@ -84,7 +92,7 @@ class Gathering:
                 return obstacle
         samples = run.samples if self.work <= _MOST_WORK_IN_FLOAT else 1
         try:
-            again = self._on_chip(run.batch.part(0, samples), _NOTHING)[1]
+            again = self._on_chip(run.batch.part(0, samples), NOTHING)[1]
         except InputError:
             return obstacle
         same = np.array_equal(again.per_sample, np.array(tally.per_sample)[:, :samples])
@@ -115,38 +123,42 @@ class Gathering:
         order = [*shown, *np.setdiff1d(running, wrong)[:most], *wrong[len(shown) : most]]
         return [int(sample) for sample in order[:most]] or [0]
 
-    def _closeup(self, sample: int, among: int, in_float: bool) -> Closeup:
-        circuit, tally = self.circuit, self.run.ledger.tally
-        sent = np.add.reduceat(tally.sent, circuit.starts[:-1]) / self.run.samples
-        spiking = frozenset(
+    @cached_property
+    def _spiking(self) -> frozenset[int]:
+        """The populations whose spikes are recorded."""
+        sent = self.run.ledger.sent_by_population / self.run.samples
+        return frozenset(
             at
-            for at, group in enumerate(circuit.populations)
+            for at, group in enumerate(self.circuit.populations)
             if "spikes" in group.variables and (group.neurons or sent[at] <= _MOST_INPUT_SPIKES)
         )
+
+    def _closeup(self, sample: int, among: int, in_float: bool) -> Closeup:
+        circuit, tally = self.circuit, self.run.ledger.tally
         length = int(self.batch.lengths[sample])
         affordable = length * _MOST_SPIKES / max(int(tally.per_sample.spikes[sample]), 1)
         steps = int(min(length, affordable, MAX_RASTER_CELLS / circuit.starts[-1]))
         batch = replace(
             self.batch.part(sample, sample + 1), steps=max(steps, 1), lengths=np.array([steps])
         )
-        plan = self._plan(spiking, _MOST_TRACED_VALUES // (among * batch.steps))
+        plan = self._plan(_MOST_TRACED_VALUES // (among * batch.steps))
         real = None
         if in_float and self._network:
             own = len(self._network.populations)
-            shared = replace(plan, spikes=frozenset(at for at in spiking if at < own))
+            shared = replace(plan, spikes=frozenset(at for at in plan.spikes if at < own))
             real = run_reference(self._network, batch, shared).recording
         return Closeup(sample, steps, plan, self._on_chip(batch, plan)[0], real)
 
-    def _plan(self, spiking: frozenset[int], neurons: int) -> RecordPlan:
+    def _plan(self, neurons: int) -> RecordPlan:
         """It traces the busiest neurons of each of the user's populations."""
-        named = self.circuit.nodes.populations
-        traces, each = {}, max(neurons // max(len(named & self.circuit.on_chip.keys()), 1), 1)
-        for at in sorted(named & self.circuit.on_chip.keys()):
+        traced = sorted(self.circuit.nodes.populations & self.circuit.on_chip.keys())
+        traces, each = {}, max(neurons // max(len(traced), 1), 1)
+        for at in traced:
             states = [name for name in self.circuit.populations[at].variables if name != "spikes"]
             sent = self.run.ledger.tally.sent[self.circuit.span(at)]
             for state in ["v"] if "v" in states else states[:1]:
                 traces[at, state] = np.sort(np.argsort(-sent, kind="stable")[:each])
-        return RecordPlan(spiking, traces)
+        return RecordPlan(self._spiking, traces)
 
     def _snapshots(self) -> Snapshots:
         """A session repeats only the first sample's random draws, so others have just their end."""
@@ -159,7 +171,7 @@ class Gathering:
         synapses = sum(p.weights.values.size for p in self.circuit.plastic)
         count = int(np.clip(_MOST_SNAPSHOT_VALUES // max(synapses, 1), 1, _MOST_SNAPSHOTS))
         steps = np.unique(np.linspace(0, length, count + 1).astype(np.int64))
-        setup = Setup(self.program.mapping, _NOTHING, self.batch.seed, strict=False)
+        setup = Setup(self.program.mapping, NOTHING, self.batch.seed, strict=False)
         stepper = find_backend("emulator").start(setup)
         taken = [[stepper.learnt(number, "weights").copy() for number in numbers]]
         for start, stop in pairwise(steps.tolist()):

@@ -114,15 +114,23 @@ def record_at(dtype: Any) -> Any:
     return intrinsic(find)
 
 
-@intrinsic
-def nonzero_bytes(_: Any, address: Any) -> Any:
-    """A bit for each of 64 bytes."""
+def _nonzero_among_64(element: Any, size: int) -> Any:
+    """A function that gives a bit for each of the 64 values at an address."""
 
-    def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        row = builder.load(pointer(builder, args[0], ir.VectorType(I8, 64)), align=1)
-        return builder.bitcast(builder.icmp_unsigned("!=", row, ir.Constant(row.type, None)), I64)
+    def nonzero(_: Any, address: Any) -> Any:
+        def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            row = builder.load(pointer(builder, args[0], ir.VectorType(element, 64)), align=size)
+            compare = builder.icmp_unsigned if element == I8 else builder.fcmp_unordered
+            return builder.bitcast(compare("!=", row, row.type(None)), I64)
 
-    return types.int64(types.int64), code
+        return types.int64(types.int64), code
+
+    return intrinsic(nonzero)
+
+
+nonzero_bytes = _nonzero_among_64(I8, 1)
+nonzero_float32s = _nonzero_among_64(ir.FloatType(), 4)
+nonzero_float64s = _nonzero_among_64(ir.DoubleType(), 8)
 
 
 @intrinsic

@@ -52,9 +52,7 @@ class ByName(Mapping[Hashable, Any]):
     """Sums per node. Relays that the compiler added appear under their own names."""
 
     def __init__(self, form: Form, read: Any) -> None:
-        starts = np.cumsum(
-            [0, *(population.size for population in form.populations)], dtype=np.int64
-        )
+        starts = form.starts
         self._read, self._spans = read, dict[Hashable, slice]()
         for name, node in form.nodes.places.items():
             first = starts[node.population] + node.start
@@ -178,7 +176,7 @@ class Ledger:
 
     @cached_property
     def per_element(self) -> Split:
-        sent, starts = self.tally.sent, np.cumsum([0, *self.sizes], dtype=np.int64)
+        sent, starts = self.tally.sent, self.form.starts
         received = np.zeros(len(sent))
         for p in (p for p in self.form.projections if self.compartments[p.target]):
             spikes = sent[starts[p.source] : starts[p.source + 1]]
@@ -190,6 +188,10 @@ class Ledger:
             hops = sent * (self.mapping.traffic.messages @ self.mapping.routes.hops)
         updates = compartments * self.chip_steps.sum()
         return Split(sent * (compartments > 0), received.astype(np.int64), updates, messages, hops)
+
+    @cached_property
+    def sent_by_population(self) -> Array:
+        return np.add.reduceat(self.tally.sent, self.form.starts[:-1])
 
     @cached_property
     def injected(self) -> int:
@@ -225,6 +227,13 @@ class Ledger:
         if self.mapping is None:
             raise InputError("the float reference has no cores; compile the graph and run that")
         return CoreLoads.of(self.mapping.traffic, self.mapping.core, self.tally.sent)
+
+    @cached_property
+    def link_loads(self) -> Array:
+        """The messages on each link of the mesh, in a mean step."""
+        assert self.mapping is not None
+        total = self.mapping.routes.loads(self.loads.carried).round()
+        return np.asarray(total / max(self.chip_steps.sum(), 1))
 
     @cached_property
     def per_core(self) -> Split:

@@ -27,7 +27,7 @@ from neurocomp.runtime.reference import run_reference
 from neurocomp.runtime.tally import Tally
 
 _TRACED_CELLS = 2**23
-_FEW_SPIKES = 3
+FEW_SPIKES = 3
 
 
 class Behaviour(NamedTuple):
@@ -110,7 +110,7 @@ def _plan(form: Form, batch: Batch) -> RecordPlan:
 def _behaviour(
     form: Form, batch: Batch, plan: RecordPlan, recording: Recording, tally: Tally
 ) -> Behaviour:
-    starts = np.cumsum([0, *(population.size for population in form.populations)], dtype=np.int64)
+    starts = form.starts
     measures = {at: tally.sent[starts[at] : starts[at + 1]] for at in _watched(form)}
     for at in plan.spikes:  # A burst counts with its size.
         measures[at] = np.zeros(len(measures[at]))
@@ -243,5 +243,5 @@ def deviations(
         chance += unfinished * np.count_nonzero(differences)
         total = max(spikes[0], 1)
         error = abs(spikes[1] - spikes[0]) / total
-        listed.append(Deviation(at, error, max(chance, _FEW_SPIKES) / total, spikes))
+        listed.append(Deviation(at, error, max(chance, FEW_SPIKES) / total, spikes))
     return listed

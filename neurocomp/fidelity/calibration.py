@@ -16,7 +16,7 @@ from neurocomp.ir.observed import Extent, Observed, inflow_key
 from neurocomp.models.lif import Lif
 from neurocomp.runtime.floats.cells import Measure
 from neurocomp.runtime.inputs import Batch
-from neurocomp.runtime.recording import RecordPlan
+from neurocomp.runtime.recording import NOTHING
 from neurocomp.runtime.reference import FloatRun, run_reference
 
 
@@ -45,10 +45,9 @@ def observed_in(run: FloatRun, network: Network, batch: Batch) -> list[Observed]
     """For each population of a run that watched `measures`. The ranges hold whatever the network
     may yet learn.
     """
-    starts = np.cumsum([population.size for population in network.populations], dtype=np.int64)[:-1]
     found = [
         _observed(run.measured.get(at, {}), float(run.peaks[at]), sent, batch.lengths)
-        for at, sent in enumerate(np.split(run.tally.sent, starts))
+        for at, sent in enumerate(np.split(run.tally.sent, network.starts[1:-1]))
     ]
     plastic = [at for at, p in enumerate(network.projections) if p.plasticity]
     for number, peaks in run.learnt.peaks.items():
@@ -89,5 +88,5 @@ def _at_limit(network: Network, end: int) -> Network:
 
 
 def calibrate(network: Network, batch: Batch) -> list[Observed]:
-    run = run_reference(network, batch, RecordPlan(frozenset(), {}), measures)
+    run = run_reference(network, batch, NOTHING, measures)
     return observed_in(run, network, batch)

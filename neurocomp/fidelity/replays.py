@@ -18,7 +18,7 @@ from neurocomp.models.sources import Input
 from neurocomp.runtime.backend import Job, find_backend
 from neurocomp.runtime.changes import SetWeights
 from neurocomp.runtime.inputs import Batch
-from neurocomp.runtime.recording import Recording, RecordPlan
+from neurocomp.runtime.recording import NOTHING, Recording, RecordPlan
 from neurocomp.runtime.reference import run_reference
 from neurocomp.runtime.tally import Tally
 
@@ -114,8 +114,8 @@ def replay_learning(network: Network, mapping: Mapping, batch: Batch) -> list[Le
     on_cores = mapping.circuit.on_chip
     plain = frozenset(at for at in teachers & on_cores.keys() if on_cores[at].spike_unit == 1)
     fixed, tally = find_backend("emulator").run(Job(mapping, batch, RecordPlan(plain, {})))
-    nothing, forced = RecordPlan(frozenset(), {}), _rasters(fixed, network, batch)
-    real, _, learnt, *_ = run_reference(network, batch, nothing, forced=forced)
+    forced = _rasters(fixed, network, batch)
+    real, _, learnt, *_ = run_reference(network, batch, NOTHING, forced=forced)
     found = []
     for number, p in edges.items():
         unit, wanted = mapping.circuit.plastic[number].learning.unit, real.learnt[number, "weights"]

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from neurocomp.base.arrays import Array
 from neurocomp.base.errors import Problems, VerificationError, printable
 from neurocomp.ir.circuit import PoissonTrains
 from neurocomp.ir.model import Model
@@ -65,6 +66,11 @@ class Network:
     weight_bits: int | None = None
     trained_for: str | None = None
     folded_at: str | None = None
+
+    @cached_property
+    def starts(self) -> Array:
+        """As `Circuit.starts`."""
+        return np.cumsum([0, *(own.size for own in self.populations)], dtype=np.int64)
 
     @cached_property
     def plastic(self) -> tuple[Projection, ...]:

@@ -121,9 +121,7 @@ def mesh(result: Run, ax: Axes | None = None) -> Axes:
         shrink=0.8,
     )
 
-    loads = mapping.routes.loads(result.ledger.loads.carried).round() / max(
-        result.ledger.chip_steps.sum(), 1
-    )
+    loads = result.ledger.link_loads
     if (used := np.flatnonzero(loads)).size:
         way = np.array(DIRECTIONS)[used % 4]
         starts = (

@@ -43,7 +43,7 @@ def nodes_of(circuit: Circuit) -> list[Part]:
         )
         for n, own in circuit.nodes.places.items()
     ]
-    named = {node.population for node in nodes}
+    named = circuit.nodes.populations
     return sorted(nodes + [p for p in populations_of(circuit) if p.population not in named])
 
 

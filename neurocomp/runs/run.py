@@ -308,10 +308,7 @@ class Run:
 
     def _events(self, population: int) -> Events:
         """A population's spikes in the user's units."""
-        form, chunks = self.ledger.form, self.recording.spikes[population]
-        cells = np.concatenate([np.zeros(0, np.int64), *(chunk.cells for chunk in chunks)])
-        own = [np.ones(len(c), np.int32) if v is None else v for c, v, _ in chunks]
-        values = np.concatenate([np.zeros(0, np.int32), *own])
+        form, (cells, values) = self.ledger.form, self.recording.listed(population)
         if isinstance(form, Circuit):
             neurons = form.populations[population].neurons
             real = neurons is not None and neurons.spike_unit != 1

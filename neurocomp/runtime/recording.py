@@ -64,6 +64,9 @@ class RecordPlan:
             )
 
 
+NOTHING = RecordPlan(frozenset(), {})
+
+
 def learning_width(projection: Projection, variable: str) -> int:
     """How many values a variable of a plastic projection has."""
     if variable in TRACES:
@@ -210,6 +213,13 @@ class Recording:
             )
         if events.offsets.size:
             self.spikes[population].append(events)
+
+    def listed(self, population: int) -> tuple[Array, Array]:
+        """The cells of all its spikes, in no order, and their values."""
+        chunks = self.spikes[population]
+        cells = np.concatenate([np.zeros(0, np.int64), *(chunk.cells for chunk in chunks)])
+        values = [np.ones(len(c), np.int32) if v is None else v for c, v, _ in chunks]
+        return cells, np.concatenate([np.zeros(0, np.int32), *values])
 
     @classmethod
     def joined(cls, parts: Iterable[tuple[int, Recording]], form: Form, steps: int) -> Recording:

@@ -15,7 +15,7 @@ from neurocomp.ir.network import Network
 from neurocomp.models.equations import Equations
 from neurocomp.runtime.changes import windows_between
 from neurocomp.runtime.floats.cells import Watch
-from neurocomp.runtime.floats.simulation import Simulation, ring_depths
+from neurocomp.runtime.floats.simulation import Simulation, is_current, ring_depths
 from neurocomp.runtime.inputs import Batch
 from neurocomp.runtime.learning import Learnt, Plastic
 from neurocomp.runtime.recording import Recording, RecordPlan
@@ -100,9 +100,7 @@ def _shape_of_a_window(network: Network, batch: Batch, plan: RecordPlan) -> tupl
         1, min(batch.samples, _STATES_AT_ONCE // (sum(sizes) + (waiting + learning) // 16))
     )
     given = {at for at, own in enumerate(network.populations) if own.role in ("spikes", "current")}
-    currents = {
-        p.target for p in network.projections if network.populations[p.source].role == "current"
-    }
+    currents = {p.target for p in network.projections if is_current(network, p)}
     work = (
         sum(own.size * _updates_in_a_step(own.model) for own in network.populations)
         + 32 * len(sizes)

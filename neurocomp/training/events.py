@@ -11,7 +11,15 @@ from numba import types
 from numba.core import cgutils
 from torch import Tensor
 
-from neurocomp.base.intrinsics import I64, float32s, int64s, intrinsic, lowest_bit, splat
+from neurocomp.base.intrinsics import (
+    I64,
+    float32s,
+    int64s,
+    intrinsic,
+    lowest_bit,
+    nonzero_float32s,
+    splat,
+)
 from neurocomp.base.jit import helper, kernel
 
 # An event is 16 bytes: the address of a row to add, and a float32 to multiply it by.
@@ -25,17 +33,6 @@ def has_machine_code(like: Tensor) -> bool:
 
 def _floats(builder: Any, address: Any, count: int) -> Any:
     return builder.inttoptr(address, ir.VectorType(ir.FloatType(), count).as_pointer())
-
-
-@intrinsic
-def _nonzero(_: Any, address: Any) -> Any:
-    """A bit for each of 64 floats."""
-
-    def code(context: Any, b: Any, signature: Any, args: Any) -> Any:
-        row = b.load(_floats(b, args[0], 64), align=4)
-        return b.bitcast(b.fcmp_unordered("!=", row, row.type(None)), I64)
-
-    return types.int64(types.int64), code
 
 
 def _adder(width: int) -> Any:
@@ -81,7 +78,7 @@ def _add_events(out: int, targets: int, events: int, count: int) -> None:
 def _active(row: int, first: int, sources: int) -> int:
     """A bit for each of up to 64 sources, from the first on."""
     if first + 64 <= sources:
-        return int(_nonzero(row + 4 * first))
+        return int(nonzero_float32s(row + 4 * first))
     bits = 0
     for at in range(sources - first):
         bits |= int(float32s(row)[first + at] != 0) << at

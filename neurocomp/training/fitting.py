@@ -165,9 +165,11 @@ def fit(
 def _require_centred_currents(network: Network, batch: Batch) -> None:
     """On a large offset, each small change of the weights silences a neuron or saturates it."""
     for at, given in batch.window(network, 0, batch.steps).items():
-        values, population = given[batch.running].astype(float), network.populations[at]
+        if (population := network.populations[at]).role != "current":
+            continue
+        values = given[batch.running].astype(float)
         offset, spread = np.sqrt([np.mean(values.mean(axis=0) ** 2), values.var(axis=0).mean()])
-        if population.role == "current" and offset > _LARGEST_OFFSET * spread:
+        if offset > _LARGEST_OFFSET * spread:
             raise InputError(
                 f"training learnt nothing, as the currents of {population.name!r} vary by "
                 f"{spread:.2g} on an offset of {offset:.2g}; subtract each channel's mean from them"

@@ -11,9 +11,8 @@ import torch
 from torch import Tensor
 
 from neurocomp.base.arrays import Array
-from neurocomp.ir.interpreter import noise_key
 from neurocomp.ir.network import Network
-from neurocomp.runtime.host import CARRY_BITS, Sources
+from neurocomp.runtime.host import CARRY_BITS, Sources, sample_keys
 from neurocomp.runtime.inputs import Batch
 from neurocomp.training.events import has_machine_code
 from neurocomp.training.layers import Layer, Path
@@ -149,11 +148,7 @@ class Unrolling:
         ]
         shown = [next(iter(layer.neurons.views.values())).state] if step.spike is None else []
         traced = [step.states.index(name) for name in (*shown, *layer.neurons.in_order)]
-        keys = (
-            np.array([noise_key(self.batch.seed, s, at) for s in self.samples], np.int64)
-            if step.streams
-            else None
-        )
+        keys = sample_keys(self.batch.seed, self.samples, at) if step.streams else None
         return Member(layer, inner, sums, self._past(at), self.states.get(at), traced, keys)
 
     def _injected(self, port: tuple[int, int], currents: Sequence[Tensor]) -> Tensor:

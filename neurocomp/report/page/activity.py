@@ -34,12 +34,13 @@ def closeup_data(closeup: Closeup, circuit: Circuit, among: int) -> dict[str, An
         kept = cells[cells % size % stride == 0]
         # A few neurons may fire so often that even their spikes have to stop somewhere.
         until = int(kept[2 * share] // size) if len(kept) > 2 * share else steps
+        runs = {"chip": (cells, counts)}
+        if closeup.real and at in closeup.real.spikes:
+            runs["float"] = _events(closeup.real, circuit, at, steps)
         listed[at] = {"stride": stride, "until": until}
-        for name, recording in (("chip", closeup.chip), ("float", closeup.real)):
-            if recording and at in recording.spikes:
-                own, values = _events(recording, circuit, at, until)
-                chosen = own % size % stride == 0
-                listed[at] |= {name: _packed(own[chosen], values[chosen])}
+        for name, (own, values) in runs.items():
+            chosen = (own % size % stride == 0) & (own < until * size)
+            listed[at] |= {name: _packed(own[chosen], values[chosen])}
     return {
         "sample": closeup.sample,
         "steps": steps,
@@ -53,12 +54,9 @@ def closeup_data(closeup: Closeup, circuit: Circuit, among: int) -> dict[str, An
 
 def _events(recording: Recording, circuit: Circuit, at: int, steps: int) -> tuple[Array, Array]:
     """Places in a (steps, neurons) array, in order, and the spikes at each."""
-    group, chunks = circuit.populations[at], recording.spikes[at]
-    none = np.zeros(0, np.int64)
-    cells = np.concatenate([none, *(chunk.cells for chunk in chunks)])
-    counts = [np.ones(len(own), bool) if n is None or group.graded else n for own, n, _ in chunks]
+    group, (cells, values) = circuit.populations[at], recording.listed(at)
     order = np.argsort(cells, kind="stable")[: np.count_nonzero(cells < steps * group.size)]
-    return cells[order], np.concatenate([none, *counts])[order].astype(np.int64)
+    return cells[order], np.ones_like(order) if group.graded else values[order].astype(np.int64)
 
 
 def _fair_share(wanted: list[int], budget: int) -> int:

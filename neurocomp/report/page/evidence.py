@@ -75,10 +75,10 @@ class Evidence:
     snapshots: Snapshots | None
     activity_note: str
 
-    @cached_property
+    @property
     def spikes(self) -> Array:
         """What each population sent."""
-        return np.add.reduceat(self.run.ledger.tally.sent, self.program.circuit.starts[:-1])
+        return self.run.ledger.sent_by_population
 
     @cached_property
     def energies(self) -> list[dict[str, float]]:
@@ -106,11 +106,10 @@ class Evidence:
 
     @cached_property
     def float_spikes(self) -> dict[int, int]:
-        """The same in float, for the user's populations that lie on the chip and fire."""
+        """The spikes in float of the user's populations that lie on the chip and fire."""
         if self.real is None:
             return {}
-        circuit, ledger = self.program.circuit, self.real.ledger
-        totals = np.add.reduceat(ledger.tally.sent, np.cumsum([0, *ledger.sizes[:-1]]))
+        circuit, totals = self.program.circuit, self.real.ledger.sent_by_population
         return {
             at: int(total)
             for at, total in enumerate(totals)

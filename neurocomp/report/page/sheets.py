@@ -52,7 +52,8 @@ def sheets(evidence: Evidence) -> dict[str, dict[str, Any]]:
         "limits": _limits(summary),
         "samples": _samples(evidence),
     }
-    if len(evidence.program.circuit.populations) < len(nodes_of(evidence.program.circuit)):
+    nodes = evidence.program.circuit.nodes
+    if len(nodes.populations) < len(nodes.places):
         found["nodes"] = _nodes(evidence)
     if summary["cores"]:
         found["cores"] = _cores(evidence)

@@ -42,14 +42,13 @@ def network_data(wiring: Wiring) -> dict[str, Any]:
 
 def mesh_data(evidence: Evidence, wiring: Wiring) -> dict[str, Any] | None:
     """`held` lists (core, part, neurons), and `links` (x, y, dx, dy, messages in a step)."""
-    program, ledger = evidence.program, evidence.run.ledger
-    mapping = program.mapping
+    program, mapping = evidence.program, evidence.program.mapping
     if not (mapping.target.knows_cores and mapping.n_cores):
         return None
     placed = mapping.core >= 0
     pairs = mapping.core[placed].astype(np.int64) * len(wiring.parts) + wiring.part_of[placed]
     pairs, neurons = np.unique(pairs, return_counts=True)
-    loads = mapping.routes.loads(ledger.loads.carried).round() / max(ledger.chip_steps.sum(), 1)
+    loads = evidence.run.ledger.link_loads
     used = np.flatnonzero(loads)
     y, x = np.divmod(used // 4, mapping.routes.width)
     return {

@@ -7,13 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neurocomp.base.units import counted, si, times
+from neurocomp.base.limits import MAX_WEIGHT_BITS
+from neurocomp.base.units import counted, si, si_of, times
 from neurocomp.cost.estimate import RIGHT_FOR, Cost
+from neurocomp.fidelity.behaviour import FEW_SPIKES
 from neurocomp.fidelity.search import DEFAULT_TOLERANCE
 from neurocomp.report.costs import FIGURE_NAMES, with_processor_text
 from neurocomp.report.page.evidence import Evidence
 
-_SPIKES_OF_CHANCE, _NOTABLE_LOSS, _POOR_RECALL, _MOST_NAMED = 3, 0.02, 0.5, 5
+_NOTABLE_LOSS, _POOR_RECALL, _MOST_NAMED = 0.02, 0.5, 5
 _CALIBRATE = "Compile with calibration= set to inputs like these"
 
 
@@ -67,7 +69,7 @@ def _deviations(evidence: Evidence) -> list[tuple[float, int]]:
     found = [(error, at) for at, error in evidence.read_out_errors.items()]
     for at, wanted in evidence.float_spikes.items():
         gap = abs(int(evidence.spikes[at]) - wanted)
-        found.append((gap / max(wanted, 1) if gap > _SPIKES_OF_CHANCE else 0.0, at))
+        found.append((gap / max(wanted, 1) if gap > FEW_SPIKES else 0.0, at))
     return sorted(found, key=lambda entry: -entry[0])
 
 
@@ -127,7 +129,7 @@ def _range_text(
 ) -> str:
     if not (value and ends):
         return "The figures that this needs are not public." * (value is None)
-    low, high = (si(end, "J" if figure.endswith("_j") else "s") for end in ends)
+    low, high = (si_of(figure, end) for end in ends)
     if figure not in cost.validated:
         return f"Unvalidated: anywhere from {low} to {high}."
     return f"Expect {low} to {high} ({ends[0] / value:.2g} to {ends[1] / value:.2g} times this)."
@@ -208,7 +210,7 @@ def _unlike_float(evidence: Evidence) -> Iterator[Problem]:
     remedy = "In a loop, one moved spike changes all later ones; nc.compare looks closer."
     if not findings.calibrated:
         remedy = f"{_CALIBRATE}."
-    if findings.weight_bits and findings.weight_bits < 8:
+    if findings.weight_bits and findings.weight_bits < MAX_WEIGHT_BITS:
         remedy = f"Use more than weight_bits={findings.weight_bits}, or train for them with fit()."
     if _lost_accuracy(evidence) and evidence.score and evidence.real_score:
         lost = f"from {evidence.real_score.accuracy:.1%} in float to {evidence.score.accuracy:.1%}"

@@ -4,18 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from llvmlite import ir
-from numba import types
-
 from neurocomp.base.intrinsics import (
-    I64,
     call,
     float64s,
     int32s,
     int64s,
-    intrinsic,
     list_bits,
-    pointer,
+    nonzero_float64s,
     record,
     record_at,
 )
@@ -36,15 +31,6 @@ GROUP = record(
 LINK = record("synapses ring delay shift via_scratch")
 PROBE = record("state kept count out")
 _run_at, _group_at, _link_at, _probe_at, _row_at = map(record_at, (RUN, GROUP, LINK, PROBE, ROW))
-
-
-@intrinsic
-def _nonzero_of_64(_: Any, address: Any) -> Any:
-    def code(context: Any, b: Any, signature: Any, args: Any) -> Any:
-        row = b.load(pointer(b, args[0], ir.VectorType(ir.DoubleType(), 64)), align=8)
-        return b.bitcast(b.fcmp_unordered("!=", row, row.type(0.0)), I64)
-
-    return types.int64(types.int64), code
 
 
 @helper
@@ -83,7 +69,7 @@ def _list_sent(run: Any, group: Any, sample: int, step: int) -> int:
     elif group.sent:
         row = _now(group.sent, sample, step)
         for first in range(0, group.size, 64):
-            word, left = _nonzero_of_64(row + 8 * first), group.size - first
+            word, left = nonzero_float64s(row + 8 * first), group.size - first
             count = list_bits(word if left >= 64 else word & ((1 << left) - 1), first, ids, count)
         for spike in range(count):
             values[spike] = float64s(row)[ids[spike]]
