@@ -13,7 +13,7 @@ ALL = ("weights", "biases", "time_constants", "thresholds")
 
 
 def as_on_a_gpu(monkeypatch):
-    for module in ("events", "unrolling", "module"):
+    for module in ("adam", "events", "unrolling", "module"):
         monkeypatch.setattr(f"neurocomp.training.{module}.has_machine_code", lambda like: False)
 
 

@@ -46,16 +46,20 @@ def pointer(builder: Any, address: Any, pointee: Any) -> Any:
     return builder.inttoptr(address, pointee.as_pointer())
 
 
+def llvm_call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    """Calls one of LLVM's own functions."""
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}")
+    return builder.call(function, arguments)
+
+
 def store_chosen(context: Any, builder: Any, lanes: Any, chosen: Any, address: Any) -> None:
     """Stores those of sixteen 32-bit lanes side by side. It may overwrite all sixteen places."""
-
-    def named(name: str, result: Any, *args: Any) -> Any:
-        kind = ir.FunctionType(result, [arg.type for arg in args])
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
-
     # LLVM's general form compresses straight into memory, which some processors do very slowly.
     if "+avx512f" in context.codegen().magic_tuple()[2]:
-        packed = named("llvm.x86.avx512.mask.compress.v16i32", lanes.type, lanes, lanes, chosen)
+        packed = llvm_call(
+            builder, "x86.avx512.mask.compress.v16i32", lanes.type, lanes, lanes, chosen
+        )
         builder.store(packed, pointer(builder, address, lanes.type), align=4)
         return
     for lane in map(I32, range(16)):

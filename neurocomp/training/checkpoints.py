@@ -13,7 +13,7 @@ import torch
 from neurocomp.base.errors import FileError
 from neurocomp.base.files import writing
 
-_FORMAT = "neurocomp checkpoint 1"
+_FORMAT = "neurocomp checkpoint 2"
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,9 @@ class Checkpoint:
         except Exception:  # A foreign file raises errors of many kinds in torch.
             whole = False
         if not whole:
-            raise FileError(f"{self.path}: it is no checkpoint of fit, or is damaged; {advice}")
+            raise FileError(
+                f"{self.path}: it is no checkpoint of this version of fit, or is damaged; {advice}"
+            )
         if differing := [
             name for name, own in self.settings.items() if stored["settings"].get(name) != own
         ]:

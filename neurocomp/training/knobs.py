@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from types import SimpleNamespace
 
 import numpy as np
@@ -34,15 +34,20 @@ class Knobs(nn.Module):
             self.bias.new_zeros(groups.get("threshold", size) * model.fires)
         )
 
-    def settings(self) -> dict[str, Tensor]:
-        """By the parameter that each turns: one value for all neurons, or one for each."""
+    def settings(self, wanted: Collection[str] | None = None) -> dict[str, Tensor]:
+        """By the parameter that each turns: one value for all neurons, or one for each.
+
+        Those that are not `wanted` may be left out.
+        """
         found: dict[str, Tensor] = {"bias": self.bias}
         if groups := self.groups.get("bias"):
             first = self.get_buffer("first_bias")
             moved = (self.bias - first).view(groups, -1).mean(dim=1)
             found["bias"] = first + moved.repeat_interleave(self.size // groups)
-        found |= {name: self.log_stretch[at : at + 1] for at, name in enumerate(self.timed)}
-        if len(self.log_threshold):
+        for at, name in enumerate(self.timed):
+            if wanted is None or name in wanted:
+                found[name] = self.log_stretch[at : at + 1]
+        if (wanted is None or "v_th" in wanted) and len(self.log_threshold):
             found["v_th"] = self.log_threshold.repeat_interleave(
                 self.size // len(self.log_threshold)
             )

@@ -47,7 +47,8 @@ class Path(NamedTuple):
 
 
 def _convolve(kernel: Kernel, values: Tensor, activity: Tensor) -> Tensor:
-    images, (_, *sides) = activity.reshape(-1, *kernel.source_shape), kernel.target_shape
+    images = activity.to(values.dtype).reshape(-1, *kernel.source_shape)
+    _, *sides = kernel.target_shape
     settings = zip(sides, kernel.stride, kernel.dilation, values.shape[2:], strict=True)
     reach = [
         (side - 1) * stride + dilation * (taps - 1) + 1 for side, stride, dilation, taps in settings

@@ -58,7 +58,7 @@ class Objective:
         wanted = (
             np.where(batch.running, labels.astype(float), NO_LABEL) if per_step else labels.ravel()
         )
-        if not np.isin(wanted, np.arange(NO_LABEL * per_step, last + 1)).all():
+        if not ((wanted >= NO_LABEL * per_step) & (wanted <= last) & (wanted % 1 == 0)).all():
             meaning = "one for each output neuron" if self.outputs > 1 else "as there is one output"
             raise InputError(f"labels must be whole numbers from 0 to {last}, {meaning}")
         return wanted.astype(np.int64)

@@ -23,7 +23,7 @@ from neurocomp.training.layers import Layer, Path
 from neurocomp.training.settling import in_pattern
 from neurocomp.training.slopes import slopes_of
 from neurocomp.training.step_kernels import Recipe, lasting_ranges
-from neurocomp.training.surrogates import Surrogate, straight_through, with_slope
+from neurocomp.training.surrogates import Surrogate, with_slope
 from neurocomp.training.synapses import Synapses
 
 _NUDGE = 1e-6
@@ -137,8 +137,8 @@ class _Edge:
         if len(grids) == 1:
             ((step, low, high),) = grids
             return [
-                values.to(dtype)
-                .mul(self.gain.to(dtype) / step)
+                values.to(dtype, copy=True)
+                .mul_(self.gain.to(dtype) / step)
                 .round_()
                 .clamp_(low / step, high / step)
                 .mul_(step)
@@ -219,6 +219,8 @@ class _Population:
         )
         slopes = _slopes(knobs, smooth)
         self.slopes = {name: tensor(slope) for name, slope in slopes.items()}
+        feeding = (own for feeds in self.edges.values() for own in feeds)
+        self.turning = {*slopes, *(name for own in feeding for name in own.slopes)}
         self.first_bias = knobs.settings()["bias"].detach().clone() if knobs else tensor(0)
         self.bias_bits, self.exact = setting.target.bias_bits, setting.exact
         learnt = frozenset(
@@ -251,13 +253,13 @@ class _Population:
             grain = torch.exp2((torch.frexp(shifted).exponent - self.bias_bits).clamp_(min=0))
             constants = torch.where(slope != 0, (shifted / grain).round_() * grain, constants)
         for name, slope in self.slopes.items():
-            constants = straight_through(torch.addcmul(constants, slope, turned[name]), constants)
+            constants = with_slope(turned[name], slope, constants)
         return constants
 
     def layer(self, moved: bool, dtype: torch.dtype, integers: dict[int, Tensor]) -> Layer:
         """It notes each edge's weights in `integers`."""
         turned, paths, sizes = (
-            self.knobs.settings() if self.knobs else {},
+            self.knobs.settings(self.turning) if self.knobs else {},
             list[Path](),
             list[Path](),
         )

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,8 +13,11 @@ from torch import Tensor
 from neurocomp.base.arrays import Array
 from neurocomp.training import scan_engine as engine
 from neurocomp.training import step_kernels as k
-from neurocomp.training.events import matrix_gradient, room_for_events
+from neurocomp.training.events import EVENT_ROOM, matrix_gradient
 from neurocomp.training.layers import Layer, Path
+from neurocomp.training.threads import in_parts, parts_for, room
+
+_ARGUMENTS_APART = len(k.ARGUMENTS) + 16  # Words, so that no two parts share a cache line.
 
 
 class Member(NamedTuple):
@@ -50,28 +54,23 @@ class _Tables:
     """What the engine reads, and the tensors that its addresses point into."""
 
     def __init__(self, members: Sequence[Member], steps: range) -> None:
-        self.layers, self.window = [member.layer for member in members], (steps.start, len(steps))
+        self.layers, self.steps = [member.layer for member in members], len(steps)
         self.inner = [(at, path) for at, member in enumerate(members) for path in member.paths]
-        self.samples, self._held = len(members[0].sums), list[Any]()
-        self.members, self.paths = (
-            np.zeros(len(members), engine.MEMBER),
-            np.zeros(len(self.inner), engine.PATH),
-        )
-        self.arguments = np.zeros((len(members), len(k.ARGUMENTS)), np.int64)
-        widest = max(member.sums.shape[3] for member in members)
-        self.spare = self.hold(room_for_events()), self.hold(np.empty(widest))
-        for at, (_, path) in enumerate(self.inner):
-            parts = np.array([self.hold(part) for part in path.floored], np.int64)
-            self.paths[at] = (
-                path.source,
-                path.port,
-                path.delay,
-                self.hold(path.values),
-                self.hold(parts),
-                len(parts),
-            )
+        samples, self._held = len(members[0].sums), list[Any]()
+        self.parts = parts = parts_for(samples, 4 * sum(own.sums.numel() for own in members))
+        self.together = engine.TOGETHER if self.inner else 1
+        self.arguments = np.zeros((len(members), parts, _ARGUMENTS_APART), np.int64)
+        self.members = np.zeros((parts, len(members)), engine.MEMBER)
         for at, member in enumerate(members):
             self._describe(at, member)
+        paths = self.hold(np.array([self._path(path) for _, path in self.inner], engine.PATH))
+        first, apart = self.members.ctypes.data, self.members.strides[0]
+        shared = len(members), paths, self.together, steps.start, len(steps)
+        bounds = pairwise(samples * part // parts for part in range(parts + 1))
+        self.jobs = np.array(
+            [(first + apart * part, *shared, *own, 0) for part, own in enumerate(bounds)],
+            engine.JOB,
+        )
 
     def hold(self, array: Tensor | Array) -> int:
         self._held.append(
@@ -79,40 +78,53 @@ class _Tables:
         )
         return own.data_ptr() if isinstance(own, Tensor) else int(own.ctypes.data)
 
-    def _describe(self, at: int, member: Member) -> None:
-        layer, record, (*_, ports, size) = member.layer, self.members[at], member.sums.shape
-        step, clears, constants = (
-            layer.recipe.step,
-            layer.neurons.clears,
-            self.hold(layer.constants.int()),
-        )
-        self.arguments[at, [k.SIZE, k.CONSTANTS, k.TABLES, k.WIDTHS]] = (
-            size,
-            constants,
-            self.hold(layer.tables),
-            self.hold(layer.per_width),
-        )
-        record["forward"], record["backward"] = k.step_kernels(layer.recipe)
-        record["first_path"] = sum(owner < at for owner, _ in self.inner)
-        fields = {
-            "last_path": record["first_path"] + len(member.paths),
-            "arguments": self.arguments[at].ctypes.data,
-            "size": size,
-            "ports": ports,
-            "states": len(step.states),
-            "item": member.sums.element_size(),
-            "memory": member.past.shape[1],
-            "traced": len(member.traced),
-            "traced_rows": self.hold(np.array(member.traced, np.int64)),
-            "initial": constants + 4 * size * len(step.registers),
-            "start": 0 if member.state is None else self.hold(member.state.int()),
-            "keys": 0 if member.keys is None else self.hold(member.keys),
-        } | ({"clear_interval": clears.interval, "clear_first": clears.first} if clears else {})
-        for name, value in fields.items():
-            record[name] = value
+    def _path(self, path: Path) -> tuple[int, ...]:
+        parts = self.hold(np.array([self.hold(part) for part in path.floored], np.int64))
+        return path.source, path.port, path.delay, self.hold(path.values), parts, len(path.floored)
 
-    def run(self, kernel: Any) -> Any:
-        return kernel(self.members, self.paths, self.samples, self.window, self.spare)
+    def _describe(self, at: int, member: Member) -> None:
+        layer, (*_, ports, size) = member.layer, member.sums.shape
+        step, clears = layer.recipe.step, layer.neurons.clears
+        constants = self.hold(layer.constants.detach().int())
+        given = self.arguments[at]
+        given[:, k.SIZE], given[:, k.CONSTANTS] = size, constants
+        given[:, k.TABLES], given[:, k.WIDTHS] = self.hold(layer.tables), self.hold(layer.per_width)
+        first_path = sum(owner < at for owner, _ in self.inner)
+        forward, backward = k.step_kernels(layer.recipe)
+        self.point(
+            at,
+            forward=forward,
+            backward=backward,
+            first_path=first_path,
+            last_path=first_path + len(member.paths),
+            arguments=[own.ctypes.data for own in given],
+            size=size,
+            ports=ports,
+            states=len(step.states),
+            item=member.sums.element_size(),
+            memory=member.past.shape[1],
+            traced=len(member.traced),
+            traced_rows=self.hold(np.array(member.traced, np.int64)),
+            initial=constants + 4 * size * len(step.registers),
+            start=0 if member.state is None else self.hold(member.state.int()),
+            keys=0 if member.keys is None else self.hold(member.keys),
+            clear_interval=clears.interval if clears else 0,
+            clear_first=clears.first if clears else 0,
+        )
+
+    def point(self, at: int, **fields: Any) -> None:
+        """Sets a member's fields, to one value for all parts or to one for each."""
+        for name, value in fields.items():
+            self.members[name][:, at] = value.data_ptr() if isinstance(value, Tensor) else value
+
+    def lend(self, at: int, held: list[Any], **sizes: int) -> None:
+        """Gives each part of a member so many bytes of its own, for as long as `held` lasts."""
+        for name, size in sizes.items():
+            rows, self.members[name][:, at] = room(self.parts, size)
+            held.append(rows)
+
+    def run(self, callback: Callable[[], int]) -> None:
+        in_parts(callback, self.parts, self.jobs)
 
 
 class _Scan(torch.autograd.Function):
@@ -121,7 +133,8 @@ class _Scan(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, members: Sequence[Member], steps: range, *tensors: Tensor) -> Any:
         tables, found, all_sums = _Tables(members, steps), list[Scanned](), []
-        for record, member in zip(tables.members, members, strict=True):
+        held: list[Any] = []
+        for at, member in enumerate(members):
             # What arrives from within the loop is added in place.
             sums = (
                 member.sums.clone(memory_format=torch.contiguous_format)
@@ -134,17 +147,15 @@ class _Scan(torch.autograd.Function):
             traces = sums.new_empty(
                 samples, len(steps), len(member.traced), size, dtype=torch.float64
             )
-            state = sums.new_empty(samples, int(record["states"]), size, dtype=torch.int32)
-            for name, own in {
-                "sums": sums,
-                "spikes": spikes,
-                "traces": traces,
-                "end": state,
-            }.items():
-                record[name] = own.data_ptr()
+            states = len(member.layer.recipe.step.states)
+            state = sums.new_empty(samples, states, size, dtype=torch.int32)
+            tables.point(at, sums=sums, spikes=spikes, traces=traces, end=state)
+            if member.paths:
+                tables.lend(at, held, events=EVENT_ROOM, spare=4 * size)
             found.append(Scanned(spikes, traces, state))
             all_sums.append(sums)
-        left = found[0].state.new_tensor(tables.run(engine.forward), dtype=torch.bool)
+        tables.run(engine.forward)
+        left = found[0].state.new_full((), any(tables.jobs["left"]), dtype=torch.bool)
         context.tables = tables
         context.set_materialize_grads(False)
         context.save_for_backward(*all_sums, *(own.spikes for own in found if tables.inner))
@@ -153,33 +164,42 @@ class _Scan(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, *gradients: Any) -> Any:
         tables, saved = context.tables, context.saved_tensors
-        count, steps, held = len(tables.layers), tables.window[1], list[Tensor]()
-        d_sums, d_constants = list[Tensor](), list[Tensor]()
-        for at, (record, layer, sums) in enumerate(
-            zip(tables.members, tables.layers, saved, strict=False)
-        ):
+        count, steps, held = len(tables.layers), tables.steps, list[Any]()
+        d_sums, shares = list[Tensor](), list[Array]()
+        for at, (layer, sums) in enumerate(zip(tables.layers, saved, strict=False)):
             (d_spikes, d_traces), size = gradients[1 + 3 * at : 3 + 3 * at], sums.shape[3]
             if d_spikes is None:
-                d_spikes = sums.new_zeros(len(sums), int(record["memory"]) + steps, size)
+                memory = int(tables.members["memory"][0, at])
+                d_spikes = sums.new_zeros(len(sums), memory + steps, size)
             elif tables.inner:
                 d_spikes = d_spikes.clone(memory_format=torch.contiguous_format)
-            rows = (engine.TOGETHER if tables.inner else 1) * int(record["states"])
-            own = {
-                "sums": sums,
-                "d_sums": torch.empty_like(sums),
-                "d_spikes": d_spikes.contiguous(),
-                "d_state": sums.new_empty(rows, size, dtype=torch.float32),
-                "history": sums.new_empty(rows, steps, size, dtype=torch.int32),
-            } | ({} if d_traces is None else {"d_traces": d_traces.contiguous()})
-            record["d_traces"] = 0
-            for name, tensor in own.items():
-                record[name] = tensor.data_ptr()
-            held += own.values()
-            d_sums.append(own["d_sums"])
-            d_constants.append(sums.new_zeros(layer.constants.shape, dtype=torch.float32))
-            tables.arguments[at, k.D_CONSTANTS] = first = d_constants[-1].data_ptr()
-            record["d_initial"] = first + 4 * size * len(layer.recipe.step.registers)
+            d_spikes, d_traces = (
+                d_spikes.contiguous(),
+                0 if d_traces is None else d_traces.contiguous(),
+            )
+            held += d_spikes, d_traces
+            d_sums.append(torch.empty_like(sums))
+            rows, d_constants = room(tables.parts, 4 * layer.constants.numel())
+            rows[:] = 0
+            shares.append(rows.view(np.float32))
+            tables.arguments[at, :, k.D_CONSTANTS] = d_constants
+            step = layer.recipe.step
+            d_initial = d_constants + 4 * size * len(step.registers)
+            tables.point(
+                at,
+                sums=sums,
+                d_sums=d_sums[-1],
+                d_spikes=d_spikes,
+                d_traces=d_traces,
+                d_initial=d_initial,
+            )
+            state = 4 * tables.together * len(step.states) * size
+            tables.lend(at, held, d_state=state, history=state * steps, spare=8 * size)
         tables.run(engine.backward)
+        totals = [
+            torch.from_numpy(own.sum(axis=0, dtype=float).reshape(layer.constants.shape))
+            for own, layer in zip(shares, tables.layers, strict=True)
+        ]
         d_matrices = []
         for at, path in tables.inner:
             sent = delayed(saved[count + path.source], path.delay, steps)
@@ -188,7 +208,7 @@ class _Scan(torch.autograd.Function):
                 if path.values.requires_grad
                 else None
             )
-        return None, None, *d_sums, *d_constants, *d_matrices
+        return None, None, *d_sums, *totals, *d_matrices
 
 
 def delayed(spikes: Tensor, delay: int, steps: int) -> Tensor:

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from neurocomp.base.intrinsics import call, float32s, float64s, int32s, int64s
-from neurocomp.base.jit import helper, kernel, reordering_helper
+from neurocomp.base.intrinsics import call, float32s, float64s, int32s, int64s, record, record_at
+from neurocomp.base.jit import callback, helper, reordering_helper
 from neurocomp.runtime.draws import step_key
 from neurocomp.training import step_kernels as k
 from neurocomp.training.events import add_rows
@@ -18,21 +18,19 @@ from neurocomp.training.events import add_rows
 TOGETHER = 4  # Samples that go backward side by side, and so share each load of a weight.
 # Arrays are addresses. `sums` is (samples, steps, ports, size), `spikes` (samples, memory + steps,
 # size), `traces` (samples, steps, traced, size), and `start` and `end` (samples, states, size).
-MEMBER = np.dtype(
-    [
-        (name, np.int64)
-        for names in (
-            "forward backward arguments size ports states item memory first_path last_path",
-            "sums spikes traces traced traced_rows start end initial clear_interval clear_first",
-            "keys history d_sums d_spikes d_traces d_state d_initial",
-        )
-        for name in names.split()
-    ]
+# Each part of the samples has its own members, which differ in the last line of fields: room for
+# a list of `events` and for a `spare` row, among others.
+MEMBER = record(
+    "forward backward size ports states item memory first_path last_path",
+    "traced traced_rows initial start keys clear_interval clear_first",
+    "sums spikes traces end d_sums d_spikes d_traces",
+    "arguments events spare history d_state d_initial",
 )
 # `parts` lists the matrices whose sums are each rounded down, if any. `matrix` is their total.
-PATH = np.dtype(
-    [(name, np.int64) for name in ("source", "port", "delay", "matrix", "parts", "part_count")]
-)
+PATH = record("source port delay matrix parts part_count")
+# One for each part: its samples, and whether a value of theirs `left` its range.
+JOB = record("members count paths together first_step steps first_sample last_sample left")
+_member_at, _path_at, _job_at = map(record_at, (MEMBER, PATH, JOB))
 
 
 @helper
@@ -75,47 +73,52 @@ def _call(address: int, member: Any) -> int:
 
 
 @helper
-def _receive(
-    members: Any, member: Any, path: Any, sample: int, step: int, steps: int, spare: Any
-) -> None:
-    source, size = members[path.source], member.size
+def _receive(source: Any, member: Any, path: Any, sample: int, step: int, steps: int) -> None:
+    size = member.size
     row = _row(source, source.spikes, sample, step - path.delay, steps)
     total = _ports(member, member.sums, sample, step, steps) + 4 * size * path.port
     if not path.part_count:
-        add_rows(total, path.matrix, size, row, source.size, spare[0])
+        add_rows(total, path.matrix, size, row, source.size, 4, member.events)
     for part in range(path.part_count):
-        own, sums = float32s(spare[1]), float32s(total)
+        own, sums = float32s(member.spare), float32s(total)
         for target in range(size):
             own[target] = 0
-        add_rows(spare[1], int64s(path.parts)[part], size, row, source.size, spare[0])
+        add_rows(member.spare, int64s(path.parts)[part], size, row, source.size, 4, member.events)
         for target in range(size):
             sums[target] += np.floor(own[target])
 
 
-@kernel
-def forward(members: Any, paths: Any, samples: int, window: Any, spare: Any) -> int:
-    """Whether a value left its range. `spare` is room for a list of events, and for a row."""
-    left, steps = 0, window[1]
-    for sample in range(samples):
-        for step in range(steps):
-            for member in members:
-                for path in range(member.first_path, member.last_path):
-                    _receive(members, member, paths[path], sample, step, steps, spare)
-                given, size = int64s(member.arguments), member.size
-                state = member.end + 4 * size * member.states * sample
-                _point(member, sample, step, window, state)
-                given[k.AFTER], given[k.SPIKES] = (
-                    state,
-                    _row(member, member.spikes, sample, step, steps),
-                )
-                left |= _call(member.forward, member)
-                for number in range(member.traced):
-                    values = int32s(state + 4 * size * int64s(member.traced_rows)[number])
-                    place = (sample * steps + step) * member.traced + number
-                    trace = float64s(member.traces + 8 * size * place)
-                    for neuron in range(size):
-                        trace[neuron] = values[neuron]
+@helper
+def _step_on(member: Any, sample: int, step: int, window: Any) -> int:
+    given, size, steps = int64s(member.arguments), member.size, window[1]
+    state = member.end + 4 * size * member.states * sample
+    _point(member, sample, step, window, state)
+    given[k.AFTER], given[k.SPIKES] = state, _row(member, member.spikes, sample, step, steps)
+    left = _call(member.forward, member)
+    for number in range(member.traced):
+        values = int32s(state + 4 * size * int64s(member.traced_rows)[number])
+        place = (sample * steps + step) * member.traced + number
+        trace = float64s(member.traces + 8 * size * place)
+        for neuron in range(size):
+            trace[neuron] = values[neuron]
     return left
+
+
+@callback
+def forward(first_part: int, last_part: int, jobs: int) -> int:
+    for part in range(first_part, last_part):
+        job, left = _job_at(jobs, part), 0
+        for sample in range(job.first_sample, job.last_sample):
+            for step in range(job.steps):
+                for number in range(job.count):
+                    member = _member_at(job.members, number)
+                    for at in range(member.first_path, member.last_path):
+                        path = _path_at(job.paths, at)
+                        source = _member_at(job.members, path.source)
+                        _receive(source, member, path, sample, step, job.steps)
+                    left |= _step_on(member, sample, step, (job.first_step, job.steps))
+        job.left = left
+    return 0
 
 
 @helper
@@ -124,11 +127,11 @@ def _remembered(member: Any, place: int, step: int, steps: int) -> int:
 
 
 @helper
-def _replay(member: Any, sample: int, place: int, window: Any, spare: int) -> None:
+def _replay(member: Any, sample: int, place: int, window: Any) -> None:
     given, steps = int64s(member.arguments), window[1]
     for step in range(steps - 1):
         _point(member, sample, step, window, _remembered(member, place, step - 1, steps))
-        given[k.AFTER], given[k.SPIKES] = _remembered(member, place, step, steps), spare
+        given[k.AFTER], given[k.SPIKES] = _remembered(member, place, step, steps), member.spare
         _call(member.forward, member)
     gradient = float32s(member.d_state + 4 * member.size * member.states * place)
     for at in range(member.size * member.states):
@@ -195,22 +198,29 @@ def _send_back(
             gradient[other] += others[place] if other > neuron else 0
 
 
-@kernel
-def backward(members: Any, paths: Any, samples: int, window: Any, spare: Any) -> None:
-    """Fills `d_sums`, and adds to the gradients of the constants."""
-    together, steps = TOGETHER if len(paths) else 1, window[1]
-    for first in range(0, samples, together):
-        count = min(together, samples - first)
-        for member in members:
+@helper
+def _back_together(job: Any, first: int, count: int) -> None:
+    window = job.first_step, job.steps
+    for number in range(job.count):
+        for place in range(count):
+            _replay(_member_at(job.members, number), first + place, place, window)
+    for step in range(job.steps - 1, -1, -1):
+        for number in range(job.count - 1, -1, -1):
+            member = _member_at(job.members, number)
             for place in range(count):
-                _replay(member, first + place, place, window, spare[1])
-        for step in range(steps - 1, -1, -1):
-            for number in range(len(members) - 1, -1, -1):
-                member = members[number]
-                for place in range(count):
-                    _step_back(member, first + place, place, step, window)
-                for at in range(member.first_path, member.last_path):
-                    if paths[at].delay <= step:
-                        _send_back(
-                            members[paths[at].source], member, paths[at], first, count, step, steps
-                        )
+                _step_back(member, first + place, place, step, window)
+            for at in range(member.first_path, member.last_path):
+                path = _path_at(job.paths, at)
+                if path.delay <= step:
+                    source = _member_at(job.members, path.source)
+                    _send_back(source, member, path, first, count, step, job.steps)
+
+
+@callback
+def backward(first_part: int, last_part: int, jobs: int) -> int:
+    """Fills `d_sums`, and adds to the gradients of the constants."""
+    for part in range(first_part, last_part):
+        job = _job_at(jobs, part)
+        for first in range(job.first_sample, job.last_sample, job.together):
+            _back_together(job, first, min(job.together, job.last_sample - first))
+    return 0

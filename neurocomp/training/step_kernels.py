@@ -13,10 +13,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
-from numba.core.cgutils import get_or_insert_function
 
 from neurocomp.base.errors import VerificationError
-from neurocomp.base.intrinsics import I32, I64, splat
+from neurocomp.base.intrinsics import I32, I64, llvm_call, splat
 from neurocomp.base.machine_code import machine_code
 from neurocomp.ir.interpreter import FULL_NOISE
 from neurocomp.ir.neurons import Neurons
@@ -148,20 +147,16 @@ class _Forward(VectorCode):
         offset = b.mul(element, I64(8 if kind == _DOUBLES else 4))
         return self._pointer(b.add(self.given[argument], offset), 0, kind)
 
-    def _intrinsic(self, name: str, result: Any, *arguments: Any) -> Any:
-        kind = ir.FunctionType(result, [argument.type for argument in arguments])
-        return self.b.call(get_or_insert_function(self.module, kind, f"llvm.{name}"), arguments)
-
     def _load(self, argument: int, row: int, kind: Any) -> Any:
         name, place = f"masked.load.v{LANES}{_NAMES[kind]}.p0", self._place(argument, row, kind)
-        return self._intrinsic(name, kind, place, I32(4), self.present, kind(None))
+        return llvm_call(self.b, name, kind, place, I32(4), self.present, kind(None))
 
     def _store(self, argument: int, row: int, value: Any) -> None:
         name, place = (
             f"masked.store.v{LANES}{_NAMES[value.type]}.p0",
             self._place(argument, row, value.type),
         )
-        self._intrinsic(name, ir.VoidType(), value, place, I32(4), self.present)
+        llvm_call(self.b, name, ir.VoidType(), value, place, I32(4), self.present)
 
     def _operand(self, op: Op) -> Any:
         if op.code == "noise_level":
@@ -169,8 +164,8 @@ class _Forward(VectorCode):
         if op.code != "port":
             return self._load(BEFORE if op.code == "state" else CONSTANTS, op.immediate, NARROW)
         b, reals = self.b, self.reals
-        total = self._intrinsic(
-            f"rint.v{LANES}{_NAMES[reals]}", reals, self._load(SUMS, op.immediate, reals)
+        total = llvm_call(
+            self.b, f"rint.v{LANES}{_NAMES[reals]}", reals, self._load(SUMS, op.immediate, reals)
         )
         beyond = b.fcmp_unordered(">=", b.fmul(total, total), reals(2.0**62))
         self.met = b.or_(self.met, beyond)

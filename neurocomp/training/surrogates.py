@@ -67,12 +67,13 @@ class _WithSlope(torch.autograd.Function):
         return exact.view_as(exact)
 
     @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
-        return gradients[0].double() * context.saved_tensors[0], None, None
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, Tensor | None]:
+        sloped = gradients[0].to(torch.float64, copy=True).mul_(context.saved_tensors[0])
+        return sloped, None, gradients[0] if context.needs_input_grad[2] else None
 
 
 def with_slope(given: Tensor, slope: Tensor, exact: Tensor) -> Tensor:
-    """The value of `exact` with the gradient of `given * slope`, which is never computed."""
+    """`exact`, with the gradient of `exact + given * slope`, which is never computed."""
     sloped: Tensor = _WithSlope.apply(given, slope, exact)  # type: ignore[no-untyped-call]
     return sloped
 

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from neurocomp.ir.observed import Observed
+from neurocomp.training.adam import Adam
 from neurocomp.training.examples import Examples
 from neurocomp.training.objective import Objective
 
@@ -48,12 +49,7 @@ class Trainer:
                 (knobs.log_stretch, 0.2),
                 (knobs.log_threshold, 0.2),
             ]
-        learnt = [
-            {"params": [own], "size": size}
-            for own, size in groups
-            if own.requires_grad and own.numel()
-        ]
-        self.optimiser = torch.optim.Adam(learnt, fused=True)
+        self.optimiser = Adam(groups)
         self.epochs_done = 0
         self.best: dict[str, Any] = {}
 
@@ -69,11 +65,8 @@ class Trainer:
                 self.thin_out(ramp)
             for own in module.synapse_list:
                 own.blur = 0.7 + (1 - ramp) * len(own.delays) / 5
-            for group in self.optimiser.param_groups:
-                group["lr"] = self.rate * group["size"] * (1 + math.cos(math.pi * done)) / 2
-            self.optimiser.zero_grad()
             sums.append(self.objective.measure(batch, self.window, ramp))
-            self.optimiser.step()
+            self.optimiser.step(self.rate * (1 + math.cos(math.pi * done)) / 2)
             for own in module.synapse_list:
                 own.keep_within_limits()
             tick()
@@ -121,7 +114,7 @@ class Trainer:
     def state(self) -> dict[str, Any]:
         """All that going on depends on, in tensors and plain values."""
         return self._network() | {
-            "optimiser": self.optimiser.state_dict(),
+            "optimiser": self.optimiser.state(),
             "log_gain": self.objective.log_gain.detach(),
             "first_energy": self.objective.first_energy,
             "sizes": self.sizes,
@@ -131,7 +124,7 @@ class Trainer:
 
     def resume(self, state: dict[str, Any]) -> None:
         self.return_to(state)
-        self.optimiser.load_state_dict(state["optimiser"])
+        self.optimiser.resume(state["optimiser"])
         self.objective.log_gain.detach().copy_(state["log_gain"])
         self.objective.first_energy = state["first_energy"]
         self.sizes, self.epochs_done, self.best = (

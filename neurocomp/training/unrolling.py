@@ -32,7 +32,8 @@ def loops_of(network: Network) -> list[list[int]]:
 
 
 class Activity(NamedTuple):
-    """By population, as (samples, steps, elements). Currents are among the `spikes`.
+    """By population, as (samples, steps, elements). Currents are among the `spikes`, and the host's
+    spikes may be bytes.
 
     `traces` are those of read-outs, in the chip's units.
     """
@@ -64,17 +65,20 @@ class Unrolling:
         self.sources = Sources(network, self.samples, batch.seed)
         self.states: dict[int, Tensor] = {}
         self.past: dict[int, Tensor] = {}
+        self.host_past: dict[int, Array] = {}
         self.carried: dict[tuple[int, int], Tensor] = {}
 
     def advance(self, layers: Mapping[int, Layer], steps: range) -> Activity:
         """Gradients do not reach back into earlier windows."""
         self.memory = dict.fromkeys(range(len(self.network.populations)), 0)
+        self.readers = dict(self.memory)
         for path in (path for layer in layers.values() for path in layer.paths):
+            self.readers[path.source] += 1
             self.memory[path.source] = max(self.memory[path.source], path.delay)
         hosts = self.sources.window(
             self.batch.window(self.network, steps.start, steps.stop), len(steps)
         )
-        self.sent = {at: self._after_its_past(at, given) for at, given in hosts.items()}
+        self.sent = {at: self._from_host(at, given) for at, given in hosts.items()}
         self.flags, traces = list[Tensor](), {}
         for loop in (loop for loop in self.loops if loop[0] in layers):
             members = [self._member(at, layers[at], loop, len(steps)) for at in loop]
@@ -94,7 +98,9 @@ class Unrolling:
                 for at, own in zip(loop, found, strict=True)
                 if layers[at].sizes
             ]
-        self.past = {at: sent.detach()[:, len(steps) :] for at, sent in self.sent.items()}
+        self.past = {
+            at: sent.detach()[:, len(steps) :] for at, sent in self.sent.items() if at in layers
+        }
         spikes = {at: delayed(sent, 0, len(steps)) for at, sent in self.sent.items()}
         return Activity(spikes, traces, torch.stack(self.flags).any())
 
@@ -102,25 +108,31 @@ class Unrolling:
         return self.network.populations[at].role == "current"
 
     def _past(self, at: int) -> Tensor:
+        if at in self.past:
+            return self.past[at]
         shape = self.batch.samples, self.memory[at], self.network.populations[at].size
-        kind = torch.float64 if self._is_current(at) else self.like.dtype
-        return self.past[at] if at in self.past else self.like.new_zeros(shape, dtype=kind)
+        return self.like.new_zeros(shape)
 
-    def _after_its_past(self, at: int, given: Array) -> Tensor:
-        past, memory = self._past(at), self.memory[at]
-        sent = past.new_empty(len(past), memory + given.shape[1], given.shape[2])
-        sent[:, :memory] = past
-        # It crosses to a device in its own, narrow type.
-        sent[:, memory:] = torch.from_numpy(
-            np.require(
-                given.view(np.uint8) if given.dtype == bool else given, requirements=["C", "W"]
-            )
-        ).to(sent.device)
-        return sent
+    def _from_host(self, at: int, given: Array) -> Tensor:
+        """After its past. It crosses to a device in its own, narrow type.
+
+        Bytes stay bytes, unless several paths might each widen a copy of their own.
+        """
+        given = given.view(np.uint8) if given.dtype == bool else given
+        if at not in self.host_past:
+            self.host_past[at] = np.zeros((len(given), self.memory[at], given.shape[2]), np.uint8)
+        joined = np.ascontiguousarray(np.concatenate([self.host_past[at], given], axis=1))
+        self.host_past[at] = joined[:, given.shape[1] :]
+        sent = torch.from_numpy(joined).to(self.like.device)
+        if self._is_current(at):
+            return sent.double()
+        return sent if sent.dtype == torch.uint8 and self.readers[at] == 1 else sent.to(self.like)
 
     def _arriving(self, path: Path, steps: int) -> Tensor:
         sent = self.sent[path.source]
-        if path.kernel:  # This way round, the images need no copy.
+        # Cutting steps off copies images, and the gradient of spikes. Few sums are quicker to copy.
+        narrows = sent.requires_grad and path.values.shape[1] < sent.shape[2]
+        if path.kernel or (narrows and 8 * self.memory[path.source] <= steps):
             return delayed(path.carry(sent), path.delay, steps)
         return path.carry(delayed(sent, path.delay, steps))
 
