@@ -20,7 +20,7 @@ _SECONDS_FOR_STEPS, _SECONDS_FOR_SAMPLES = 3.0, 0.7
 _LARGE_SECONDS = 0.1
 _FEWEST_STEPS = 200
 _TIME_CONSTANTS_TO_SETTLE, _USUAL_STEPS = 10, 1000
-_CELLS_TO_SCAN = 2**22
+_CELLS_TO_SCAN, _CELLS_AT_ONCE = 2**22, 2**17
 
 
 def _step_seconds(network: Network) -> tuple[float, float]:
@@ -91,8 +91,11 @@ def telling_samples(batch: Batch, count: int) -> Array:
     """Up to `count` samples, in order, spread over the range of their inputs' strengths."""
     strength = batch.lengths * 1e-30
     for array in batch.arrays.values():
-        stride = max(array.size // _CELLS_TO_SCAN, 1)
-        own = np.abs(array[:, ::stride].reshape(len(array), -1), dtype=np.float64).sum(axis=1)
+        scanned = array[:, :: max(array.size // _CELLS_TO_SCAN, 1)]
+        pieces = np.array_split(scanned, min(scanned.size // _CELLS_AT_ONCE + 1, len(array)))
+        own = np.concatenate(
+            [np.abs(piece.reshape(len(piece), -1), dtype=float).sum(axis=1) for piece in pieces]
+        )
         strength = strength + own / (own.max() or 1)
     ranks = np.linspace(0, batch.samples - 1, min(count, batch.samples)).round().astype(np.int64)
     return np.sort(np.argsort(-strength, kind="stable")[ranks])

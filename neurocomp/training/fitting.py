@@ -35,7 +35,7 @@ from neurocomp.training.surrogates import Surrogate
 from neurocomp.training.trainer import Trainer
 
 Loaded: TypeAlias = Dataset[object] | DataLoader[object]
-_RESCALE_EVERY, _ENOUGH_BATCHES, _LARGEST_OFFSET = 32, 50, 3
+_RESCALE_EVERY, _ENOUGH_BATCHES, _LARGEST_OFFSET = 64, 50, 3
 
 
 def fit(
