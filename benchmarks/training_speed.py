@@ -26,7 +26,7 @@ NETWORKS = {
     "64-256-10 recurrent, 100 steps": ((64, 256, 10), 100, 1024, 32, True),
     "N-MNIST CNN, 300 steps": ((), 300, 64, 8, False),
 }
-CNN, EPOCHS = DATA / "nir-paper" / "cnn", 4
+CNN, EPOCHS, ROUNDS = DATA / "nir-paper" / "cnn", 4, 5
 
 
 def data(name: str) -> tuple[Any, Any]:
@@ -120,29 +120,34 @@ def train_once(name: str, tool: str) -> None:
     )
 
 
+def one_round(name: str) -> tuple[dict[str, float], dict[str, float]]:
+    """Our figures, and those of snnTorch at its quicker setting."""
+    commands = (
+        [sys.executable, "-m", __spec__.name, name, tool] for tool in ("ours", "at once", "by step")
+    )
+    own, *peers = (json.loads(subprocess.check_output(command)) for command in commands)
+    print(name, own, peers, flush=True)
+    return own, min(peers, key=lambda found: found["epoch"])
+
+
 def main() -> None:
     rows = []
     for name in NETWORKS:
-        commands = (
-            [sys.executable, "-m", __spec__.name, name, tool]
-            for tool in ("ours", "at once", "by step")
-        )
-        own, *peers = (json.loads(subprocess.check_output(command)) for command in commands)
-        best = min(peers, key=lambda found: found["epoch"])
-        times = (
-            f"{own['epoch']:.2f} s",
-            f"{best['epoch']:.2f} s",
-            f"{best['epoch'] / own['epoch']:.1f}×",
+        rounds = [one_round(name) for _ in range(ROUNDS)]
+        ratios = [peer["epoch"] / own["epoch"] for own, peer in rounds]
+        own, best = (
+            {key: np.median([found[key] for found in tool]) for key in tool[0]}
+            for tool in zip(*rounds, strict=True)
         )
         rows.append(
             [
                 name,
-                *times,
+                *(f"{x['epoch']:.2f} s" for x in (own, best)),
+                f"{np.median(ratios):.1f}× ({min(ratios):.1f} to {max(ratios):.1f})",
                 f"{own['first']:.1f} s",
                 *(f"{x['memory']:,.0f} MB ({x['added']:,.0f})" for x in (own, best)),
             ]
         )
-        print(own, peers, flush=True)
     header = [
         "Network",
         "`fit`",

@@ -63,18 +63,91 @@ def test_a_loop_has_them_too_and_the_chips_output(chip, monkeypatch):
     )
 
 
-@pytest.mark.parametrize("shape", [(3, 5, 700, 171), (40, 4, 70, 32), (1, 1, 1, 1)])
-def test_events_give_the_product_and_its_gradient(shape):
+@pytest.fixture(params=[1, 3])
+def threads(request, monkeypatch):
+    """However little work there is."""
+    monkeypatch.setattr("neurocomp.training.threads._LEAST_CELLS", 1)
+    before = torch.get_num_threads()
+    torch.set_num_threads(request.param)
+    yield request.param
+    torch.set_num_threads(before)
+
+
+@pytest.mark.parametrize("kind", ["float32", "uint8"])
+@pytest.mark.parametrize(
+    "shape", [(3, 5, 1700, 171), (70, 4, 70, 32), (5, 3, 129, 17), (2, 7, 63, 10), (1, 1, 1, 1)]
+)
+def test_events_give_the_product_and_its_gradient(shape, kind, threads):
     from neurocomp.training.events import _ByEvents
 
-    (*leading, targets), rng = shape, np.random.default_rng(0)
-    sent = torch.tensor(rng.poisson(0.2, leading) + 0.0).float()
-    sent[-1, -1] = -2
-    matrix = torch.tensor(rng.integers(-9, 9, (leading[2], targets))).float().requires_grad_()
-    given = torch.tensor(rng.integers(-9, 9, (*leading[:2], targets))).float()
-    found, wanted = _ByEvents.apply(sent, matrix), sent @ matrix
+    (samples, steps, sources, targets), rng = shape, np.random.default_rng(0)
+    sent = torch.tensor(rng.poisson(0.2, (samples, steps + 1, sources)).astype(kind))[:, 1:]
+    sent[-1, -1] = -2 if kind == "float32" else 200
+    matrix = torch.tensor(rng.integers(-9, 9, (sources, targets))).float().requires_grad_()
+    given = torch.tensor(rng.integers(-9, 9, (samples, steps, targets))).float()
+    found, wanted = _ByEvents.apply(sent, matrix), sent.float() @ matrix
     assert torch.equal(found, wanted)
     assert torch.equal(*(torch.autograd.grad(own, matrix, given)[0] for own in (found, wanted)))
+
+
+@pytest.mark.parametrize("samples", [1, 2, 14])
+def test_threads_share_a_noisy_loop(samples, threads, monkeypatch):
+    graph, inputs = with_hidden(tau_syn=3.0, noise=0.05), task(samples)[0]
+    graph.add_edge("hidden", "hidden", weight=np.random.default_rng(1).normal(0, 0.2, (16, 16)))
+    module = nc.training.SpikingModule(graph, "loihi2", train=ALL)
+    output = assert_both_routes_agree(module, inputs, monkeypatch)
+    program = nc.compile(module.to_graph(), "loihi2", tolerance=None)
+    np.testing.assert_array_equal(output, program.run(inputs).output)
+
+
+def test_an_overflow_in_the_last_threads_sample_is_seen(threads):
+    graph, inputs = with_hidden(), np.zeros((6, 15, 12), np.int64)
+    inputs[-1] = 40
+    module = nc.training.SpikingModule(graph)
+    module(inputs * 0)
+    narrow = module.ranges
+    output = module(inputs).detach()
+    assert module.ranges is not narrow
+    program = nc.compile(module.to_graph(), tolerance=None)
+    np.testing.assert_array_equal(output, program.run(inputs).output)
+
+
+def test_windows_of_bytes_and_of_larger_counts_join_up():
+    from neurocomp.runtime.inputs import read_batch
+
+    graph, inputs = with_hidden(), task(3)[0].astype(np.int64)
+    graph.edges["in", "hidden"]["delay"] = 4
+    inputs[:, 5, :3] = 256
+    module = nc.training.SpikingModule(graph, "loihi2")
+    whole = module(inputs).detach()
+    windows = module.windows(read_batch(module.network, inputs, None), 3)
+    assert torch.equal(torch.cat([own.detach() for own in windows], dim=1), whole)
+    program = nc.compile(module.to_graph(), "loihi2", tolerance=None)
+    np.testing.assert_array_equal(whole, program.run(inputs).output)
+
+
+@pytest.mark.parametrize("route", ["machine code", "torch"])
+def test_adam_takes_the_steps_of_torchs(route, threads, monkeypatch):
+    from neurocomp.training.adam import Adam
+
+    if route == "torch":
+        as_on_a_gpu(monkeypatch)
+    rng, sizes = np.random.default_rng(0), (1.0, 0.3, 2.0)
+    starts = [rng.normal(size=(37, 5)).T, rng.normal(size=(2, 3, 2, 2)), np.array(0.5)]
+    ours, theirs = ([torch.tensor(own, requires_grad=True) for own in starts] for _ in range(2))
+    adam = Adam(list(zip(ours, sizes, strict=True)))
+    groups = [{"params": [own], "lr": 0.01 * x} for own, x in zip(theirs, sizes, strict=True)]
+    reference = torch.optim.Adam(groups)
+    for step in range(30):
+        pulls = [torch.tensor(rng.normal(size=own.shape) * 10.0 ** -(step % 9)) for own in starts]
+        reference.zero_grad()
+        for own in (ours, theirs):
+            pairs = list(zip(own, pulls, strict=True))[: 2 + step % 2]
+            sum((value * pull).sum() for value, pull in pairs).backward()
+        adam.step(0.01)
+        reference.step()
+    for found, wanted in zip(ours, theirs, strict=True):
+        torch.testing.assert_close(found, wanted, rtol=0, atol=1e-6)
 
 
 @pytest.mark.parametrize("chip", ["loihi1", "loihi2", "xylo"])
