@@ -140,6 +140,44 @@ def test_every_layout_of_sparse_rows(fan_out, reach, weights, exponent):
     )
 
 
+@pytest.mark.parametrize(
+    ("total", "wraps"), [(2**15 - 1, 0), (2**15, 1), (-(2**15), 0), (-(2**15) - 1, 1)]
+)
+def test_a_sum_one_past_its_limit_wraps_in_a_full_vector(total, wraps):
+    graph, weight = nx.DiGraph(), np.zeros((32, 2), int)
+    weight[21] = np.sign(total)
+    graph.add_node("in", model="input", size=2)
+    graph.add_node("out", size=32, **FORGETFUL)
+    graph.add_edge("in", "out", weight=weight)
+    inputs = np.array([[abs(total) - 20_000, 20_000], [0, 0]])
+    result = nc.compile(graph).run(inputs, record="all")
+    assert result.counts.overflows == wraps
+    assert result.trace("out", "u")[1, 21] == 64 * (total - wraps * np.sign(total) * 2**16)
+
+
+def test_a_voltage_one_past_its_floor_is_held_in_a_full_vector():
+    graph, bias = nx.DiGraph(), np.where(np.arange(32) == 21, -4096, 0)
+    graph.add_node("in", model="input")
+    graph.add_node("out", size=32, **FORGETFUL | {"dv": 0}, bias_mant=bias, bias_exp=7)
+    graph.add_edge("in", "out", weight=np.eye(32, 1, dtype=int))
+    result = nc.compile(graph).run(np.ones((16, 1)), record="all")
+    assert result.counts.saturations == 1
+    assert result.trace("out", "v")[-2:, 21].tolist() == [-15 * 2**19, 1 - 2**23]
+
+
+def test_a_brief_disturbance_leaves_a_thread_alone_only_briefly(large, monkeypatch):
+    from neurocomp_emulator.crew import Crew
+    from neurocomp_emulator.tables import tables_for
+
+    tables = tables_for(nc.compile(large[0]).mapping, 2)
+    crew, spells = Crew(tables, tables.tiles.copy(), np.repeat(tables.run, 2), np.zeros(1)), []
+    monkeypatch.setattr("time.perf_counter", lambda: 0.0)
+    for share in (0.5, 0.5, 0.5, 0.5, 0.5, 1, 0.5):
+        crew._note(0.02, 0.02 * share)
+        spells.append(crew._alone_until)
+    assert spells == pytest.approx([0.01, 0.04, 0.16, 0.25, 0.25, 0, 0.01])
+
+
 def test_a_sleeping_neuron_that_holds_charge_is_priced_as_active():
     graph = nx.DiGraph()
     graph.add_node("held", model="if", size=600, v_init=np.arange(600) % 2 * 0.5)

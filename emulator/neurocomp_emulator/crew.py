@@ -14,7 +14,9 @@ from neurocomp_emulator.tables import Tables
 
 _ENGINE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
 _CROWDED = 0.7  # A thread that has the processor for less of its time is sharing it.
-_TELLING_S, _ALONE_S = 0.01, 0.25
+_TELLING_S = 0.01
+# The first spell alone is short, since many disturbances are. Each further one lasts longer.
+_FIRST_SPELL_S, _LONGEST_SPELL_S = 0.01, 0.25
 
 
 class Crew:
@@ -23,7 +25,7 @@ class Crew:
     def __init__(self, tables: Tables, tiles: Array, runs: Array, halt: Array) -> None:
         self.tiles, self.runs, self.halt = tiles, runs, halt
         self.workers = _workers(tables, len(runs))
-        self._alone_until = self._passed = self._had = 0.0
+        self._alone_until = self._passed = self._had = self._spell = 0.0
 
     def advance(self, pool: Executor | None) -> None:
         """Calls the engine. Threads that keep waiting for one another are slower than one."""
@@ -50,8 +52,9 @@ class Crew:
     def _note(self, passed: float, had: float) -> None:
         self._passed, self._had = self._passed + passed, self._had + had
         if self._passed > _TELLING_S:
-            if self._had < _CROWDED * self._passed:
-                self._alone_until = time.perf_counter() + _ALONE_S
+            longer = min(max(4 * self._spell, _FIRST_SPELL_S), _LONGEST_SPELL_S)
+            self._spell = longer if self._had < _CROWDED * self._passed else 0.0
+            self._alone_until = time.perf_counter() + self._spell
             self._passed = self._had = 0.0
 
 

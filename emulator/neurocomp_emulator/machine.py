@@ -12,7 +12,7 @@ import numpy as np
 
 from neurocomp.base.arrays import Array
 from neurocomp.base.errors import InputError
-from neurocomp.base.intrinsics import address, aligned
+from neurocomp.base.intrinsics import address, aligned, barely_used
 from neurocomp.base.limits import MAX_STEPS
 from neurocomp.ir.interpreter import FULL_NOISE
 from neurocomp.ir.learner import STRAINS, SharedDraws
@@ -137,16 +137,19 @@ class Machine:
         self._headers = np.cumsum(words) - words
         self.memory = self._keep(int(words.sum()))
         tiles["memory"] = address(self.memory) + 8 * self._headers
-        # A slot must outlive its last delivery and its accounting, while others run a step ahead.
-        needed, links = np.full(len(tiles), self.circuit.lag + self.team), self.tables.links
+        # A slot must outlive its last delivery and its accounting, while others run a stride ahead.
+        # Accounting comes a stride late, and may still be at it when the next one is over.
+        stride, links = int(self.tables.run["stride"][0]), self.tables.links
+        needed = np.full(len(tiles), self.circuit.lag + self.team + (stride - 1) * (self.team > 1))
         np.maximum.at(needed, links["source"], links["delay"])
         np.maximum.at(needed, tiles["repeats"], tiles["repeated_after"])
         for p in self.circuit.plastic:
             own = self.tables.tilings[p.source].tiles
             needed[own] = needed[own].clip(min=p.longest_delay)
-        tiles["depth"] = 2 ** np.ceil(np.log2(needed + 3 * self.tables.run["stride"]))
+        tiles["depth"] = 2 ** np.ceil(np.log2(needed + 3 * stride))
         sizes = tiles["slot_bytes"] * tiles["depth"]
-        tiles["history"] = address(self._keep(int(sizes.sum()) // 8)) + np.cumsum(sizes) - sizes
+        self._arrays.append(history := barely_used(int(sizes.sum()) // 8, np.int64))
+        tiles["history"] = address(history) + np.cumsum(sizes) - sizes
 
     def _make_probes(self) -> tuple[Array, list[tuple[int, str]]]:
         found = []

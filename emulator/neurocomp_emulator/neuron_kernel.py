@@ -9,12 +9,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cache, reduce
-from itertools import chain
 from typing import Any, NamedTuple
 
 from llvmlite import ir
 
-from neurocomp.base.intrinsics import I32, I64, splat
+from neurocomp.base.intrinsics import I32, I64, llvm_call, splat
 from neurocomp.base.machine_code import machine_code
 from neurocomp.ir.neurons import Neurons
 from neurocomp.ir.ranges import Interval, untouched
@@ -25,7 +24,8 @@ from neurocomp_emulator.vector_code import VectorCode, as_far_as_it_matters
 
 _LANES = 16
 _NARROW, _FLAGS = ir.VectorType(I32, _LANES), ir.IntType(_LANES)
-_NO_LANE, _EVERY_LANE = map(ir.VectorType(ir.IntType(1), _LANES), (0, 1))
+_FLAG = ir.IntType(1)
+_EVERY_LANE = ir.VectorType(_FLAG, _LANES)(1)
 
 
 def uniform_layout(neurons: Neurons) -> tuple[list[str], list[str]]:
@@ -70,6 +70,7 @@ class _Emitter(VectorCode):
         self.header, self.rows, self.registers, self.uniform = self.function.args[:4]
         self.stride, self.count, self.port_rows, self.fired, self.has_input = self.function.args[4:]
         self.limited: dict[int, list[Any]] = {}
+        self.sizes: dict[tuple[int, int], Any] = {}
 
     def emit(self) -> str:
         b, uniform, self.varying = self.b, self.shape.uniform, self.shape.varying
@@ -92,13 +93,10 @@ class _Emitter(VectorCode):
         end = b.mul(b.and_(self.count, I64(-_LANES)), self.has_input)
         b.cbranch(b.icmp_signed("!=", end, I64(0)), loop, done)
         b.position_at_end(loop)
-        self.index, self.limited = (
-            b.phi(I64),
-            {records.OVERFLOWS: [_NO_LANE], records.SATURATIONS: []},
-        )
+        self.index = b.phi(I64)
         self._compute()
-        met, computed = reduce(b.or_, chain(*self.limited.values())), b.block
-        b.cbranch(self._any(met), done, within).set_weights([1, 100])
+        computed = b.block
+        b.cbranch(self._any(self._near_a_limit()), done, within).set_weights([1, 100])
         b.position_at_end(within)
         self._store(_EVERY_LANE)
         following = b.add(self.index, I64(_LANES))
@@ -150,11 +148,20 @@ class _Emitter(VectorCode):
     def _limit(self, op: Op, x: Any) -> Any:
         if not self.hopeful:
             return super()._limit(op, x)
-        low, high = untouched(op)
-        self._met_limit(
-            op, self.b.icmp_unsigned(">", self.b.sub(x, x.type(low)), x.type(high - low))
-        )
+        # Limits lie evenly about 0, to within one. So of values with the same limit, only the
+        # largest in size is compared.
+        (low, high), b = untouched(op), self.b
+        size = llvm_call(b, f"abs.v{_LANES}{x.type.element}", x.type, x, _FLAG(0))
+        if (key := (x.type.element.width, min(-low, high))) in self.sizes:
+            size = b.select(b.icmp_unsigned(">", size, self.sizes[key]), size, self.sizes[key])
+        self.sizes[key] = size
         return x
+
+    def _near_a_limit(self) -> Any:
+        """The lanes in which a value may have met one."""
+        b, sizes = self.b, self.sizes.items()
+        within = (b.icmp_unsigned("<=", size, size.type(most)) for (_, most), size in sizes)
+        return b.not_(reduce(b.and_, within, _EVERY_LANE))
 
     def _compute(self) -> None:
         b, ports = self.b, self.shape.own_ports
@@ -173,23 +180,25 @@ class _Emitter(VectorCode):
         for at, value in enumerate(after):
             b.store(value, self._row(records.STATES + at), align=4)
         changes = [b.xor(old, new) for old, new in zip(self.states, after, strict=True)]
-        holdings = [self._truth(reduce(b.or_, after))]
+        holdings = [self._one_if_any(reduce(b.or_, after))]
         if self.shape.side_state:
-            holdings.append(self._truth(after[step.states.index(self.shape.side_state)]))
+            holdings.append(self._one_if_any(after[step.states.index(self.shape.side_state)]))
         if step.spike is not None:
             spike = self.values[step.spike]
             fired = b.and_(self._truth(spike), present)
             bitmap = b.add(self.fired, b.lshr(self.index, I64(3)))
             b.store(b.bitcast(fired, _FLAGS), self._pointer(bitmap, 0, _FLAGS))
             changes.append(b.sext(fired, _NARROW))
-            holdings[0] = b.or_(holdings[0], fired)
+            holdings[0] = b.select(fired, _NARROW(1), holdings[0])
             if step.graded:
                 b.store(self._as(spike, _NARROW), self._row(records.PAYLOAD), align=4)
         active = b.load(self._row(records.ACTIVE), align=4)
-        for held in holdings:
-            active = b.select(held, b.add(active, _NARROW(1)), active)
-        b.store(active, self._row(records.ACTIVE), align=4)
+        b.store(reduce(b.add, holdings, active), self._row(records.ACTIVE), align=4)
         return reduce(b.or_, self.ports + changes)
+
+    def _one_if_any(self, bits: Any) -> Any:
+        """Quicker than a comparison, as processors have few units for masks."""
+        return llvm_call(self.b, f"umin.v{_LANES}i32", _NARROW, bits, _NARROW(1))
 
     def _row(self, row: int, base: Any = None) -> Any:
         start = self.b.add(self.rows if base is None else base, self.b.mul(self.stride, I64(row)))

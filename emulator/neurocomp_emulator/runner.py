@@ -24,7 +24,7 @@ from neurocomp_emulator.records import SAMPLE_COUNTS
 from neurocomp_emulator.tables import Tables, tables_for
 
 _INPUT_BYTES = 2**23
-_RECORDED_CELLS = 2**25
+_RECORDED_CELLS = 2**26
 _NEURONS_PER_TEAMMATE = 1500
 _TOO_SHORT_FOR_THREADS = 2**23  # Neurons and synapses, times steps.
 

@@ -5,6 +5,7 @@ Each function returns the type of its result and the LLVM code for it.
 
 from __future__ import annotations
 
+import mmap
 from collections.abc import Callable
 from typing import Any
 
@@ -19,6 +20,7 @@ from neurocomp.base.arrays import Array
 from neurocomp.base.jit import helper
 
 I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
+_HUGE_PAGES_FROM = 2**22
 intrinsic: Callable[[Callable[..., Any]], Any] = numba_intrinsic
 
 
@@ -103,6 +105,16 @@ def aligned(count: int, dtype: Any) -> Array:
     spare = np.zeros(count + 192 // size, dtype)
     start = -address(spare) % 64 // size
     return spare[start : start + count]
+
+
+def barely_used(count: int, dtype: Any) -> Array:
+    """As `aligned`, for room of which only a little is written, here and there.
+
+    NumPy asks for huge pages, so the system would clear all of it, and keep it in memory.
+    """
+    if (size := count * np.dtype(dtype).itemsize) < _HUGE_PAGES_FROM:
+        return aligned(count, dtype)
+    return np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), dtype)
 
 
 def record_at(dtype: Any) -> Any:

@@ -38,26 +38,34 @@ def barrier_ns(timing: Timing, tiles: int) -> float:
 
 
 class CoreLoads(NamedTuple):
-    """Per core; `synapses` has a column for each kind of storage. `carried` is per channel."""
+    """Per core; `synapses` has a column for each kind of storage.
+
+    `carried` is per channel, and 0 but in those that are `used`.
+    """
 
     spikes: Array
     sent: Array
     synapses: Array
     received: Array
     carried: Array
+    used: Array | slice
 
     @classmethod
     def of(cls, traffic: Traffic, core: Array, spikes: Array) -> CoreLoads:
         cores, kinds = int(core.max()) + 1, len(STORAGES)
-        events, messages = traffic.carried(spikes)
-        by_kind = np.bincount(traffic.target * kinds + traffic.storage, events, cores * kinds)
+        events, carried = traffic.carried(spikes)
+        busy = (events != 0) | (carried != 0)
+        used = np.flatnonzero(busy) if 2 * np.count_nonzero(busy) < len(busy) else slice(None)
+        target, messages = traffic.target[used], carried[used].astype(float)
+        by_kind = np.bincount(target * kinds + traffic.storage[used], events[used], cores * kinds)
         firing = np.flatnonzero(spikes != 0)
         return cls(
             spikes=np.bincount(core[firing] + 1, spikes[firing], cores + 1)[1:],
-            sent=np.bincount(traffic.source + 1, messages, cores + 1)[1:],
+            sent=np.bincount(traffic.source[used] + 1, messages, cores + 1)[1:],
             synapses=by_kind.reshape(cores, kinds),
-            received=np.bincount(traffic.target, messages, cores),
-            carried=messages,
+            received=np.bincount(target, messages, cores),
+            carried=carried,
+            used=used,
         )
 
     def work(self, updates: Array) -> dict[str, Array]:
