@@ -299,3 +299,18 @@ def test_a_wrap_is_reported_in_its_own_step():
         session.step(row)
     with pytest.raises(nc.RangeError, match="wrapped"):
         session.step(calm[0])
+
+
+@pytest.mark.parametrize("later", [0.5, -1, 256])
+def test_the_check_sees_inputs_as_given_when_they_stop_being_bytes(later):
+    graph = nx.DiGraph()
+    graph.add_node("in", model="input", size=2, kind="current")
+    graph.add_node("out")
+    graph.add_edge("in", "out", weight=0.5)
+    rows = np.random.default_rng(0).integers(0, 4, (STEPS, 2)).astype(float)
+    rows[25, 1] = later
+    session = nc.compile(graph, calibration=rows).start()
+    for row in rows[:-1]:
+        session.step(row)
+    session.run(rows[-1:])
+    np.testing.assert_array_equal(session._logbook._batch(STEPS).arrays["in"][0], rows)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from operator import attrgetter, itemgetter
+from operator import attrgetter, countOf, itemgetter
 from typing import Any
 
 import numpy as np
@@ -53,7 +53,7 @@ class InputRow:
         values = self.values_of(inputs)
         if self.single and type(values[0]) in _NUMBERS and _NUMBERS.issuperset(map(type, values)):
             return np.frombuffer(bytearray(self.pack(*values)))
-        if self.single and {*map(type, values)} == {np.ndarray}:
+        if self.single and countOf(map(type, values), np.ndarray) == len(values):
             return np.frombuffer(bytearray(self.pack(*map(np.ndarray.item, values))))
         if np.ma.MaskedArray in map(type, values):
             return None

@@ -24,6 +24,11 @@ _EARLY_SLACK = 5  # A trace that has barely left rest is all rounding, and may y
 _KEPT_CELLS = 2**24
 
 
+def _are_bytes(values: Array) -> bool:
+    within = values.min(initial=0) >= 0 and values.max(initial=0) <= 255
+    return bool(within and (values.astype(np.uint8) == values).all())
+
+
 @dataclass(eq=False)
 class Logbook:
     """A session that broke the contract stays broken, as its state is no longer the network's."""
@@ -31,7 +36,7 @@ class Logbook:
     guard: Guard
     plan: RecordPlan
     seed: int
-    _inputs: Array = field(default_factory=lambda: np.zeros((0, 0)))
+    _inputs: Array = field(default_factory=lambda: np.zeros((0, 0), np.uint8))
     _changes: list[Change] = field(default_factory=list)
     _checked: int = 0
     _cells: int = 0
@@ -73,12 +78,15 @@ class Logbook:
         self.enter(rows, start)
 
     def enter(self, rows: Array, start: int) -> None:
-        """The same for rows that each hold all input nodes."""
+        """The same for rows that each hold all input nodes. They are kept as bytes if they fit."""
         stop = int(min(start + len(rows), self._room))
-        if len(self._inputs) < stop:
-            more = int(min(2 * stop, self._room)) - len(self._inputs)
-            self._inputs = np.pad(self._inputs, ((0, more), (0, 0)))
-        self._inputs[start:stop] = rows[: max(stop - start, 0)]
+        rows, kept = rows[: max(stop - start, 0)], self._inputs
+        kind = kept.dtype if kept.dtype == float or _are_bytes(rows) else np.dtype(float)
+        if len(kept) < stop or kind != kept.dtype:
+            self._inputs = np.zeros((int(min(2 * stop, self._room)), kept.shape[1]), kind)
+            earlier = kept[: min(start, stop)]
+            self._inputs[: len(earlier)] = earlier
+        self._inputs[start:stop] = rows
 
     def terms(self, widest: Terms, steps: int) -> Terms:
         """Those under which single steps need no check, up to the last of them."""
