@@ -126,6 +126,15 @@ def test_fan_in_beyond_the_axons_shares_them():
         nc.compile(fed(2, weight), small_chip(input_axons=2))
 
 
+def test_sources_share_an_axon_only_if_all_their_synapses_are_equal():
+    weights = np.random.default_rng(0).integers(0, 3, (3, 5, 6000))
+    graph = nx.MultiDiGraph(fed(5, weights[0]))
+    for delay, weight in enumerate(weights[1:], 2):
+        graph.add_edge("in", "out", weight=weight, delay=delay)
+    kinds = [{*map(tuple, weights[:, neuron].T)} - {(0, 0, 0)} for neuron in range(5)]
+    assert nc.compile(graph).usage["input_axons"].tolist() == [*map(len, kinds)] == [26] * 5
+
+
 def test_fan_out_beyond_the_axons_is_relayed_where_there_is_time():
     graph = nx.DiGraph()
     graph.add_node("hub", bias=3.0)

@@ -59,7 +59,11 @@ class Dense:
         return np.ascontiguousarray(self.values.T, np.float64)
 
     def to_sparse(self) -> Sparse:
-        return Sparse.of(sparse.csc_array(self.values))
+        by_source = np.ascontiguousarray(self.values.T)
+        present = by_source != 0
+        targets = np.broadcast_to(np.arange(len(self.values), dtype=np.int32), present.shape)
+        starts = np.cumsum(np.append(0, np.count_nonzero(present, axis=1)), dtype=np.int32)
+        return Sparse(by_source[present], targets[present], starts, len(self.values))
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +100,7 @@ class Sparse:
     def shape(self) -> Pair:
         return self.n_targets, len(self.starts) - 1
 
-    @property
+    @cached_property
     def synapses(self) -> int:
         return int(np.count_nonzero(self.values))
 

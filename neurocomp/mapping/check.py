@@ -19,7 +19,7 @@ from neurocomp.ir.weights import Kernel
 from neurocomp.mapping.layout import Mapping
 from neurocomp.targets.target import OwnCores
 
-_SYNAPSES_AT_ONCE = 2**16
+_SYNAPSES_AT_ONCE, _GROUPS = 2**16, 4
 
 
 def check_mapping(mapping: Mapping) -> dict[str, Array]:
@@ -89,6 +89,10 @@ def _check_delays(mapping: Mapping) -> None:
             raise VerificationError(f"projection {projection.name} has no kernel to share")
 
 
+def _ranks(values: Array) -> Array:
+    return np.searchsorted(distinct(values), values)
+
+
 class _Census:
     def __init__(self, mapping: Mapping) -> None:
         self.mapping, self.circuit, self.cores = mapping, mapping.circuit, mapping.n_cores
@@ -98,8 +102,10 @@ class _Census:
         self.longest = np.ones(self.cores)
         self.settings: dict[str, set[tuple[int, Hashable]]] = defaultdict(set)
         self.axons = [np.zeros(0, np.int64)]  # As source element * cores + target core.
-        # For cores whose axons are shared: each synapse's axon, and all else about it.
-        self.shared = [np.zeros((2, 0), np.int64)]
+        # For cores whose axons are shared: each synapse's axon, and all else about it. They are
+        # taken in groups, to spare memory.
+        self.sharing = [own for own in np.array_split(mapping.sharing, _GROUPS) if len(own)]
+        self.shared = [[np.zeros((2, 0), np.int64)] for _ in self.sharing]
 
     def count(self) -> dict[str, Array]:
         for population in self.circuit.on_chip:
@@ -114,8 +120,8 @@ class _Census:
         self._add("input_axons", targets)
         senders = self.mapping.core[sources]
         self._add("output_axons", senders[senders >= 0])
-        for cores in np.array_split(self.mapping.sharing, 2) if self.mapping.sharing else ():
-            self._shared_axons(cores)  # In halves, to spare memory.
+        for cores, parts in zip(self.sharing, self.shared, strict=True):
+            self._shared_axons(cores, parts)
         sizes = self.layout.least_delay_slots << np.arange(16)
         slots = sizes[np.searchsorted(sizes - 1, self.longest)]
         totals["delay_accumulators"] = totals["compartments"] * slots
@@ -197,7 +203,8 @@ class _Census:
                 np.diff(listed.starts[low : high + 1]),
             )[real]
             targets = cores[listed.targets[part]][real]
-            rows, synapses = np.unique(sources * self.cores + targets, return_counts=True)
+            axons = sources * self.cores + targets
+            rows, synapses = np.unique(axons, return_counts=True)
             at = rows % self.cores
             if self.mapping.storage[number] == "dense":
                 bits = self._stored_bits(held[at], self._entry(projection))
@@ -225,39 +232,32 @@ class _Census:
                 delays[delays >= self.layout.least_delay_slots],
             )
             if self.mapping.sharing:
-                alone = np.isin(np.arange(self.cores), self.mapping.sharing)[targets]
                 weights, steps = (
                     listed.values[part][real].astype(np.int64) + 2**15,
                     delays.astype(np.int64),
                 )
                 kinds = (number * 2**14 + steps) * 2**16 + weights
-                self.shared.append(np.stack([sources * self.cores + targets, kinds])[:, alone])
+                for group, parts in zip(self.sharing, self.shared, strict=True):
+                    alone = np.isin(np.arange(self.cores), group)[targets]
+                    parts.append(np.stack([axons[alone], kinds[alone]]))
 
-    def _shared_axons(self, cores: Array) -> None:
+    def _shared_axons(self, cores: Array, parts: list[Array]) -> None:
         """Names each source by its synapses, one after another. Equal names share an axon."""
-        chosen, parts = np.isin(np.arange(self.cores), cores), self.shared
-        axons, kinds = np.concatenate(
-            [own[:, chosen[own[0] % self.cores]] for own in parts], axis=1
-        )
+        axons, kinds = np.concatenate(parts, axis=1)
         order = np.argsort(axons, kind="stable")
-        axons, kinds = axons[order], np.searchsorted(distinct(kinds), kinds[order])
+        axons, kinds = axons[order], kinds[order]
         firsts = np.flatnonzero(np.diff(axons, prepend=-1))
         lengths, names = np.diff(firsts, append=len(axons)), kinds[firsts]
-        for place in range(1, lengths.max(initial=0)):
-            longer = np.flatnonzero(lengths > place)
-            pairs = names[longer] * len(axons) + kinds[firsts[longer] + place]
-            names[longer] = (
-                max(names.max() + 1, len(axons)) + np.unique(pairs, return_inverse=True)[1]
-            )
-        length_of = np.zeros(names.max(initial=0) + 1, np.int64)
-        length_of[names] = lengths
-        names, owners = np.divmod(
-            distinct(names * self.cores + axons[firsts] % self.cores), self.cores
-        )
         for name in ("input_axons", "synapse_memory_bits"):
             self.totals[name][cores] = 0
-        self._add("input_axons", owners)
-        self._add("synapse_memory_bits", owners, self.layout.lone_synapse_bits * length_of[names])
+        for length in range(1, lengths.max(initial=0) + 1):
+            named = lengths == length
+            keys = names[named] * self.cores + axons[firsts[named]] % self.cores
+            owners = distinct(keys) % self.cores
+            self._add("input_axons", owners)
+            self._add("synapse_memory_bits", owners, self.layout.lone_synapse_bits * length)
+            firsts, lengths = firsts[~named], lengths[~named]
+            names = _ranks(_ranks(names[~named]) * len(firsts) + _ranks(kinds[firsts + length]))
 
     def _kernel(self, projection: Projection) -> None:
         """One axon serves all channels of a source position; axons with equal taps share rows."""

@@ -37,7 +37,8 @@ class Routes:
     def offsets(self) -> Array:
         """Per route, its signed length along x and along y."""
         start = np.where(self.source < 0, self.target, self.source)
-        return np.asarray(self.sites[self.target, :2] - self.sites[start, :2], np.int64)
+        places = self.sites[:, :2].astype(np.int64)
+        return np.asarray(places.take(self.target, axis=0) - places.take(start, axis=0))
 
     @cached_property
     def hops(self) -> Array:
@@ -45,8 +46,8 @@ class Routes:
 
     def loads(self, carried: Array) -> Array:
         """What each link carries, given what each route does."""
-        (x, y), (dx, dy), row = self.sites[self.source, :2].T, self.offsets.T, 4 * self.width
-        start = row * y + 4 * x
+        (dx, dy), row = self.offsets.T, 4 * self.width
+        start = (row * self.sites[:, 1] + 4 * self.sites[:, 0])[self.source]
         turn = start + 4 * dx
         places = [
             start + (dx < 0),

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -16,6 +17,12 @@ from neurocomp.mapping.mesh import Routes
 _MOVES_PER_CORE = 3000
 _USUAL_FLOWS = 24  # Of a core. One with more gets fewer moves, as all places are then alike.
 _EFFORT = 6e7  # Flows looked at, in all.
+
+
+class _Placed(NamedTuple):
+    site_of: Array
+    score: float
+    busiest: float
 
 
 def compact_sites(cores: int, mesh: Mesh) -> Array:
@@ -69,9 +76,10 @@ def place(
     def link_loads(site_of: Array) -> Array:
         return Routes(sites[site_of], flows.row, flows.col).loads(graph[1])
 
-    def score(site_of: Array) -> float:
+    def scored(site_of: Array) -> _Placed:
         loads = link_loads(site_of)
-        return float(loads.sum() + link_weight * loads.max() * math.sqrt(len(sites)))
+        score = loads.sum() + link_weight * loads.max() * math.sqrt(len(sites))
+        return _Placed(site_of, float(score), float(loads.max()))
 
     def annealed(start: Array, heat: float, crowding: float, effort: float) -> Array:
         site_of = start.copy()
@@ -86,7 +94,7 @@ def place(
                 first_site,
                 site_of,
                 np.argsort(site_of),
-                link_loads(site_of),
+                link_loads(site_of) if crowding else np.zeros(0),
             ),
             *(
                 mesh.cores_per_tile,
@@ -101,10 +109,11 @@ def place(
 
     start = np.arange(len(sites))
     tried = [start, annealed(start, 0.03, 0.0, 0.5), annealed(start, 0.5, 0.0, 1.0)]
-    best = min(tried, key=score)
-    if (busiest := link_loads(best).max()) > 1e-9 and flows.nnz < 2**17:
-        tried.append(annealed(best, 0.02, link_weight / busiest**3, 0.1))
-    return np.asarray(sites[min(tried, key=score)[:cores]])
+    best = min(map(scored, tried), key=attrgetter("score"))
+    if best.busiest > 1e-9 and flows.nnz < 2**17:
+        eased = annealed(best.site_of, 0.02, link_weight / best.busiest**3, 0.1)
+        best = min(best, scored(eased), key=attrgetter("score"))
+    return np.asarray(sites[best.site_of[:cores]])
 
 
 @helper

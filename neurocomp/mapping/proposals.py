@@ -38,6 +38,12 @@ def by_settings(demand: Demand) -> Proposal | None:
     return None if (np.diff(order) > 0).all() else Proposal.of(demand.loose[order])
 
 
+def _counting(pattern: Any) -> Any:
+    """With ones, whose products count. `astype` would sort it first."""
+    ones = np.ones(pattern.nnz, np.float32)
+    return sparse.csr_array((ones, pattern.indices, pattern.indptr), pattern.shape)
+
+
 class Structure:
     """The sparse synapses among the loose neurons, as a hypergraph with an edge for each axon."""
 
@@ -54,9 +60,9 @@ class Structure:
             )
             shape = (len(demand.neurons), len(demand.row_sources))
             sources = sparse.csr_array(
-                (np.ones(len(rows)), (demand.row_sources[rows], rows)), shape
+                (np.ones(len(rows), bool), (demand.row_sources[rows], rows)), shape
             )
-            pins = sparse.csr_array(sources @ demand.inputs[demand.loose].T.astype(float))
+            pins = sparse.csr_array(sources @ demand.inputs[demand.loose].T)
             self.pins = pins if 2 * pins.nnz > demand.inputs.nnz else None
 
     def by_bandwidth(self) -> Proposal | None:
@@ -86,8 +92,7 @@ class Structure:
             return True
         sample = self.pins[:: max(1, self.pins.shape[0] // 128)]
         sizes, sampled = np.diff(self.pins.indptr), np.diff(sample.indptr)
-        pattern = self.pins.astype(bool).astype(np.float32)
-        shared = (pattern @ sample.astype(bool).astype(np.float32).T).data.astype(np.float64)
+        shared = (_counting(self.pins) @ _counting(sample).T).data.astype(np.float64)
         pairs, own = np.sum(shared * (shared - 1)), np.sum(sampled * (sampled - 1.0))
         # Neurons with many inputs are shared by chance more often than those with few.
         crowding = np.sum((np.bincount(self.pins.indices) / self.pins.nnz) ** 2)
@@ -107,6 +112,7 @@ class Structure:
 
     def partition(self, blocks: int, imbalance: float, seed: int) -> Proposal:
         """Mt-KaHyPar's blocks, which minimise the cores that a spike must reach."""
+        self.pins.sort_indices()
         sizes, rates = np.diff(self.pins.indptr), self.demand.rates
         axons = np.flatnonzero(sizes > 1)
         edges = [

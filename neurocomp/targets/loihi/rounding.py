@@ -260,11 +260,12 @@ def _carry_along_rows(weights: Weights, exact: Array, steps: Array) -> None:
         return
     movable = np.flatnonzero(errors * excess[rows] > 0)
     # Among equal errors the choice is spread evenly along the row.
-    gains = np.abs(errors[movable]) + 1e-6 * (np.arange(len(movable)) * _GOLDEN % 1)
-    movable = movable[np.argsort(rows[movable] - gains)]
-    own = rows[movable]
-    chosen = np.arange(len(own)) - np.searchsorted(own, own) < np.abs(excess[own])
-    flat[movable[chosen]] -= np.sign(excess[own[chosen]])
+    turns, own = np.arange(len(movable)) * _GOLDEN, rows[movable]
+    order = np.argsort(own - (np.abs(errors[movable]) + 1e-6 * (turns - np.floor(turns))))
+    counts = np.bincount(own, minlength=len(excess))
+    last = np.repeat(np.cumsum(counts) - counts + np.abs(excess), counts)
+    chosen = movable[order[np.arange(len(own)) < last]]
+    flat[chosen] -= np.sign(excess[rows[chosen]])
     steps[...] = flat.reshape(steps.shape)
 
 
