@@ -265,7 +265,7 @@ def test_single_steps_feed_a_convolution_with_currents():
         {"drive": [np.nan, 0]},
         {"drive": np.array([1j, 0])},
         {"drive": np.ma.masked_equal([1.0, 0.0], 0)},
-        {"drive": torch.ones(2, dtype=torch.bfloat16)},
+        {"drive": torch.ones(2, dtype=torch.complex64)},
         {"other": 1},
     ],
 )
@@ -286,6 +286,22 @@ def test_a_step_takes_a_controllers_tensor(case):
         row = part(inputs, step)
         session.step(row | {"drive": torch.tensor(row["drive"], requires_grad=True)})
     ends_as(whole, session, inputs)
+
+
+def test_a_wrong_shape_is_named_as_one_steps(case):
+    with pytest.raises(nc.InputError, match=r"'drive' has shape \(3,\), but one step's is \(2,\)"):
+        case[0].start().step(part(case[1], 0) | {"drive": np.zeros(3)})
+
+
+@pytest.mark.parametrize("convert", [torch.Tensor.bfloat16, torch.Tensor.to_sparse])
+def test_a_step_takes_tensors_that_numpy_lacks(case, convert):
+    def outputs(drive):
+        session = case[0].start(seed=5)
+        return np.array([session.step(part(case[1], at) | {"drive": drive}) for at in range(STEPS)])
+
+    drive = torch.tensor([0.5, 0.25])
+    assert outputs(drive).any()
+    np.testing.assert_array_equal(outputs(convert(drive)), outputs(drive))
 
 
 def test_a_wrap_is_reported_in_its_own_step():

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import math
 import struct
+from collections.abc import Hashable, Sequence
 from operator import attrgetter, countOf, itemgetter
 from typing import Any
 
 import numpy as np
 
-from neurocomp.base.arrays import Array
+from neurocomp.base.arrays import Array, numbers
+from neurocomp.base.errors import InputError
 from neurocomp.ir.circuit import Circuit
 from neurocomp.runtime.inputs import input_nodes
 from neurocomp.runtime.recording import default_variable
@@ -18,7 +21,7 @@ _shape_of = attrgetter("shape")
 
 
 class InputRow:
-    """Reads the usual forms of input quickly. It leaves the others, and all errors, to `run`."""
+    """Reads the usual forms of input quickly. It leaves the others to `run`."""
 
     def __init__(self, circuit: Circuit) -> None:
         nodes = input_nodes(circuit)
@@ -38,6 +41,16 @@ class InputRow:
             return self._by_name(inputs) if type(inputs) is dict else self._whole(inputs)
         except (KeyError, TypeError, ValueError, AttributeError, RuntimeError, struct.error):
             return None
+
+    def as_a_run(self, given: Any, names: Sequence[Hashable]) -> Array:
+        """What is meant for these nodes, with an axis of one step first."""
+        what = f"the input of {names[0]!r}" if len(names) == 1 else "the input"
+        array = numbers(given, what)
+        if len(names) == 1 and names[0] in self.names:
+            shape = self.shapes[self.names.index(names[0])]
+            if array.shape[-len(shape) :] != shape and (array.shape or (1,)) != (math.prod(shape),):
+                raise InputError(f"{what} has shape {array.shape}, but one step's is {shape}")
+        return array[None]
 
     def _whole(self, inputs: Any) -> Array | None:
         array = np.asarray(inputs)

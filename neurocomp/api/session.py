@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from neurocomp.api.executable import Executable
 from neurocomp.api.result import Result
 from neurocomp.api.rows import InputRow, OutputRow
-from neurocomp.base.arrays import Array, numbers, whole_number
+from neurocomp.base.arrays import Array, whole_number
 from neurocomp.base.errors import BackendError, InputError, choices
 from neurocomp.base.limits import MAX_STEPS
 from neurocomp.cost.counts import Counts, Ledger
@@ -177,17 +177,11 @@ class Session:
                 self._check_burst()
             if outcome <= NOTABLE:
                 return writer.read(out)
-        if isinstance(inputs, dict):
-            inputs = {
-                name: numbers(value, f"the input of {name!r}")[None]
-                for name, value in inputs.items()
-            }
+        if isinstance(inputs, Mapping):
+            inputs = {name: reader.as_a_run(value, [name]) for name, value in inputs.items()}
         elif inputs is not None:
-            inputs = numbers(inputs, "the input")[None]
-        try:
-            batch = read_batch(self.program.circuit, inputs, 1)
-        except InputError as error:
-            raise InputError(f"with an axis of one step put first, {error}") from None
+            inputs = reader.as_a_run(inputs, reader.names)
+        batch = read_batch(self.program.circuit, inputs, 1)
         if batch.batched:
             raise InputError("step() takes one step's inputs; pass several steps to run()")
         return np.array(self._advance(batch).output[0])

@@ -23,7 +23,8 @@ def frozen(array: Any, dtype: Any = None) -> Array:
 def numbers(value: Any, what: str) -> Array:
     """`value` as an array of finite real numbers, in its own type and without a copy."""
     if hasattr(value, "detach"):
-        value = value.detach().cpu()
+        value = value.detach().cpu().to_dense()
+        value = value.float() if "bfloat16" in str(value.dtype) else value  # NumPy lacks it.
     if np.ma.is_masked(value):
         raise InputError(f"{what} has masked values; say what they are with .filled(value)")
     try:
