@@ -173,13 +173,42 @@ def test_a_resumed_training_ends_as_an_unbroken_one(options, tmp_path):
     np.testing.assert_array_equal(resumed, train()[0])
 
 
+@pytest.mark.parametrize("owner", ["loader", "sampler"])
+def test_resuming_goes_on_with_a_loaders_own_generator(owner, tmp_path):
+    dataset = data.TensorDataset(*map(torch.tensor, task()))
+
+    def train(stop=0, **more):
+        def on_epoch(epoch, *_):
+            if epoch == stop:
+                raise KeyboardInterrupt
+
+        generator = torch.Generator().manual_seed(1)
+        shuffling = {"sampler": data.RandomSampler(dataset, generator=generator)}
+        shuffling = {"shuffle": True, "generator": generator} if owner == "loader" else shuffling
+        loader = data.DataLoader(dataset, 17, **shuffling)
+        return weights(nc.training.fit(classifier(0), loader, epochs=4, on_epoch=on_epoch, **more))
+
+    with pytest.raises(KeyboardInterrupt):
+        train(2, checkpoint=tmp_path / "a.pt")
+    np.testing.assert_array_equal(train(checkpoint=tmp_path / "a.pt"), train())
+
+
+@pytest.mark.parametrize("context", [torch.no_grad, torch.inference_mode])
+def test_fit_learns_where_gradients_are_switched_off(context):
+    with context():
+        trained = nc.training.fit(classifier(0), *task(), epochs=2)
+    wanted = nc.training.fit(classifier(0), *task(), epochs=2)
+    np.testing.assert_array_equal(weights(trained), weights(wanted))
+
+
 def test_another_trainings_checkpoint_is_refused_and_left_alone(tmp_path):
     (inputs, labels), path = task(), tmp_path / "a.pt"
     nc.training.fit(classifier(0), inputs, labels, epochs=1, checkpoint=path)
     whole = path.read_bytes()
     with pytest.raises(nc.FileError, match="differs in the data, seed"):
         nc.training.fit(classifier(0), ~inputs, labels, epochs=2, seed=1, checkpoint=path)
-    for content in (b"notes", whole[:-40], whole[:3000] + bytes([whole[3000] ^ 1]) + whole[3001:]):
+    at = whole.index(torch.load(path)["state"]["optimiser"]["moments"][1].numpy().tobytes())
+    for content in (b"notes", whole[:-40], whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :]):
         path.write_bytes(content)
         with pytest.raises(nc.FileError, match="no checkpoint"):
             nc.training.fit(classifier(0), inputs, labels, epochs=2, checkpoint=path)

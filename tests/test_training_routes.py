@@ -126,6 +126,38 @@ def test_windows_of_bytes_and_of_larger_counts_join_up():
     np.testing.assert_array_equal(whole, program.run(inputs).output)
 
 
+def test_autocast_changes_no_output_and_hardly_a_gradient():
+    module, inputs = nc.training.SpikingModule(with_hidden()), np.ones((5, 15, 12))
+    wanted, plain = gradients(module, inputs)
+    with torch.autocast("cpu"):
+        found, cast = gradients(module, inputs)
+    assert torch.equal(found, wanted)
+    for a, b in zip(cast, plain, strict=True):
+        assert (a - b).norm() <= 0.01 * b.norm()
+
+
+@pytest.mark.parametrize("kind", ["spikes", "current"])
+@pytest.mark.parametrize(
+    "convert",
+    [lambda x: (x * np.uint8(255)).view(bool), lambda x: x.astype(np.longdouble)],
+    ids=["booleans as Pillow stores them", "long doubles"],
+)
+def test_equal_inputs_give_equal_outputs(kind, convert):
+    graph, inputs = with_hidden(), task(4)[0]
+    graph.nodes["in"]["kind"] = kind
+    module = nc.training.SpikingModule(graph, mode="float")
+    assert torch.equal(module(convert(inputs)), module(inputs))
+
+
+def test_learning_delays_does_not_change_how_an_untrained_graph_is_rehearsed():
+    from neurocomp.fidelity.excerpts import affordable_cells
+    from neurocomp.frontend.graph import to_network
+
+    module = nc.training.SpikingModule(with_hidden(), train=("weights", "delays"))
+    compiled = to_network(module.to_graph())
+    assert affordable_cells(module._present_network()) == affordable_cells(compiled)
+
+
 @pytest.mark.parametrize("route", ["machine code", "torch"])
 def test_adam_takes_the_steps_of_torchs(route, threads, monkeypatch):
     from neurocomp.training.adam import Adam

@@ -6,6 +6,7 @@ every machine checks the same.
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +14,7 @@ import numpy as np
 from neurocomp.base.arrays import Array
 from neurocomp.ir.model import RealDynamics
 from neurocomp.ir.network import Network
-from neurocomp.ir.weights import Dense, Kernel
+from neurocomp.ir.weights import Kernel
 from neurocomp.runtime.inputs import Batch
 
 _SECONDS_FOR_STEPS, _SECONDS_FOR_SAMPLES = 3.0, 0.7
@@ -33,7 +34,9 @@ def _step_seconds(network: Network) -> tuple[float, float]:
     for projection in network.projections:
         weights = projection.weights
         shared += 8e-6
-        each += weights.synapses * (3e-10 if isinstance(weights, Dense | Kernel) else 1e-10)
+        # Not by how a matrix is stored, which differs between training and compiling.
+        dense = isinstance(weights, Kernel) or 2 * weights.synapses > math.prod(weights.shape)
+        each += weights.synapses * (3e-10 if dense else 1e-10)
         if projection.plasticity:  # Each sample learns by itself, and is run twice.
             rewarded = bool(projection.plasticity.third_factors)
             each += 120e-6 + weights.synapses * (2e-8 if rewarded else 5e-9)
@@ -96,6 +99,7 @@ def telling_samples(batch: Batch, count: int) -> Array:
         own = np.concatenate(
             [np.abs(piece.reshape(len(piece), -1), dtype=float).sum(axis=1) for piece in pieces]
         )
+        own = np.nan_to_num(own, posinf=0)  # Such inputs are refused where they are used.
         strength = strength + own / (own.max() or 1)
     ranks = np.linspace(0, batch.samples - 1, min(count, batch.samples)).round().astype(np.int64)
     return np.sort(np.argsort(-strength, kind="stable")[ranks])

@@ -30,11 +30,12 @@ class Labelled(NamedTuple):
 
 class Examples(ABC):
     """`count` is the batches of an epoch. The network is balanced on `probe`, and takes its
-    ranges from `telling`."""
+    ranges from `telling`. `generators` are the user's, on which the order depends."""
 
     count: int
     probe: Batch
     telling: Batch
+    generators: Sequence[torch.Generator] = ()
 
     @abstractmethod
     def batches(self, rng: np.random.Generator | None = None) -> Iterator[Labelled]:
@@ -112,6 +113,9 @@ class _Loaded(Examples):
                 self.probe = self.telling = batch
                 strongest = strength
         self.count = len(self.labels)
+        shufflers = loader, loader.sampler, getattr(loader.batch_sampler, "sampler", None)
+        found = (getattr(own, "generator", None) for own in shufflers)
+        self.generators = [own for own in found if isinstance(own, torch.Generator)]
         if strongest < 0:
             raise InputError("the data set's inputs hold NaN")
 
@@ -142,9 +146,7 @@ class _Loaded(Examples):
             for row in labels.reshape(len(labels), -1)
         ]
         sums = [zlib.crc32(row[row != NO_LABEL].tobytes()) for row in rows]
-        return zlib.crc32(
-            repr((self.count, sorted(sums) if self.loader.generator else sums)).encode()
-        )
+        return zlib.crc32(repr((self.count, sorted(sums) if self.generators else sums)).encode())
 
 
 def _parts(given: Any, what: str) -> Sequence[Any]:

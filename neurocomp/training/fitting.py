@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import os
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import TypeAlias
 
@@ -38,6 +38,8 @@ Loaded: TypeAlias = Dataset[object] | DataLoader[object]
 _RESCALE_EVERY, _ENOUGH_BATCHES, _LARGEST_OFFSET = 64, 50, 3
 
 
+@torch.inference_mode(False)
+@torch.enable_grad()
 def fit(
     graph: Graph,
     inputs: Inputs | Loaded,
@@ -138,6 +140,7 @@ def fit(
             "longest_delay": [own.delays for own in module.synapse_list],
             "surrogate": module.surrogate,
             "weight_bits": module.graph.graph.get("weight_bits"),
+            "the loader's generators": len(examples.generators),
             "seed": seed,
             "batch_size": batch_size,
             "learning_rate": rate,
@@ -147,7 +150,7 @@ def fit(
             "keep_zeros": keep_zeros,
         }
         saved = Checkpoint(Path(checkpoint), {name: repr(own) for name, own in settings.items()})
-        _resume(trainer, saved, epochs)
+        _resume(trainer, saved, epochs, examples.generators)
     learnt = _run_epochs(trainer, examples, held_out, epochs, seed, saved, on_epoch)
     guess = objective.best_guess(counts)
     if len(learnt) * examples.count >= _ENOUGH_BATCHES and 1 - max(learnt) > 0.9 * (1 - guess):
@@ -183,9 +186,13 @@ def _require_device(device: str) -> None:
         raise InputError(f"device is {device!r}, but torch finds no CUDA device")
 
 
-def _resume(trainer: Trainer, saved: Checkpoint, epochs: int) -> None:
+def _resume(
+    trainer: Trainer, saved: Checkpoint, epochs: int, generators: Sequence[torch.Generator]
+) -> None:
     if saved.path.exists():
-        trainer.resume(saved.read())
+        trainer.resume(state := saved.read())
+        for own, reached in zip(generators, state["generators"], strict=True):
+            own.set_state(reached)
     if trainer.epochs_done > epochs:
         raise InputError(
             f"epochs is {epochs}, but {saved.path} is already at epoch {trainer.epochs_done}"
@@ -243,7 +250,8 @@ def _run_epochs(
             if held_out:  # Weights are still being removed through the first half.
                 score = trainer.validate(held_out, may_keep=not thins or 2 * (epoch + 1) >= epochs)
             if saved:
-                saved.write(trainer.state())
+                reached = [own.get_state() for own in examples.generators]
+                saved.write(trainer.state() | {"generators": reached})
             accuracy = "" if np.isnan(score.accuracy) else f", accuracy {score.accuracy:.1%}"
             loss = f"{'validation ' * bool(held_out)}loss {score.loss:.3f}"
             bar.update(task, description=f"epoch {epoch + 1}: {loss}{accuracy}")

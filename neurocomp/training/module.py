@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Collection, Hashable, Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Literal, NamedTuple, cast
 
@@ -50,6 +51,13 @@ class _Call(NamedTuple):
     activity: Activity
     integers: Mapping[int, Tensor]
     running: Tensor | None
+
+
+def _without_autocast(like: Tensor) -> AbstractContextManager[object]:
+    """Sums of 16 bits would not be the chip's, nor what the machine code takes them for."""
+    kind = like.device.type
+    active = torch.amp.autocast_mode.is_autocast_available(kind) and torch.is_autocast_enabled(kind)
+    return torch.autocast(kind, enabled=False) if active else nullcontext()
 
 
 class SpikingModule(nn.Module):
@@ -233,7 +241,8 @@ class SpikingModule(nn.Module):
         padded = bool(batch.lengths.min() < batch.steps)
         for start in range(0, batch.steps, length):
             layers, integers = scales.layers(like.dtype)
-            activity = unrolling.advance(layers, range(start, min(start + length, batch.steps)))
+            with _without_autocast(like):
+                activity = unrolling.advance(layers, range(start, min(start + length, batch.steps)))
             running = (
                 like.new_tensor(batch.running[:, start : start + length, None]) if padded else None
             )
@@ -323,7 +332,10 @@ class SpikingModule(nn.Module):
 
     def _present_network(self) -> Network:
         if not all(parameter.isfinite().all() for parameter in self.parameters()):
-            raise InputError("a weight has become NaN or infinite; lower the learning rate")
+            raise InputError(
+                "a weight has become NaN or infinite; lower the learning rate, or check that the "
+                "loss has a finite gradient"
+            )
         populations = list(self.network.populations)
         for at, neurons in self.neuron_map.items():
             model = type(neurons.model)(

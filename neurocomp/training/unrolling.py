@@ -114,19 +114,18 @@ class Unrolling:
         return self.like.new_zeros(shape)
 
     def _from_host(self, at: int, given: Array) -> Tensor:
-        """After its past. It crosses to a device in its own, narrow type.
+        """After its past. Spikes cross to a device in their own, narrow type.
 
         Bytes stay bytes, unless several paths might each widen a copy of their own.
         """
-        given = given.view(np.uint8) if given.dtype == bool else given
         if at not in self.host_past:
             self.host_past[at] = np.zeros((len(given), self.memory[at], given.shape[2]), np.uint8)
-        joined = np.ascontiguousarray(np.concatenate([self.host_past[at], given], axis=1))
+        kind = float if self._is_current(at) else None
+        joined = np.ascontiguousarray(np.concatenate([self.host_past[at], given], 1, dtype=kind))
         self.host_past[at] = joined[:, given.shape[1] :]
         sent = torch.from_numpy(joined).to(self.like.device)
-        if self._is_current(at):
-            return sent.double()
-        return sent if sent.dtype == torch.uint8 and self.readers[at] == 1 else sent.to(self.like)
+        stays = self._is_current(at) or (sent.dtype == torch.uint8 and self.readers[at] == 1)
+        return sent if stays else sent.to(self.like)
 
     def _arriving(self, path: Path, steps: int) -> Tensor:
         sent = self.sent[path.source]
