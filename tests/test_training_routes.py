@@ -63,13 +63,15 @@ def test_a_loop_has_them_too_and_the_chips_output(chip, monkeypatch):
     )
 
 
-@pytest.fixture(params=[1, 3])
+@pytest.fixture(params=[1, 3, "as before PyTorch 2.10"])
 def threads(request, monkeypatch):
     """However little work there is."""
+    if isinstance(request.param, str):
+        monkeypatch.setattr("neurocomp.training.threads._PARALLEL_FOR", None)
     monkeypatch.setattr("neurocomp.training.threads._LEAST_CELLS", 1)
     before = torch.get_num_threads()
-    torch.set_num_threads(request.param)
-    yield request.param
+    torch.set_num_threads(1 if request.param == 1 else 3)
+    yield
     torch.set_num_threads(before)
 
 
