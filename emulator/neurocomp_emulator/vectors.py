@@ -6,9 +6,8 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 
-from neurocomp.base.intrinsics import I16, I32, I64, Lanes, intrinsic, pointer, splat
+from neurocomp.base.intrinsics import I16, I32, I64, Lanes, intrinsic, llvm_call, pointer, splat
 
 _ROW = ir.VectorType(I32, 64)
 
@@ -58,9 +57,7 @@ def largest_sum(_: Any, state: Any, port: Any) -> Any:
     def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         sums = _sum_of_rows(builder, args)[1]
         sizes = builder.select(builder.icmp_signed("<", sums, _ROW(0)), builder.neg(sums), sums)
-        kind, name = ir.FunctionType(I32, [_ROW]), "llvm.vector.reduce.smax.v64i32"
-        largest = cgutils.get_or_insert_function(builder.module, kind, name)
-        return builder.sext(builder.call(largest, [sizes]), I64)
+        return builder.sext(llvm_call(builder, "vector.reduce.smax.v64i32", I32, sizes), I64)
 
     return types.int64(types.int64, types.int64), code
 

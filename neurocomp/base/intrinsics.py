@@ -55,6 +55,22 @@ def llvm_call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     return builder.call(function, arguments)
 
 
+def _name_of(kind: Any) -> str:
+    """A vector's type, as the names of LLVM's functions spell it."""
+    return f"v{kind.count}{kind.element.intrinsic_name}"
+
+
+def load_masked(builder: Any, place: Any, kind: Any, present: Any) -> Any:
+    """Lanes that are not `present` are not read, and come as 0."""
+    name = f"masked.load.{_name_of(kind)}.p0"
+    return llvm_call(builder, name, kind, place, I32(4), present, kind(None))
+
+
+def store_masked(builder: Any, value: Any, place: Any, present: Any) -> None:
+    name = f"masked.store.{_name_of(value.type)}.p0"
+    llvm_call(builder, name, ir.VoidType(), value, place, I32(4), present)
+
+
 def store_chosen(context: Any, builder: Any, lanes: Any, chosen: Any, address: Any) -> None:
     """Stores those of sixteen 32-bit lanes side by side. It may overwrite all sixteen places."""
     # LLVM's general form compresses straight into memory, which some processors do very slowly.
@@ -179,9 +195,8 @@ def list_bits(word: int, first: int, ids: Any, count: int) -> int:
 @intrinsic
 def prefetch(_: Any, address: Any) -> Any:
     def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind = ir.FunctionType(ir.VoidType(), [I8.as_pointer(), I32, I32, I32])
-        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(hint, [pointer(builder, args[0], I8), I32(0), I32(3), I32(1)])
+        place = pointer(builder, args[0], I8)
+        llvm_call(builder, "prefetch.p0", ir.VoidType(), place, I32(0), I32(3), I32(1))
 
     return types.void(types.int64), code
 

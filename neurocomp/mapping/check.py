@@ -105,6 +105,7 @@ class _Census:
         # For cores whose axons are shared: each synapse's axon, and all else about it. They are
         # taken in groups, to spare memory.
         self.sharing = [own for own in np.array_split(mapping.sharing, _GROUPS) if len(own)]
+        self.in_group = [np.isin(np.arange(self.cores), own) for own in self.sharing]
         self.shared = [[np.zeros((2, 0), np.int64)] for _ in self.sharing]
 
     def count(self) -> dict[str, Array]:
@@ -237,8 +238,8 @@ class _Census:
                     delays.astype(np.int64),
                 )
                 kinds = (number * 2**14 + steps) * 2**16 + weights
-                for group, parts in zip(self.sharing, self.shared, strict=True):
-                    alone = np.isin(np.arange(self.cores), group)[targets]
+                for in_group, parts in zip(self.in_group, self.shared, strict=True):
+                    alone = in_group[targets]
                     parts.append(np.stack([axons[alone], kinds[alone]]))
 
     def _shared_axons(self, cores: Array, parts: list[Array]) -> None:

@@ -12,12 +12,12 @@ from numba.core import cgutils
 from torch import Tensor
 
 from neurocomp.base.intrinsics import (
-    I32,
     I64,
+    address,
     float32s,
     int64s,
     intrinsic,
-    llvm_call,
+    load_masked,
     lowest_bit,
     nonzero_bytes,
     nonzero_float32s,
@@ -25,6 +25,7 @@ from neurocomp.base.intrinsics import (
     record,
     record_at,
     splat,
+    store_masked,
     uint8s,
 )
 from neurocomp.base.jit import callback, helper
@@ -59,12 +60,9 @@ def _adder(width: int, masked: bool = False) -> Any:
             lanes = ir.VectorType(I64, width)(list(range(width)))
             present = b.icmp_signed("<", lanes, splat(b, args[4], width))
 
-            def load(address: Any) -> Any:
-                place = pointer(b, b.add(address, args[3]), floats)
-                if not masked:
-                    return b.load(place, align=4)
-                name = f"masked.load.v{width}f32.p0"
-                return llvm_call(b, name, floats, place, I32(4), present, floats(None))
+            def load(row: Any) -> Any:
+                place = pointer(b, b.add(row, args[3]), floats)
+                return load_masked(b, place, floats, present) if masked else b.load(place, align=4)
 
             total = cgutils.alloca_once_value(b, load(args[0]))
             with cgutils.for_range(b, args[2]) as loop:
@@ -75,8 +73,7 @@ def _adder(width: int, masked: bool = False) -> Any:
                 b.store(b.fadd(b.load(total), term, flags=["contract"]), total)
             place = pointer(b, b.add(args[0], args[3]), floats)
             if masked:
-                name = f"masked.store.v{width}f32.p0"
-                llvm_call(b, name, ir.VoidType(), b.load(total), place, I32(4), present)
+                store_masked(b, b.load(total), place, present)
             else:
                 b.store(b.load(total), place, align=4)
 
@@ -150,9 +147,9 @@ def _rows_at(job: Any, number: int) -> tuple[int, int]:
 
 
 @helper
-def _zero(address: int, count: int) -> None:
+def set_to_zero(floats: int, count: int) -> None:
     for at in range(count):
-        float32s(address)[at] = 0
+        float32s(floats)[at] = 0
 
 
 @helper
@@ -178,22 +175,22 @@ def _add_to_matrix(job: Any, room: int, first_row: int, low: int, high: int) -> 
 
 
 @callback
-def _by_events(first_part: int, last_part: int, address: int) -> int:
+def _by_events(first_part: int, last_part: int, job_address: int) -> int:
     """Parts share the rows on the way forward, and the sources on the way back."""
-    job = _job_at(address, 0)
+    job = _job_at(job_address, 0)
     rows, sources, targets = job.samples * job.steps, job.sources, job.targets
     room, shared = int64s(job.rooms)[first_part], sources if job.backward else rows
     start, stop = shared * first_part // job.parts, shared * last_part // job.parts
     if job.backward:
         for low in range(start, stop, _SOURCES):
             high = min(low + _SOURCES, stop)
-            _zero(job.matrix + 4 * targets * low, targets * (high - low))
+            set_to_zero(job.matrix + 4 * targets * low, targets * (high - low))
             for first_row in range(0, rows, _ROWS):
                 _add_to_matrix(job, room, first_row, low, high)
     else:
         for number in range(start, stop):
             row, sums = _rows_at(job, number)
-            _zero(sums, targets)
+            set_to_zero(sums, targets)
             add_rows(sums, job.matrix, targets, row, sources, job.item, room)
     return 0
 
@@ -206,7 +203,7 @@ def _run(sent: Tensor, sums: Tensor, matrix: Tensor, backward: bool) -> None:
         *(sent.data_ptr(), item * sent.stride(0), item * sent.stride(1)),
         *(sums.data_ptr(), 4 * sums.stride(0), 4 * sums.stride(1)),
         *(samples, steps, sources, sums.shape[2], item),
-        *(matrix.data_ptr(), rooms.ctypes.data, parts, backward),
+        *(matrix.data_ptr(), address(rooms), parts, backward),
     )
     in_parts(_by_events, parts, np.array(job, _JOB))
 

@@ -11,13 +11,12 @@ import torch
 from torch import Tensor
 
 from neurocomp.base.arrays import Array
+from neurocomp.base.intrinsics import address
 from neurocomp.training import scan_engine as engine
 from neurocomp.training import step_kernels as k
 from neurocomp.training.events import EVENT_ROOM, matrix_gradient
 from neurocomp.training.layers import Layer, Path
 from neurocomp.training.threads import in_parts, parts_for, room
-
-_ARGUMENTS_APART = len(k.ARGUMENTS) + 16  # Words, so that no two parts share a cache line.
 
 
 class Member(NamedTuple):
@@ -50,6 +49,13 @@ def can_fuse(members: Sequence[Member]) -> bool:
     return all(path.values.dtype == torch.float32 and not path.kernel for path in inner)
 
 
+def _zeros_for(parts: int, count: int, dtype: Any) -> tuple[Array, Array]:
+    """A row for each part to itself, and the address of each."""
+    rows, addresses = room(parts, count * np.dtype(dtype).itemsize)
+    rows[:] = 0
+    return rows.view(dtype), addresses
+
+
 class _Tables:
     """What the engine reads, and the tensors that its addresses point into."""
 
@@ -59,12 +65,12 @@ class _Tables:
         samples, self._held = len(members[0].sums), list[Any]()
         self.parts = parts = parts_for(samples, 4 * sum(own.sums.numel() for own in members))
         self.together = engine.TOGETHER if self.inner else 1
-        self.arguments = np.zeros((len(members), parts, _ARGUMENTS_APART), np.int64)
+        self.arguments = list[Array]()
         self.members = np.zeros((parts, len(members)), engine.MEMBER)
         for at, member in enumerate(members):
             self._describe(at, member)
         paths = self.hold(np.array([self._path(path) for _, path in self.inner], engine.PATH))
-        first, apart = self.members.ctypes.data, self.members.strides[0]
+        first, apart = address(self.members), self.members.strides[0]
         shared = len(members), paths, self.together, steps.start, len(steps)
         bounds = pairwise(samples * part // parts for part in range(parts + 1))
         self.jobs = np.array(
@@ -76,7 +82,7 @@ class _Tables:
         self._held.append(
             own := array.detach().contiguous() if isinstance(array, Tensor) else array
         )
-        return own.data_ptr() if isinstance(own, Tensor) else int(own.ctypes.data)
+        return own.data_ptr() if isinstance(own, Tensor) else address(own)
 
     def _path(self, path: Path) -> tuple[int, ...]:
         parts = self.hold(np.array([self.hold(part) for part in path.floored], np.int64))
@@ -86,7 +92,8 @@ class _Tables:
         layer, (*_, ports, size) = member.layer, member.sums.shape
         step, clears = layer.recipe.step, layer.neurons.clears
         constants = self.hold(layer.constants.detach().int())
-        given = self.arguments[at]
+        given, arguments = _zeros_for(self.parts, len(k.ARGUMENTS), np.int64)
+        self.arguments.append(given)
         given[:, k.SIZE], given[:, k.CONSTANTS] = size, constants
         given[:, k.TABLES], given[:, k.WIDTHS] = self.hold(layer.tables), self.hold(layer.per_width)
         first_path = sum(owner < at for owner, _ in self.inner)
@@ -97,7 +104,7 @@ class _Tables:
             backward=backward,
             first_path=first_path,
             last_path=first_path + len(member.paths),
-            arguments=[own.ctypes.data for own in given],
+            arguments=arguments,
             size=size,
             ports=ports,
             states=len(step.states),
@@ -179,10 +186,9 @@ class _Scan(torch.autograd.Function):
             )
             held += d_spikes, d_traces
             d_sums.append(torch.empty_like(sums))
-            rows, d_constants = room(tables.parts, 4 * layer.constants.numel())
-            rows[:] = 0
-            shares.append(rows.view(np.float32))
-            tables.arguments[at, :, k.D_CONSTANTS] = d_constants
+            rows, d_constants = _zeros_for(tables.parts, layer.constants.numel(), np.float32)
+            shares.append(rows)
+            tables.arguments[at][:, k.D_CONSTANTS] = d_constants
             step = layer.recipe.step
             d_initial = d_constants + 4 * size * len(step.registers)
             tables.point(

@@ -13,7 +13,7 @@ from neurocomp.base.intrinsics import call, float32s, float64s, int32s, int64s, 
 from neurocomp.base.jit import callback, helper, reordering_helper
 from neurocomp.runtime.draws import step_key
 from neurocomp.training import step_kernels as k
-from neurocomp.training.events import add_rows
+from neurocomp.training.events import add_rows, set_to_zero
 
 TOGETHER = 4  # Samples that go backward side by side, and so share each load of a weight.
 # Arrays are addresses. `sums` is (samples, steps, ports, size), `spikes` (samples, memory + steps,
@@ -81,8 +81,7 @@ def _receive(source: Any, member: Any, path: Any, sample: int, step: int, steps:
         add_rows(total, path.matrix, size, row, source.size, 4, member.events)
     for part in range(path.part_count):
         own, sums = float32s(member.spare), float32s(total)
-        for target in range(size):
-            own[target] = 0
+        set_to_zero(member.spare, size)
         add_rows(member.spare, int64s(path.parts)[part], size, row, source.size, 4, member.events)
         for target in range(size):
             sums[target] += np.floor(own[target])
@@ -133,9 +132,8 @@ def _replay(member: Any, sample: int, place: int, window: Any) -> None:
         _point(member, sample, step, window, _remembered(member, place, step - 1, steps))
         given[k.AFTER], given[k.SPIKES] = _remembered(member, place, step, steps), member.spare
         _call(member.forward, member)
-    gradient = float32s(member.d_state + 4 * member.size * member.states * place)
-    for at in range(member.size * member.states):
-        gradient[at] = 0
+    cells = member.size * member.states
+    set_to_zero(member.d_state + 4 * cells * place, cells)
 
 
 @helper

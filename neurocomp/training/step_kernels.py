@@ -15,7 +15,7 @@ import numpy as np
 from llvmlite import ir
 
 from neurocomp.base.errors import VerificationError
-from neurocomp.base.intrinsics import I32, I64, llvm_call, splat
+from neurocomp.base.intrinsics import I32, I64, llvm_call, load_masked, splat, store_masked
 from neurocomp.base.machine_code import machine_code
 from neurocomp.ir.interpreter import FULL_NOISE
 from neurocomp.ir.neurons import Neurons
@@ -34,7 +34,6 @@ LANES = 16
 NARROW, WIDE = ir.VectorType(I32, LANES), ir.VectorType(I64, LANES)
 _FLOATS, _DOUBLES = (ir.VectorType(kind, LANES) for kind in (ir.FloatType(), ir.DoubleType()))
 _FLAGS = ir.VectorType(ir.IntType(1), LANES)
-_NAMES = {NARROW: "i32", _FLOATS: "f32", _DOUBLES: "f64"}
 
 
 class Recipe(NamedTuple):
@@ -148,15 +147,10 @@ class _Forward(VectorCode):
         return self._pointer(b.add(self.given[argument], offset), 0, kind)
 
     def _load(self, argument: int, row: int, kind: Any) -> Any:
-        name, place = f"masked.load.v{LANES}{_NAMES[kind]}.p0", self._place(argument, row, kind)
-        return llvm_call(self.b, name, kind, place, I32(4), self.present, kind(None))
+        return load_masked(self.b, self._place(argument, row, kind), kind, self.present)
 
     def _store(self, argument: int, row: int, value: Any) -> None:
-        name, place = (
-            f"masked.store.v{LANES}{_NAMES[value.type]}.p0",
-            self._place(argument, row, value.type),
-        )
-        llvm_call(self.b, name, ir.VoidType(), value, place, I32(4), self.present)
+        store_masked(self.b, value, self._place(argument, row, value.type), self.present)
 
     def _operand(self, op: Op) -> Any:
         if op.code == "noise_level":
@@ -165,7 +159,10 @@ class _Forward(VectorCode):
             return self._load(BEFORE if op.code == "state" else CONSTANTS, op.immediate, NARROW)
         b, reals = self.b, self.reals
         total = llvm_call(
-            self.b, f"rint.v{LANES}{_NAMES[reals]}", reals, self._load(SUMS, op.immediate, reals)
+            self.b,
+            f"rint.v{LANES}{reals.element.intrinsic_name}",
+            reals,
+            self._load(SUMS, op.immediate, reals),
         )
         beyond = b.fcmp_unordered(">=", b.fmul(total, total), reals(2.0**62))
         self.met = b.or_(self.met, beyond)

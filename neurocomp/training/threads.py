@@ -9,17 +9,19 @@ from __future__ import annotations
 import ctypes
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
 from neurocomp.base.arrays import Array
+from neurocomp.base.intrinsics import address
 
 _WORDS = [ctypes.c_int64] * 5
 _Part = ctypes.CFUNCTYPE(ctypes.c_int64, *_WORDS[:3])
 _LIBRARY = next(Path(torch.__file__).parent.glob("lib/torch_cpu.dll"), torch._C.__file__)
 # It is in PyTorch's stable C interface from 2.10 on.
-_PARALLEL_FOR = getattr(ctypes.CDLL(str(_LIBRARY)), "torch_parallel_for", None)
+_PARALLEL_FOR: Any = getattr(ctypes.CDLL(str(_LIBRARY)), "torch_parallel_for", None)
 if _PARALLEL_FOR:
     _PARALLEL_FOR.argtypes = _WORDS
 _LEAST_CELLS = 2**13  # Less work than this is done before another thread has started.
@@ -35,12 +37,12 @@ def parts_for(pieces: int, cells: int) -> int:
 def room(parts: int, size: int) -> tuple[Array, Array]:
     """Bytes for each part to itself, as rows, and the address of each row."""
     rows = np.empty((parts, size + -size % _APART + _APART), np.uint8)
-    return rows[:, :size], rows.ctypes.data + rows.shape[1] * np.arange(parts, dtype=np.int64)
+    return rows[:, :size], address(rows) + rows.shape[1] * np.arange(parts, dtype=np.int64)
 
 
 def in_parts(callback: Callable[[], int], parts: int, job: Array) -> None:
     """Calls `callback(first part, part after the last, address of the job)`, and waits for all."""
-    if parts == 1 or not _PARALLEL_FOR:
-        _Part(callback())(0, parts, job.ctypes.data)
-    elif _PARALLEL_FOR(0, parts, 1, callback(), job.ctypes.data):
+    if parts == 1:
+        _Part(callback())(0, parts, address(job))
+    elif _PARALLEL_FOR(0, parts, 1, callback(), address(job)):
         raise RuntimeError("PyTorch could not run a kernel on its threads")
