@@ -3,6 +3,7 @@
 import csv
 import io
 import shutil
+import time
 
 import pytest
 from playwright.sync_api import sync_playwright
@@ -49,6 +50,11 @@ class Reader:
         self.page.wait_for_selector(f"#{chart}-chart .hovertext")
         self.page.mouse.down()
         self.page.mouse.up()
+
+    def double_click(self, chart, x, y):
+        """Plotly counts clicks by the clock, so it stands still, well after any earlier press."""
+        self.page.clock.set_fixed_time(time.time() + 60)
+        self.page.mouse.dblclick(*self.mouse_at(chart, x, y), delay=20)
 
     def zoom(self, chart, corner, other):
         self.page.mouse.move(*self.mouse_at(chart, *corner))

@@ -97,7 +97,7 @@ def test_late_spikes_are_all_counted_and_can_be_zoomed_into(browse, late):
     assert (start, stop) == pytest.approx((2000, 2500), abs=10)
     in_view = spikes[int(np.ceil(start)) : int(stop) + 1, 3:13].sum()
     assert f"{in_view} spikes in view" in reader.text("#raster-note")
-    reader.page.mouse.dblclick(*reader.mouse_at("raster", 2200, 7.5), delay=20)
+    reader.double_click("raster", 2200, 7.5)
     reader.page.wait_for_selector(f"#raster-note >> text={spikes.sum()} spikes in view")
 
 
