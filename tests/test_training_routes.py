@@ -13,7 +13,7 @@ ALL = ("weights", "biases", "time_constants", "thresholds")
 
 
 def as_on_a_gpu(monkeypatch):
-    for module in ("adam", "events", "unrolling", "module"):
+    for module in ("adam", "devices", "events", "gains", "unrolling", "module"):
         monkeypatch.setattr(f"neurocomp.training.{module}.has_machine_code", lambda like: False)
 
 
@@ -77,7 +77,15 @@ def threads(request, monkeypatch):
 
 @pytest.mark.parametrize("kind", ["float32", "uint8"])
 @pytest.mark.parametrize(
-    "shape", [(3, 5, 1700, 171), (70, 4, 70, 32), (5, 3, 129, 17), (2, 7, 63, 10), (1, 1, 1, 1)]
+    "shape",
+    [
+        (3, 5, 1700, 171),
+        (70, 11, 70, 32),
+        (9, 130, 129, 439),
+        (2, 7, 63, 10),
+        (1, 2, 270_000, 3),
+        (1, 1, 1, 1),
+    ],
 )
 def test_events_give_the_product_and_its_gradient(shape, kind, threads):
     from neurocomp.training.events import _ByEvents
@@ -86,10 +94,84 @@ def test_events_give_the_product_and_its_gradient(shape, kind, threads):
     sent = torch.tensor(rng.poisson(0.2, (samples, steps + 1, sources)).astype(kind))[:, 1:]
     sent[-1, -1] = -2 if kind == "float32" else 200
     matrix = torch.tensor(rng.integers(-9, 9, (sources, targets))).float().requires_grad_()
+    asked = [matrix, sent.requires_grad_()] if kind == "float32" else [matrix]
     given = torch.tensor(rng.integers(-9, 9, (samples, steps, targets))).float()
     found, wanted = _ByEvents.apply(sent, matrix), sent.float() @ matrix
     assert torch.equal(found, wanted)
-    assert torch.equal(*(torch.autograd.grad(own, matrix, given)[0] for own in (found, wanted)))
+    for a, b in zip(
+        *(torch.autograd.grad(own, asked, given) for own in (found, wanted)), strict=True
+    ):
+        assert torch.equal(a, b)
+
+
+@pytest.mark.parametrize("route", ["machine code", "torch"])
+@pytest.mark.parametrize(
+    "grids", [[(2, -256, 254)], [(1, -255, 0), (4, 0, 1020), (8, -2048, 2032)]]
+)
+@pytest.mark.parametrize(
+    ("shape", "factors"),
+    [
+        ((7, 90), (1,)),
+        ((7, 90), (7, 1)),
+        ((7, 90), (7, 90)),
+        ((1, 9), (1, 9)),
+        ((9, 1), (9, 1)),
+        ((4, 3, 2, 2), (4, 1, 1, 1)),
+        ((50,), (50,)),
+    ],
+)
+def test_each_weight_goes_to_the_nearest_value_of_any_grid(
+    shape, factors, grids, route, threads, monkeypatch
+):
+    from neurocomp.training.gains import Gain
+
+    if route == "torch":
+        as_on_a_gpu(monkeypatch)
+    rng = np.random.default_rng(0)
+    values, factor = rng.normal(size=shape), rng.uniform(1, 900, factors)
+    weights = torch.tensor(np.asfortranarray(values) if len(shape) == 2 else values)
+    gain = Gain(torch.tensor(factor), weights)
+    held = np.concatenate([np.arange(low, high + 1, step) for step, low, high in grids])
+    nearest = held[np.abs((values * factor)[..., None] - held).argmin(axis=-1)]
+    for apart in (False, True):
+        np.testing.assert_array_equal(
+            sum(gain.rounded(weights, grids, torch.float32, apart)), nearest
+        )
+    for gradient in (weights.float(), weights.float().contiguous()):
+        np.testing.assert_array_equal(gain.times(gradient), gradient.numpy() * factor)
+
+
+@pytest.mark.parametrize("route", ["numpy", "torch"])
+@pytest.mark.parametrize("outputs", [1, 2, 5])
+@pytest.mark.parametrize("fires", [False, True])
+def test_the_loss_and_its_gradients_are_torchs(fires, outputs, route, monkeypatch):
+    from neurocomp.training.cross_entropy import REVIVAL, SMOOTHING, Reading, cross_entropy
+
+    if route == "torch":
+        as_on_a_gpu(monkeypatch)
+    rng, classes = np.random.default_rng(0), max(outputs, 2)
+    counts, wanted = rng.poisson(0.7, (60, outputs)), rng.integers(-1, classes, 60)
+    counts[0] *= 10_000
+    scores, log_gain = (torch.tensor(x, dtype=float, requires_grad=True) for x in (counts, -0.3))
+    by_class, labelled = torch.tensor(rng.uniform(0.1, 2, classes)), wanted >= 0
+    loss, sums = cross_entropy(scores, log_gain, wanted, by_class, Reading(fires, fires, fires))
+    logits = scores if outputs > 1 else torch.hstack([scores * 0, scores - fires / 2])
+    each = torch.nn.functional.cross_entropy(
+        logits * log_gain.exp(),
+        torch.tensor(wanted.clip(0)),
+        reduction="none",
+        label_smoothing=SMOOTHING,
+    )
+    weights = by_class[wanted] * torch.tensor(labelled)
+    plain = each @ weights / labelled.sum()
+    found, expected = (torch.autograd.grad(3 * own, [scores, log_gain]) for own in (loss, plain))
+    is_wanted = np.arange(classes)[-outputs:] == wanted[:, None]
+    pull = torch.tensor(np.where(fires & (counts == 0), REVIVAL * is_wanted, 1))
+    torch.testing.assert_close([loss, *found], [plain, expected[0] * pull, expected[1]])
+    answered = counts.any(axis=1) if fires else np.ptp(counts, axis=1) > 0
+    answers = np.where(answered, counts.argmax(axis=1), -2) if outputs > 1 else counts[:, 0] > 0
+    totals = each @ weights, weights[answers == wanted].sum(), weights.sum()
+    torch.testing.assert_close(sums, torch.stack(totals))
 
 
 @pytest.mark.parametrize("samples", [1, 2, 14])
@@ -342,7 +424,8 @@ def test_off_the_cpu_a_batch_reads_nothing_back(monkeypatch):
         for feeds in own.edges.values()
         for edge in feeds
     ]
-    for owner in (*scales.populations.values(), *edges):
+    gains = [gain for edge in edges for gain in (edge.gain, edge.slope)]
+    for owner in (*scales.populations.values(), *edges, *gains):
         for name, value in vars(owner).items():
             if isinstance(value, torch.Tensor | list | dict):
                 setattr(owner, name, tree_map_only(torch.Tensor, lambda own: own.to("meta"), value))

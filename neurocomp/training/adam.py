@@ -16,7 +16,7 @@ from torch import Tensor
 
 from neurocomp.base.intrinsics import float32s, float64s, record_at
 from neurocomp.base.jit import callback
-from neurocomp.training.events import has_machine_code
+from neurocomp.training.devices import has_machine_code
 from neurocomp.training.threads import in_parts, parts_for
 
 _MEAN_KEPT, _SQUARE_KEPT, _EPSILON = 0.9, 0.999, 1e-8

@@ -27,8 +27,8 @@ from neurocomp.runtime.inputs import Batch, Inputs, read_batch
 from neurocomp.targets import target_of
 from neurocomp.targets.quantising import Quantised, quantise
 from neurocomp.training.adapting import adapted, put_delays, put_weights
+from neurocomp.training.devices import has_machine_code
 from neurocomp.training.energy import Prices
-from neurocomp.training.events import has_machine_code
 from neurocomp.training.scales import Scales, Setting
 from neurocomp.training.settling import settled
 from neurocomp.training.surrogates import Surrogate, straight_through

@@ -10,20 +10,18 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
-from torch.nn import functional
 
 from neurocomp.base.arrays import Array, numbers
 from neurocomp.base.errors import InputError, choices
 from neurocomp.ir.nodes import SUMMED
 from neurocomp.runtime.inputs import Batch
 from neurocomp.runtime.scoring import NO_LABEL, are_per_step
+from neurocomp.training.cross_entropy import Reading, cross_entropy
 from neurocomp.training.examples import Examples, Labelled
 from neurocomp.training.module import SpikingModule
-from neurocomp.training.surrogates import straight_through
 
 Loss: TypeAlias = Literal["count", "voltage"] | Callable[[Tensor, Tensor], Tensor]
 ClassWeight: TypeAlias = Literal["balanced"] | Mapping[int, float] | ArrayLike
-_REVIVAL = 4
 
 
 class Objective:
@@ -115,15 +113,13 @@ class Objective:
     def measure(self, given: Labelled, window: int | None = None, ramp: float = 1) -> Tensor:
         """Where gradients are on, it takes them, window by window."""
         (batch, labels), start, earlier = given, 0, None
-        wanted = torch.tensor(
-            labels if self.own_loss else self._classes(*given), device=self.log_gain.device
-        )
+        wanted = labels if self.own_loss else self._classes(*given)
         by_step, sums = wanted.shape[1:2] == (batch.steps,), self.log_gain.new_zeros(3)
         for output in self.module.windows(batch, window or batch.steps):
             steps = output.shape[1]
             own = wanted[:, start : start + steps] if by_step else wanted
             if self.own_loss:
-                loss = self._own_loss(output, own)
+                loss = self._own_loss(output, torch.tensor(own, device=output.device))
                 share = batch.samples * steps / batch.steps
                 sums = sums + torch.stack(
                     [loss.detach() * share, sums[0] * math.nan, sums.new_tensor(share)]
@@ -178,35 +174,8 @@ class Objective:
         return scores if earlier is None else torch.maximum(scores, earlier)
 
     def _cross_entropy(
-        self, scores: Tensor, wanted: Tensor, per_step: bool
+        self, scores: Tensor, wanted: Array, per_step: bool
     ) -> tuple[Tensor, Tensor]:
-        """The loss, and the three sums."""
-        labelled, wanted = wanted >= 0, wanted.clamp(min=0)
-        is_wanted = torch.arange(len(self.class_weight), device=wanted.device) == wanted[:, None]
-        if self.fires and not per_step:
-            scores = _reviving(scores, is_wanted[:, -self.outputs :])
-        if self.outputs == 1:  # Yes from the first spike on, or above 0.
-            logits = functional.pad(scores - 0.5 * self.fires, (1, 0))
-            right = (scores[:, 0] > 0) == wanted
-        else:  # As in `Result.answers`, silence is no answer, and nor is a read-out's level row.
-            summed = self.fires and (per_step or self.module.network.nodes.answer_by in SUMMED)
-            answered = scores.any(dim=1) if summed else scores.amax(dim=1) > scores.amin(dim=1)
-            logits, right = scores, (scores.argmax(dim=1) == wanted) & answered
-        losses = functional.cross_entropy(
-            logits * self.log_gain.exp(), wanted, reduction="none", label_smoothing=0.02
-        )
-        weights = self.class_weight[wanted] * labelled
-        total = losses @ weights
-        return total / labelled.sum().clamp(min=1), torch.stack(
-            [total.detach(), (right * weights).sum(), weights.sum()]
-        )
-
-
-def _reviving(scores: Tensor, is_wanted: Tensor) -> Tensor:
-    """The same scores, with gradients that keep outputs from falling silent for good.
-
-    A silent output that is wrong is pushed no further. One that is right is pulled harder, since
-    the surrogate's slope is slight so far below the threshold.
-    """
-    slope = torch.where(scores == 0, _REVIVAL * is_wanted, 1)
-    return straight_through(scores * slope, scores.detach())
+        summed = self.fires and (per_step or self.module.network.nodes.answer_by in SUMMED)
+        reading = Reading(self.fires, summed, revives=self.fires and not per_step)
+        return cross_entropy(scores, self.log_gain, wanted, self.class_weight, reading)

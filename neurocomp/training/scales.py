@@ -18,6 +18,8 @@ from neurocomp.base.errors import InputError
 from neurocomp.ir.weights import row_total
 from neurocomp.targets.quantising import Quantised
 from neurocomp.targets.target import Grid, Target, Trainable
+from neurocomp.training.devices import in_quickest
+from neurocomp.training.gains import Gain
 from neurocomp.training.knobs import Knobs
 from neurocomp.training.layers import Layer, Path
 from neurocomp.training.settling import in_pattern
@@ -53,6 +55,12 @@ def _slopes(knobs: Knobs | None, function: Callable[[Any], Array]) -> dict[str, 
         if (up != down).any():
             found[name] = (up - down) / (2 * nudge)
     return found
+
+
+def _with_moved_bias(xp: Any, constants: Any, slope: Any, bias: Any, first: Any, bits: int) -> Any:
+    shifted = constants + slope * (bias - first)
+    grain = xp.exp2((xp.frexp(shifted)[1] - bits).clip(0))
+    return [xp.where(slope != 0, (shifted / grain).round() * grain, constants)]
 
 
 class _Edge:
@@ -101,8 +109,9 @@ class _Edge:
         self.targets = setting.like.new_tensor(
             p.weights.spread(np.arange(p.weights.shape[0])), dtype=torch.long
         )
-        self.gain = self._spread(self.tensor(gain))
-        self.slope = self.gain if synapses.kept is None else self.gain * synapses.kept
+        factor, weights = self._spread(self.tensor(gain)), synapses.weight.detach()
+        self.gain = Gain(factor, weights)
+        self.slope = self.gain if synapses.kept is None else Gain(factor * synapses.kept, weights)
         if self.is_whole:
             self._take_integers(parts, setting.target)
 
@@ -110,7 +119,7 @@ class _Edge:
         p, self.floors = self.synapses.projection, any(part.format.exponent < 0 for part in parts)
         groups = [[part] for part in parts] if self.floors else [parts]
         self.integers = [
-            self.synapses.laid_out(in_pattern(p, own), torch.float32, self.gain.device)
+            self.synapses.laid_out(in_pattern(p, own), torch.float32, self.targets.device)
             for own in groups
         ]
         self.grids = [target.weight_grid(part.format) for part in parts]
@@ -131,37 +140,21 @@ class _Edge:
     def _spread(self, per_target: Tensor) -> Tensor:
         return per_target if len(per_target) == 1 else per_target[self.targets]
 
-    def _rounded(self, dtype: torch.dtype) -> list[Tensor]:
-        """Each weight in the format that holds it best; as one part, unless each is floored."""
-        values, grids = self.synapses.values(), list(filter(None, self.grids))
-        if len(grids) == 1:
-            ((step, low, high),) = grids
-            return [
-                values.to(dtype, copy=True)
-                .mul_(self.gain.to(dtype) / step)
-                .round_()
-                .clamp_(low / step, high / step)
-                .mul_(step)
-            ]
-        wanted = values.to(dtype) * self.gain.to(dtype)
-        tries = [(wanted / step).round_().mul_(step).clamp_(low, high) for step, low, high in grids]
-        parts, best = tries[:1], tries[0]
-        for own in tries[1:]:
-            better = (own - wanted).abs_() < (best - wanted).abs_()
-            best = torch.where(better, own, best)
-            parts = [*(part * ~better for part in parts), own * better] if self.floors else [best]
-        return parts
-
     def weights(
         self, moved: bool, turned: Mapping[str, Tensor], dtype: torch.dtype
     ) -> tuple[Tensor, list[Tensor]]:
         """In accumulator units, with a gradient; and their parts, if those are floored."""
         if not self.is_whole:
-            total, parts = self.synapses.values() * self.gain, []
+            total, parts = self.synapses.values() * self.gain.factor, []
         else:
-            parts = self._rounded(dtype) if moved else [own.to(dtype) for own in self.integers]
+            grids = list(filter(None, self.grids))
+            parts = (
+                self.gain.rounded(self.synapses.values(), grids, dtype, apart=self.floors)
+                if moved
+                else [own.to(dtype) for own in self.integers]
+            )
             total, parts = sum(parts[1:], parts[0]), parts * self.floors
-        total = with_slope(self.synapses.weight, self.slope, total)
+        total = with_slope(self.synapses.weight, self.slope.times, total)
         for name, slope in self.slopes.items():
             relative = self._spread(slope * (turned[name] - turned[name].detach()))
             total = total * (1 + relative).to(total.dtype)
@@ -248,12 +241,10 @@ class _Population:
     def _constants(self, moved: bool, turned: Mapping[str, Tensor]) -> Tensor:
         constants = self.constants
         if moved and "bias" in self.slopes:
-            slope = self.slopes["bias"]
-            shifted = torch.addcmul(constants, slope, turned["bias"].detach() - self.first_bias)
-            grain = torch.exp2((torch.frexp(shifted).exponent - self.bias_bits).clamp_(min=0))
-            constants = torch.where(slope != 0, (shifted / grain).round_() * grain, constants)
+            given = constants, self.slopes["bias"], turned["bias"].detach(), self.first_bias
+            constants = in_quickest(_with_moved_bias, given, self.bias_bits)[0]
         for name, slope in self.slopes.items():
-            constants = with_slope(turned[name], slope, constants)
+            constants = with_slope(turned[name], slope.mul, constants)
         return constants
 
     def layer(self, moved: bool, dtype: torch.dtype, integers: dict[int, Tensor]) -> Layer:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Mapping, Sequence
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,9 +14,12 @@ from neurocomp.base.arrays import Array
 from neurocomp.base.intrinsics import address
 from neurocomp.training import scan_engine as engine
 from neurocomp.training import step_kernels as k
-from neurocomp.training.events import EVENT_ROOM, matrix_gradient
+from neurocomp.training.events import matrix_gradient
 from neurocomp.training.layers import Layer, Path
-from neurocomp.training.threads import in_parts, parts_for, room
+from neurocomp.training.row_sums import WORD_ROOM
+from neurocomp.training.threads import in_parts, padded, parts_for
+
+_ARGUMENT_ROOM = 8 * len(k.ARGUMENTS)
 
 
 class Member(NamedTuple):
@@ -49,34 +52,18 @@ def can_fuse(members: Sequence[Member]) -> bool:
     return all(path.values.dtype == torch.float32 and not path.kernel for path in inner)
 
 
-def _zeros_for(parts: int, count: int, dtype: Any) -> tuple[Array, Array]:
-    """A row for each part to itself, and the address of each."""
-    rows, addresses = room(parts, count * np.dtype(dtype).itemsize)
-    rows[:] = 0
-    return rows.view(dtype), addresses
-
-
 class _Tables:
     """What the engine reads, and the tensors that its addresses point into."""
 
     def __init__(self, members: Sequence[Member], steps: range) -> None:
-        self.layers, self.steps = [member.layer for member in members], len(steps)
+        self.layers, self.steps = [member.layer for member in members], steps
         self.inner = [(at, path) for at, member in enumerate(members) for path in member.paths]
-        samples, self._held = len(members[0].sums), list[Any]()
-        self.parts = parts = parts_for(samples, 4 * sum(own.sums.numel() for own in members))
+        self.samples, self._held = len(members[0].sums), list[Any]()
+        self.parts = parts_for(self.samples, 4 * sum(own.sums.numel() for own in members))
         self.together = engine.TOGETHER if self.inner else 1
-        self.arguments = list[Array]()
-        self.members = np.zeros((parts, len(members)), engine.MEMBER)
-        for at, member in enumerate(members):
-            self._describe(at, member)
-        paths = self.hold(np.array([self._path(path) for _, path in self.inner], engine.PATH))
-        first, apart = address(self.members), self.members.strides[0]
-        shared = len(members), paths, self.together, steps.start, len(steps)
-        bounds = pairwise(samples * part // parts for part in range(parts + 1))
-        self.jobs = np.array(
-            [(first + apart * part, *shared, *own, 0) for part, own in enumerate(bounds)],
-            engine.JOB,
-        )
+        self.members = [self._fields(at, member) for at, member in enumerate(members)]
+        paths = [self._path(path) for _, path in self.inner]
+        self.paths = self.hold(np.array(paths, engine.PATH)) if paths else 0
 
     def hold(self, array: Tensor | Array) -> int:
         self._held.append(
@@ -88,50 +75,58 @@ class _Tables:
         parts = self.hold(np.array([self.hold(part) for part in path.floored], np.int64))
         return path.source, path.port, path.delay, self.hold(path.values), parts, len(path.floored)
 
-    def _describe(self, at: int, member: Member) -> None:
+    def _fields(self, at: int, member: Member) -> dict[str, int]:
         layer, (*_, ports, size) = member.layer, member.sums.shape
         step, clears = layer.recipe.step, layer.neurons.clears
-        constants = self.hold(layer.constants.detach().int())
-        given, arguments = _zeros_for(self.parts, len(k.ARGUMENTS), np.int64)
-        self.arguments.append(given)
-        given[:, k.SIZE], given[:, k.CONSTANTS] = size, constants
-        given[:, k.TABLES], given[:, k.WIDTHS] = self.hold(layer.tables), self.hold(layer.per_width)
         first_path = sum(owner < at for owner, _ in self.inner)
         forward, backward = k.step_kernels(layer.recipe)
-        self.point(
-            at,
-            forward=forward,
-            backward=backward,
-            first_path=first_path,
-            last_path=first_path + len(member.paths),
-            arguments=arguments,
-            size=size,
-            ports=ports,
-            states=len(step.states),
-            item=member.sums.element_size(),
-            memory=member.past.shape[1],
-            traced=len(member.traced),
-            traced_rows=self.hold(np.array(member.traced, np.int64)),
-            initial=constants + 4 * size * len(step.registers),
-            start=0 if member.state is None else self.hold(member.state.int()),
-            keys=0 if member.keys is None else self.hold(member.keys),
-            clear_interval=clears.interval if clears else 0,
-            clear_first=clears.first if clears else 0,
+        return {
+            "forward": forward,
+            "backward": backward,
+            "first_path": first_path,
+            "last_path": first_path + len(member.paths),
+            "size": size,
+            "ports": ports,
+            "states": len(step.states),
+            "registers": len(step.registers),
+            "item": member.sums.element_size(),
+            "memory": member.past.shape[1],
+            "traced": len(member.traced),
+            "traced_rows": self.hold(np.array(member.traced, np.int64)) if member.traced else 0,
+            "constants": self.hold(layer.constants.int()),
+            "tables": self.hold(layer.tables),
+            "widths": self.hold(layer.per_width),
+            "start": 0 if member.state is None else self.hold(member.state.int()),
+            "keys": 0 if member.keys is None else self.hold(member.keys),
+            "clear_interval": clears.interval if clears else 0,
+            "clear_first": clears.first if clears else 0,
+        }
+
+    def point(self, at: int, **tensors: Tensor | None) -> None:
+        for name, tensor in tensors.items():
+            self.members[at][name] = 0 if tensor is None else tensor.data_ptr()
+
+    def run(self, callback: Callable[[], int], needs: Sequence[Mapping[str, int]]) -> bool:
+        """Each part gets the bytes that each member `needs`, by field. It gives whether any value
+        left its range."""
+        starts = accumulate((padded(size) for own in needs for size in own.values()), initial=0)
+        offsets = [{name: next(starts) for name in own} for own in needs]
+        room = np.empty((self.parts, next(starts)), np.uint8)
+        first, rows = address(room), list[list[int]]()
+        for base in range(first, first + room.size, room.shape[1]):
+            for shared, own in zip(self.members, offsets, strict=True):
+                fields = shared | {name: base + offset for name, offset in own.items()}
+                rows.append([fields.get(name, 0) for name in engine.MEMBER.names or ()])
+        members, count = np.array(rows, np.int64), len(needs)
+        first, apart = address(members), count * members.strides[0]
+        common = count, self.paths, self.together, self.steps.start, len(self.steps)
+        bounds = pairwise(self.samples * part // self.parts for part in range(self.parts + 1))
+        jobs = np.array(
+            [(first + apart * part, *common, *own, 0) for part, own in enumerate(bounds)],
+            engine.JOB,
         )
-
-    def point(self, at: int, **fields: Any) -> None:
-        """Sets a member's fields, to one value for all parts or to one for each."""
-        for name, value in fields.items():
-            self.members[name][:, at] = value.data_ptr() if isinstance(value, Tensor) else value
-
-    def lend(self, at: int, held: list[Any], **sizes: int) -> None:
-        """Gives each part of a member so many bytes of its own, for as long as `held` lasts."""
-        for name, size in sizes.items():
-            rows, self.members[name][:, at] = room(self.parts, size)
-            held.append(rows)
-
-    def run(self, callback: Callable[[], int]) -> None:
-        in_parts(callback, self.parts, self.jobs)
+        in_parts(callback, self.parts, jobs)
+        return any(jobs["left"])
 
 
 class _Scan(torch.autograd.Function):
@@ -140,7 +135,7 @@ class _Scan(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, members: Sequence[Member], steps: range, *tensors: Tensor) -> Any:
         tables, found, all_sums = _Tables(members, steps), list[Scanned](), []
-        held: list[Any] = []
+        needs = []
         for at, member in enumerate(members):
             # What arrives from within the loop is added in place.
             sums = (
@@ -157,12 +152,16 @@ class _Scan(torch.autograd.Function):
             states = len(member.layer.recipe.step.states)
             state = sums.new_empty(samples, states, size, dtype=torch.int32)
             tables.point(at, sums=sums, spikes=spikes, traces=traces, end=state)
-            if member.paths:
-                tables.lend(at, held, events=EVENT_ROOM, spare=4 * size)
+            needs.append(
+                {
+                    "arguments": _ARGUMENT_ROOM,
+                    "words": WORD_ROOM * bool(member.paths),
+                    "spare": 4 * size,
+                }
+            )
             found.append(Scanned(spikes, traces, state))
             all_sums.append(sums)
-        tables.run(engine.forward)
-        left = found[0].state.new_full((), any(tables.jobs["left"]), dtype=torch.bool)
+        left = found[0].state.new_full((), tables.run(engine.forward, needs), dtype=torch.bool)
         context.tables = tables
         context.set_materialize_grads(False)
         context.save_for_backward(*all_sums, *(own.spikes for own in found if tables.inner))
@@ -171,41 +170,42 @@ class _Scan(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, *gradients: Any) -> Any:
         tables, saved = context.tables, context.saved_tensors
-        count, steps, held = len(tables.layers), tables.steps, list[Any]()
-        d_sums, shares = list[Tensor](), list[Array]()
+        count, steps, held = len(tables.layers), len(tables.steps), list[Any]()
+        d_sums, shares, needs = list[Tensor](), list[Tensor](), []
         for at, (layer, sums) in enumerate(zip(tables.layers, saved, strict=False)):
             (d_spikes, d_traces), size = gradients[1 + 3 * at : 3 + 3 * at], sums.shape[3]
             if d_spikes is None:
-                memory = int(tables.members["memory"][0, at])
+                memory = tables.members[at]["memory"]
                 d_spikes = sums.new_zeros(len(sums), memory + steps, size)
             elif tables.inner:
                 d_spikes = d_spikes.clone(memory_format=torch.contiguous_format)
             d_spikes, d_traces = (
                 d_spikes.contiguous(),
-                0 if d_traces is None else d_traces.contiguous(),
+                None if d_traces is None else d_traces.contiguous(),
             )
             held += d_spikes, d_traces
             d_sums.append(torch.empty_like(sums))
-            rows, d_constants = _zeros_for(tables.parts, layer.constants.numel(), np.float32)
-            shares.append(rows)
-            tables.arguments[at][:, k.D_CONSTANTS] = d_constants
-            step = layer.recipe.step
-            d_initial = d_constants + 4 * size * len(step.registers)
+            shares.append(layer.constants.new_empty(tables.parts, *layer.constants.shape))
             tables.point(
                 at,
                 sums=sums,
                 d_sums=d_sums[-1],
                 d_spikes=d_spikes,
                 d_traces=d_traces,
-                d_initial=d_initial,
+                shares=shares[-1],
             )
-            state = 4 * tables.together * len(step.states) * size
-            tables.lend(at, held, d_state=state, history=state * steps, spare=8 * size)
-        tables.run(engine.backward)
-        totals = [
-            torch.from_numpy(own.sum(axis=0, dtype=float).reshape(layer.constants.shape))
-            for own, layer in zip(shares, tables.layers, strict=True)
-        ]
+            state = 4 * tables.together * len(layer.recipe.step.states) * size
+            needs.append(
+                {
+                    "arguments": _ARGUMENT_ROOM,
+                    "spare": 8 * size,
+                    "d_state": state,
+                    "history": state * steps,
+                    "d_constants": 4 * layer.constants.numel(),
+                }
+            )
+        tables.run(engine.backward, needs)
+        totals = [own.sum(dim=0) for own in shares]
         d_matrices = []
         for at, path in tables.inner:
             sent = delayed(saved[count + path.source], path.delay, steps)

@@ -13,18 +13,19 @@ from neurocomp.base.intrinsics import call, float32s, float64s, int32s, int64s, 
 from neurocomp.base.jit import callback, helper, reordering_helper
 from neurocomp.runtime.draws import step_key
 from neurocomp.training import step_kernels as k
-from neurocomp.training.events import add_rows, set_to_zero
+from neurocomp.training.row_sums import add_rows, set_to_zero
 
 TOGETHER = 4  # Samples that go backward side by side, and so share each load of a weight.
 # Arrays are addresses. `sums` is (samples, steps, ports, size), `spikes` (samples, memory + steps,
 # size), `traces` (samples, steps, traced, size), and `start` and `end` (samples, states, size).
+# `shares` is (parts, registers + states, size), for the gradient of the `constants`.
 # Each part of the samples has its own members, which differ in the last line of fields: room for
-# a list of `events` and for a `spare` row, among others.
+# the `words` of `add_rows` and for a `spare` row, among others.
 MEMBER = record(
-    "forward backward size ports states item memory first_path last_path",
-    "traced traced_rows initial start keys clear_interval clear_first",
-    "sums spikes traces end d_sums d_spikes d_traces",
-    "arguments events spare history d_state d_initial",
+    "forward backward size ports states registers item memory first_path last_path",
+    "traced traced_rows constants tables widths start keys clear_interval clear_first",
+    "sums spikes traces end d_sums d_spikes d_traces shares",
+    "arguments words spare history d_state d_constants",
 )
 # `parts` lists the matrices whose sums are each rounded down, if any. `matrix` is their total.
 PATH = record("source port delay matrix parts part_count")
@@ -54,11 +55,24 @@ def _starts_afresh(member: Any, step: int) -> bool:
 
 
 @helper
+def _begin(job: Any) -> None:
+    """Sets the arguments that are the same in each step."""
+    for number in range(job.count):
+        member = _member_at(job.members, number)
+        given = int64s(member.arguments)
+        given[k.SIZE], given[k.CONSTANTS] = member.size, member.constants
+        given[k.TABLES], given[k.WIDTHS] = member.tables, member.widths
+        given[k.D_CONSTANTS] = member.d_constants
+        if member.d_constants:
+            set_to_zero(member.d_constants, member.size * (member.registers + member.states))
+
+
+@helper
 def _point(member: Any, sample: int, step: int, window: Any, before: int) -> None:
     """Sets the arguments that both kernels take. `window` is (first step, steps)."""
     given, state_bytes = int64s(member.arguments), 4 * member.size * member.states
     if _starts_afresh(member, window[0] + step):
-        before = member.initial
+        before = member.constants + 4 * member.size * member.registers
     elif step == 0:
         before = member.start + sample * state_bytes
     given[k.BEFORE], given[k.SUMS] = before, _ports(member, member.sums, sample, step, window[1])
@@ -78,11 +92,11 @@ def _receive(source: Any, member: Any, path: Any, sample: int, step: int, steps:
     row = _row(source, source.spikes, sample, step - path.delay, steps)
     total = _ports(member, member.sums, sample, step, steps) + 4 * size * path.port
     if not path.part_count:
-        add_rows(total, path.matrix, size, row, source.size, 4, member.events)
+        add_rows(total, path.matrix, size, row, source.size, 4, member.words)
     for part in range(path.part_count):
         own, sums = float32s(member.spare), float32s(total)
         set_to_zero(member.spare, size)
-        add_rows(member.spare, int64s(path.parts)[part], size, row, source.size, 4, member.events)
+        add_rows(member.spare, int64s(path.parts)[part], size, row, source.size, 4, member.words)
         for target in range(size):
             sums[target] += np.floor(own[target])
 
@@ -107,6 +121,7 @@ def _step_on(member: Any, sample: int, step: int, window: Any) -> int:
 def forward(first_part: int, last_part: int, jobs: int) -> int:
     for part in range(first_part, last_part):
         job, left = _job_at(jobs, part), 0
+        _begin(job)
         for sample in range(job.first_sample, job.last_sample):
             for step in range(job.steps):
                 for number in range(job.count):
@@ -152,7 +167,10 @@ def _step_back(member: Any, sample: int, place: int, step: int, window: Any) -> 
     given[k.D_SPIKES] = _row(member, member.d_spikes, sample, step, steps)
     _call(member.backward, member)
     if _starts_afresh(member, window[0] + step):
-        gradient, initial = float32s(state), float32s(member.d_initial)
+        gradient, initial = (
+            float32s(state),
+            float32s(member.d_constants + 4 * size * member.registers),
+        )
         for at in range(size * member.states):
             initial[at] += gradient[at]
             gradient[at] = 0
@@ -216,9 +234,15 @@ def _back_together(job: Any, first: int, count: int) -> None:
 
 @callback
 def backward(first_part: int, last_part: int, jobs: int) -> int:
-    """Fills `d_sums`, and adds to the gradients of the constants."""
+    """Fills `d_sums`, and each part's share of the gradients of the constants."""
     for part in range(first_part, last_part):
         job = _job_at(jobs, part)
+        _begin(job)
         for first in range(job.first_sample, job.last_sample, job.together):
             _back_together(job, first, min(job.together, job.last_sample - first))
+        for number in range(job.count):
+            member = _member_at(job.members, number)
+            cells = member.size * (member.registers + member.states)
+            for at in range(cells):
+                float64s(member.shares)[part * cells + at] = float32s(member.d_constants)[at]
     return 0

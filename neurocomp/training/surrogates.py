@@ -30,6 +30,7 @@ _SHAPES: dict[str, Callable[[Any], Any]] = {
     "rectangular": lambda x: (abs(x) < 1) * 1.0,
 }
 Number = TypeVar("Number")
+Scaling = Callable[[Tensor], Tensor]
 
 
 @dataclass(frozen=True)
@@ -62,19 +63,19 @@ class _Replace(torch.autograd.Function):
 
 class _WithSlope(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, given: Tensor, slope: Tensor, exact: Tensor) -> Tensor:
-        context.save_for_backward(slope)
+    def forward(context: Any, given: Tensor, times_slope: Scaling, exact: Tensor) -> Tensor:
+        context.times_slope = times_slope
         return exact.view_as(exact)
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, Tensor | None]:
-        sloped = gradients[0].to(torch.float64, copy=True).mul_(context.saved_tensors[0])
+        sloped = context.times_slope(gradients[0])
         return sloped, None, gradients[0] if context.needs_input_grad[2] else None
 
 
-def with_slope(given: Tensor, slope: Tensor, exact: Tensor) -> Tensor:
+def with_slope(given: Tensor, times_slope: Scaling, exact: Tensor) -> Tensor:
     """`exact`, with the gradient of `exact + given * slope`, which is never computed."""
-    sloped: Tensor = _WithSlope.apply(given, slope, exact)  # type: ignore[no-untyped-call]
+    sloped: Tensor = _WithSlope.apply(given, times_slope, exact)  # type: ignore[no-untyped-call]
     return sloped
 
 

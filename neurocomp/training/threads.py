@@ -11,7 +11,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from neurocomp.base.arrays import Array
@@ -34,10 +33,9 @@ def parts_for(pieces: int, cells: int) -> int:
     return max(min(threads, pieces, cells // _LEAST_CELLS), 1)
 
 
-def room(parts: int, size: int) -> tuple[Array, Array]:
-    """Bytes for each part to itself, as rows, and the address of each row."""
-    rows = np.empty((parts, size + -size % _APART + _APART), np.uint8)
-    return rows[:, :size], address(rows) + rows.shape[1] * np.arange(parts, dtype=np.int64)
+def padded(size: int) -> int:
+    """So many bytes, and enough more that another thread's may follow."""
+    return size + -size % _APART + _APART
 
 
 def in_parts(callback: Callable[[], int], parts: int, job: Array) -> None:

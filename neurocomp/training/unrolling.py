@@ -14,7 +14,7 @@ from neurocomp.base.arrays import Array
 from neurocomp.ir.network import Network
 from neurocomp.runtime.host import CARRY_BITS, Sources, sample_keys
 from neurocomp.runtime.inputs import Batch
-from neurocomp.training.events import has_machine_code
+from neurocomp.training.devices import has_machine_code
 from neurocomp.training.layers import Layer, Path
 from neurocomp.training.scan import Member, Scanned, can_fuse, delayed, fused_scan
 from neurocomp.training.stepping import stepped_scan
