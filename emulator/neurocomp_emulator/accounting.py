@@ -1,6 +1,7 @@
 """Counts each of the chip's steps, and finds its slowest part: neurons, synapses or a link.
 
-A tile's spikes are counted visit by visit where they are few, and in bundles where they are many.
+A tile's spikes are counted in bundles where they are many. Where they are few, they are counted by
+their digests if those suffice, or else visit by visit.
 """
 
 from __future__ import annotations
@@ -11,15 +12,21 @@ import numpy as np
 
 from neurocomp.base.intrinsics import int32s, int64s, prefetch, record_at
 from neurocomp.base.jit import helper
+from neurocomp_emulator import digests as d
 from neurocomp_emulator import records as r
 from neurocomp_emulator.memory import slot_at, tile_at, values_at
-from neurocomp_emulator.slowest import add_slowest, loads_of
+from neurocomp_emulator.slowest import (
+    add_neurons,
+    add_slowest,
+    empty_loads,
+    loads_of,
+    time_neurons,
+    time_synapses,
+)
 from neurocomp_emulator.sources import draw_into
 from neurocomp_emulator.vectors import add_load, no_load, with_spike
 
 _LOAD_BYTES, _ENTRY_BYTES = 16 * r.BUNDLE, r.ENTRY.itemsize
-_MANY_CORES = 64
-_CORE = (1 << r.KIND_SHIFT) - 1
 _channel_at = record_at(r.CHANNEL)
 
 
@@ -122,8 +129,8 @@ def _visit_from_host(run: Any, tile: Any, slot: int) -> None:
         events = loads_of(run, r.SYNAPSE_WORK + (visits[0] >> r.KIND_SHIFT & 3))
         for spike in range(int32s(slot)[r.COUNT]):
             visit, times = visits[ids[spike]], values[spike]
-            events[visit & _CORE] += (visit >> r.EVENTS_SHIFT) * times
-            received[visit & _CORE] += times
+            events[visit & r.CORE_MASK] += (visit >> r.EVENTS_SHIFT) * times
+            received[visit & r.CORE_MASK] += times
         return
     for spike in range(int32s(slot)[r.COUNT]):
         times, at, stop = (
@@ -133,7 +140,7 @@ def _visit_from_host(run: Any, tile: Any, slot: int) -> None:
         )
         while at < stop:
             visit, at = visits[at], at + 1
-            core = visit & _CORE
+            core = visit & r.CORE_MASK
             events[(visit >> r.KIND_SHIFT & 3) * cores + core] += (visit >> r.EVENTS_SHIFT) * times
             received[core] += (visit >> r.MESSAGE_SHIFT & 1) * times
 
@@ -149,7 +156,7 @@ def _visit(run: Any, tile: Any, slot: int) -> None:
         x, y = int32s(sites)[2 * source], int32s(sites)[2 * source + 1]
         while at < stop:
             visit, at = visits[at], at + 1
-            core, message = visit & _CORE, visit >> r.MESSAGE_SHIFT & 1
+            core, message = visit & r.CORE_MASK, visit >> r.MESSAGE_SHIFT & 1
             events[(visit >> r.KIND_SHIFT & 3) * cores + core] += visit >> r.EVENTS_SHIFT
             received[core] += message
             westward += message & _route(links, int32s(sites + 8 * core), x, y, message)
@@ -161,25 +168,65 @@ def _visit(run: Any, tile: Any, slot: int) -> None:
 
 
 @helper
-def _fetch_visits(run: Any, chip_step: int) -> None:
-    """For neurons that will be counted visit by visit."""
+def _few(tile: Any, chip_step: int, steps: int) -> int:
+    """The slot of a tile on the chip whose spikes are too few for bundles; or 0."""
+    slot, due = slot_at(tile, chip_step - tile.lag), 0 <= chip_step - tile.lag < steps
+    return slot if due and not tile.on_host and 0 < int32s(slot)[r.COUNT] < tile.bundled_from else 0
+
+
+@helper
+def _fetch(run: Any, chip_step: int, steps: int, digests: bool) -> None:
+    """The digests or the visits of few spikes."""
     for number in range(run.tile_count):
         tile = tile_at(run.tiles, number)
-        slot = int32s(slot_at(tile, chip_step - tile.lag))
-        few = not tile.on_host and slot[r.COUNT] < min(tile.bundled_from, 64)
-        for spike in range(slot[r.COUNT] if few else 0):
-            starts = run.visit_spans + 12 * (tile.first + slot[r.IDS + spike])
-            first, last = int32s(starts)[0], int32s(starts)[1]
-            for line in range(first, min(last, first + 96) + 7, 8):
+        slot = _few(tile, chip_step, steps)
+        for spike in range(min(int32s(slot)[r.COUNT], 64) if slot else 0):
+            neuron = int32s(slot)[r.IDS + spike]
+            if digests:
+                prefetch(d.digest_address(run, tile, neuron))
+                continue
+            span = int32s(run.visit_spans + 12 * (tile.first + neuron))
+            for line in range(span[0], min(span[1], span[0] + 96) + 7, 8):
                 prefetch(run.visits + 8 * line)
+
+
+@helper
+def _by_digests(
+    run: Any, chip_step: int, steps: int, fed: bool, totals: Any, critical: Any
+) -> bool:
+    """Gives whether they sufficed. The loads so far are the host's, if it `fed` any."""
+    sums = int64s(run.digest_sums)
+    for at in range(d.SUMS):
+        sums[at] = 0
+    for number in range(run.tile_count):
+        tile = tile_at(run.tiles, number)
+        slot = _few(tile, chip_step, steps)
+        if slot:
+            d.add_digests(run, tile, slot)
+    neuron_time, spikes = time_neurons(run)
+    fed_time = events = messages = 0
+    if fed:
+        fed_time, events, messages = time_synapses(run)
+    suffice = d.longest_ps(run, fed_time) <= neuron_time
+    if suffice:
+        totals[r.SPIKES] += spikes
+        totals[r.SYNAPTIC_OPS] += events + sums[d.EVENTS]
+        totals[r.MESSAGES] += messages + sums[d.MESSAGES]
+        totals[r.HOPS] += sums[d.HOPS]
+        add_neurons(run, neuron_time, critical)
+    empty_loads(run, r.HOPPING if suffice and fed else r.SYNAPSE_WORK)
+    return suffice
 
 
 @helper
 def account(run: Any, sample: int, chip_step: int, steps: int, totals: int, critical: int) -> None:
     """Adds the step's counts to `totals`, and the work of its slowest part to `critical`."""
-    bundles, silent = 0, True
-    if run.cores > _MANY_CORES:
-        _fetch_visits(run, chip_step)
+    bundles, few, many, fed = 0, False, False, False
+    if run.cores > r.MANY_CORES:
+        for number in range(run.tile_count if run.team > 1 else 0):
+            tile = tile_at(run.tiles, number)
+            prefetch(slot_at(tile, chip_step + 2 * run.team - tile.lag))
+        _fetch(run, chip_step, steps, run.digests != 0)
     for number in range(run.tile_count):
         tile = tile_at(run.tiles, number)
         slot = slot_at(tile, chip_step - tile.lag)
@@ -190,15 +237,25 @@ def account(run: Any, sample: int, chip_step: int, steps: int, totals: int, crit
             draw_into(slot, run, tile, sample, chip_step)
         if not int32s(slot)[r.COUNT]:
             continue
-        silent, singly = False, tile.on_host and tile.one_entry_each and int32s(slot)[r.WEIGHTED]
+        fed |= tile.on_host != 0
+        singly = tile.on_host and tile.one_entry_each and int32s(slot)[r.WEIGHTED]
         if int32s(slot)[r.COUNT] >= tile.bundled_from and not singly:
-            bundles = _load_bundles(run, tile, slot, bundles)
+            bundles, many = _load_bundles(run, tile, slot, bundles), many or not tile.on_host
         elif tile.on_host:
             _visit_from_host(run, tile, slot)
         else:
-            _visit(run, tile, slot)
-    if silent:
+            few = True
+    if not (few or many or fed):
         int64s(critical)[r.UPDATING] += int64s(run.updates)[run.busiest_when_idle]
-    else:
-        _empty_bundles(run, bundles)
-        add_slowest(run, int64s(totals), int64s(critical))
+        return
+    _empty_bundles(run, bundles)
+    if run.digests:
+        if not many and _by_digests(run, chip_step, steps, fed, int64s(totals), int64s(critical)):
+            return
+        _fetch(run, chip_step, steps, False)
+    for number in range(run.tile_count if few else 0):
+        tile = tile_at(run.tiles, number)
+        slot = _few(tile, chip_step, steps)
+        if slot:
+            _visit(run, tile, slot)
+    add_slowest(run, int64s(totals), int64s(critical))

@@ -23,6 +23,7 @@ from neurocomp.runtime.tally import SampleCounts, Tally
 from neurocomp.runtime.trains import draw
 from neurocomp_emulator import records as r
 from neurocomp_emulator.crew import Crew
+from neurocomp_emulator.digests import SUMS
 from neurocomp_emulator.fetching import FETCHED_WORDS
 from neurocomp_emulator.learners import Learner
 from neurocomp_emulator.learning import learn
@@ -194,7 +195,7 @@ class Machine:
             runs[name] = [address(array) for array in arrays]
         bundles, cores = len(self.tables.channels) // r.BUNDLE + 1, runs["cores"][0] + 1
         scratch = {"loads": 2 * r.BUNDLE * bundles, "listed": bundles, "touched": bundles}
-        scratch |= {"core_loads": CORE_ROWS * cores, "fetched": FETCHED_WORDS}
+        scratch |= {"core_loads": CORE_ROWS * cores, "fetched": FETCHED_WORDS, "digest_sums": SUMS}
         scratch["drawn_again"] = (
             self.tiles["slot_bytes"][self.tiles["trains"] != 0].max(initial=0) // 8
         )
@@ -276,8 +277,8 @@ class Machine:
         sizes = np.isin(tiles["population"], list(self.plan.spikes)) * tiles["size"] * rows
         self._valued = (tiles["on_host"] | tiles["graded"]) * (sizes > 0)
         self._event_starts = np.cumsum(sizes) - sizes
-        self._cells = np.empty(sizes.sum(), np.int32)
-        self._values = np.empty(sizes.sum() * self._valued.any(), np.int32)
+        self._cells = barely_used(int(sizes.sum()), np.int32)
+        self._values = barely_used(int(sizes.sum() * self._valued.any()), np.int32)
         tiles["events"] = (address(self._cells) + 4 * self._event_starts) * (sizes > 0)
         tiles["event_values"] = (address(self._values) + 4 * self._event_starts) * self._valued
 

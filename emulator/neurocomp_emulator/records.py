@@ -31,9 +31,11 @@ SPARSE, FOURS, GAPS, DELAYED, SINGLE, LISTED, DENSE, KERNEL = range(8)
 TARGET_BITS, WEIGHT_SHIFT = 14, 20  # A delayed synapse's word has its delay between these.
 DENSE_LANES = 64
 BUNDLE = 8  # Channels of one source core whose loads are added as one vector.
+MANY_CORES = 64  # Beyond these, visits are worth fetching ahead, and worth avoiding.
 FIRING = 3  # The kind of the channel that counts a core's own spikes.
 # A spike's visit to a core is one word: that core, the kind of synapse, a message, and the events.
 KIND_SHIFT, MESSAGE_SHIFT, EVENTS_SHIFT = 26, 28, 29
+CORE_MASK = (1 << KIND_SHIFT) - 1
 
 # Where the engine puts each of the tally's counts, and each kind of work that takes time.
 SAMPLE_COUNTS, KINDS_OF_WORK = len(SampleCounts._fields), len(WORK)
@@ -70,7 +72,7 @@ RUN = record(
     "tiles tile_count links channels probes address stride fetched",
     "samples lengths start stop window finish first_row steps",
     "sent per_sample overflows saturations critical",
-    "lag entry_starts entries loads listed touched visit_spans visits",
+    "lag entry_starts entries loads listed touched visit_spans visits digests digest_sums",
     "cores core_loads sites link_loads mesh_links mesh_row updates busiest_when_idle times",
     "cleared draw drawn_again",  # The last clear's step, and the code that draws trains.
     "learn learners learner_count draws_used",

@@ -20,19 +20,20 @@ def loads_of(run: Any, kind: int) -> Any:
 
 
 @helper
-def _time_neurons(run: Any, totals: Any) -> int:
+def time_neurons(run: Any) -> tuple[int, int]:
+    """The longest time, and the spikes."""
     fired, sent, times = loads_of(run, r.FIRING_WORK), loads_of(run, r.SENDING), int64s(run.times)
     update, spike, send = times[r.UPDATING], times[r.FIRING_WORK], times[r.SENDING]
     updates, out, longest, spikes = int64s(run.updates), loads_of(run, _NEURON_TIME), 0, 0
     for core in range(run.cores):
         out[core] = time = updates[core] * update + fired[core] * spike + sent[core] * send
         longest, spikes = max(longest, time), spikes + fired[core]
-    totals[r.SPIKES] += spikes
-    return longest
+    return longest, spikes
 
 
 @helper
-def _time_synapses(run: Any, totals: Any) -> int:
+def time_synapses(run: Any) -> tuple[int, int, int]:
+    """The longest time, the synaptic events, and the messages."""
     first, times = r.SYNAPSE_WORK, int64s(run.times)
     a, b, c = loads_of(run, first), loads_of(run, first + 1), loads_of(run, first + 2)
     each = times[first], times[first + 1], times[first + 2], times[r.RECEIVING]
@@ -42,9 +43,7 @@ def _time_synapses(run: Any, totals: Any) -> int:
         time = a[core] * each[0] + b[core] * each[1] + c[core] * each[2] + received[core] * each[3]
         events, messages = events + a[core] + b[core] + c[core], messages + received[core]
         out[core], longest = time, max(longest, time)
-    totals[r.SYNAPTIC_OPS] += events
-    totals[r.MESSAGES] += messages
-    return longest
+    return longest, events, messages
 
 
 @helper
@@ -72,9 +71,29 @@ def _busiest_links(run: Any, totals: Any) -> tuple[int, int]:
 
 
 @helper
+def add_neurons(run: Any, time: int, critical: Any) -> None:
+    """The work of the first core whose neurons take this time."""
+    core = _first_with(loads_of(run, _NEURON_TIME), run.cores, time)
+    critical[r.UPDATING] += int64s(run.updates)[core]
+    for kind in range(r.FIRING_WORK, r.SYNAPSE_WORK):
+        critical[kind] += loads_of(run, kind)[core]
+
+
+@helper
+def empty_loads(run: Any, up_to: int) -> None:
+    """Those of the cores, up to a kind of work."""
+    loads = loads_of(run, r.FIRING_WORK)
+    for at in range((up_to - r.FIRING_WORK) * run.cores):
+        loads[at] = 0
+
+
+@helper
 def add_slowest(run: Any, totals: Any, critical: Any) -> None:
     """Ties go to neurons, then to the lowest core. It leaves the loads empty."""
-    neuron_time, synapse_time = _time_neurons(run, totals), _time_synapses(run, totals)
+    (neuron_time, spikes), (synapse_time, events, messages) = time_neurons(run), time_synapses(run)
+    totals[r.SPIKES] += spikes
+    totals[r.SYNAPTIC_OPS] += events
+    totals[r.MESSAGES] += messages
     busiest, times = _busiest_links(run, totals), int64s(run.times)
     vertical = int(busiest[1] * times[r.HOPPING + 1] > busiest[0] * times[r.HOPPING])
     if busiest[vertical] * times[r.HOPPING + vertical] > max(neuron_time, synapse_time):
@@ -84,10 +103,5 @@ def add_slowest(run: Any, totals: Any, critical: Any) -> None:
         for kind in range(r.SYNAPSE_WORK, r.HOPPING):
             critical[kind] += loads_of(run, kind)[core]
     elif run.cores:
-        core = _first_with(loads_of(run, _NEURON_TIME), run.cores, neuron_time)
-        critical[r.UPDATING] += int64s(run.updates)[core]
-        for kind in range(r.FIRING_WORK, r.SYNAPSE_WORK):
-            critical[kind] += loads_of(run, kind)[core]
-    loads = loads_of(run, r.FIRING_WORK)
-    for at in range((r.HOPPING - r.FIRING_WORK) * run.cores):
-        loads[at] = 0
+        add_neurons(run, neuron_time, critical)
+    empty_loads(run, r.HOPPING)

@@ -18,6 +18,7 @@ from neurocomp.mapping.layout import Mapping as CoreMapping
 from neurocomp.mapping.loads import unit_times_ps
 from neurocomp.runtime.trains import table_of
 from neurocomp_emulator import records
+from neurocomp_emulator.digests import digests_of
 from neurocomp_emulator.learners import LearnerTables
 from neurocomp_emulator.links import Links
 from neurocomp_emulator.neuron_kernel import kernel_address, uniform_layout
@@ -26,6 +27,7 @@ from neurocomp_emulator.tiles import Tiling, cut_tiles, steps_at_a_time
 
 _MOST_FIRING = 1 / 8  # The share of a tile's spikes in a step that is worth preparing for.
 _IN_THE_CACHE = 2**19  # Synapses.
+_MANY_VISITS = 8  # Of a spike. Then its digest takes no more memory than they do.
 _KEPT: WeakKeyDictionary[CoreMapping, dict[Any, Tables]] = WeakKeyDictionary()
 
 
@@ -71,7 +73,10 @@ class Tables:
                 self.circuit.starts[population] + tiling.order
             )
         self.learners = [LearnerTables(p, self.circuit, tilings) for p in self.circuit.plastic]
-        self.run = np.zeros(1, records.RUN)
+        self.run, self.times = (
+            np.zeros(1, records.RUN),
+            unit_times_ps(mapping.chip.timing or Timing()),
+        )
         self.channels = self._lay_out_spike_costs(mapping)
         self._lay_out_chip(mapping)
         self.run["links"], self.run["channels"] = address(self.links), address(self.channels)
@@ -180,6 +185,9 @@ class Tables:
             single = tile["on_host"] and (spans[own, 1] - spans[own, 0] == 1).all()
             tile["one_visit_each"] = single and not np.ptp(kinds)
         run["visit_spans"], run["visits"] = self._keep(spans, np.int32), self._keep(words, np.int64)
+        if mapping.n_cores > records.MANY_CORES and len(words) > _MANY_VISITS * len(spans):
+            digests = digests_of(spans, words, mapping.sites, self.times)
+            run["digests"] = 0 if digests is None else self._keep(digests, np.uint8)
         return channels
 
     def _lay_out_chip(self, mapping: CoreMapping) -> None:
@@ -188,4 +196,4 @@ class Tables:
         run["mesh_links"], run["mesh_row"] = routes.n_links, 4 * routes.width
         run["sites"] = self._keep(mapping.sites[:, :2] * (4, 4 * routes.width), np.int32)
         run["updates"], run["busiest_when_idle"] = self._keep(updates, np.int64), updates.argmax()
-        run["times"] = self._keep(unit_times_ps(mapping.chip.timing or Timing()), np.int64)
+        run["times"] = self._keep(self.times, np.int64)

@@ -226,13 +226,14 @@ class Ledger:
     def loads(self) -> CoreLoads:
         if self.mapping is None:
             raise InputError("the float reference has no cores; compile the graph and run that")
-        return CoreLoads.of(self.mapping.traffic, self.mapping.core, self.tally.sent)
+        mapping = self.mapping
+        return CoreLoads.of(mapping.traffic, mapping.core, self.tally.sent, mapping.sites)
 
     @cached_property
     def link_loads(self) -> Array:
         """The messages on each link of the mesh, in a mean step."""
         assert self.mapping is not None
-        total = self.mapping.routes.loads(self.loads.carried).round()
+        total = self.mapping.routes.loads(self.mapping.traffic.carried(self.tally.sent)[1]).round()
         return np.asarray(total / max(self.chip_steps.sum(), 1))
 
     @cached_property
@@ -244,8 +245,6 @@ class Ledger:
             loads.synapses.sum(axis=1),
             mapping.per_core(np.repeat(self.compartments, self.sizes)) * self.chip_steps.sum(),
             loads.received,
-            np.bincount(
-                mapping.traffic.target, loads.carried * mapping.routes.hops, mapping.n_cores
-            ),
+            loads.routed[:, 1:].sum(axis=1),
         )
         return Split(*(column.astype(np.int64) for column in columns))

@@ -21,7 +21,6 @@ from neurocomp.mapping.visits import STORAGES, Storage
 
 StaticShare: TypeAlias = Literal["cores", "chips"]
 PICO = 1e-12
-_ALL = slice(None)
 
 
 def event_pj(energy: Energy, storage: Storage) -> float:
@@ -29,9 +28,9 @@ def event_pj(energy: Energy, storage: Storage) -> float:
     return float(getattr(energy, f"{storage}_synapse_pj"))
 
 
-def sending_pj(mapping: CoreMapping, energy: Energy, channels: Array | slice = _ALL) -> Array:
+def sending_pj(mapping: CoreMapping, energy: Energy) -> Array:
     """Per channel, the price of a message. It is the sending core's, so the host's have none."""
-    return np.asarray(energy.message_pj * (mapping.traffic.source[channels] >= 0))
+    return np.asarray(energy.message_pj * (mapping.traffic.source >= 0))
 
 
 def firing_pj(mapping: CoreMapping, energy: Energy) -> Array:
@@ -140,11 +139,11 @@ class Pricing:
         share = self.powered / max(self.mapping.n_cores, 1)
         return energy.static_per_core_mw / 1000 * sum(self.times.values()) * share
 
-    def _routing_pj(self, energy: Energy, channels: Array | slice = _ALL) -> Array:
+    def _routing_pj(self, energy: Energy) -> Array:
         """Per channel and message. BLAS would leave threads spinning beside the next run's."""
-        across, along = (np.abs(own[channels]) for own in self.mapping.routes.offsets.T)
+        across, along = np.abs(self.mapping.routes.offsets.T)
         hops = across * energy.east_west_hop_pj + along * energy.north_south_hop_pj
-        return np.asarray(sending_pj(self.mapping, energy, channels) + hops)
+        return np.asarray(sending_pj(self.mapping, energy) + hops)
 
     def _per_inference(
         self, neurons: Array, synapses: Array, routing: Array, updates: Array
@@ -164,13 +163,13 @@ class Pricing:
 
     def per_core(self, energy: Energy) -> dict[str, Array]:
         loads, mapping = self.ledger.loads, self.mapping
-        routing = loads.carried[loads.used] * self._routing_pj(energy, loads.used)
+        routing = energy.message_pj, energy.east_west_hop_pj, energy.north_south_hop_pj
         active, side_events = self._activity
         synapses = loads.synapses @ [event_pj(energy, kind) for kind in STORAGES]
         return self._per_inference(
             self._neurons_pj(energy, mapping.updates, active, loads.spikes),
             synapses + side_events * energy.sparse_synapse_pj,
-            np.bincount(mapping.traffic.target[loads.used], routing, mapping.n_cores),
+            (loads.routed * routing).sum(axis=1),
             self._learning_work,
         ) | {"static": np.full(mapping.n_cores, self._static_j(energy))}
 

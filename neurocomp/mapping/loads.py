@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from neurocomp.base.arrays import Array
+from neurocomp.base.jit import kernel
 from neurocomp.chips.schema import Timing
 from neurocomp.mapping.traffic import Traffic
 from neurocomp.mapping.visits import STORAGES
@@ -18,6 +19,7 @@ PARTS = {
     "links": ("east_west_hop", "north_south_hop"),
 }
 WORK = tuple(kind for kinds in PARTS.values() for kind in kinds)
+_RECEIVED, _SPIKES, _SENT, _ROUTED = range(len(STORAGES), len(STORAGES) + 4)
 
 
 def work_of(part: str) -> slice:
@@ -37,35 +39,58 @@ def barrier_ns(timing: Timing, tiles: int) -> float:
     return max((time for least, time in timing.barrier_ns if tiles >= least), default=0.0)
 
 
-class CoreLoads(NamedTuple):
-    """Per core; `synapses` has a column for each kind of storage.
+@kernel
+def _add_visits(
+    spikes: Array, core: Array, places: Array, visits: Any, channels: Any, out: Array
+) -> None:
+    (starts, channel_of, events, messages), (target, storage) = visits, channels
+    for element in range(len(spikes)):
+        times, source, sent = spikes[element], core[element], 0
+        for visit in range(starts[element], starts[element + 1] if times else 0):
+            to, carried = target[channel_of[visit]], messages[visit] * times
+            out[to, storage[channel_of[visit]]] += events[visit] * times
+            out[to, _RECEIVED] += carried
+            if source >= 0:
+                out[to, _ROUTED] += carried
+                out[to, _ROUTED + 1] += carried * abs(places[to, 0] - places[source, 0])
+                out[to, _ROUTED + 2] += carried * abs(places[to, 1] - places[source, 1])
+                sent += messages[visit]
+        if source >= 0:
+            out[source, _SPIKES] += times
+            out[source, _SENT] += sent * times
 
-    `carried` is per channel, and 0 but in those that are `used`.
+
+class CoreLoads(NamedTuple):
+    """Per core. `synapses` has a column for each kind of storage.
+
+    `routed` has three: the messages that came from cores, and their hops along x and along y.
     """
 
     spikes: Array
     sent: Array
     synapses: Array
     received: Array
-    carried: Array
-    used: Array | slice
+    routed: Array
 
     @classmethod
-    def of(cls, traffic: Traffic, core: Array, spikes: Array) -> CoreLoads:
-        cores, kinds = int(core.max()) + 1, len(STORAGES)
-        events, carried = traffic.carried(spikes)
-        busy = (events != 0) | (carried != 0)
-        used = np.flatnonzero(busy) if 2 * np.count_nonzero(busy) < len(busy) else slice(None)
-        target, messages = traffic.target[used], carried[used].astype(float)
-        by_kind = np.bincount(target * kinds + traffic.storage[used], events[used], cores * kinds)
-        firing = np.flatnonzero(spikes != 0)
+    def of(
+        cls, traffic: Traffic, core: Array, spikes: Array, sites: Array | None = None
+    ) -> CoreLoads:
+        """Without the cores' `sites`, no hops are counted."""
+        out, places = (
+            np.zeros((traffic.n_cores, _ROUTED + 3)),
+            np.zeros((traffic.n_cores, 2), np.int64),
+        )
+        places[:] = 0 if sites is None else sites[:, :2]
+        listed = traffic.synapses
+        indices = (own.astype(np.int32, copy=False) for own in (listed.indptr, listed.indices))
+        visits, channels = (
+            (*indices, listed.data, traffic.messages.data),
+            (traffic.target, traffic.storage),
+        )
+        _add_visits(spikes.astype(float), core.astype(np.int32), places, visits, channels, out)
         return cls(
-            spikes=np.bincount(core[firing] + 1, spikes[firing], cores + 1)[1:],
-            sent=np.bincount(traffic.source[used] + 1, messages, cores + 1)[1:],
-            synapses=by_kind.reshape(cores, kinds),
-            received=np.bincount(target, messages, cores),
-            carried=carried,
-            used=used,
+            out[:, _SPIKES], out[:, _SENT], out[:, :_RECEIVED], out[:, _RECEIVED], out[:, _ROUTED:]
         )
 
     def work(self, updates: Array) -> dict[str, Array]:
