@@ -7,12 +7,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from neurocomp.base.intrinsics import call, int32s, int64s, load_acquire, record_at
+from neurocomp.base.intrinsics import call, int32s, int64s, load_acquire, prefetch, record_at
 from neurocomp.base.jit import callback, helper
 from neurocomp.runtime.draws import step_key
 from neurocomp_emulator import records as r
 from neurocomp_emulator.accounting import account
 from neurocomp_emulator.delays import drop_in_flight
+from neurocomp_emulator.delivery import FEW
 from neurocomp_emulator.fetching import fetch_rows
 from neurocomp_emulator.memory import row_at, run_at, slot_at, tile_at, values_at
 from neurocomp_emulator.neurons import catch_up, restore, update
@@ -20,6 +21,14 @@ from neurocomp_emulator.sources import send
 from neurocomp_emulator.team import arrive, wait_for_team
 
 _probe_at = record_at(r.PROBE)
+
+
+@helper
+def _fetch_notes(run: Any, tile: Any, slot: int) -> None:
+    ids = int32s(slot + 4 * r.IDS)
+    for spike in range(min(int32s(slot)[r.COUNT], FEW)):
+        prefetch(run.sent + 8 * (tile.first + ids[spike]))
+        prefetch(tile.neurons + 4 * ids[spike])
 
 
 @helper
@@ -98,9 +107,12 @@ def _take_steps(run: Any, sample: int, start: int, stop: int) -> None:
                 if tile.noise_keys:
                     _set_noise_key(tile, sample, step)
                 update(run, tile, step, fed + step)
-            _note_spikes(run, tile, slot_at(tile, step), fed + step)
+            if tile.looks_ahead:
+                _fetch_notes(run, tile, slot_at(tile, step))
             for probe in range(tile.first_probe, tile.last_probe):
                 _trace(tile, _probe_at(run.probes, probe), recorded + step)
+        for step in range(start, stop):
+            _note_spikes(run, tile, slot_at(tile, step), fed + step)
     if run.learn:
         call(run.learn, (run.address, start, run.draws_used + fed + start, recorded + start))
     arrive(run)

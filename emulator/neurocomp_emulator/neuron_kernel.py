@@ -22,7 +22,7 @@ from neurocomp.ir.step import SATURATING, Op
 from neurocomp_emulator import records
 from neurocomp_emulator.vector_code import VectorCode, as_far_as_it_matters
 
-_LANES = 16
+_LANES, _CAREFUL_LANES = 16, 64
 _NARROW, _FLAGS = ir.VectorType(I32, _LANES), ir.IntType(_LANES)
 _FLAG = ir.IntType(1)
 _EVERY_LANE = ir.VectorType(_FLAG, _LANES)(1)
@@ -61,7 +61,7 @@ class Shape(NamedTuple):
 class _Emitter(VectorCode):
     """update(header, rows, registers, uniform, row bytes, neurons, ports, bitmap, has input)
 
-    It returns whether the block may still change.
+    It returns whether the neurons may still change, as they all may after input.
     """
 
     def __init__(self, shape: Shape) -> None:
@@ -83,15 +83,24 @@ class _Emitter(VectorCode):
             *self.key, self.level = (
                 self._everywhere(b.load(self._pointer(self.header, 8 * at, I64))) for at in words
             )
-        self._careful_loop(self._busy_loop())
+        entry, again = b.block, self.function.append_basic_block()
+        b.branch(again)
+        b.position_at_end(again)
+        start = b.phi(I64)
+        start.add_incoming(I64(0), entry)
+        reached, may_change = self._careful_loop(self._busy_loop(start))
+        with b.if_then(b.icmp_signed(">=", reached, self.count)):
+            b.ret(may_change)
+        start.add_incoming(reached, b.block)
+        b.branch(again)
         return str(self.module)
 
-    def _busy_loop(self) -> Any:
+    def _busy_loop(self, first: Any) -> Any:
         """With input, it takes whole vectors until one meets a limit. Gives where it ended."""
         b, entry, self.hopeful = self.b, self.b.block, True
         loop, within, done = (self.function.append_basic_block() for _ in range(3))
         end = b.mul(b.and_(self.count, I64(-_LANES)), self.has_input)
-        b.cbranch(b.icmp_signed("!=", end, I64(0)), loop, done)
+        b.cbranch(b.icmp_signed("<", first, end), loop, done)
         b.position_at_end(loop)
         self.index = b.phi(I64)
         self._compute()
@@ -100,20 +109,25 @@ class _Emitter(VectorCode):
         b.position_at_end(within)
         self._store(_EVERY_LANE)
         following = b.add(self.index, I64(_LANES))
-        self.index.add_incoming(I64(0), entry)
+        self.index.add_incoming(first, entry)
         self.index.add_incoming(following, within)
         b.cbranch(b.icmp_signed("<", following, end), loop, done)
         b.position_at_end(done)
         reached = b.phi(I64)
-        for value, block in ((I64(0), entry), (self.index, computed), (following, within)):
+        for value, block in ((first, entry), (self.index, computed), (following, within)):
             reached.add_incoming(value, block)
         with b.if_then(b.icmp_signed("==", reached, self.count)):
             b.ret(I64(1))
         return reached
 
-    def _careful_loop(self, first: Any) -> None:
-        """It applies and counts limits, masks a last, partial vector, and watches for rest."""
+    def _careful_loop(self, first: Any) -> tuple[Any, Any]:
+        """It applies and counts limits, masks a last, partial vector, and watches for rest.
+
+        With input it takes only a few vectors. Gives where it ended, and whether they may change.
+        """
         b, entry, self.hopeful = self.b, self.b.block, False
+        few = self._least(b.add(first, I64(_CAREFUL_LANES)), self.count)
+        end = b.select(b.trunc(self.has_input, _FLAG), few, self.count)
         count = self._everywhere(self.count)
         lanes = b.add(self._everywhere(first), _NARROW(list(range(_LANES))))
         starts = [first, lanes, self._everywhere(self.has_input), _NARROW(0), _NARROW(0)]
@@ -132,18 +146,18 @@ class _Emitter(VectorCode):
             totals.append(total)
         following = b.add(self.index, I64(_LANES))
         after = [following, b.add(lane, _NARROW(_LANES)), b.or_(unsettled, changed), *totals]
-        for phi, start, end in zip([self.index, *carried], starts, after, strict=True):
+        for phi, start, later in zip([self.index, *carried], starts, after, strict=True):
             phi.add_incoming(start, entry)
-            phi.add_incoming(end, b.block)
-        b.cbranch(b.icmp_signed("<", following, self.count), loop, done)
+            phi.add_incoming(later, b.block)
+        b.cbranch(b.icmp_signed("<", following, end), loop, done)
         b.position_at_end(done)
         with b.if_then(self._any(b.or_(*totals)), likely=False):
             for field, total in zip(self.limited, totals, strict=True):
-                each = (b.zext(b.extract_element(total, I32(at)), I64) for at in range(_LANES))
+                met = b.zext(llvm_call(b, f"vector.reduce.add.v{_LANES}i32", I32, total), I64)
                 counter = self._pointer(self.header, 8 * field, I64)
-                b.store(reduce(b.add, each, b.load(counter)), counter)
-        # With noise, a neuron never rests.
-        b.ret(I64(1) if self.step.streams else b.zext(self._any(reduce(b.or_, after[2:])), I64))
+                b.store(b.add(met, b.load(counter)), counter)
+        unrest = b.zext(self._any(reduce(b.or_, after[2:])), I64)
+        return following, I64(1) if self.step.streams else unrest  # With noise it never rests.
 
     def _limit(self, op: Op, x: Any) -> Any:
         if not self.hopeful:

@@ -15,7 +15,7 @@ from neurocomp.base.intrinsics import (
 from neurocomp.base.jit import helper
 from neurocomp_emulator import records as r
 from neurocomp_emulator.delays import deliver_delayed, drop_in_flight, floor_delayed
-from neurocomp_emulator.delivery import deliver
+from neurocomp_emulator.delivery import blocks_between, deliver
 from neurocomp_emulator.memory import (
     all_blocks,
     first_port_row,
@@ -174,16 +174,22 @@ def update(run: Any, tile: Any, step: int, row: int) -> None:
     awake = 0
     while due:
         block = lowest_bit(due)
-        due &= due - 1
-        first = block * r.BLOCK
-        size = min(r.BLOCK, tile.size - first)
-        if header[r.UPDATED_AT + block] != step:
-            _catch_up(tile, block, step)
-        header[r.UPDATED_AT + block] = step + 1
+        fed = touched >> block & 1
+        # Blocks in a row that all have input take one call.
+        blocks = min(lowest_bit(~(touched >> block)), 64 - block) if fed else 1
+        taken, first = (
+            blocks_between(block * r.BLOCK, (block + blocks) * r.BLOCK - 1),
+            block * r.BLOCK,
+        )
+        due, size = due & ~taken, min(blocks * r.BLOCK, tile.size - first)
+        for own in range(block, block + blocks):
+            if header[r.UPDATED_AT + own] != step:
+                _catch_up(tile, own, step)
+            header[r.UPDATED_AT + own] = step + 1
         rows, registers = row_at(tile, 0) + 4 * first, tile.registers + 4 * first
         arguments = tile.memory, rows, registers, tile.uniform, 4 * tile.stride, size
         places = ports + 4 * first, row_at(tile, r.FIRED) + (first >> 3)
-        awake |= call(tile.kernel, (*arguments, *places, touched >> block & 1)) << block
+        awake |= taken * call(tile.kernel, (*arguments, *places, fed))
     count = _list_fired(tile, awake, ids)
     for spike in range(count * tile.graded):
         values[spike] = int32s(row_at(tile, r.PAYLOAD))[ids[spike]]

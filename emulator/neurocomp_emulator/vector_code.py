@@ -7,7 +7,8 @@ from typing import Any
 
 from llvmlite import ir
 
-from neurocomp.base.intrinsics import I32, I64, splat
+from neurocomp.base.intrinsics import I32, I64, llvm_call, splat
+from neurocomp.base.machine_code import has_avx512
 from neurocomp.ir import interpreter
 from neurocomp.ir.ranges import INT32, Interval, untouched
 from neurocomp.ir.simplify import Simplified
@@ -15,6 +16,7 @@ from neurocomp.ir.step import PRODUCTS, SATURATING, Op
 from neurocomp.runtime.draws import mixed_lanes, word
 
 LANES = 8
+_TOWARDS_ZERO = 11
 _FLAG, _ANY = Interval(0, 1), Interval(-(2**63), 2**63)
 NARROW, WIDE = ir.VectorType(I32, LANES), ir.VectorType(I64, LANES)
 
@@ -156,6 +158,11 @@ class VectorCode(ABC):
         b, shift, (x, factor) = self.b, op.immediate, args
         unity = 1 << shift
         product = ranges[0].times(ranges[1])
+        in_floats = (
+            all(own.magnitude <= 2**24 for own in ranges) and product.magnitude >> shift < 2**24
+        )
+        if op.code == "mul_trunc" and in_floats and self.lanes == 16 and has_avx512():
+            return self._product_in_floats(x, factor, shift)
         fits = (
             x.type == self.narrow
             and Interval(product.low, product.high + unity).within(INT32)
@@ -190,6 +197,13 @@ class VectorCode(ABC):
         if op.code == "mul_trunc":
             nudge = b.and_(b.ashr(exact, kind(kind.element.width - 1)), kind(unity - 1))
         return b.ashr(b.add(exact, nudge), kind(shift))
+
+    def _product_in_floats(self, x: Any, factor: Any, shift: int) -> Any:
+        """Exact, as rounding towards zero passes no whole number that a float can hold."""
+        b, floats = self.b, ir.VectorType(ir.FloatType(), 16)
+        pair = b.sitofp(x, floats), b.fmul(b.sitofp(factor, floats), floats(2.0**-shift))
+        product = llvm_call(b, "x86.avx512.mul.ps.512", floats, *pair, I32(_TOWARDS_ZERO))
+        return b.fptosi(product, self.narrow)
 
     def _limit(self, op: Op, x: Any) -> Any:
         b, kind, (low, high) = self.b, x.type, untouched(op)

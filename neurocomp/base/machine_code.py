@@ -11,6 +11,11 @@ import llvmlite.binding as llvm
 _LOCK = threading.Lock()
 
 
+@cache
+def has_avx512() -> bool:
+    return bool(llvm.get_host_cpu_features().get("avx512f"))
+
+
 def _target_machine() -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()

@@ -19,7 +19,8 @@ PARTS = {
     "links": ("east_west_hop", "north_south_hop"),
 }
 WORK = tuple(kind for kinds in PARTS.values() for kind in kinds)
-_RECEIVED, _SPIKES, _SENT, _ROUTED = range(len(STORAGES), len(STORAGES) + 4)
+_KINDS = len(STORAGES)
+_RECEIVED, _SPIKES, _SENT, _ROUTED = range(_KINDS, _KINDS + 4)
 
 
 def work_of(part: str) -> slice:
@@ -40,15 +41,13 @@ def barrier_ns(timing: Timing, tiles: int) -> float:
 
 
 @kernel
-def _add_visits(
-    spikes: Array, core: Array, places: Array, visits: Any, channels: Any, out: Array
-) -> None:
-    (starts, channel_of, events, messages), (target, storage) = visits, channels
+def _add_visits(spikes: Array, core: Array, places: Array, visits: Any, out: Array) -> None:
+    starts, columns, events, messages = visits
     for element in range(len(spikes)):
         times, source, sent = spikes[element], core[element], 0
         for visit in range(starts[element], starts[element + 1] if times else 0):
-            to, carried = target[channel_of[visit]], messages[visit] * times
-            out[to, storage[channel_of[visit]]] += events[visit] * times
+            (to, kind), carried = divmod(columns[visit], _KINDS), messages[visit] * times
+            out[to, kind] += events[visit] * times
             out[to, _RECEIVED] += carried
             if source >= 0:
                 out[to, _ROUTED] += carried
@@ -82,13 +81,9 @@ class CoreLoads(NamedTuple):
             np.zeros((traffic.n_cores, 2), np.int64),
         )
         places[:] = 0 if sites is None else sites[:, :2]
-        listed = traffic.synapses
-        indices = (own.astype(np.int32, copy=False) for own in (listed.indptr, listed.indices))
-        visits, channels = (
-            (*indices, listed.data, traffic.messages.data),
-            (traffic.target, traffic.storage),
+        _add_visits(
+            spikes.astype(float), core.astype(np.int32), places, tuple(traffic.visits[:4]), out
         )
-        _add_visits(spikes.astype(float), core.astype(np.int32), places, visits, channels, out)
         return cls(
             out[:, _SPIKES], out[:, _SENT], out[:, :_RECEIVED], out[:, _RECEIVED], out[:, _ROUTED:]
         )

@@ -63,6 +63,7 @@ class Traffic:
     synapses: Any
     messages: Any
     n_cores: int
+    visits: Visits
 
     @classmethod
     def of(cls, circuit: Circuit, storage: Sequence[Storage], core: Array) -> Traffic:
@@ -76,7 +77,7 @@ class Traffic:
             for data in (visits.events, visits.messages)
         )
         source, target, kinds = channels.T.copy()
-        return cls(source, target, kinds, synapses, messages, int(core.max()) + 1)
+        return cls(source, target, kinds, synapses, messages, int(core.max()) + 1, visits)
 
     def carried(self, sent: Array) -> tuple[Array, Array]:
         """Per channel, the synaptic events and the messages of these spikes per element."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
@@ -24,10 +24,11 @@ from neurocomp.base.intrinsics import (
     uint8s,
 )
 from neurocomp.base.jit import helper
+from neurocomp.base.machine_code import has_avx512
 
 WORD_ROOM = 2**15  # Bytes that a thread needs for the bits of `Chosen`.
 _FLOAT = ir.FloatType()
-_WIDEST = 256 if binding.get_host_cpu_features().get("avx512f") else 128  # Sixteen registers.
+_WIDEST = 256 if has_avx512() else 128  # Sixteen registers.
 
 
 class Chosen(NamedTuple):
