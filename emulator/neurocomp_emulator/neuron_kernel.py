@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from llvmlite import ir
 
 from neurocomp.base.intrinsics import I32, I64, llvm_call, splat
-from neurocomp.base.machine_code import machine_code
+from neurocomp.base.machine_code import has_avx512, machine_code
 from neurocomp.ir.neurons import Neurons
 from neurocomp.ir.ranges import Interval, untouched
 from neurocomp.ir.simplify import Simplified, simplify
@@ -70,6 +70,7 @@ class _Emitter(VectorCode):
         self.header, self.rows, self.registers, self.uniform = self.function.args[:4]
         self.stride, self.count, self.port_rows, self.fired, self.has_input = self.function.args[4:]
         self.limited: dict[int, list[Any]] = {}
+        self.row_starts: dict[tuple[int, Any], Any] = {}
         self.sizes: dict[tuple[int, int], Any] = {}
 
     def emit(self) -> str:
@@ -83,6 +84,9 @@ class _Emitter(VectorCode):
             *self.key, self.level = (
                 self._everywhere(b.load(self._pointer(self.header, 8 * at, I64))) for at in words
             )
+        # Where LLVM knows a 0, it picks instructions on masks, for which processors have few units.
+        self.zero = b.lshr(self.count, I64(63))
+        self.zeros = self._everywhere(self.zero)
         entry, again = b.block, self.function.append_basic_block()
         b.branch(again)
         b.position_at_end(again)
@@ -105,7 +109,9 @@ class _Emitter(VectorCode):
         self.index = b.phi(I64)
         self._compute()
         computed = b.block
-        b.cbranch(self._any(self._near_a_limit()), done, within).set_weights([1, 100])
+        clear = b.zext(b.bitcast(self._clear_of_limits(), _FLAGS), I64)
+        all_clear = b.icmp_signed("==", clear, b.xor(self.zero, I64(2**_LANES - 1)))
+        b.cbranch(all_clear, within, done).set_weights([100, 1])
         b.position_at_end(within)
         self._store(_EVERY_LANE)
         following = b.add(self.index, I64(_LANES))
@@ -159,6 +165,12 @@ class _Emitter(VectorCode):
         unrest = b.zext(self._any(reduce(b.or_, after[2:])), I64)
         return following, I64(1) if self.step.streams else unrest  # With noise it never rests.
 
+    def _value(self, op: Op, position: int) -> Any:
+        resets = op.code == "select" and self.step.ops[op.args[1]] == Op("const", (), 0)
+        if resets and has_avx512() and (other := self.values[op.args[2]]).type == _NARROW:
+            return self.b.select(self._truth(self.values[op.args[0]]), self.zeros, other)
+        return super()._value(op, position)
+
     def _limit(self, op: Op, x: Any) -> Any:
         if not self.hopeful:
             return super()._limit(op, x)
@@ -171,11 +183,11 @@ class _Emitter(VectorCode):
         self.sizes[key] = size
         return x
 
-    def _near_a_limit(self) -> Any:
-        """The lanes in which a value may have met one."""
+    def _clear_of_limits(self) -> Any:
+        """The lanes in which no value can have met one."""
         b, sizes = self.b, self.sizes.items()
         within = (b.icmp_unsigned("<=", size, size.type(most)) for (_, most), size in sizes)
-        return b.not_(reduce(b.and_, within, _EVERY_LANE))
+        return reduce(b.and_, within, _EVERY_LANE)
 
     def _compute(self) -> None:
         b, ports = self.b, self.shape.own_ports
@@ -215,8 +227,13 @@ class _Emitter(VectorCode):
         return llvm_call(self.b, f"umin.v{_LANES}i32", _NARROW, bits, _NARROW(1))
 
     def _row(self, row: int, base: Any = None) -> Any:
-        start = self.b.add(self.rows if base is None else base, self.b.mul(self.stride, I64(row)))
-        return self._pointer(self.b.add(start, self.b.shl(self.index, I64(2))), 0, _NARROW)
+        """Its start is found once, before the loops, so that they need only one index."""
+        b, key = self.b, (row, self.rows if base is None else base)
+        if key not in self.row_starts:
+            with b.goto_entry_block():
+                start = b.add(key[1], b.mul(self.stride, I64(row)))
+                self.row_starts[key] = b.inttoptr(start, I32.as_pointer())
+        return b.bitcast(b.gep(self.row_starts[key], [self.index]), _NARROW.as_pointer())
 
     def _operand(self, op: Op) -> Any:
         if op.code == "noise_level":
