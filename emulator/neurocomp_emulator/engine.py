@@ -98,9 +98,10 @@ def _take_steps(run: Any, sample: int, start: int, stop: int) -> None:
             continue
         if load_acquire(run.halt):
             return
-        if tile.looks_ahead:
-            fetch_rows(run, tile, start, stop)
+        listed = 0
         for step in range(start, stop):
+            if tile.looks_ahead:
+                listed = fetch_rows(run, tile, step, start, stop, listed)
             if tile.on_host:
                 send(run, tile, sample, step, fed + step)
             else:

@@ -12,7 +12,7 @@ from neurocomp_emulator.memory import link_at, slot_at, tile_at
 from neurocomp_emulator.team import wait_for_team
 
 _LISTED_AT_ONCE = 256
-_MOST_BYTES = 512
+_MOST_BYTES = 2048
 FETCHED_WORDS = 2 * (_LISTED_AT_ONCE + FEW + 1)
 
 
@@ -29,24 +29,32 @@ def _fetch_listed(listed: Any, count: int) -> None:
 
 
 @helper
-def fetch_rows(run: Any, tile: Any, start: int, stop: int) -> None:
-    """First where the rows start, and then the rows."""
-    wait_for_team(run)
+def _list_rows(run: Any, tile: Any, step: int) -> int:
+    """Asks for where the step's rows start. Gives how many it has listed."""
     listed, count = int64s(run.fetched), 0
-    for at in range(tile.first_link, tile.last_link if run.team > 1 else tile.first_link):
-        link = link_at(run.links, at)
-        prefetch(slot_at(tile_at(run.tiles, link.source), start - link.delay))
     for at in range(tile.first_link, tile.last_link):
         link = link_at(run.links, at)
-        source = tile_at(run.tiles, link.source)
-        for step in range(start, stop if link.kind <= r.DELAYED else start):
-            slot = int32s(slot_at(source, step - link.delay))
-            for spike in range(slot[r.COUNT] if slot[r.COUNT] <= FEW else 0):
-                row = slot[r.IDS + spike] - link.first
-                listed[2 * count], listed[2 * count + 1] = link.starts + 4 * row, link.words
-                prefetch(link.starts + 4 * row)
-                count += 0 <= row < link.last - link.first
-            if count >= _LISTED_AT_ONCE:
-                _fetch_listed(listed, count)
-                count = 0
-    _fetch_listed(listed, count)
+        slot = int32s(slot_at(tile_at(run.tiles, link.source), step - link.delay))
+        for spike in range(slot[r.COUNT] if slot[r.COUNT] <= FEW and link.kind <= r.DELAYED else 0):
+            row = slot[r.IDS + spike] - link.first
+            listed[2 * count], listed[2 * count + 1] = link.starts + 4 * row, link.words
+            prefetch(link.starts + 4 * row)
+            count += 0 <= row < link.last - link.first
+        if count >= _LISTED_AT_ONCE:
+            _fetch_listed(listed, count)
+            count = 0
+    return count
+
+
+@helper
+def fetch_rows(run: Any, tile: Any, step: int, start: int, stop: int, listed: int) -> int:
+    """Those of the next step, which were `listed` before; it lists those of the step after."""
+    if step == start:
+        wait_for_team(run)
+        for at in range(tile.first_link, tile.last_link if run.team > 1 else tile.first_link):
+            link = link_at(run.links, at)
+            prefetch(slot_at(tile_at(run.tiles, link.source), start - link.delay))
+        _fetch_listed(int64s(run.fetched), _list_rows(run, tile, step))
+        listed = _list_rows(run, tile, step + 1) if step + 1 < stop else 0
+    _fetch_listed(int64s(run.fetched), listed)
+    return _list_rows(run, tile, step + 2) if step + 2 < stop else 0
