@@ -200,8 +200,11 @@ class Machine:
             self.tiles["slot_bytes"][self.tiles["trains"] != 0].max(initial=0) // 8
         )
         scratch["link_loads"] = runs["mesh_links"][0] + runs["mesh_row"][0]
-        for name, size in scratch.items():
-            runs[name] = [address(self._keep(size)) for _ in runs]
+        self._scratch = {
+            name: [barely_used(int(size), np.int64) for _ in runs] for name, size in scratch.items()
+        }
+        for name, arrays in self._scratch.items():
+            runs[name] = [address(array) for array in arrays]
         return runs
 
     def advance(

@@ -22,7 +22,7 @@ from neurocomp.ir.step import SATURATING, Op
 from neurocomp_emulator import records
 from neurocomp_emulator.vector_code import VectorCode, as_far_as_it_matters
 
-_LANES, _CAREFUL_LANES = 16, 64
+_LANES, _CAREFUL_LANES = 16, 32
 _NARROW, _FLAGS = ir.VectorType(I32, _LANES), ir.IntType(_LANES)
 _FLAG = ir.IntType(1)
 _EVERY_LANE = ir.VectorType(_FLAG, _LANES)(1)

@@ -11,6 +11,7 @@ from neurocomp.base.intrinsics import (
     int64s,
     list_bits,
     lowest_bit,
+    nonzero_words,
 )
 from neurocomp.base.jit import helper
 from neurocomp_emulator import records as r
@@ -148,10 +149,11 @@ def _list_fired(tile: Any, blocks: int, ids: Any) -> int:
     count = 0
     while blocks:
         first, blocks = lowest_bit(blocks) * r.BLOCK, blocks & (blocks - 1)
-        words = int64s(row_at(tile, r.FIRED) + (first >> 3))
-        if words[0] | words[1] | words[2] | words[3]:
-            for word in range(r.BLOCK // 64):
-                count = list_bits(words[word], first + 64 * word, ids, count)
+        bitmap = row_at(tile, r.FIRED) + (first >> 3)
+        words = nonzero_words(bitmap)  # A block has eight.
+        while words:
+            word, words = lowest_bit(words), words & (words - 1)
+            count = list_bits(int64s(bitmap)[word], first + 64 * word, ids, count)
     return count
 
 

@@ -9,9 +9,8 @@ from neurocomp.ir.step import Step
 from neurocomp.mapping.loads import WORK
 from neurocomp.runtime.tally import SampleCounts
 
-BLOCK = 256  # Neurons that sleep and wake together.
-BLOCK_BITS = 8
-LARGEST_TILE = 64 * BLOCK  # One bit per block fits a word; the accumulators fit the cache.
+BLOCK = 512  # Neurons that sleep and wake together.
+BLOCK_BITS = 9
 
 LONGEST_RING = 64  # Steps ahead for which a tile's ports can take input.
 

@@ -15,9 +15,13 @@ from neurocomp.base.arrays import Array
 from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.timing import same_step_depths
 from neurocomp.ir.weights import Kernel
-from neurocomp_emulator.records import BLOCK, LARGEST_TILE
+from neurocomp_emulator.records import TARGET_BITS
 
 _LONGEST_STRIDE = 16
+_LEAST_SHARED = 512  # Neurons that are worth a thread.
+# A tile's accumulators about fit the nearest cache, and a bit for each block fits a word. One that
+# stays in the next cache for many steps may be larger, so that a spike reaches fewer tiles.
+_USUAL_TILE, _LASTING_TILE = 1 << TARGET_BITS, 24_576
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,19 +76,21 @@ def cut_tiles(circuit: Circuit, team: int) -> dict[int, Tiling]:
     kernels = {
         p.target: p.weights for p in reversed(circuit.synaptic) if isinstance(p.weights, Kernel)
     }
-    tilings, first = {}, 0
+    delayed = {p.target for p in circuit.synaptic if p.shortest_delay < p.longest_delay}
+    tilings, first, lasting = {}, 0, steps_at_a_time(circuit) > _LONGEST_STRIDE // 2
     for at in sorted(range(len(stages)), key=stages.__getitem__):
         group = circuit.populations[at]
         if group.role == "current":
             continue
         original = circuit.populations[group.repeats[0]] if group.repeats else group
         channels = len(kernels[at].values) if at in kernels else 1
-        channels = channels if channels <= LARGEST_TILE else 1
+        channels = channels if channels <= _USUAL_TILE else 1
+        largest = _LASTING_TILE if lasting and group.neurons and at not in delayed else _USUAL_TILE
         grain = channels if channels > 1 else 64
-        parts = math.ceil(group.size / (LARGEST_TILE // grain * grain))
+        parts = math.ceil(group.size / (largest // grain * grain))
         if group.neurons and group.neurons.in_order:
             channels, grain, parts = 1, 64, 1
-        elif (group.neurons or original.trains) and group.size >= 2 * BLOCK * team:
+        elif (group.neurons or original.trains) and group.size >= _LEAST_SHARED * team:
             parts = math.ceil(parts / team) * team
         tile_size = math.ceil(group.size / parts / grain) * grain
         tilings[at] = Tiling(group.size, tile_size, channels, stages[at], first)

@@ -146,23 +146,26 @@ def record_at(dtype: Any) -> Any:
     return intrinsic(find)
 
 
-def _nonzero_among_64(element: Any, size: int) -> Any:
-    """A function that gives a bit for each of the 64 values at an address."""
+def _nonzero_among(count: int, element: Any, size: int) -> Any:
+    """A function that gives a bit for each of so many values at an address."""
 
     def nonzero(_: Any, address: Any) -> Any:
         def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            row = builder.load(pointer(builder, args[0], ir.VectorType(element, 64)), align=size)
-            compare = builder.icmp_unsigned if element == I8 else builder.fcmp_unordered
-            return builder.bitcast(compare("!=", row, row.type(None)), I64)
+            row = builder.load(pointer(builder, args[0], ir.VectorType(element, count)), align=size)
+            compare = builder.icmp_unsigned if element in (I8, I64) else builder.fcmp_unordered
+            return builder.zext(
+                builder.bitcast(compare("!=", row, row.type(None)), ir.IntType(count)), I64
+            )
 
         return types.int64(types.int64), code
 
     return intrinsic(nonzero)
 
 
-nonzero_bytes = _nonzero_among_64(I8, 1)
-nonzero_float32s = _nonzero_among_64(ir.FloatType(), 4)
-nonzero_float64s = _nonzero_among_64(ir.DoubleType(), 8)
+nonzero_words = _nonzero_among(8, I64, 8)
+nonzero_bytes = _nonzero_among(64, I8, 1)
+nonzero_float32s = _nonzero_among(64, ir.FloatType(), 4)
+nonzero_float64s = _nonzero_among(64, ir.DoubleType(), 8)
 
 
 @intrinsic
