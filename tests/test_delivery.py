@@ -7,12 +7,13 @@ from scipy import sparse
 
 import neurocomp as nc
 from neurocomp.fidelity.behaviour import unmapped
+from neurocomp.mapping.loads import work_of
 from neurocomp.runtime.backend import Job
 from neurocomp.runtime.inputs import read_batch
 from neurocomp.runtime.recording import plan_recording
 from neurocomp.runtime.replay import History, replay
 from neurocomp.runtime.tally import Tally
-from neurocomp_emulator import records, run
+from neurocomp_emulator import neuron_kernel, records, run, vector_code
 from neurocomp_emulator.tables import tables_for
 from tests.circuits import small_chip
 
@@ -44,6 +45,21 @@ def delayed(size, delays, exponent=0, fan_out=6):
         )
         graph.add_edge(source, target, weight=weight, delay=delay, weight_exp=exponent)
     return graph, rng.poisson(0.2, (2, 160, 1, 8, 8))
+
+
+def assert_as_replayed(program, result):
+    circuit = program.circuit
+    spikes = {at: result.of_population(at, "spikes")[0] for at in range(len(circuit.populations))}
+    states = {
+        at: np.stack([result.of_population(at, name)[0] for name in neurons.step.states], axis=1)
+        for at, neurons in circuit.on_chip.items()
+    }
+    ours = result.ledger.tally
+    wanted = Tally.zeros(ours.lengths, [group.size for group in circuit.populations])
+    assert replay(program.mapping, History(spikes, states, {}), wanted, 0) is None
+    timed = ["critical"] if program.chip.timing else []
+    for name in ("per_sample", "sent", "active", "overflows", "saturations", *timed):
+        np.testing.assert_array_equal(getattr(ours, name), getattr(wanted, name), name)
 
 
 @pytest.mark.parametrize("exponent", [0, -2])
@@ -95,14 +111,58 @@ def test_counts_and_slowest_parts_equal_a_replay_in_numpy(compartments, slow):
     chip = small_chip(compartments=compartments)
     chip = chip.model_copy(update={"timing": chip.timing.model_copy(update=slow)})
     program = nc.compile(graph, chip, objective="in_order")
-    result, circuit = program.run(inputs[0, :60], record="all"), program.circuit
-    spikes = {at: result.of_population(at, "spikes")[0] for at in range(len(circuit.populations))}
-    states = {
-        at: np.stack([result.of_population(at, name)[0] for name in neurons.step.states], axis=1)
-        for at, neurons in circuit.on_chip.items()
-    }
-    ours = result.ledger.tally
-    wanted = Tally.zeros(ours.lengths, [group.size for group in circuit.populations])
-    assert replay(program.mapping, History(spikes, states, {}), wanted, 0) is None
-    for name in ("per_sample", "critical", "sent", "active"):
-        np.testing.assert_array_equal(getattr(ours, name), getattr(wanted, name), name)
+    assert_as_replayed(program, program.run(inputs[0, :60], record="all"))
+
+
+@pytest.mark.parametrize("fed", [False, True])
+@pytest.mark.parametrize(
+    ("slow", "part"),
+    [
+        ({}, "neurons"),
+        ({"east_west_hop_ns": 14.0}, "links"),
+        ({"north_south_hop_ns": 45.0}, "links"),
+        ({"receive_ns": 60.0}, "synapses"),
+        ({"sparse_synapse_ns": 60.0}, "synapses"),
+    ],
+)
+def test_digests_count_as_visits_do_where_the_slowest_part_keeps_changing(slow, part, fed):
+    rng, graph, size = np.random.default_rng(0), nx.DiGraph(), 3100
+    weight = sparse.csr_array(rng.random((size, size)) < 0.01, dtype=float)
+    weight.data = 2 * rng.integers(-9, 9, weight.nnz)
+    bias = rng.integers(900, 1500, size) * (rng.random(size) < 0.03)
+    graph.add_node("cells", size=size, bias_mant=bias, **NEURON)
+    graph.add_edge("cells", "cells", weight=weight, delay=3)
+    if fed:
+        graph.add_node("drive", model="poisson", size=size, rate_hz=5)
+        graph.add_edge("drive", "cells", weight=20, connect="one_to_one")
+    chip = small_chip(compartments=24)
+    chip = chip.model_copy(update={"timing": chip.timing.model_copy(update=slow)})
+    program = nc.compile(graph, chip, objective="in_order")
+    result = program.run(steps=150, record="all", threads=2)
+    assert tables_for(program.mapping, 2).run["digests"]
+    critical = result.ledger.tally.critical
+    assert critical[work_of("neurons")][1] > 10  # Steps with spikes in which neurons were slowest.
+    assert critical[work_of(part)].any()
+    assert_as_replayed(program, result)
+
+
+@pytest.mark.parametrize("avx512", ["as it is", "without"])
+def test_large_tiles_with_limits_here_and_there_and_blocks_that_sleep(avx512, monkeypatch):
+    if avx512 == "without":
+        for module in (neuron_kernel, vector_code):
+            monkeypatch.setattr(module, "has_avx512", lambda: False)
+        monkeypatch.setattr(neuron_kernel, "_compiled", neuron_kernel._compiled.__wrapped__)
+    rng, graph, size = np.random.default_rng(0), nx.DiGraph(), 45_003
+    sources = rng.integers(0, 300, 20_000) * 150
+    targets = (sources + rng.integers(0, 3000, len(sources)) * (sources % 9000 < 4000)) % size
+    weight = sparse.csr_array((np.ones(len(sources)), (targets, sources)), (size, size))
+    weight.data = rng.choice([-254, -2, 100, 254], weight.nnz)
+    decays = {name: rng.choice([0, 1, 77, 2049, 4095], size) for name in ("du", "dv")}
+    bias = 4000 * (np.arange(size) % 150 == 0)
+    graph.add_node("cells", model="loihi_lif", size=size, vth=100, bias_mant=bias, **decays)
+    graph.add_edge("cells", "cells", weight=weight, delay=10, weight_exp=5)
+    program = nc.compile(graph, "lava")
+    result = program.run(steps=45, record="all", threads=2)
+    assert tables_for(program.mapping, 2).tiles["size"].min() > 2**records.TARGET_BITS
+    assert min(result.counts.saturations, result.counts.overflows) > 100
+    assert_as_replayed(program, result)
