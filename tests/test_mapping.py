@@ -170,7 +170,6 @@ def shuffled_sheet(side):
 
 
 def test_partitioning_finds_hidden_geometry_and_repeats_for_a_seed():
-    pytest.importorskip("mtkahypar")
     graph = shuffled_sheet(128)
     program = nc.compile(graph, seed=4)
     counts = program.run(steps=10, record={}).counts

@@ -6,20 +6,22 @@ It shares no code with the mapper, on purpose: each is the other's test.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from neurocomp.base.arrays import Array, distinct
 from neurocomp.base.errors import FitError, Problems, VerificationError
 from neurocomp.ir.projection import Projection
-from neurocomp.ir.weights import Kernel
+from neurocomp.ir.weights import Kernel, Sparse
 from neurocomp.mapping.layout import Mapping
 from neurocomp.targets.target import OwnCores
 
-_SYNAPSES_AT_ONCE, _GROUPS = 2**16, 4
+_SYNAPSES_AT_ONCE = 2**16
+_CORE_BITS = 28
+_CORE = 2**_CORE_BITS - 1
 
 
 def check_mapping(mapping: Mapping) -> dict[str, Array]:
@@ -89,8 +91,59 @@ def _check_delays(mapping: Mapping) -> None:
             raise VerificationError(f"projection {projection.name} has no kernel to share")
 
 
-def _ranks(values: Array) -> Array:
-    return np.searchsorted(distinct(values), values)
+class _Matrix(NamedTuple):
+    """A projection that is no shared kernel.
+
+    By core: the targets `held` there, the bits of an `entry`, and whether it is `reached`.
+    """
+
+    projection: Projection
+    dense: bool
+    listed: Sparse
+    travel: Array
+    cores: Array
+    held: Array
+    entry: Array
+    reached: Array
+
+
+class _SharedAxons:
+    """Names each axon of one population by its synapses. On a core, equal names share an axon."""
+
+    def __init__(self, cores: int) -> None:
+        self.cores, self.names = cores, dict[int, int]()
+        self.by_length = defaultdict[int, list[Array]](list)
+
+    def _short(self, values: Array) -> Array:
+        """Small numbers that are equal where the values are, in this call and in others."""
+        present = distinct(values)
+        names = [self.names.setdefault(value, len(self.names)) for value in present.tolist()]
+        return np.array(names, np.int64)[np.searchsorted(present, values)]
+
+    def add(self, by_projection: Sequence[tuple[Array, Array]]) -> None:
+        """All synapses of some sources: each one's axon, and a kind of 30 bits."""
+        axons = np.concatenate([own for own, _ in by_projection])
+        kinds = np.concatenate([own | at << 30 for at, (_, own) in enumerate(by_projection)])
+        order = np.argsort(axons, kind="stable")
+        axons, kinds = axons[order], kinds[order]
+        firsts = np.flatnonzero(np.diff(axons, prepend=-1))
+        lengths = np.diff(firsts, append=len(axons))
+        kinds = self._short(kinds) if len(by_projection) > 2 else kinds  # To 31 bits.
+        names = kinds[firsts]
+        for length in range(1, lengths.max(initial=0) + 1):
+            named = lengths == length
+            keys = names[named] * self.cores + (axons[firsts[named]] & _CORE)
+            self.by_length[length].append(distinct(keys))
+            firsts, lengths = firsts[~named], lengths[~named]
+            names = self._short(names[~named] << 32 | kinds[firsts + length])
+
+    def count(self) -> Array:
+        """By core, the axons and their synapses."""
+        total = np.zeros((2, self.cores))
+        for length, keys in self.by_length.items():
+            owners = distinct(np.concatenate(keys)) % self.cores
+            total += np.outer([1, length], np.bincount(owners, minlength=self.cores))
+        return total
 
 
 class _Census:
@@ -101,28 +154,27 @@ class _Census:
         self.totals: dict[str, Array] = defaultdict(lambda: np.zeros(self.cores))
         self.longest = np.ones(self.cores)
         self.settings: dict[str, set[tuple[int, Hashable]]] = defaultdict(set)
-        self.axons = [np.zeros(0, np.int64)]  # As source element * cores + target core.
-        # For cores whose axons are shared: each synapse's axon, and all else about it. They are
-        # taken in groups, to spare memory.
-        self.sharing = [own for own in np.array_split(mapping.sharing, _GROUPS) if len(own)]
-        self.in_group = [np.isin(np.arange(self.cores), own) for own in self.sharing]
-        self.shared = [[np.zeros((2, 0), np.int64)] for _ in self.sharing]
+        self.shares = np.isin(np.arange(self.cores), mapping.sharing)
 
     def count(self) -> dict[str, Array]:
         for population in self.circuit.on_chip:
             self._neurons(population)
-        for number, projection in enumerate(self.circuit.synaptic):
-            if self.mapping.storage[number] == "kernel":
+        by_source, totals = defaultdict(list), self.totals
+        for projection, storage in zip(self.circuit.synaptic, self.mapping.storage, strict=True):
+            if storage == "kernel":
                 self._kernel(projection)
             else:
-                self._matrix(number, projection)
-        totals = self.totals
-        sources, targets = np.divmod(distinct(np.concatenate(self.axons)), max(self.cores, 1))
-        self._add("input_axons", targets)
-        senders = self.mapping.core[sources]
-        self._add("output_axons", senders[senders >= 0])
-        for cores, parts in zip(self.sharing, self.shared, strict=True):
-            self._shared_axons(cores, parts)
+                by_source[projection.source].append((projection, storage == "dense"))
+        for name in ("input_axons", "output_axons"):
+            self._add(name, np.zeros(0, np.int64))
+        shared = [
+            self._axons(at, [self._as_matrix(*own) for own in stored])
+            for at, stored in by_source.items()
+        ]
+        if self.mapping.sharing:
+            axons, synapses = np.sum([np.zeros((2, self.cores)), *shared], axis=0)[:, self.shares]
+            totals["input_axons"][self.shares] = axons
+            totals["synapse_memory_bits"][self.shares] = self.layout.lone_synapse_bits * synapses
         sizes = self.layout.least_delay_slots << np.arange(16)
         slots = sizes[np.searchsorted(sizes - 1, self.longest)]
         totals["delay_accumulators"] = totals["compartments"] * slots
@@ -184,81 +236,62 @@ class _Census:
         weight = projection.format.bits if projection.format else 0
         return weight + learnt + int(np.ceil(np.log2(longest)))
 
-    def _matrix(self, number: int, projection: Projection) -> None:
+    def _as_matrix(self, projection: Projection, dense: bool) -> _Matrix:
         listed, cores = projection.weights.to_sparse(), self._cores_of(projection.target)
-        held = np.bincount(cores, minlength=self.cores)
         travel = np.broadcast_to(self.circuit.chip_delay(projection), listed.values.shape)
-        first_element = self.circuit.starts[projection.source]
-        cuts = np.unique(
-            [
-                0,
-                *np.searchsorted(listed.starts, np.arange(0, len(travel), _SYNAPSES_AT_ONCE)),
-                listed.shape[1],
-            ]
+        held = np.bincount(cores, minlength=self.cores)
+        entry = self._entry(projection) + (0 * held if dense else self._index_width(held))
+        return _Matrix(
+            projection, dense, listed, travel, cores, held, entry, np.zeros(self.cores, bool)
         )
-        for low, high in pairwise(cuts):
-            part = slice(listed.starts[low], listed.starts[high])
-            real = listed.values[part] != 0
-            sources = np.repeat(
-                np.arange(low, high, dtype=np.int64) + first_element,
-                np.diff(listed.starts[low : high + 1]),
-            )[real]
-            targets = cores[listed.targets[part]][real]
-            axons = sources * self.cores + targets
-            rows, synapses = np.unique(axons, return_counts=True)
-            at = rows % self.cores
-            if self.mapping.storage[number] == "dense":
-                bits = self._stored_bits(held[at], self._entry(projection))
-            else:
-                bits = self._stored_bits(
-                    synapses, self._entry(projection) + self._index_width(held[at])
-                )
-            self._add("synapse_memory_bits", at, bits)
-            self.axons.append(rows)
-            if projection.plasticity:
-                epoch = projection.plasticity.integer_rule.t_epoch
-                self.settings["learning_epochs"] |= {
-                    (c, epoch) for c in np.flatnonzero(np.bincount(at)).tolist()
-                }
-                self._add("input_axons", at, self.more_slots)
-                if np.isin(at, self.mapping.sharing).any():
-                    raise VerificationError("synapses that learn cannot share an axon")
-            self.settings["synapse_formats"] |= {
-                (c, projection.format) for c in np.flatnonzero(np.bincount(at)).tolist()
-            }
-            delays = travel[part][real]
-            np.maximum.at(
-                self.longest,
-                targets[delays >= self.layout.least_delay_slots],
-                delays[delays >= self.layout.least_delay_slots],
-            )
-            if self.mapping.sharing:
-                weights, steps = (
-                    listed.values[part][real].astype(np.int64) + 2**15,
-                    delays.astype(np.int64),
-                )
-                kinds = (number * 2**14 + steps) * 2**16 + weights
-                for in_group, parts in zip(self.in_group, self.shared, strict=True):
-                    alone = in_group[targets]
-                    parts.append(np.stack([axons[alone], kinds[alone]]))
 
-    def _shared_axons(self, cores: Array, parts: list[Array]) -> None:
-        """Names each source by its synapses, one after another. Equal names share an axon."""
-        axons, kinds = np.concatenate(parts, axis=1)
-        order = np.argsort(axons, kind="stable")
-        axons, kinds = axons[order], kinds[order]
-        firsts = np.flatnonzero(np.diff(axons, prepend=-1))
-        lengths, names = np.diff(firsts, append=len(axons)), kinds[firsts]
-        for name in ("input_axons", "synapse_memory_bits"):
-            self.totals[name][cores] = 0
-        for length in range(1, lengths.max(initial=0) + 1):
-            named = lengths == length
-            keys = names[named] * self.cores + axons[firsts[named]] % self.cores
-            owners = distinct(keys) % self.cores
-            self._add("input_axons", owners)
-            self._add("synapse_memory_bits", owners, self.layout.lone_synapse_bits * length)
-            firsts, lengths = firsts[~named], lengths[~named]
-            names = _ranks(_ranks(names[~named]) * len(firsts) + _ranks(kinds[firsts + length]))
+    def _axons(self, source: int, matrices: list[_Matrix]) -> Array:
+        """Counts those of one population, a few sources at a time.
+
+        For each core that shares axons, it gives how many they come to, and their synapses.
+        """
+        senders, shared = self._cores_of(source), _SharedAxons(self.cores)
+        starts = np.array([own.listed.starts for own in matrices], np.int64).sum(axis=0)
+        cuts = np.searchsorted(starts, np.arange(0, starts[-1], _SYNAPSES_AT_ONCE))
+        for low, high in pairwise(np.unique([*cuts, len(senders)])):
+            rows, lone = zip(*(self._rows(own, low, high) for own in matrices), strict=True)
+            axons = distinct(np.concatenate(rows)) if len(rows) > 1 else rows[0]
+            self._add("input_axons", axons & _CORE)
+            if source in self.circuit.on_chip:
+                self._add("output_axons", senders[axons >> _CORE_BITS])
+            if self.mapping.sharing:
+                shared.add(lone)
+        for own in matrices:
+            reached = np.flatnonzero(own.reached).tolist()
+            self.settings["synapse_formats"] |= {(core, own.projection.format) for core in reached}
+            if plasticity := own.projection.plasticity:
+                epoch = plasticity.integer_rule.t_epoch
+                self.settings["learning_epochs"] |= {(core, epoch) for core in reached}
+                if self.shares[reached].any():
+                    raise VerificationError("synapses that learn cannot share an axon")
+        return shared.count()
+
+    def _rows(self, matrix: _Matrix, low: int, high: int) -> tuple[Array, tuple[Array, Array]]:
+        """The axons that these sources use, each a source above a core. Also each synapse on a
+        core that shares axons: its axon, and its delay above its weight."""
+        listed = matrix.listed
+        part = slice(listed.starts[low], listed.starts[high])
+        real = slice(None) if listed.values[part].all() else listed.values[part] != 0
+        sources = np.arange(low, high, dtype=np.int64) << _CORE_BITS
+        targets, delays = matrix.cores[listed.targets[part][real]], matrix.travel[part][real]
+        axons = np.repeat(sources, np.diff(listed.starts[low : high + 1]))[real] | targets
+        rows, synapses = np.unique(axons, return_counts=True)
+        at = rows & _CORE
+        matrix.reached[at] = True
+        stored = matrix.held[at] if matrix.dense else synapses
+        self._add("synapse_memory_bits", at, self._stored_bits(stored, matrix.entry[at]))
+        if matrix.projection.plasticity:
+            self._add("input_axons", at, self.more_slots)
+        long = delays >= self.layout.least_delay_slots
+        np.maximum.at(self.longest, targets[long], delays[long])
+        alone = np.flatnonzero(self.shares[targets] if self.mapping.sharing else [])
+        weights = listed.values[part][real][alone].astype(np.int64) + 2**15
+        return rows, (axons[alone], delays[alone].astype(np.int64) << 16 | weights)
 
     def _kernel(self, projection: Projection) -> None:
         """One axon serves all channels of a source position; axons with equal taps share rows."""

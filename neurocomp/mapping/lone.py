@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from itertools import pairwise
+from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from neurocomp.base.arrays import Array, distinct
 from neurocomp.mapping.demand import Demand
@@ -18,8 +17,7 @@ def equal_inputs(demand: Demand, population: int, neurons: Array) -> list[tuple[
 
     A source's synapses are summed up in one word: a hash of each, above their number.
     """
-    circuit = demand.circuit
-    words = sparse.csr_array((len(neurons), circuit.starts[-1]), dtype=np.uint64)
+    by_source: dict[int, Any] = {}
     for number, (p, _) in enumerate(demand.matrices):
         if p.target == population:
             listed = p.weights.to_sparse()
@@ -27,12 +25,17 @@ def equal_inputs(demand: Demand, population: int, neurons: Array) -> list[tuple[
                 np.asarray(p.delay, np.int64) + (number << 13) << 17
             )
             hashed = (_hashed(own.view(np.uint64)) << np.uint64(_COUNT_BITS)) + np.uint64(1)
-            rows = listed.matrix(hashed * (listed.values != 0)).tocsr()[neurons]
-            columns = rows.indices + circuit.starts[p.source]
-            words += sparse.csr_array((rows.data, columns, rows.indptr), words.shape)
-    kinds = (distinct(words.data[first:last]) for first, last in pairwise(words.indptr))
-    bits, mask = demand.layout.lone_synapse_bits, np.uint64(2**_COUNT_BITS - 1)
-    return [(len(own), bits * int((own & mask).sum())) for own in kinds]
+            words = listed.matrix(hashed * (listed.values != 0))
+            by_source[p.source] = by_source[p.source] + words if p.source in by_source else words
+    needs = np.zeros((len(neurons), 2), np.int64)
+    for words in by_source.values():  # The words of different projections differ.
+        rows = words.tocsr()
+        for need, neuron in zip(needs, neurons.tolist(), strict=True):
+            own = distinct(rows.data[rows.indptr[neuron] : rows.indptr[neuron + 1]])
+            need += [int(np.count_nonzero(own)), int((own & np.uint64(2**_COUNT_BITS - 1)).sum())]
+    return [
+        (axons, synapses * demand.layout.lone_synapse_bits) for axons, synapses in needs.tolist()
+    ]
 
 
 def _hashed(x: Array) -> Array:

@@ -16,12 +16,12 @@ _MOST_CELLS = 2**28  # Neurons times possible sources. Past it, few of them shar
 _FEWER_DESTINATIONS = 0.93  # What gathering leaves of a neuron's output axons, about.
 
 
-def by_shared_sources(demand: Demand, plain: Packing) -> Proposal | None:
+def by_shared_sources(demand: Demand, best: Packing) -> Proposal | None:
     """Fills each core with the neurons that bring the smallest share of new sources."""
     loose, limits = demand.loose, r.limits_of(demand.chip.core)
-    short_of_axons = plain.usage[:, r.INPUT_AXONS] > 0.9 * limits[r.INPUT_AXONS]
+    short_of_axons = best.usage[:, r.INPUT_AXONS] > 0.9 * limits[r.INPUT_AXONS]
     small = 0 < len(loose) * len(demand.neurons) <= _MOST_CELLS
-    if not small or plain.sharing or short_of_axons.mean() < 0.25:
+    if not small or best.sharing or short_of_axons.mean() < 0.25:
         return None
     sources = np.zeros((len(loose), len(demand.neurons) // 64 + 1), np.int64)
     inputs, order, breaks = (
@@ -29,7 +29,7 @@ def by_shared_sources(demand: Demand, plain: Packing) -> Proposal | None:
         np.arange(len(loose), dtype=np.int64),
         np.zeros(len(loose), bool),
     )
-    outputs = plain.traffic.destinations[loose] * _FEWER_DESTINATIONS
+    outputs = best.traffic.destinations[loose] * _FEWER_DESTINATIONS
     listed = inputs.indptr.astype(np.int64), demand.row_sources[inputs.indices]
     most = float(limits[r.INPUT_AXONS]), float(limits[r.OUTPUT_AXONS])
     _gather(*listed, sources, outputs, *most, np.zeros_like(sources[0]), order, breaks)

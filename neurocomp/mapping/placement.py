@@ -12,17 +12,21 @@ from scipy import sparse
 from neurocomp.base.arrays import Array
 from neurocomp.base.jit import helper, kernel, reordering_helper
 from neurocomp.chips.schema import Mesh
+from neurocomp.mapping.chance import random_below, random_state, tolerance
 from neurocomp.mapping.mesh import Routes
+from neurocomp.mapping.traffic import Traffic
 
 _MOVES_PER_CORE = 3000
 _USUAL_FLOWS = 24  # Of a core. One with more gets fewer moves, as all places are then alike.
-_EFFORT = 6e7  # Flows looked at, in all.
+# The flows looked at, in all. They follow the synapses, as the rest of compiling does.
+_LEAST_EFFORT, _EFFORT_A_SYNAPSE, _MOST_EFFORT = 3e6, 8, 6e7
 
 
 class _Placed(NamedTuple):
     site_of: Array
     score: float
     busiest: float
+    hops: float
 
 
 def compact_sites(cores: int, mesh: Mesh) -> Array:
@@ -49,27 +53,30 @@ def _snake(count: int, height: int) -> Array:
     return np.column_stack([x, np.where(x % 2, height - 1 - y, y)])
 
 
-def place(
-    cores: int, mesh: Mesh, source: Array, target: Array, rate: Array, link_weight: float, seed: int
-) -> Array:
-    """A site per core. Flows run from `source` to `target` cores at `rate` messages a step."""
-    sites = compact_sites(cores, mesh)
+def place(traffic: Traffic, rates: Array, mesh: Mesh, link_weight: float, seed: int) -> Array:
+    """A site per core, for elements that fire at these rates."""
+    cores, source, target = traffic.n_cores, traffic.source, traffic.target
+    # Silence in the calibration is no reason to put partners far apart.
+    rate, sites = (rates + 1e-3 * rates.mean()) @ traffic.messages, compact_sites(cores, mesh)
     between = (source >= 0) & (source != target) & (rate > 0)
     if cores <= mesh.cores_per_tile or not between.any():
         return sites[:cores]
-    flows = sparse.coo_array((rate[between], (source[between], target[between])), (cores, cores))
-    flows.sum_duplicates()
-    ends = np.concatenate([flows.row, flows.col]).astype(np.int64)
+    flows = sparse.csr_array(
+        (rate[between], (source[between], target[between])), (cores, cores)
+    ).tocoo()
+    ends = np.concatenate([flows.row, flows.col]).astype(np.min_scalar_type(len(sites)))
     by_core = np.argsort(ends, kind="stable")
     graph = (
         np.column_stack([flows.row, flows.col]).astype(np.int64),
         flows.data / flows.data.mean(),
-        np.searchsorted(ends[by_core], np.arange(len(sites) + 1)),
+        np.searchsorted(ends[by_core], np.arange(len(sites) + 1, dtype=np.int32)),
         by_core % flows.nnz,
         np.roll(ends, flows.nnz)[by_core].astype(np.int32),
         np.tile(flows.data / flows.data.mean(), 2)[by_core],
     )
     width, degree = sites[:, 0].max() + 1, 2 * flows.nnz / cores
+    afforded = min(_LEAST_EFFORT + _EFFORT_A_SYNAPSE * traffic.n_synapses, _MOST_EFFORT)
+    usual_moves = min(_MOVES_PER_CORE * cores * min(_USUAL_FLOWS, degree), afforded) / degree
     first_site = np.full((sites[:, 1].max() + 1, width), -1)
     first_site[sites[:, 1], sites[:, 0]] = np.arange(len(sites)) - sites[:, 2]
 
@@ -79,13 +86,10 @@ def place(
     def scored(site_of: Array) -> _Placed:
         loads = link_loads(site_of)
         score = loads.sum() + link_weight * loads.max() * math.sqrt(len(sites))
-        return _Placed(site_of, float(score), float(loads.max()))
+        return _Placed(site_of, float(score), float(loads.max()), loads.sum() / flows.nnz)
 
     def annealed(start: Array, heat: float, crowding: float, effort: float) -> Array:
-        site_of = start.copy()
-        moves = int(
-            effort * min(_MOVES_PER_CORE * cores * min(_USUAL_FLOWS / degree, 1), _EFFORT / degree)
-        )
+        site_of, moves = start.copy(), int(effort * usual_moves)
         _anneal(
             *(
                 *graph,
@@ -102,7 +106,7 @@ def place(
                 moves,
                 heat * degree,
                 crowding,
-                np.array([seed % 2**62 + 1], np.uint64),
+                random_state(seed),
             ),
         )
         return site_of
@@ -111,15 +115,10 @@ def place(
     tried = [start, annealed(start, 0.03, 0.0, 0.5), annealed(start, 0.5, 0.0, 1.0)]
     best = min(map(scored, tried), key=attrgetter("score"))
     if best.busiest > 1e-9 and flows.nnz < 2**17:
-        eased = annealed(best.site_of, 0.02, link_weight / best.busiest**3, 0.1)
+        effort = 0.1 / max(best.hops, 1)  # Each of these moves walks along the routes.
+        eased = annealed(best.site_of, 0.02, link_weight / best.busiest**3, effort)
         best = min(best, scored(eased), key=attrgetter("score"))
     return np.asarray(sites[best.site_of[:cores]])
-
-
-@helper
-def _random(state: Any, below: int) -> int:
-    state[0] = state[0] * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
-    return int(np.int64(state[0] >> np.uint64(33)) % below)
 
 
 @helper
@@ -178,15 +177,15 @@ def _anneal(
     """Exchanges a core with one beside itself or beside a partner. Spare sites hold idle cores."""
     height, width = first_site.shape
     for move in range(moves):
-        a = near = _random(state, cores)
-        if starts[a + 1] > starts[a] and _random(state, 2):
-            near = partners[starts[a] + _random(state, starts[a + 1] - starts[a])]
-        x = sites[site_of[near], 0] + _random(state, 3) - 1
-        y = sites[site_of[near], 1] + _random(state, 3) - 1
+        a = near = random_below(state, cores)
+        if starts[a + 1] > starts[a] and random_below(state, 2):
+            near = partners[starts[a] + random_below(state, starts[a + 1] - starts[a])]
+        x = sites[site_of[near], 0] + random_below(state, 3) - 1
+        y = sites[site_of[near], 1] + random_below(state, 3) - 1
         if not (0 <= x < width and 0 <= y < height) or first_site[y, x] < 0:
             continue
-        b = core_at[first_site[y, x] + _random(state, per_tile)]
-        allowed = -heat * (1 - move / moves) ** 2 * math.log((_random(state, 2**30) + 1) / 2**30)
+        b = core_at[first_site[y, x] + random_below(state, per_tile)]
+        allowed = heat * (1 - move / moves) ** 2 * tolerance(state)
         if not crowding:
             flows = starts, partners, partner_rates, places
             if _more_hops(a, b, *flows) + _more_hops(b, a, *flows) <= allowed:

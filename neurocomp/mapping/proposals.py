@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-import importlib
-import importlib.util
 import math
-import os
-import threading
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,15 +14,13 @@ from neurocomp.base.arrays import Array
 from neurocomp.mapping import resources as r
 from neurocomp.mapping.demand import Demand
 from neurocomp.mapping.packing import Proposal
+from neurocomp.mapping.partition import partition
 
-# Bounds on effort, in synapses: past each, the proposal is not made.
-_PARTITIONED_UP_TO = 600_000
-_REORDERED_UP_TO = 5_000_000
+_REORDERED_UP_TO = 5_000_000  # Synapses.
 _ALWAYS_WORTH_A_TRY = 20_000
 _DENSEST_STRUCTURE = 0.2
 _WIDE_AXONS = 16  # Targets. Such axons cannot lie close together without sharing some.
-_WEIGHT_UNIT = 2**14
-_PARTITIONER_LOCK = threading.Lock()  # Its seed is global.
+_LEAST_SHARE = 2**-14
 
 
 def by_settings(demand: Demand) -> Proposal | None:
@@ -78,15 +72,14 @@ class Structure:
         order = reverse_cuthill_mckee(graph)
         return Proposal.of(order[np.isin(order, loose)])
 
-    @cached_property
+    @property
     def can_partition(self) -> bool:
-        small = self.pins is not None and self.pins.nnz <= _PARTITIONED_UP_TO
-        return small and importlib.util.find_spec("mtkahypar") is not None and self._has_clusters
+        return self.pins is not None and self._has_clusters
 
     @cached_property
     def _has_clusters(self) -> bool:
         """Whether targets of one axon share more other axons than in a random network, where
-        no partition is better than another and the partitioner is at its slowest.
+        no partition is much better than another.
         """
         if self.pins.nnz < _ALWAYS_WORTH_A_TRY:
             return True
@@ -111,38 +104,10 @@ class Structure:
         )
 
     def partition(self, blocks: int, imbalance: float, seed: int) -> Proposal:
-        """Mt-KaHyPar's blocks, which minimise the cores that a spike must reach."""
-        self.pins.sort_indices()
-        sizes, rates = np.diff(self.pins.indptr), self.demand.rates
-        axons = np.flatnonzero(sizes > 1)
-        edges = [
-            self.pins.indices[self.pins.indptr[a] : self.pins.indptr[a + 1]].tolist() for a in axons
-        ]
-        edge_weights = 1 + np.rint(100 * rates[axons] / max(rates.max(), 1e-12)).astype(np.int64)
-        shares = self.shares()
-        node_weights = np.maximum(
-            np.floor(shares * min(_WEIGHT_UNIT, 2**30 / max(shares.sum(), 1))), 1
-        )
-        with _PARTITIONER_LOCK:
-            library, initialised = _partitioner()
-            library.set_seed(seed % 2**31)
-            context = initialised.context_from_preset(library.PresetType.DETERMINISTIC)
-            context.set_partitioning_parameters(blocks, imbalance, library.Objective.KM1)
-            context.logging = False
-            hypergraph = initialised.create_hypergraph(
-                context,
-                len(shares),
-                len(edges),
-                edges,
-                node_weights.astype(np.int64).tolist(),
-                edge_weights.tolist(),
-            )
-            block = np.array(hypergraph.partition(context).get_partition())
+        """Blocks that minimise the cores that a spike must reach."""
+        rates, shares = self.demand.rates, self.shares().clip(_LEAST_SHARE)
+        rates = 0.01 + rates / max(rates.max(), 1e-12)
+        largest = shares.sum() / blocks * (1 + imbalance)
+        block = partition(self.pins, rates, shares, blocks, largest, seed)
         order = np.argsort(block, kind="stable")
         return Proposal(self.demand.loose[order], np.diff(block[order], prepend=-1) != 0)
-
-
-@cache
-def _partitioner() -> tuple[Any, Any]:
-    library = importlib.import_module("mtkahypar")
-    return library, library.initialize(min(os.cpu_count() or 1, 8), False)

@@ -34,6 +34,7 @@ _SPREAD_UP_TO = 20_000_000  # Synapses; each try at spreading the work costs a p
 _MANY_VISITS = 500_000  # Of spikes to cores. With so many, more cores seldom save energy.
 _MESSAGES_ONLY = Energy(**dict.fromkeys(Energy.model_fields, 0.0) | {"message_pj": 1.0})
 _WORTH_MORE_CORES, _HOPELESS = 0.97, 1.1
+_NEARLY_ONE = 1.1  # Messages a spike.
 
 
 class _Candidate(NamedTuple):
@@ -94,7 +95,7 @@ class _Search:
         plain = self.attempt(Proposal.of(self.demand.loose))
         if self.objective == "in_order" or len(plain.packing.sharing) == plain.packing.n_cores:
             return plain
-        found = [plain, *self._reordered(plain.packing)] if plain.packing.n_cores > 1 else [plain]
+        found = self._reordered(plain) if plain.packing.n_cores > 1 else [plain]
         best, fewest = min(found, key=self.rank), min(c.packing.n_cores for c in found)
         if self.objective == "latency" and math.isinf(self.max_cores):
             self.max_cores = chips_for(fewest, self.demand.chip) * self.demand.chip.mesh.cores
@@ -104,17 +105,25 @@ class _Search:
             return best
         return self._spread(best) if self.objective == "latency" or fewest > 1 else best
 
-    def _reordered(self, plain: Packing) -> Iterator[_Candidate]:
-        structure = self.structure
-        for proposal in (
-            by_settings(self.demand),
-            structure.by_bandwidth(),
-            by_shared_sources(self.demand, plain),
-        ):
-            if proposal:
-                with suppress(FitError):
-                    yield self.attempt(proposal)
-        if not structure.can_partition:
+    def _reordered(self, plain: _Candidate) -> list[_Candidate]:
+        found = [plain, *self._tried(by_settings(self.demand))]
+        if self._is_scattered(min(found, key=self.rank).packing):
+            found += [*self._tried(self.structure.by_bandwidth()), *self._partitioned()]
+        best = min(found, key=self.rank).packing
+        return [*found, *self._tried(by_shared_sources(self.demand, best))]
+
+    def _tried(self, proposal: Proposal | None) -> Iterator[_Candidate]:
+        if proposal:
+            with suppress(FitError):
+                yield self.attempt(proposal)
+
+    def _is_scattered(self, packing: Packing) -> bool:
+        """No order can save much where spikes seldom reach a second core."""
+        reached = packing.traffic.destinations
+        return bool(reached.sum() > _NEARLY_ONE * np.count_nonzero(reached))
+
+    def _partitioned(self) -> Iterator[_Candidate]:
+        if not (structure := self.structure).can_partition:
             return
         needed = float(structure.shares().sum())
         blocks = math.ceil(needed * (1 if self.objective == "cores" else 1.03))
@@ -135,8 +144,7 @@ class _Search:
     def _finely_partitioned(self, fewest: int) -> Iterator[_Candidate]:
         for blocks in (int(self.max_cores) // 3, int(self.max_cores)):
             if fewest < blocks < len(self.demand.loose) / 2 and self.structure.can_partition:
-                with suppress(FitError):
-                    yield self.attempt(self.structure.partition(blocks, 0.03, self.seed))
+                yield from self._tried(self.structure.partition(blocks, 0.03, self.seed))
 
     def _spread(self, best: _Candidate) -> _Candidate:
         """Lowers a cap on each core's work for as long as that pays."""
@@ -187,11 +195,7 @@ def map_circuit(
     if objective == "in_order":
         sites = compact_sites(packing.n_cores, chip.mesh)[: packing.n_cores]
     else:
-        # Silence in the calibration is no reason to put partners far apart.
-        flows = traffic.source, traffic.target, traffic.carried(rates + 1e-3 * rates.mean())[1]
-        sites = place(
-            packing.n_cores, chip.mesh, *flows, 4.0 if objective == "latency" else 0.5, seed
-        )
+        sites = place(traffic, rates, chip.mesh, 4.0 if objective == "latency" else 0.5, seed)
     mapping = Mapping(circuit, chip, packing.core, sites, demand.storage, packing.sharing)
     vars(mapping)["traffic"] = traffic  # Already worked out, and slow for a large network.
     return mapping
@@ -201,8 +205,7 @@ def on_given_cores(circuit: Circuit, chip: Chip, core: Array, rates: Array, seed
     """Only places the cores, which the target has filled."""
     storage: tuple[Storage, ...] = tuple("sparse" for _ in circuit.synaptic)
     traffic = Traffic.of(circuit, storage, core)
-    flows = traffic.source, traffic.target, traffic.carried(rates + 1e-3 * rates.mean())[1]
-    sites = place(int(core.max()) + 1, chip.mesh, *flows, 0.5, seed)
+    sites = place(traffic, rates, chip.mesh, 0.5, seed)
     mapping = Mapping(circuit, chip, core, sites, storage)
     vars(mapping)["traffic"] = traffic
     return mapping

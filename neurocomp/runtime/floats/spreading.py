@@ -8,13 +8,16 @@ from typing import Any
 import numpy as np
 
 from neurocomp.base.arrays import Array
-from neurocomp.base.intrinsics import address, float64s, int16s, int32s, record, record_at
+from neurocomp.base.intrinsics import address, float64s, int16s, int32s, prefetch, record, record_at
 from neurocomp.base.jit import helper
 from neurocomp.ir.weights import Dense, Kernel, Weights
 
 _SPARSE, _DENSE, _KERNEL = range(3)
+_IN_THE_CACHE, _AHEAD = 2**16, 4  # Synapses, and spikes.
 # A kernel's `starts` and `targets` list the taps of each source position.
-SYNAPSES = record("kind size values starts targets delays", "area inputs outputs channels taps")
+SYNAPSES = record(
+    "kind size values starts targets delays large", "area inputs outputs channels taps"
+)
 synapses_at = record_at(SYNAPSES)
 
 
@@ -34,6 +37,7 @@ def lay_out(weights: Weights, delays: Array | None = None) -> list[Array]:
         table["outputs"] = len(weights.values) // weights.groups
     else:
         arrays = {"values": weights.values, "starts": weights.starts, "targets": weights.targets}
+        table["large"] = len(weights.values) > _IN_THE_CACHE
         arrays |= {} if delays is None else {"delays": delays}
     kinds = {"values": np.float64, "starts": np.int32, "targets": np.int32, "delays": np.int16}
     arrays = {name: np.ascontiguousarray(array, kinds[name]) for name, array in arrays.items()}
@@ -93,6 +97,19 @@ def _kernel(own: Any, ids: Any, sent: Any, count: int, into: int) -> None:
 
 
 @helper
+def _fetch(own: Any, ids: Any, spike: int, count: int) -> None:
+    """Asks for the start of a later spike's row, if the synapses are too many for the cache."""
+    starts = int32s(own.starts)
+    if own.large and spike + _AHEAD < count:
+        prefetch(own.starts + 4 * ids[min(spike + 3 * _AHEAD, count - 1)])
+        first, stop = starts[ids[spike + _AHEAD]], starts[ids[spike + _AHEAD] + 1]
+        for at in range(first, min(stop, first + 128), 16):
+            prefetch(own.targets + 4 * at)
+            prefetch(own.values + 8 * at)
+            prefetch(own.values + 8 * at + 64)
+
+
+@helper
 def spread(own: Any, ids: Any, sent: Any, count: int, into: int) -> None:
     """A kernel leaves its sums with the channels innermost; `move_sums` turns them round."""
     if own.kind == _DENSE:
@@ -102,6 +119,7 @@ def spread(own: Any, ids: Any, sent: Any, count: int, into: int) -> None:
     else:
         starts, targets, weights = int32s(own.starts), int32s(own.targets), float64s(own.values)
         for spike in range(count):
+            _fetch(own, ids, spike, count)
             value, at, stop = sent[spike], starts[ids[spike]], starts[ids[spike] + 1]
             while at < stop:
                 float64s(into)[targets[at]] += weights[at] * value
@@ -114,6 +132,7 @@ def spread_later(own: Any, ids: Any, sent: Any, count: int, ring: Any, step: int
     starts, targets, weights = int32s(own.starts), int32s(own.targets), float64s(own.values)
     delays = int16s(own.delays)
     for spike in range(count):
+        _fetch(own, ids, spike, count)
         value = sent[spike]
         for at in range(starts[ids[spike]], starts[ids[spike] + 1]):
             sums = float64s(ring[0] + ((step + delays[at]) & ring[1]) * ring[2])

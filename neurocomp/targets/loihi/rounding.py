@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from neurocomp.base.arrays import Array
+from neurocomp.base.arrays import Array, occurrences
 from neurocomp.ir.projection import Projection, WeightFormat, sign_mode_of
 from neurocomp.ir.weights import Kernel, Sparse, Weights
 from neurocomp.targets.loihi.weights import MANTISSA_BITS, grain, largest
@@ -261,12 +261,20 @@ def _carry_along_rows(weights: Weights, exact: Array, steps: Array) -> None:
     movable = np.flatnonzero(errors * excess[rows] > 0)
     # Among equal errors the choice is spread evenly along the row.
     turns, own = np.arange(len(movable)) * _GOLDEN, rows[movable]
-    order = np.argsort(own - (np.abs(errors[movable]) + 1e-6 * (turns - np.floor(turns))))
-    counts = np.bincount(own, minlength=len(excess))
-    last = np.repeat(np.cumsum(counts) - counts + np.abs(excess), counts)
-    chosen = movable[order[np.arange(len(own)) < last]]
+    keys = own - (np.abs(errors[movable]) + 1e-6 * (turns - np.floor(turns)))
+    chosen = movable[_least_of_each_row(keys, own, np.abs(excess).astype(np.int64))]
     flat[chosen] -= np.sign(excess[rows[chosen]])
     steps[...] = flat.reshape(steps.shape)
+
+
+def _least_of_each_row(keys: Array, rows: Array, wanted: Array) -> Array:
+    """Marks so many in each, where the keys rise from row to row. An `argsort` takes far longer."""
+    counts = np.bincount(rows, minlength=len(wanted))
+    last = np.sort(keys)[np.cumsum(counts) - counts + np.minimum(wanted, counts) - 1][rows]
+    chosen, tied = keys < last, np.flatnonzero(keys == last)
+    missing = wanted - np.bincount(rows[chosen], minlength=len(wanted))
+    chosen[tied] = occurrences(rows[tied]) < missing[rows[tied]]
+    return np.asarray(chosen)
 
 
 def _stored(part: Part, steps: Array, stored: WeightFormat) -> Projection:
