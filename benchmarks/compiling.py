@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 import neurocomp as nc
-from benchmarks.common import fastest, machine, publish
+from benchmarks.common import fastest, machine, publish, workloads
 from neurocomp.base.units import si
 
 
@@ -18,6 +18,12 @@ def fan_in(inputs: int) -> nx.DiGraph:
     graph.add_node("in", model="input", size=inputs)
     graph.add_node("out", size=100)
     graph.add_edge("in", "out", weight=np.random.default_rng(0).normal(0, 0.01, (100, inputs)))
+    return graph
+
+
+def fan_in_from_neurons(sources: int) -> nx.DiGraph:
+    graph = fan_in(sources)
+    graph.add_node("in", model="lif", bias=np.random.default_rng(0).uniform(1, 1.5, sources))
     return graph
 
 
@@ -49,11 +55,18 @@ def synapses(count: int) -> nx.DiGraph:
     return graph
 
 
+def sheet(neurons: int) -> nx.DiGraph:
+    graph: nx.DiGraph = workloads().shuffled_sheet(round(neurons**0.5))
+    return graph
+
+
 AXES: dict[str, tuple[Callable[[int], nx.DiGraph], tuple[int, ...]]] = {
     "Inputs of each of 100 neurons": (fan_in, (500, 5_000, 50_000)),
+    "The same, from neurons": (fan_in_from_neurons, (200, 2_000, 20_000)),
     "Longest delay, in steps": (delay_range, (2, 20, 200, 2_000)),
     "Populations in a chain": (populations, (3, 30, 300)),
     "Random synapses, 100 a neuron": (synapses, (20_000, 200_000, 2_000_000)),
+    "Neurons of a shuffled sheet, in integers": (sheet, (1_000, 10_000, 100_000)),
 }
 
 

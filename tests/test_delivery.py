@@ -133,7 +133,7 @@ def test_digests_count_as_visits_do_where_the_slowest_part_keeps_changing(slow, 
     graph.add_node("cells", size=size, bias_mant=bias, **NEURON)
     graph.add_edge("cells", "cells", weight=weight, delay=3)
     if fed:
-        graph.add_node("drive", model="poisson", size=size, rate_hz=5)
+        graph.add_node("drive", model="poisson", size=size, rate_hz=30 * (np.arange(size) < 200))
         graph.add_edge("drive", "cells", weight=20, connect="one_to_one")
     chip = small_chip(compartments=24)
     chip = chip.model_copy(update={"timing": chip.timing.model_copy(update=slow)})

@@ -13,6 +13,7 @@ import neurocomp as nc
 from neurocomp.base.errors import VerificationError
 from neurocomp.mapping.check import check_mapping
 from neurocomp.mapping.mesh import Routes
+from neurocomp.mapping.partition import partition
 from tests.circuits import random_circuit, small_chip
 
 pytestmark = pytest.mark.filterwarnings("ignore::neurocomp.NeurocompWarning")
@@ -126,13 +127,23 @@ def test_fan_in_beyond_the_axons_shares_them():
         nc.compile(fed(2, weight), small_chip(input_axons=2))
 
 
-def test_sources_share_an_axon_only_if_all_their_synapses_are_equal():
-    weights = np.random.default_rng(0).integers(0, 3, (3, 5, 6000))
+@pytest.mark.parametrize("at_once", [1000, 2**16])
+@pytest.mark.parametrize("edges", [1, 2, 3, 5])
+def test_sources_share_an_axon_only_if_all_their_synapses_are_equal(edges, at_once, monkeypatch):
+    monkeypatch.setattr("neurocomp.mapping.check._SYNAPSES_AT_ONCE", at_once)
+    weights = np.random.default_rng(0).integers(0, 3, (edges, 5, 7000))
     graph = nx.MultiDiGraph(fed(5, weights[0]))
     for delay, weight in enumerate(weights[1:], 2):
         graph.add_edge("in", "out", weight=weight, delay=delay)
-    kinds = [{*map(tuple, weights[:, neuron].T)} - {(0, 0, 0)} for neuron in range(5)]
-    assert nc.compile(graph).usage["input_axons"].tolist() == [*map(len, kinds)] == [26] * 5
+    graph.add_node("more", model="input", size=10)
+    graph.add_edge("more", "out", weight=np.ones((5, 10)))
+    kinds = [{*map(tuple, weights[:, neuron].T)} - {(0,) * edges} for neuron in range(5)]
+    program = nc.compile(graph)
+    assert [*map(len, kinds)] == [3**edges - 1] * 5
+    assert program.usage["input_axons"].tolist() == [3**edges] * 5
+    synapses = np.count_nonzero([*kinds[0]]) + 1
+    bits = program.mapping.target.layout.lone_synapse_bits
+    assert program.usage["synapse_memory_bits"].tolist() == [bits * synapses] * 5
 
 
 def test_fan_out_beyond_the_axons_is_relayed_where_there_is_time():
@@ -176,6 +187,42 @@ def test_partitioning_finds_hidden_geometry_and_repeats_for_a_seed():
     assert program.mapping.n_cores <= 18
     assert counts.messages / counts.spikes <= 1.40
     np.testing.assert_array_equal(nc.compile(graph, seed=4).mapping.core, program.mapping.core)
+
+
+def pattern(axons, neurons, shape):
+    return sparse.csr_array((np.ones(len(axons), bool), (axons, neurons)), shape)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_partition_finds_planted_groups(seed):
+    rng = np.random.default_rng(seed)
+    groups = rng.permutation(3000).reshape(12, -1)
+    axons = np.repeat(np.arange(2400), 8)
+    pins = pattern(axons, groups[axons % 12, rng.integers(0, 250, len(axons))], (2400, 3000))
+    block = partition(pins, np.ones(2400), np.ones(3000), 12, 255, seed)
+    assert np.bincount(block).max() <= 255
+    assert np.mean([np.bincount(block[group]).max() for group in groups]) > 0.98 * 250
+
+
+def test_a_partition_keeps_together_the_targets_of_axons_that_fire():
+    grid = np.arange(400).reshape(20, 20)
+    pins = pattern(np.repeat(np.arange(40), 20), np.append(grid, grid.T), (40, 400))
+    for busy, lines in ((np.arange(40) < 20, grid), (np.arange(40) >= 20, grid.T)):
+        block = partition(pins, 0.01 + busy, np.ones(400), 4, 104, 0)
+        assert not np.ptp(block[lines], axis=1).any()
+
+
+@given(st.integers(0, 2**30))
+def test_a_partition_of_anything_stays_within_its_limit(seed):
+    rng = np.random.default_rng(seed)
+    neurons, axons, count = rng.integers(60, 400), rng.integers(1, 200), rng.choice([1, 30, 2000])
+    ends = ((rng.random(count) ** 3 * end).astype(int) for end in (axons, neurons))
+    sizes, blocks = rng.choice([1.0, 2.0], neurons), int(rng.integers(2, 7))
+    largest = sizes.sum() / blocks + 3
+    pins = pattern(*ends, (axons, neurons))
+    block = partition(pins, rng.uniform(0.01, 1, axons), sizes, blocks, largest, seed)
+    assert block.max() < blocks
+    assert np.bincount(block, sizes).max() <= largest
 
 
 def test_placement_beats_chance_on_the_same_sites():

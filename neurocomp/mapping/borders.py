@@ -14,7 +14,7 @@ from neurocomp.mapping.chance import random_below, random_state, tolerance
 # An axon pays for each block this power of its targets there. With 0 that would be its messages,
 # which most moves leave as they are; a little more shows the way.
 _POWER = 0.2
-_HEAT, _PRESSURE, _MOST_SWEEPS = 0.15, 4, 400
+_HEAT, _PRESSURE, _MOST_SWEEPS = 0.07, 1.5, 400
 
 
 def annealed(

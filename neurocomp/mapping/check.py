@@ -199,7 +199,10 @@ class _Census:
         return np.where(neurons > 1, np.maximum(needed, self.layout.rows.least_index_bits), 0)
 
     def _add(self, name: str, cores: Array, amounts: Any = 1) -> None:
-        self.totals[name] += np.bincount(cores, np.broadcast_to(amounts, cores.shape), self.cores)
+        if np.ndim(amounts):
+            self.totals[name] += np.bincount(cores, amounts, self.cores)
+        else:
+            self.totals[name] += np.bincount(cores, minlength=self.cores) * amounts
 
     def _cores_of(self, population: int) -> Array:
         return self.mapping.core[self.circuit.span(population)]
@@ -283,8 +286,13 @@ class _Census:
         rows, synapses = np.unique(axons, return_counts=True)
         at = rows & _CORE
         matrix.reached[at] = True
-        stored = matrix.held[at] if matrix.dense else synapses
-        self._add("synapse_memory_bits", at, self._stored_bits(stored, matrix.entry[at]))
+        if matrix.dense:
+            by_core = np.bincount(at, minlength=self.cores)
+            self.totals["synapse_memory_bits"] += by_core * self._stored_bits(
+                matrix.held, matrix.entry
+            )
+        else:
+            self._add("synapse_memory_bits", at, self._stored_bits(synapses, matrix.entry[at]))
         if matrix.projection.plasticity:
             self._add("input_axons", at, self.more_slots)
         long = delays >= self.layout.least_delay_slots

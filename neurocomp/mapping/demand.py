@@ -71,7 +71,7 @@ class Demand:
                 self.inputs.indptr.astype(np.int64),
                 self.inputs.indices.astype(np.int32, copy=False),
             ),
-            *(marks, np.empty(len(self._rows) + 1, np.int32), np.empty(RESOURCES), assigned, usage),
+            *(marks, np.empty(len(self._rows) + 2, np.int32), np.empty(RESOURCES), assigned, usage),
             self.layout.rows,
         )
         return assigned, usage[:cores].copy()

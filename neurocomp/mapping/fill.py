@@ -83,21 +83,17 @@ def _synapse_bits(
         if population.first <= row.projection < population.last:
             projection = projections[row.projection]
             projection.bits += _row_bits(row.synapses, projection.entry_bits + width, form)
-    axons = 0
-    for at in own:
+    axons, listed = 0, touched[0]
+    for at in own:  # Whether a row is new cannot be foreseen, so nothing here branches on it.
         row = rows[at]
-        projection = projections[row.projection]
-        if row.core != core:
-            row.core, row.synapses = core, 0
-            projection.rows += 1
-            touched[0] += 1
-            touched[touched[0]] = at
-            axons += _is_new(marks[0], row.source, core) + projection.more_axons
-        entry = projection.entry_bits + width
-        projection.bits += _row_bits(row.synapses + 1, entry, form) - _row_bits(
-            row.synapses, entry, form
-        )
-        row.synapses += 1
+        projection, new, source = projections[row.projection], int(row.core != core), row.source
+        before, entry = row.synapses * (1 - new), projection.entry_bits + width
+        touched[listed + 1], listed = at, listed + new
+        axons += int(marks[0, source] != core) + projection.more_axons * new
+        row.core, row.synapses, marks[0, source] = core, before + 1, core
+        projection.rows += new
+        projection.bits += _row_bits(before + 1, entry, form) - _row_bits(before, entry, form)
+    touched[0] = listed
     use[r.INPUT_AXONS] += axons
     for at in range(population.first, population.last):
         projection = projections[at]

@@ -19,7 +19,7 @@ from neurocomp.mapping.traffic import Traffic
 _MOVES_PER_CORE = 3000
 _USUAL_FLOWS = 24  # Of a core. One with more gets fewer moves, as all places are then alike.
 # The flows looked at, in all. They follow the synapses, as the rest of compiling does.
-_LEAST_EFFORT, _EFFORT_A_SYNAPSE, _MOST_EFFORT = 3e6, 8, 6e7
+_LEAST_EFFORT, _EFFORT_A_SYNAPSE, _MOST_EFFORT = 2e6, 4, 6e7
 
 
 class _Placed(NamedTuple):

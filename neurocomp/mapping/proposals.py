@@ -19,7 +19,7 @@ from neurocomp.mapping.partition import partition
 _REORDERED_UP_TO = 5_000_000  # Synapses.
 _ALWAYS_WORTH_A_TRY = 20_000
 _DENSEST_STRUCTURE = 0.2
-_WIDE_AXONS = 16  # Targets. Such axons cannot lie close together without sharing some.
+_WIDE_AXONS = 6  # Targets. Such axons cannot lie close together without sharing some.
 _LEAST_SHARE = 2**-14
 
 

@@ -44,6 +44,11 @@ class _Candidate(NamedTuple):
     latency_ns: float
 
 
+def _messages(packing: Packing) -> int:
+    """Of one spike of each element."""
+    return int(packing.traffic.destinations.sum())
+
+
 @dataclass
 class _Search:
     demand: Demand
@@ -108,7 +113,11 @@ class _Search:
     def _reordered(self, plain: _Candidate) -> list[_Candidate]:
         found = [plain, *self._tried(by_settings(self.demand))]
         if self._is_scattered(min(found, key=self.rank).packing):
-            found += [*self._tried(self.structure.by_bandwidth()), *self._partitioned()]
+            found += self._partitioned()
+            # An order fills cores to the brim, but leaves more messages than a good partition.
+            halved = 2 * _messages(min(found, key=self.rank).packing) < _messages(plain.packing)
+            if self.objective == "cores" or not halved:
+                found += self._tried(self.structure.by_bandwidth())
         best = min(found, key=self.rank).packing
         return [*found, *self._tried(by_shared_sources(self.demand, best))]
 
@@ -119,8 +128,9 @@ class _Search:
 
     def _is_scattered(self, packing: Packing) -> bool:
         """No order can save much where spikes seldom reach a second core."""
-        reached = packing.traffic.destinations
-        return bool(reached.sum() > _NEARLY_ONE * np.count_nonzero(reached))
+        return bool(
+            _messages(packing) > _NEARLY_ONE * np.count_nonzero(packing.traffic.destinations)
+        )
 
     def _partitioned(self) -> Iterator[_Candidate]:
         if not (structure := self.structure).can_partition:
