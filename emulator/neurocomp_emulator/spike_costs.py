@@ -36,8 +36,8 @@ class SpikeCosts(NamedTuple):
 def visits(traffic: Traffic) -> Array:
     """A word for each entry of the traffic's matrices."""
     words = (traffic.target | traffic.storage << KIND_SHIFT)[traffic.synapses.indices]
-    words |= traffic.messages.data << MESSAGE_SHIFT
-    return np.asarray(words | traffic.synapses.data << EVENTS_SHIFT, np.int64)
+    words |= traffic.messages.data.astype(np.int32) << MESSAGE_SHIFT
+    return np.asarray(words | traffic.synapses.data.astype(np.int64) << EVENTS_SHIFT, np.int64)
 
 
 def worth_bundling_from(mapping: Mapping, elements: Array) -> float:
@@ -59,7 +59,9 @@ def spike_costs(mapping: Mapping, order: Array, bundled: Array) -> SpikeCosts:
     shape = (len(mapping.core), mapping.n_cores)
     firing = sparse.csr_array((np.full(len(on_chip), 2), (on_chip, mapping.core[on_chip])), shape)
     own = order[bundled]
-    listed = sparse.hstack([2 * traffic.synapses[own] + traffic.messages[own], firing[own]]).tocoo()
+    listed = sparse.hstack(
+        [2 * traffic.synapses[own].astype(np.int64) + traffic.messages[own], firing[own]]
+    ).tocoo()
     # Events beyond what an amount can hold go into further entries.
     repeats = np.maximum(-(-(listed.data >> 1) // _MOST_EVENTS), 1)
     which = np.repeat(np.arange(len(repeats)), repeats)

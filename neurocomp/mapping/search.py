@@ -42,6 +42,7 @@ class _Candidate(NamedTuple):
     packing: Packing
     energy_pj: float
     latency_ns: float
+    busiest_core: int
 
 
 def _messages(packing: Packing) -> int:
@@ -76,14 +77,15 @@ class _Search:
         price = static_pj / max(self.energy.message_pj, 1e-9)
         packing = self.packer.pack(proposal, time_cap, price, self.objective == "in_order")
         loads = CoreLoads.of(packing.traffic, packing.core, self.demand.rates)
-        latency = 0.0
+        latency, busiest = 0.0, 0
         if self.timing:
             per_core = np.bincount(packing.core + 1, self.demand.update_costs)[1:]
             tiles = math.ceil(packing.n_cores / self.demand.chip.mesh.cores_per_tile)
-            latency = loads.busy_ns(self.timing, per_core).max() + barrier_ns(self.timing, tiles)
+            busy = loads.busy_ns(self.timing, per_core)
+            latency, busiest = busy.max() + barrier_ns(self.timing, tiles), int(busy.argmax())
         static = self.energy.static_per_core_mw * packing.n_cores * latency
         return _Candidate(
-            proposal, packing, static + loads.sent.sum() * self.energy.message_pj, latency
+            proposal, packing, static + loads.sent.sum() * self.energy.message_pj, latency, busiest
         )
 
     def rank(self, candidate: _Candidate) -> tuple[float, ...]:
@@ -158,6 +160,8 @@ class _Search:
 
     def _spread(self, best: _Candidate) -> _Candidate:
         """Lowers a cap on each core's work for as long as that pays."""
+        if best.busiest_core in best.packing.sharing:  # A single neuron's work cannot be spread.
+            return best
         proposal = Proposal.of(best.proposal.order)
         cap = float(best.packing.usage[:, [r.NEURON_TIME, r.SYNAPSE_TIME]].max())
         misses, shrink = 0, 0.75

@@ -27,7 +27,10 @@ def _listed(weights: Weights, core_of_target: Array, n_cores: int) -> tuple[Spar
     else:
         order = np.argsort(core_of_target, kind="stable")
         cores, firsts = np.unique(core_of_target[order], return_index=True)
-        counts = np.add.reduceat(weights.values[order] != 0, firsts, dtype=np.int32).T
+        real = weights.values[order] != 0
+        counts = (
+            real if len(cores) == len(real) else np.add.reduceat(real, firsts, dtype=np.int32)
+        ).T
         starts = np.arange(0, counts.size + 1, len(cores), dtype=np.int32)
         return Sparse(counts.ravel(), np.tile(cores, len(counts)), starts, n_cores), None
     listed = Sparse.of(counts)
@@ -76,7 +79,7 @@ class Traffic:
             sparse.csr_array((data, channel_of, visits.starts), (len(core), len(channels)))
             for data in (visits.events, visits.messages)
         )
-        source, target, kinds = channels.T.copy()
+        source, target, kinds = channels.T.astype(np.int64, order="C")
         return cls(source, target, kinds, synapses, messages, int(core.max()) + 1, visits)
 
     def carried(self, sent: Array) -> tuple[Array, Array]:
@@ -93,7 +96,7 @@ class Traffic:
 
     @cached_property
     def n_synapses(self) -> int:
-        return int(self.synapses.data.sum())
+        return int(self.synapses.data.sum(dtype=np.int64))
 
     @cached_property
     def fan_out(self) -> Array:

@@ -56,7 +56,7 @@ def list_visits(
         most += min(len(values), listed.shape[1] * n_cores)
     by_source = np.searchsorted([own.source for own in outlets], np.arange(len(firsts)))
     populations = np.column_stack([firsts, by_source, [*senders, 0]]).astype(np.int64)
-    lists = np.empty(most, np.int32), np.empty(most, np.int64), np.empty(most, np.int64)
+    lists = np.empty(most, np.int32), np.empty(most, np.int32), np.empty(most, np.int8)
     starts, destinations = np.zeros(len(core) + 1, np.int32), np.zeros(len(core), np.int64)
     _visit(
         table, populations, np.zeros((2, n_cores * _KINDS), np.int64), starts, *lists, destinations
@@ -69,7 +69,7 @@ def list_visits(
 def number_channels(visits: Visits, core: Array) -> tuple[Array, Array]:
     """Each visit's channel; and for each of those, its source core, target core and kind."""
     columns = (int(core.max()) + 1) * _KINDS
-    channels = np.empty((min(len(visits.columns), columns * (columns + 1)), 3), np.int64)
+    channels = np.empty((min(len(visits.columns), columns * (columns + 1)), 3), np.int32)
     by_core, numbers = np.argsort(core, kind="stable").astype(np.int64), visits.columns.copy()
     marks = np.full((2, columns), -2, np.int64)
     found = _number_channels(
