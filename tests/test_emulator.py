@@ -116,6 +116,22 @@ def test_tiles_and_sleeping_blocks_are_exact():
         np.testing.assert_array_equal(ours.trace("b", variable), reference.trace("b", variable))
 
 
+@pytest.mark.parametrize("threads", [1, 2])
+def test_graded_spikes_survive_the_waking_of_other_blocks(threads):
+    rng, graph, size = np.random.default_rng(0), nx.DiGraph(), 5000
+    graph.add_node("in", model="input", size=40)
+    neuron = {"du": 4095, "dv": 0, "vth_hi": 100, "vth_lo": -100}
+    graph.add_node("cells", model="loihi_ternary", size=size, **neuron)
+    places = np.arange(40) * (size // 40), np.arange(40)
+    weight = sparse.csr_array((rng.choice([-120, 20, 120], 40), places), (size, 40))
+    graph.add_edge("in", "cells", weight=weight)
+    inputs = (rng.random((300, 40)) < 0.1) & (np.arange(300) % 5 == 0)[:, None]
+    wanted = nc.simulate(graph, inputs).output
+    assert {*wanted.flat} == {-1, 0, 1}
+    found = nc.compile(graph, "loihi2").run(inputs, threads=threads).output
+    np.testing.assert_array_equal(found, wanted)
+
+
 @pytest.mark.parametrize("fan_out", [0.1, 3, 40])
 @pytest.mark.parametrize("reach", [300, 40_000])
 @pytest.mark.parametrize(

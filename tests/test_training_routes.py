@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import neurocomp as nc
+from neurocomp.runtime.inputs import read_batch
 from tests.test_training import classifier, random_network, task
 
 torch = pytest.importorskip("torch")
@@ -120,8 +121,9 @@ def test_events_give_the_product_and_its_gradient(shape, kind, threads):
         ((50,), (50,)),
     ],
 )
+@pytest.mark.parametrize("order", "CF")
 def test_each_weight_goes_to_the_nearest_value_of_any_grid(
-    shape, factors, grids, route, threads, monkeypatch
+    shape, factors, order, grids, route, threads, monkeypatch
 ):
     from neurocomp.training.gains import Gain
 
@@ -129,7 +131,7 @@ def test_each_weight_goes_to_the_nearest_value_of_any_grid(
         as_on_a_gpu(monkeypatch)
     rng = np.random.default_rng(0)
     values, factor = rng.normal(size=shape), rng.uniform(1, 900, factors)
-    weights = torch.tensor(np.asfortranarray(values) if len(shape) == 2 else values)
+    weights = torch.tensor(np.asarray(values, order=order if len(shape) == 2 else "C"))
     gain = Gain(torch.tensor(factor), weights)
     held = np.concatenate([np.arange(low, high + 1, step) for step, low, high in grids])
     nearest = held[np.abs((values * factor)[..., None] - held).argmin(axis=-1)]
@@ -197,8 +199,6 @@ def test_an_overflow_in_the_last_threads_sample_is_seen(threads):
 
 
 def test_windows_of_bytes_and_of_larger_counts_join_up():
-    from neurocomp.runtime.inputs import read_batch
-
     graph, inputs = with_hidden(), task(3)[0].astype(np.int64)
     graph.edges["in", "hidden"]["delay"] = 4
     inputs[:, 5, :3] = 256
@@ -208,6 +208,74 @@ def test_windows_of_bytes_and_of_larger_counts_join_up():
     assert torch.equal(torch.cat([own.detach() for own in windows], dim=1), whole)
     program = nc.compile(module.to_graph(), "loihi2", tolerance=None)
     np.testing.assert_array_equal(whole, program.run(inputs).output)
+
+
+@pytest.mark.parametrize("route", ["machine code", "torch"])
+def test_an_overflow_in_the_padding_changes_nothing(route, monkeypatch):
+    if route == "torch":
+        as_on_a_gpu(monkeypatch)
+    graph, inputs = with_hidden(bias=4.0), task(4)[0]
+    graph.nodes["out"]["model"] = "integrator"
+    graph.edges["hidden", "out"]["weight"] = np.abs(graph.edges["hidden", "out"]["weight"])
+    module, lengths = nc.training.SpikingModule(graph).eval(), np.array([15, 9, 0, 15])
+    module.calibrate(read_batch(module.network, inputs, None))
+    wanted, ranges = module(inputs, lengths=lengths), module.ranges
+    padded = np.pad(inputs, ((0, 0), (0, 600), (0, 0)))
+    assert torch.equal(module(padded, lengths=lengths)[:, :15], wanted)
+    assert module.ranges is ranges
+    module(padded)
+    assert module.ranges is not ranges
+
+
+def keeping_its_scales():
+    module, inputs = nc.training.SpikingModule(with_hidden(), rescale_every=64), task(4)[0]
+    module(inputs), module(inputs)
+    assert module._scales.moved
+    return module, inputs
+
+
+def test_kept_scales_do_not_hide_parameters_of_another_type():
+    module, inputs = keeping_its_scales()
+    with pytest.raises(nc.InputError, match="float64"):
+        module.float()(inputs)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize("name", ["synapses.0.weight", "neurons.0.bias"])
+def test_kept_scales_do_not_hide_a_parameter_that_is_not_finite(name, value):
+    module, inputs = keeping_its_scales()
+    module.get_parameter(name).detach()[0] = value
+    with pytest.raises(nc.InputError, match="NaN or infinite"):
+        module(inputs)
+
+
+def test_a_loaded_state_gets_scales_of_its_own():
+    (module, inputs), other = keeping_its_scales(), nc.training.SpikingModule(with_hidden())
+    other.synapse_list[1].weight.detach().mul_(9)
+    module.load_state_dict(other.state_dict())
+    assert torch.equal(module(inputs), other(inputs))
+
+
+def test_an_optimiser_that_flattens_its_parameters_can_train():
+    module, inputs = keeping_its_scales()
+    optimiser, losses = torch.optim.LBFGS(module.parameters(), 0.1, max_iter=10), []
+
+    def closure():
+        optimiser.zero_grad()
+        losses.append((module(inputs) - 1).square().mean())
+        losses[-1].backward()
+        return losses[-1]
+
+    optimiser.step(closure)
+    assert min(losses) < 0.8 * losses[0]
+
+
+@pytest.mark.parametrize(
+    "given", [{"energy_weight": [1, 2]}, {"prune": [0.1, 0.2]}, {"on_epoch": 3}]
+)
+def test_an_option_of_the_wrong_kind_is_named(given):
+    with pytest.raises(nc.InputError, match=next(iter(given))):
+        nc.training.fit(classifier(0), *task(), **given)
 
 
 def test_autocast_changes_no_output_and_hardly_a_gradient():

@@ -41,7 +41,9 @@ def _catch_up(tile: Any, block: int, step: int) -> None:
     if not slept:
         return
     count = min(r.BLOCK, tile.size - first)
-    held, active = int32s(row_at(tile, r.PAYLOAD)), int32s(row_at(tile, r.ACTIVE) + 4 * first)
+    # Only this block's payloads are free: those of the others may hold this step's spikes.
+    held = int32s(row_at(tile, r.PAYLOAD) + 4 * first)
+    active = int32s(row_at(tile, r.ACTIVE) + 4 * first)
     for neuron in range(count):
         held[neuron] = 0
     for state in range(tile.states):

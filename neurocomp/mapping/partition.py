@@ -16,6 +16,7 @@ from neurocomp.base.jit import kernel
 from neurocomp.mapping.borders import annealed
 
 _CLUSTERS_A_BLOCK = 12
+_ENOUGH_INPUTS = 32
 _LEAST_SHRINKING = 0.8
 # How often each pin is gone over; on a coarser level, for each pin of the finest.
 _SWEEPS, _COARSE_SWEEPS = 30, 4
@@ -56,6 +57,14 @@ class _Level(NamedTuple):
         return sparse.csr_array(pattern, (len(weights), len(self.sizes))), weights
 
 
+def _thinned(pins: Any, rates: Array, rng: np.random.Generator) -> tuple[Any, Array]:
+    """Where neurons have many inputs, a sample of the axons tells as much as all of them."""
+    spare = _ENOUGH_INPUTS / np.bincount(pins.indices, minlength=pins.shape[1]).clip(1)
+    chance = np.minimum((pins @ spare) / np.diff(pins.indptr).clip(1), 1)
+    kept = np.flatnonzero(rng.random(len(chance)) < chance)
+    return pins[kept], rates[kept] / chance[kept]
+
+
 def _finest(pins: Any, rates: Array, sizes: Array, rng: np.random.Generator) -> _Level:
     """Each target of an axon is linked to one other, as all pairs would be too many."""
     counts = np.diff(pins.indptr)
@@ -74,6 +83,7 @@ def partition(
     It strives to keep the `sizes` of each block's neurons within `largest`.
     """
     rng, most = np.random.default_rng(seed), 2 * sizes.sum() / blocks / _CLUSTERS_A_BLOCK
+    pins, rates = _thinned(pins, rates, rng)
     level, coarser = _finest(pins, rates, sizes, rng), list[tuple[Array, _Level]]()
     while (count := len(level.sizes)) > _CLUSTERS_A_BLOCK * blocks:
         leader, order = np.arange(count, dtype=np.int32), rng.permutation(count).astype(np.int32)

@@ -97,8 +97,15 @@ def fit(
     if not isinstance(checkpoint, str | os.PathLike | None):
         raise InputError(f"checkpoint is {checkpoint!r}; give the path of a file")
     window = None if truncate is None else whole_number(truncate, "truncate", 1)
-    if not (numbers(energy_weight, "energy_weight") >= 0 and 0 <= numbers(prune, "prune") < 1):
-        raise InputError("energy_weight must be at least 0, and prune from 0 to under 1")
+    thrift, share = numbers(energy_weight, "energy_weight"), numbers(prune, "prune")
+    if thrift.ndim or share.ndim or not (thrift >= 0 and 0 <= share < 1):
+        raise InputError(
+            "energy_weight must be one number of at least 0, and prune one from 0 to under 1"
+        )
+    if not (on_epoch is None or callable(on_epoch)):
+        raise InputError(
+            f"on_epoch is {on_epoch!r}; give a function of the epoch, the loss and the accuracy"
+        )
     module = SpikingModule(
         graph if callable(loss) else _yes_or_no_if_single(graph),
         chip,
@@ -111,6 +118,8 @@ def fit(
     ).to(device)
     if not any(own.requires_grad for own in module.parameters()):
         raise InputError("train is empty, so there is nothing to learn")
+    for synapses in module.synapse_list:
+        synapses.lie_by_source()
     objective = Objective(module, loss, float(energy_weight))
     examples = read_examples(module.network, inputs, labels, lengths, batch_size, seed)
     held_out = (

@@ -25,7 +25,8 @@ _job_at = record_at(_JOB)
 
 @helper
 def _nearest(wanted: Any, step: Any, low: Any, high: Any) -> Any:
-    return min(max(np.rint(wanted / step) * step, low), high)
+    """NaN for what is not finite, so that the batch is refused."""
+    return min(max(np.rint(wanted / step) * step, low), high) + (wanted - wanted)
 
 
 @helper
@@ -66,15 +67,15 @@ class Gain:
     """A factor that broadcasts to the `weights`."""
 
     def __init__(self, factor: Tensor, weights: Tensor) -> None:
-        self.factor, self._strides = factor, weights.stride()
+        self.factor, self._layout = factor, (weights.shape, weights.stride())
         spread = factor.expand_as(weights)
-        by_source = weights.ndim == 2 and not spread.stride(1)
+        by_source = weights.ndim == 2 and weights.T.is_contiguous() and not spread.stride(1)
         self._repeating = (
             spread[:, 0].contiguous() if by_source else torch.empty_like(weights).copy_(spread)
         )
 
     def _suits(self, given: Tensor) -> bool:
-        return has_machine_code(given) and given.stride() == self._strides
+        return has_machine_code(given) and (given.shape, given.stride()) == self._layout
 
     def _run(self, given: Tensor, dtype: torch.dtype, grids: Sequence[Grid]) -> Tensor:
         out, count = torch.empty_like(given, dtype=dtype), given.numel()

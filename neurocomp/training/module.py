@@ -6,7 +6,7 @@ import copy
 from collections.abc import Collection, Hashable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from typing import Literal, NamedTuple, cast
+from typing import Any, Literal, NamedTuple, cast
 
 import torch
 from numpy.typing import ArrayLike
@@ -129,6 +129,10 @@ class SpikingModule(nn.Module):
         """A copy makes its own scales, which hold tensors of a graph of gradients."""
         return vars(self) | {"_last": None, "_scales": None, "_unchecked": []}
 
+    def _load_from_state_dict(self, *given: Any) -> None:
+        super()._load_from_state_dict(*given)
+        self._scales = None
+
     def to_graph(self) -> Graph:
         """The graph with the present parameters. It compiles to the integers that this runs.
 
@@ -200,19 +204,15 @@ class SpikingModule(nn.Module):
 
     def _scales_for_a_call(self) -> Scales:
         held, learning = self._scales, self.training and torch.is_grad_enabled()
-        if (
-            held
-            and held.can_move
-            and learning
-            and self.mode == "chip"
-            and self._calls < self.rescale_every
-        ):
-            held.moved, self._calls = True, self._calls + 1
-            return held
         if self.mode not in ("chip", "float"):
             raise InputError(f"mode is {self.mode!r}; {choices(self.mode, ('chip', 'float'))}")
-        if any(parameter.dtype != torch.float64 for parameter in self.parameters()):
+        parameters = list(self.parameters())
+        if any(parameter.dtype != torch.float64 for parameter in parameters):
             raise InputError("the module's parameters must stay in float64, as the graph's are")
+        in_time = learning and self.mode == "chip" and self._calls < self.rescale_every
+        if held and in_time and held.can_go_on(parameters[0]):
+            held.moved, self._calls = True, self._calls + 1
+            return held
         self.rescale()
         network, target, exact = self._present_network(), target_of(self.chip), self.mode == "chip"
         if exact:
@@ -238,15 +238,11 @@ class SpikingModule(nn.Module):
         }
         like = next(self.parameters()).new_zeros((), dtype=scales.narrowest_type(peaks))
         unrolling = Unrolling(network, self._loops, batch, like, scales.exact)
-        padded = bool(batch.lengths.min() < batch.steps)
         for start in range(0, batch.steps, length):
             layers, integers = scales.layers(like.dtype)
             with _without_autocast(like):
                 activity = unrolling.advance(layers, range(start, min(start + length, batch.steps)))
-            running = (
-                like.new_tensor(batch.running[:, start : start + length, None]) if padded else None
-            )
-            self._last = _Call(batch, activity, integers, running)
+            self._last = _Call(batch, activity, integers, unrolling.running)
             output = self._output(scales)
             if has_machine_code(like) or not scales.moved:
                 if activity.left_range:

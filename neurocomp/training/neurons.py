@@ -20,7 +20,7 @@ from neurocomp.training.surrogates import straight_through
 class TorchStep:
     """`ranges` is None in float mode, where nothing is rounded, wrapped or clipped.
 
-    `left_range` becomes true once a value has.
+    `left_range` becomes true once a value has, in a sample that is `running`.
     """
 
     recipe: Recipe
@@ -42,7 +42,9 @@ class TorchStep:
         states: Sequence[Tensor],
         ports: Sequence[Tensor],
         noise: Mapping[str, Sequence[Tensor]] = {},
+        running: Tensor | None = None,
     ) -> tuple[list[Tensor], Tensor | None]:
+        self._running = running
         step, values = self.recipe.step, list[Any]()
         ports = [
             self._whole(port, torch.round) for port in ports
@@ -125,7 +127,7 @@ class TorchStep:
             return value
         (low, high), x = untouched(op), value.detach()
         if self.recipe.slopes.leaves_range(op):
-            lowest, highest = torch.aminmax(x)
+            lowest, highest = torch.aminmax(x if self._running is None else x * self._running)
             self.left_range = self.left_range | (lowest < low) | (highest > high)
         if op.code in SATURATING:
             return straight_through(value, x.clamp(low, high))

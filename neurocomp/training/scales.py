@@ -18,7 +18,7 @@ from neurocomp.base.errors import InputError
 from neurocomp.ir.weights import row_total
 from neurocomp.targets.quantising import Quantised
 from neurocomp.targets.target import Grid, Target, Trainable
-from neurocomp.training.devices import in_quickest
+from neurocomp.training.devices import has_machine_code, in_quickest
 from neurocomp.training.gains import Gain
 from neurocomp.training.knobs import Knobs
 from neurocomp.training.layers import Layer, Path
@@ -286,7 +286,15 @@ class Scales:
         edges = [
             own for p in self.populations.values() for feeds in p.edges.values() for own in feeds
         ]
-        self.can_move = self.exact and all(edge.can_round for edge in edges)
+        self._can_move = self.exact and all(edge.can_round for edge in edges)
+
+    def can_go_on(self, like: Tensor) -> bool:
+        """Whether the present parameters can be rounded to them. Choosing anew refuses a NaN."""
+        populations = self.populations.values()
+        if not self._can_move or any(own.constants.device != like.device for own in populations):
+            return False
+        biases = (own.knobs.bias.detach() for own in populations if own.knobs)
+        return not has_machine_code(like) or all(np.isfinite(own.numpy()).all() for own in biases)
 
     def narrowest_type(self, peaks: Mapping[int, float]) -> torch.dtype:
         """Float32 if no sum of weights can need more than its 24 bits, at these inputs' peaks."""

@@ -55,11 +55,12 @@ def can_fuse(members: Sequence[Member]) -> bool:
 class _Tables:
     """What the engine reads, and the tensors that its addresses point into."""
 
-    def __init__(self, members: Sequence[Member], steps: range) -> None:
+    def __init__(self, members: Sequence[Member], steps: range, lengths: Array | None) -> None:
         self.layers, self.steps = [member.layer for member in members], steps
         self.inner = [(at, path) for at, member in enumerate(members) for path in member.paths]
         self.samples, self._held = len(members[0].sums), list[Any]()
         self.parts = parts_for(self.samples, 4 * sum(own.sums.numel() for own in members))
+        self.lengths = 0 if lengths is None else self.hold(lengths.astype(np.int64))
         self.together = engine.TOGETHER if self.inner else 1
         self.members = [self._fields(at, member) for at, member in enumerate(members)]
         paths = [self._path(path) for _, path in self.inner]
@@ -119,7 +120,7 @@ class _Tables:
                 rows.append([fields.get(name, 0) for name in engine.MEMBER.names or ()])
         members, count = np.array(rows, np.int64), len(needs)
         first, apart = address(members), count * members.strides[0]
-        common = count, self.paths, self.together, self.steps.start, len(self.steps)
+        common = count, self.paths, self.together, self.steps.start, len(self.steps), self.lengths
         bounds = pairwise(self.samples * part // self.parts for part in range(self.parts + 1))
         jobs = np.array(
             [(first + apart * part, *common, *own, 0) for part, own in enumerate(bounds)],
@@ -133,8 +134,8 @@ class _Scan(torch.autograd.Function):
     """Its tensors are each member's sums, then each one's constants, then the inner matrices."""
 
     @staticmethod
-    def forward(context: Any, members: Sequence[Member], steps: range, *tensors: Tensor) -> Any:
-        tables, found, all_sums = _Tables(members, steps), list[Scanned](), []
+    def forward(context: Any, tables: _Tables, members: Sequence[Member], *tensors: Tensor) -> Any:
+        steps, found, all_sums = tables.steps, list[Scanned](), []
         needs = []
         for at, member in enumerate(members):
             # What arrives from within the loop is added in place.
@@ -226,9 +227,11 @@ def delayed(spikes: Tensor, delay: int, steps: int) -> Tensor:
     )
 
 
-def fused_scan(members: Sequence[Member], steps: range) -> tuple[list[Scanned], Tensor]:
-    """Also gives whether any value left its range."""
+def fused_scan(
+    members: Sequence[Member], steps: range, lengths: Array | None = None
+) -> tuple[list[Scanned], Tensor]:
+    """Also gives whether any value left its range, within the samples' `lengths` if given."""
     tensors = [member.sums for member in members] + [member.layer.constants for member in members]
     tensors += [path.values for member in members for path in member.paths]
-    left, *found = _Scan.apply(members, steps, *tensors)  # type: ignore[no-untyped-call]
+    left, *found = _Scan.apply(_Tables(members, steps, lengths), members, *tensors)  # type: ignore[no-untyped-call]
     return [Scanned(*found[at : at + 3]) for at in range(0, len(found), 3)], left

@@ -30,7 +30,7 @@ MEMBER = record(
 # `parts` lists the matrices whose sums are each rounded down, if any. `matrix` is their total.
 PATH = record("source port delay matrix parts part_count")
 # One for each part: its samples, and whether a value of theirs `left` its range.
-JOB = record("members count paths together first_step steps first_sample last_sample left")
+JOB = record("members count paths together first_step steps lengths first_sample last_sample left")
 _member_at, _path_at, _job_at = map(record_at, (MEMBER, PATH, JOB))
 
 
@@ -123,6 +123,7 @@ def forward(first_part: int, last_part: int, jobs: int) -> int:
         job, left = _job_at(jobs, part), 0
         _begin(job)
         for sample in range(job.first_sample, job.last_sample):
+            length = int64s(job.lengths)[sample] - job.first_step if job.lengths else job.steps
             for step in range(job.steps):
                 for number in range(job.count):
                     member = _member_at(job.members, number)
@@ -130,7 +131,9 @@ def forward(first_part: int, last_part: int, jobs: int) -> int:
                         path = _path_at(job.paths, at)
                         source = _member_at(job.members, path.source)
                         _receive(source, member, path, sample, step, job.steps)
-                    left |= _step_on(member, sample, step, (job.first_step, job.steps))
+                    left |= _step_on(member, sample, step, (job.first_step, job.steps)) * (
+                        step < length
+                    )
         job.left = left
     return 0
 

@@ -36,9 +36,12 @@ def _noise(member: Member, step: int) -> dict[str, Sequence[Tensor]]:
 
 
 def stepped_scan(
-    members: Sequence[Member], steps: range, exact: bool
+    members: Sequence[Member], steps: range, exact: bool, running: Tensor | None = None
 ) -> tuple[list[Scanned], Tensor]:
-    """As `fused_scan`. Unless `exact`, nothing is rounded, wrapped or clipped."""
+    """As `fused_scan`. Unless `exact`, nothing is rounded, wrapped or clipped.
+
+    `running` is (samples, steps, 1), and false in the padding.
+    """
     functions = [_torch_step(member.layer, exact) for member in members]
     initial = [
         own.layer.constants[len(own.layer.recipe.step.registers) :].unbind() for own in members
@@ -59,7 +62,10 @@ def stepped_scan(
                 ports[path.port] = ports[path.port] + path.carry(arriving)
             before = initial[at] if clears and clears.due(step) else states[at]
             after, spikes = functions[at](
-                before, [port.double() for port in ports], _noise(member, step)
+                before,
+                [port.double() for port in ports],
+                _noise(member, step),
+                None if running is None else running[:, row],
             )
             states[at] = [state.expand_as(ports[0]) for state in after]
             sent[at].append(

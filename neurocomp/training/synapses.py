@@ -62,11 +62,11 @@ class Synapses(nn.Module):
                 f"edge {projection.name}: training takes matrices of up to {_LARGEST_MATRIX:,} "
                 "cells, counted once for each step that a delay can learn"
             )
-        self.weight = nn.Parameter(self.laid_out(weights.values, torch.float64))
+        self.weight = nn.Parameter(self.laid_out(weights.values, torch.float64).contiguous())
         pruned = keep_zeros and weights.values.any() and not weights.values.all()
         self.register_buffer(
             "kept",
-            self.laid_out(weights.values != 0, torch.bool) if pruned else None,
+            self.laid_out(weights.values != 0, torch.bool).contiguous() if pruned else None,
             persistent=False,
         )
         self.delay = nn.Parameter(
@@ -87,6 +87,12 @@ class Synapses(nn.Module):
         if values.ndim == 2:
             return torch.tensor(np.ascontiguousarray(values.T), dtype=dtype, device=device).T
         return torch.tensor(np.array(values), dtype=dtype, device=device)
+
+    def lie_by_source(self) -> None:
+        """Quicker for a matrix, but some of torch's optimisers take only contiguous parameters."""
+        for own in (self.weight, self.kept):
+            if own is not None and own.ndim == 2:
+                own.data = own.data.T.contiguous().T
 
     @property
     def learns_delays(self) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import networkx as nx
 import numpy as np
@@ -80,11 +80,21 @@ class Unrolling:
         )
         self.sent = {at: self._from_host(at, given) for at, given in hosts.items()}
         self.flags, traces = list[Tensor](), {}
+        # What happens in the padding does not count, even if it overflows.
+        lengths, self.running = None, cast(Tensor | None, None)
+        if self.batch.lengths.min() < self.batch.steps:
+            lengths, running = (
+                self.batch.lengths,
+                self.batch.running[:, steps.start : steps.stop, None],
+            )
+            self.running = self.like.new_tensor(running, dtype=torch.bool)
         for loop in (loop for loop in self.loops if loop[0] in layers):
             members = [self._member(at, layers[at], loop, len(steps)) for at in loop]
             fused = self.exact and has_machine_code(self.like) and can_fuse(members)
             found, left = (
-                fused_scan(members, steps) if fused else stepped_scan(members, steps, self.exact)
+                fused_scan(members, steps, lengths)
+                if fused
+                else stepped_scan(members, steps, self.exact, self.running)
             )
             self.flags.append(left)
             for at, own in zip(loop, found, strict=True):
@@ -103,6 +113,9 @@ class Unrolling:
         }
         spikes = {at: delayed(sent, 0, len(steps)) for at, sent in self.sent.items()}
         return Activity(spikes, traces, torch.stack(self.flags).any())
+
+    def _while_running(self, values: Tensor) -> Tensor:
+        return values if self.running is None else values * self.running
 
     def _is_current(self, at: int) -> bool:
         return self.network.populations[at].role == "current"
@@ -175,14 +188,20 @@ class Unrolling:
         carries = rest >> CARRY_BITS
         whole = (fine >> CARRY_BITS) + carries.diff(dim=1, prepend=torch.zeros_like(carries[:, :1]))
         self.flags.append(
-            total.detach().abs().max() >= (2**23 if self.like.dtype == torch.float32 else 2**31)
+            self._while_running(total.detach().abs()).max()
+            >= (2**23 if self.like.dtype == torch.float32 else 2**31)
         )
         return straight_through(total, whole.double())
 
     @torch.no_grad()
     def _order_may_matter(self, layer: Layer, found: Scanned) -> Tensor:
         """Sums stand for a chip that saturates after each source only while it never would."""
-        reach = found.traces[:, :, -len(layer.neurons.in_order) :].abs().amax(dim=(1, 2))
+        reach = self._while_running(
+            found.traces[:, :, -len(layer.neurons.in_order) :].abs().amax(dim=2)
+        ).amax(dim=1)
         for path in layer.sizes:
-            reach = reach + path.carry(self.sent[path.source]).amax(dim=1)
+            arriving = path.carry(
+                delayed(self.sent[path.source], path.delay, found.traces.shape[1])
+            )
+            reach = reach + self._while_running(arriving).amax(dim=1)
         return reach.max() >= 2**15
