@@ -130,7 +130,7 @@ def test_fan_in_beyond_the_axons_shares_them():
 @pytest.mark.parametrize("at_once", [1000, 2**16])
 @pytest.mark.parametrize("edges", [1, 2, 3, 5])
 def test_sources_share_an_axon_only_if_all_their_synapses_are_equal(edges, at_once, monkeypatch):
-    monkeypatch.setattr("neurocomp.mapping.check._SYNAPSES_AT_ONCE", at_once)
+    monkeypatch.setattr("neurocomp.mapping.census._SYNAPSES_AT_ONCE", at_once)
     weights = np.random.default_rng(0).integers(0, 3, (edges, 5, 7000))
     graph = nx.MultiDiGraph(fed(5, weights[0]))
     for delay, weight in enumerate(weights[1:], 2):
