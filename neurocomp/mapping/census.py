@@ -94,7 +94,7 @@ class Census:
                 self._kernel(projection)
             else:
                 by_source[projection.source].append((projection, storage == "dense"))
-        for name in ("input_axons", "output_axons"):
+        for name in ("synapse_memory_bits", "input_axons", "output_axons"):
             self._add(name, np.zeros(0, np.int64))
         shared = [
             self._axons(at, [self._as_matrix(*own) for own in stored])
