@@ -1,8 +1,9 @@
 """Counts a step without following its spikes to their cores, where a bound shows that no core's
 synapses and no link can have taken longer than the slowest core's neurons. The counts stay exact.
 
-A neuron's digest has the totals of one spike, and bounds: for each of a few groups of cores, rows
-and columns, the most time that the spike takes of any one core or link in it.
+A neuron's digest has the totals of one spike, and bounds: for each of a few groups of cores and of
+columns, the most time that the spike takes of any one core or link in it. Along its own row, no
+link carries more than all that it sends east, or west.
 """
 
 from __future__ import annotations
@@ -17,18 +18,16 @@ from neurocomp.base.jit import helper, kernel
 from neurocomp_emulator import records as r
 from neurocomp_emulator.slowest import loads_of
 
-_CORE_GROUPS, _ROW_GROUPS, _COLUMN_GROUPS = 8, 12, 4
-BOUNDS = _CORE_GROUPS + _ROW_GROUPS + _COLUMN_GROUPS
-DIGEST = np.dtype(  # One cache line.
-    [
-        *((name, np.int32) for name in ("core", "events", "messages", "hops")),
-        ("bounds", np.uint16, BOUNDS),
-    ]
-)
-# The sums of a step's digests: those of the bounds, and then these.
-EVENTS, MESSAGES, HOPS, SUMS = range(BOUNDS, BOUNDS + 4)
+_CORE_GROUPS, _COLUMN_GROUPS, _ROW_GROUPS = 8, 8, 32
+_BOUNDS = _CORE_GROUPS + _COLUMN_GROUPS
+_TOTALS = ("core", "events", "messages", "hops", "row", "east", "west", "spare")
+_DIGEST = np.dtype([("bounds", np.uint16, _BOUNDS), *((name, np.int32) for name in _TOTALS)])
+# The sums of a step's digests: the bounds, each row's messages either way, and then these.
+_ROWS_END = _BOUNDS + 2 * _ROW_GROUPS
+EVENTS, MESSAGES, HOPS, SUMS = range(_ROWS_END, _ROWS_END + 4)
+_BYTES = _DIGEST.itemsize  # One cache line.
 _UNIT_BITS = 10  # A bound is in units of 1,024 ps, rounded up.
-_digest_at = record_at(DIGEST)
+_digest_at = record_at(_DIGEST)
 
 
 @helper
@@ -59,32 +58,28 @@ def _fill(
             loads[core] += events * times[r.SYNAPSE_WORK + kind] + message * times[r.RECEIVING]
             loads[column] += message * (along != 0) * times[r.HOPPING + 1]
             of_core = _raise(digest.bounds, core * _CORE_GROUPS // cores, loads[core])
-            group = BOUNDS - 1 - places[core, 0] % _COLUMN_GROUPS
+            group = _CORE_GROUPS + places[core, 0] % _COLUMN_GROUPS
             largest = max(largest, of_core, _raise(digest.bounds, group, loads[column]))
         for at in range(first, stop):
             core = visits[at] & r.CORE_MASK
             column = cores + 2 * places[core, 0]
             loads[core] = loads[column] = loads[column + 1] = 0
-        group, time = _CORE_GROUPS + y % _ROW_GROUPS, max(east, west) * times[r.HOPPING]
-        largest = max(largest, _raise(digest.bounds, group, time))
+        digest.row, digest.east, digest.west = _BOUNDS + 2 * (y % _ROW_GROUPS), east, west
     return largest
 
 
 def digests_of(spans: Array, visits: Array, sites: Array, times: Array) -> Array | None:
     """None if a spike takes longer than a bound can say."""
-    digests, places = aligned(len(spans) * DIGEST.itemsize, np.uint8), sites[:, :2].astype(np.int64)
+    digests, places = aligned(len(spans) * _BYTES, np.uint8), sites[:, :2].astype(np.int64)
     loads = np.zeros(len(sites) + 2 * (places[:, 0].max() + 1), np.int64)
     spans, places = np.ascontiguousarray(spans, np.int32), np.ascontiguousarray(places)
-    return (
-        digests
-        if _fill(digests.view(DIGEST), spans, visits, places, times, loads) < 2**16
-        else None
-    )
+    largest = _fill(digests.view(_DIGEST), spans, visits, places, times, loads)
+    return digests if largest < 2**16 else None
 
 
 @helper
 def digest_address(run: Any, tile: Any, neuron: int) -> int:
-    return int(run.digests + 64 * (tile.first + neuron))
+    return int(run.digests + _BYTES * (tile.first + neuron))
 
 
 @helper
@@ -93,9 +88,11 @@ def add_digests(run: Any, tile: Any, slot: int) -> None:
     sums, ids = int64s(run.digest_sums), int32s(slot + 4 * r.IDS)
     for spike in range(int32s(slot)[r.COUNT]):
         address = digest_address(run, tile, ids[spike])
-        digest, bounds = _digest_at(address, 0), uint16s(address + 64 - 2 * BOUNDS)
-        for at in range(BOUNDS):
+        digest, bounds = _digest_at(address, 0), uint16s(address)
+        for at in range(_BOUNDS):
             sums[at] += bounds[at]
+        sums[digest.row] += digest.east
+        sums[digest.row + 1] += digest.west
         sums[EVENTS] += digest.events
         sums[MESSAGES] += digest.messages
         sums[HOPS] += digest.hops
@@ -106,9 +103,12 @@ def add_digests(run: Any, tile: Any, slot: int) -> None:
 @helper
 def longest_ps(run: Any, on_a_core: int) -> int:
     """The most that any core's synapses or any link can take, if others add so much to a core."""
-    sums, core, link = int64s(run.digest_sums), 0, 0
+    sums, core, column, row = int64s(run.digest_sums), 0, 0, 0
     for at in range(_CORE_GROUPS):
         core = max(core, sums[at])
-    for at in range(_CORE_GROUPS, BOUNDS):
-        link = max(link, sums[at])
-    return max((core << _UNIT_BITS) + on_a_core, link << _UNIT_BITS)
+    for at in range(_CORE_GROUPS, _BOUNDS):
+        column = max(column, sums[at])
+    for at in range(_BOUNDS, _ROWS_END):
+        row = max(row, sums[at])
+    along_a_row = row * int64s(run.times)[r.HOPPING]
+    return int(max((core << _UNIT_BITS) + on_a_core, column << _UNIT_BITS, along_a_row))

@@ -22,7 +22,7 @@ from neurocomp.ir.step import SATURATING, Op
 from neurocomp_emulator import records
 from neurocomp_emulator.vector_code import VectorCode, as_far_as_it_matters
 
-_LANES, _CAREFUL_LANES = 16, 32
+_LANES, _CAREFUL_LANES = 16, 16
 _NARROW, _FLAGS = ir.VectorType(I32, _LANES), ir.IntType(_LANES)
 _FLAG = ir.IntType(1)
 _EVERY_LANE = ir.VectorType(_FLAG, _LANES)(1)
@@ -35,6 +35,16 @@ def uniform_layout(neurons: Neurons) -> tuple[list[str], list[str]]:
     return uniform, [name for name in names if name not in uniform]
 
 
+def _spikes_leave_state(simplified: Simplified) -> bool:
+    """Whether each spike sets some state above 0, as the start of a refractory period does."""
+    step, ranges = simplified
+    updates = (step.ops[at] for at in step.updates)
+    return any(
+        op.code == "select" and op.args[0] == step.spike and ranges[op.args[1]].low > 0
+        for op in updates
+    )
+
+
 class Shape(NamedTuple):
     """All that a kernel's code depends on."""
 
@@ -44,17 +54,20 @@ class Shape(NamedTuple):
     own_ports: int
     side_state: str | None
     table_sizes: tuple[int, ...]
+    spikes_leave_state: bool
 
     @classmethod
     def of(cls, neurons: Neurons, ports: Sequence[Interval]) -> Shape:
         step, (uniform, varying) = neurons.step, uniform_layout(neurons)
+        simplified = simplify(neurons, ports)
         return cls(
-            as_far_as_it_matters(simplify(neurons, ports)),
+            as_far_as_it_matters(simplified),
             tuple(uniform),
             tuple(varying),
             len(step.ports) - len(neurons.third_factors),
             neurons.side_state,
             tuple(len(neurons.tables[name]) for name in step.tables),
+            _spikes_leave_state(simplified),
         )
 
 
@@ -215,7 +228,8 @@ class _Emitter(VectorCode):
             bitmap = b.add(self.fired, b.lshr(self.index, I64(3)))
             b.store(b.bitcast(fired, _FLAGS), self._pointer(bitmap, 0, _FLAGS))
             changes.append(b.sext(fired, _NARROW))
-            holdings[0] = b.select(fired, _NARROW(1), holdings[0])
+            if not self.shape.spikes_leave_state:
+                holdings[0] = b.select(fired, _NARROW(1), holdings[0])
             if step.graded:
                 b.store(self._as(spike, _NARROW), self._row(records.PAYLOAD), align=4)
         active = b.load(self._row(records.ACTIVE), align=4)

@@ -44,19 +44,21 @@ def barrier_ns(timing: Timing, tiles: int) -> float:
 def _add_visits(spikes: Array, core: Array, places: Array, visits: Any, out: Array) -> None:
     starts, columns, events, messages = visits
     for element in range(len(spikes)):
+        if not spikes[element]:
+            continue
         times, source, sent = spikes[element], core[element], 0
-        for visit in range(starts[element], starts[element + 1] if times else 0):
-            (to, kind), carried = divmod(columns[visit], _KINDS), messages[visit] * times
+        x, y, routed = places[source, 0], places[source, 1], times * (source >= 0)
+        for visit in range(np.uint64(starts[element]), np.uint64(starts[element + 1])):
+            to, kind = divmod(np.uint32(columns[visit]), np.uint32(_KINDS))
             out[to, kind] += events[visit] * times
-            out[to, _RECEIVED] += carried
-            if source >= 0:
-                out[to, _ROUTED] += carried
-                out[to, _ROUTED + 1] += carried * abs(places[to, 0] - places[source, 0])
-                out[to, _ROUTED + 2] += carried * abs(places[to, 1] - places[source, 1])
-                sent += messages[visit]
-        if source >= 0:
-            out[source, _SPIKES] += times
-            out[source, _SENT] += sent * times
+            if messages[visit]:
+                out[to, _RECEIVED] += times
+                out[to, _ROUTED] += routed
+                out[to, _ROUTED + 1] += routed * abs(places[to, 0] - x)
+                out[to, _ROUTED + 2] += routed * abs(places[to, 1] - y)
+                sent += 1
+        out[source, _SPIKES] += times
+        out[source, _SENT] += sent * times
 
 
 class CoreLoads(NamedTuple):
@@ -76,14 +78,13 @@ class CoreLoads(NamedTuple):
         cls, traffic: Traffic, core: Array, spikes: Array, sites: Array | None = None
     ) -> CoreLoads:
         """Without the cores' `sites`, no hops are counted."""
-        out, places = (
-            np.zeros((traffic.n_cores, _ROUTED + 3)),
-            np.zeros((traffic.n_cores, 2), np.int64),
-        )
-        places[:] = 0 if sites is None else sites[:, :2]
+        rows = traffic.n_cores + 1  # The last is the host's, whose core is -1.
+        out, places = np.zeros((rows, _ROUTED + 3)), np.zeros((rows, 2), np.int64)
+        places[:-1] = 0 if sites is None else sites[:, :2]
         _add_visits(
             spikes.astype(float), core.astype(np.int32), places, tuple(traffic.visits[:4]), out
         )
+        out = out[:-1]
         return cls(
             out[:, _SPIKES], out[:, _SENT], out[:, :_RECEIVED], out[:, _RECEIVED], out[:, _ROUTED:]
         )
