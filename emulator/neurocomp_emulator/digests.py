@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from neurocomp.base.arrays import Array
-from neurocomp.base.intrinsics import aligned, int32s, int64s, record_at, uint16s
+from neurocomp.base.intrinsics import int32s, int64s, record_at, uint16s
 from neurocomp.base.jit import helper, kernel
 from neurocomp_emulator import records as r
 from neurocomp_emulator.slowest import loads_of
@@ -70,11 +70,10 @@ def _fill(
 
 def digests_of(spans: Array, visits: Array, sites: Array, times: Array) -> Array | None:
     """None if a spike takes longer than a bound can say."""
-    digests, places = aligned(len(spans) * _BYTES, np.uint8), sites[:, :2].astype(np.int64)
+    digests, places = np.zeros(len(spans), _DIGEST), sites[:, :2].astype(np.int64, order="C")
     loads = np.zeros(len(sites) + 2 * (places[:, 0].max() + 1), np.int64)
-    spans, places = np.ascontiguousarray(spans, np.int32), np.ascontiguousarray(places)
-    largest = _fill(digests.view(_DIGEST), spans, visits, places, times, loads)
-    return digests if largest < 2**16 else None
+    largest = _fill(digests, spans.astype(np.int32, order="C"), visits, places, times, loads)
+    return digests.view(np.uint8) if largest < 2**16 else None
 
 
 @helper

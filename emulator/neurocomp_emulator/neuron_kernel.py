@@ -22,7 +22,7 @@ from neurocomp.ir.step import SATURATING, Op
 from neurocomp_emulator import records
 from neurocomp_emulator.vector_code import VectorCode, as_far_as_it_matters
 
-_LANES, _CAREFUL_LANES = 16, 16
+_LANES = 16
 _NARROW, _FLAGS = ir.VectorType(I32, _LANES), ir.IntType(_LANES)
 _FLAG = ir.IntType(1)
 _EVERY_LANE = ir.VectorType(_FLAG, _LANES)(1)
@@ -142,11 +142,11 @@ class _Emitter(VectorCode):
     def _careful_loop(self, first: Any) -> tuple[Any, Any]:
         """It applies and counts limits, masks a last, partial vector, and watches for rest.
 
-        With input it takes only a few vectors. Gives where it ended, and whether they may change.
+        With input it takes only one vector. Gives where it ended, and whether they may change.
         """
         b, entry, self.hopeful = self.b, self.b.block, False
-        few = self._least(b.add(first, I64(_CAREFUL_LANES)), self.count)
-        end = b.select(b.trunc(self.has_input, _FLAG), few, self.count)
+        one = self._least(b.add(first, I64(_LANES)), self.count)
+        end = b.select(b.trunc(self.has_input, _FLAG), one, self.count)
         count = self._everywhere(self.count)
         lanes = b.add(self._everywhere(first), _NARROW(list(range(_LANES))))
         starts = [first, lanes, self._everywhere(self.has_input), _NARROW(0), _NARROW(0)]

@@ -181,10 +181,8 @@ def update(run: Any, tile: Any, step: int, row: int) -> None:
         fed = touched >> block & 1
         # Blocks in a row that all have input take one call.
         blocks = min(lowest_bit(~(touched >> block)), 64 - block) if fed else 1
-        taken, first = (
-            blocks_between(block * r.BLOCK, (block + blocks) * r.BLOCK - 1),
-            block * r.BLOCK,
-        )
+        first = block * r.BLOCK
+        taken = blocks_between(first, first + blocks * r.BLOCK - 1)
         due, size = due & ~taken, min(blocks * r.BLOCK, tile.size - first)
         for own in range(block, block + blocks):
             if header[r.UPDATED_AT + own] != step:

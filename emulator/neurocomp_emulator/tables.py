@@ -73,10 +73,8 @@ class Tables:
                 self.circuit.starts[population] + tiling.order
             )
         self.learners = [LearnerTables(p, self.circuit, tilings) for p in self.circuit.plastic]
-        self.run, self.times = (
-            np.zeros(1, records.RUN),
-            unit_times_ps(mapping.chip.timing or Timing()),
-        )
+        self.run = np.zeros(1, records.RUN)
+        self.times = unit_times_ps(mapping.chip.timing or Timing())
         self.channels = self._lay_out_spike_costs(mapping)
         self._lay_out_chip(mapping)
         self.run["links"], self.run["channels"] = address(self.links), address(self.channels)

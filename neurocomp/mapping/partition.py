@@ -1,4 +1,4 @@
-"""Cuts neurons into blocks of equal size that few axons straddle, in time linear in the synapses.
+"""Cuts neurons into blocks of equal size that few axons straddle.
 
 Neurons that share axons merge into ever larger clusters. Blocks are grown from the largest, and
 their borders are annealed on each level on the way back.
@@ -143,7 +143,10 @@ def _grow(
     ties: Array,
     border: Array,
 ) -> None:
-    """Fills one block after another, with the nodes most tied to it and least to those left."""
+    """Fills one block after another, with the nodes most tied to it and least to those left.
+
+    It searches the whole border for each node, which is slow where merging has left many.
+    """
     inside, free, seen = ties[0], ties[1], ties[2]
     for node in range(len(sizes)):
         for at in range(starts[node], starts[node + 1]):

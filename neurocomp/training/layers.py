@@ -16,6 +16,11 @@ from neurocomp.training.step_kernels import Recipe
 from neurocomp.training.surrogates import straight_through
 
 
+def while_running(values: Tensor, running: Tensor | None) -> Tensor:
+    """They are 0 in the padding. `running` is None for a batch that has none."""
+    return values if running is None else values * running
+
+
 class Path(NamedTuple):
     """Synapses of one delay: a (sources, targets) matrix, or the values of a `kernel`.
 

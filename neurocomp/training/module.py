@@ -29,6 +29,7 @@ from neurocomp.targets.quantising import Quantised, quantise
 from neurocomp.training.adapting import adapted, put_delays, put_weights
 from neurocomp.training.devices import has_machine_code
 from neurocomp.training.energy import Prices
+from neurocomp.training.layers import while_running
 from neurocomp.training.scales import Scales, Setting
 from neurocomp.training.settling import settled
 from neurocomp.training.surrogates import Surrogate, straight_through
@@ -271,8 +272,7 @@ class SpikingModule(nn.Module):
         )
 
     def _while_running(self, values: Tensor) -> Tensor:
-        running = self._latest().running
-        return values if running is None else values * running
+        return while_running(values, self._latest().running)
 
     def _sent(self, at: int) -> Tensor:
         unit = getattr(self.network.populations[at].model, "spike_unit", 1)

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from neurocomp.ir.ranges import Interval, untouched
 from neurocomp.ir.step import SATURATING, Op
+from neurocomp.training.layers import while_running
 from neurocomp.training.step_kernels import Recipe
 from neurocomp.training.surrogates import straight_through
 
@@ -127,7 +128,7 @@ class TorchStep:
             return value
         (low, high), x = untouched(op), value.detach()
         if self.recipe.slopes.leaves_range(op):
-            lowest, highest = torch.aminmax(x if self._running is None else x * self._running)
+            lowest, highest = torch.aminmax(while_running(x, self._running))
             self.left_range = self.left_range | (lowest < low) | (highest > high)
         if op.code in SATURATING:
             return straight_through(value, x.clamp(low, high))

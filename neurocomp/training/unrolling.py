@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import networkx as nx
 import numpy as np
@@ -15,7 +15,7 @@ from neurocomp.ir.network import Network
 from neurocomp.runtime.host import CARRY_BITS, Sources, sample_keys
 from neurocomp.runtime.inputs import Batch
 from neurocomp.training.devices import has_machine_code
-from neurocomp.training.layers import Layer, Path
+from neurocomp.training.layers import Layer, Path, while_running
 from neurocomp.training.scan import Member, Scanned, can_fuse, delayed, fused_scan
 from neurocomp.training.stepping import stepped_scan
 from neurocomp.training.surrogates import straight_through
@@ -81,18 +81,15 @@ class Unrolling:
         self.sent = {at: self._from_host(at, given) for at, given in hosts.items()}
         self.flags, traces = list[Tensor](), {}
         # What happens in the padding does not count, even if it overflows.
-        lengths, self.running = None, cast(Tensor | None, None)
+        self.running: Tensor | None = None
         if self.batch.lengths.min() < self.batch.steps:
-            lengths, running = (
-                self.batch.lengths,
-                self.batch.running[:, steps.start : steps.stop, None],
-            )
+            running = self.batch.running[:, steps.start : steps.stop, None]
             self.running = self.like.new_tensor(running, dtype=torch.bool)
         for loop in (loop for loop in self.loops if loop[0] in layers):
             members = [self._member(at, layers[at], loop, len(steps)) for at in loop]
             fused = self.exact and has_machine_code(self.like) and can_fuse(members)
             found, left = (
-                fused_scan(members, steps, lengths)
+                fused_scan(members, steps, None if self.running is None else self.batch.lengths)
                 if fused
                 else stepped_scan(members, steps, self.exact, self.running)
             )
@@ -113,9 +110,6 @@ class Unrolling:
         }
         spikes = {at: delayed(sent, 0, len(steps)) for at, sent in self.sent.items()}
         return Activity(spikes, traces, torch.stack(self.flags).any())
-
-    def _while_running(self, values: Tensor) -> Tensor:
-        return values if self.running is None else values * self.running
 
     def _is_current(self, at: int) -> bool:
         return self.network.populations[at].role == "current"
@@ -188,7 +182,7 @@ class Unrolling:
         carries = rest >> CARRY_BITS
         whole = (fine >> CARRY_BITS) + carries.diff(dim=1, prepend=torch.zeros_like(carries[:, :1]))
         self.flags.append(
-            self._while_running(total.detach().abs()).max()
+            while_running(total.detach().abs(), self.running).max()
             >= (2**23 if self.like.dtype == torch.float32 else 2**31)
         )
         return straight_through(total, whole.double())
@@ -196,12 +190,9 @@ class Unrolling:
     @torch.no_grad()
     def _order_may_matter(self, layer: Layer, found: Scanned) -> Tensor:
         """Sums stand for a chip that saturates after each source only while it never would."""
-        reach = self._while_running(
-            found.traces[:, :, -len(layer.neurons.in_order) :].abs().amax(dim=2)
-        ).amax(dim=1)
+        states = found.traces[:, :, -len(layer.neurons.in_order) :].abs().amax(dim=2)
+        reach, steps = while_running(states, self.running).amax(dim=1), states.shape[1]
         for path in layer.sizes:
-            arriving = path.carry(
-                delayed(self.sent[path.source], path.delay, found.traces.shape[1])
-            )
-            reach = reach + self._while_running(arriving).amax(dim=1)
+            arriving = path.carry(delayed(self.sent[path.source], path.delay, steps))
+            reach = reach + while_running(arriving, self.running).amax(dim=1)
         return reach.max() >= 2**15
