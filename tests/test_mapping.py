@@ -11,7 +11,10 @@ from scipy import sparse
 
 import neurocomp as nc
 from neurocomp.base.errors import VerificationError
+from neurocomp.mapping import placement
+from neurocomp.mapping.borders import lists_of
 from neurocomp.mapping.check import check_mapping
+from neurocomp.mapping.clusters import Level, coarsened
 from neurocomp.mapping.mesh import Routes
 from neurocomp.mapping.partition import partition
 from tests.circuits import random_circuit, small_chip
@@ -225,7 +228,36 @@ def test_a_partition_of_anything_stays_within_its_limit(seed):
     assert np.bincount(block, sizes).max() <= largest
 
 
-def test_placement_beats_chance_on_the_same_sites():
+@pytest.mark.parametrize("shape", ["few have inputs", "leaves of one hub"])
+def test_clusters_keep_merging_where_neurons_have_no_partner_with_room(shape):
+    neurons, axons = np.arange(1, 4000), np.arange(3999)
+    if shape == "few have inputs":
+        pins = pattern(axons[:500] // 5, neurons[:500], (4000, 4000))
+    else:
+        pins = pattern(np.tile(axons, 2), np.append(neurons, 0 * neurons), (4000, 4000))
+    finest = Level.of_neurons(pins.tocsc(), np.ones(4000), np.ones(4000), 0)
+    sizes = coarsened(finest, 50)[-1][1].sizes
+    assert len(sizes) <= 75
+    assert (sizes.sum(), sizes.max() <= 2 * 4000 / 50) == (4000, True)
+
+
+@given(st.integers(0, 2**30))
+def test_merged_links_are_the_sums_of_those_between_clusters(seed):
+    rng = np.random.default_rng(seed)
+    fine = rng.integers(1, 9, (30, 30)) * (rng.random((30, 30)) < rng.random())
+    cluster = np.unique(rng.integers(0, 8, 30), return_inverse=True)[1].astype(np.int32)
+    links = sparse.csr_array(fine.astype(np.float32))
+    coarse = Level(*lists_of(links), links.data, np.ones(30)).merged(cluster)
+    member = np.eye(cluster.max() + 1)[cluster]
+    wanted = member.T @ fine @ member
+    np.fill_diagonal(wanted, 0)
+    found = sparse.csr_array((coarse.weights, coarse.partners, coarse.starts), wanted.shape)
+    np.testing.assert_array_equal(found.toarray(), wanted)
+
+
+@pytest.mark.parametrize("enough_flows", [placement._ENOUGH_FLOWS, 300])
+def test_placement_beats_chance_on_the_same_sites(enough_flows, monkeypatch):
+    monkeypatch.setattr(placement, "_ENOUGH_FLOWS", enough_flows)
     mapping = nc.compile(shuffled_sheet(40), small_chip(compartments=30), objective="cores").mapping
     traffic, rng = mapping.traffic, np.random.default_rng(0)
     flows = traffic.carried(np.ones(len(mapping.core)))[1]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import reprlib
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -103,7 +103,12 @@ def occurrences(values: Array) -> Array:
     return counts
 
 
-def distinct(values: Array) -> Array:
+def stable_order(numbers: Array) -> Array:
+    """A stable `argsort` of numbers from 0 on, which is far quicker in 16 bits or fewer."""
+    return np.argsort(numbers.astype(np.min_scalar_type(numbers.max(initial=0))), kind="stable")
+
+
+def distinct(values: Array, sorting: Literal["stable"] | None = None) -> Array:
     """As `np.unique`, which from NumPy 2.3 on takes many times as long over millions of values."""
-    ordered = np.sort(values, axis=None)
+    ordered = np.sort(values, axis=None, kind=sorting)
     return np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])

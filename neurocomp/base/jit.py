@@ -41,6 +41,11 @@ def helper(function: Function, **options: Any) -> Function:
     return cast(Function, numba.njit(**_OPTIONS, **wrappers, **options)(function))
 
 
+def inlined_helper(function: Function) -> Function:
+    """One so small and so much used that a call would cost more than its work."""
+    return helper(function, forceinline=True)
+
+
 def reordering_helper(function: Function) -> Function:
     """One whose sums of floats may be taken in any order, and so in vectors."""
     return helper(function, fastmath={"reassoc", "contract"})

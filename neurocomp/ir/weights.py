@@ -30,9 +30,9 @@ class Dense:
     def shape(self) -> Pair:
         return self.values.shape[0], self.values.shape[1]
 
-    @property
+    @cached_property
     def synapses(self) -> int:
-        return int(np.count_nonzero(self.values))
+        return int(np.count_nonzero(self.values != 0))  # Booleans are counted far quicker.
 
     def is_valid(self) -> bool:
         return self.values.ndim == 2
@@ -59,11 +59,11 @@ class Dense:
         return np.ascontiguousarray(self.values.T, np.float64)
 
     def to_sparse(self) -> Sparse:
-        by_source = np.ascontiguousarray(self.values.T)
-        present = by_source != 0
-        targets = np.broadcast_to(np.arange(len(self.values), dtype=np.int32), present.shape)
-        starts = np.cumsum(np.append(0, np.count_nonzero(present, axis=1)), dtype=np.int32)
-        return Sparse(by_source[present], targets[present], starts, len(self.values))
+        (size, sources), by_source = self.shape, self.values.T.ravel()
+        present = np.flatnonzero(by_source != 0)
+        starts = np.searchsorted(present, size * np.arange(sources + 1, dtype=np.int64))
+        targets = (present % size).astype(np.int32)
+        return Sparse(by_source[present], targets, starts.astype(np.int32), size)
 
 
 @dataclass(frozen=True, eq=False)

@@ -45,9 +45,9 @@ class _SharedAxons:
 
     def _short(self, values: Array) -> Array:
         """Small numbers that are equal where the values are, in this call and in others."""
-        present = distinct(values)
+        present, which = np.unique(values, return_inverse=True)
         names = [self.names.setdefault(value, len(self.names)) for value in present.tolist()]
-        return np.array(names, np.int64)[np.searchsorted(present, values)]
+        return np.array(names, np.int64)[which]
 
     def add(self, by_projection: Sequence[tuple[Array, Array]]) -> None:
         """All synapses of some sources: each one's axon, and a kind of 30 bits."""
@@ -57,14 +57,16 @@ class _SharedAxons:
         axons, kinds = axons[order], kinds[order]
         firsts = np.flatnonzero(np.diff(axons, prepend=-1))
         lengths = np.diff(firsts, append=len(axons))
-        kinds = self._short(kinds) if len(by_projection) > 2 else kinds  # To 31 bits.
         names = kinds[firsts]
         for length in range(1, lengths.max(initial=0) + 1):
             named = lengths == length
             keys = names[named] * self.cores + (axons[firsts[named]] & _CORE)
             self.by_length[length].append(distinct(keys))
             firsts, lengths = firsts[~named], lengths[~named]
-            names = self._short(names[~named] << 32 | kinds[firsts + length])
+            earlier, latest = names[~named], kinds[firsts + length]
+            if len(by_projection) > 2:  # To 31 bits.
+                earlier, latest = self._short(earlier), self._short(latest)
+            names = self._short(earlier << 32 | latest)
 
     def count(self) -> Array:
         """By core, the axons and their synapses."""
@@ -187,7 +189,7 @@ class Census:
         cuts = np.searchsorted(starts, np.arange(0, starts[-1], _SYNAPSES_AT_ONCE))
         for low, high in pairwise(np.unique([*cuts, len(senders)])):
             rows, lone = zip(*(self._rows(own, low, high) for own in matrices), strict=True)
-            axons = distinct(np.concatenate(rows)) if len(rows) > 1 else rows[0]
+            axons = distinct(np.concatenate(rows), "stable") if len(rows) > 1 else rows[0]
             self._add("input_axons", axons & _CORE)
             if source in self.circuit.on_chip:
                 self._add("output_axons", senders[axons >> _CORE_BITS])

@@ -156,6 +156,7 @@ class Demand:
 
     def _projection_table(self) -> Array:
         table = np.zeros(len(self.matrices), fill.PROJECTION)
+        table["end"] = np.cumsum([p.weights.shape[1] for p, _ in self.matrices])
         formats: dict[Hashable, int] = {}
         for entry, (projection, storage) in zip(table, self.matrices, strict=True):
             entry["entry_bits"], entry["dense"] = self.entry_bits(projection), storage == "dense"

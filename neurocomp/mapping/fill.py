@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from neurocomp.base.arrays import Array
-from neurocomp.base.jit import helper, kernel
+from neurocomp.base.intrinsics import prefetch
+from neurocomp.base.jit import helper, inlined_helper, kernel
 from neurocomp.mapping import resources as r
 from neurocomp.targets import RowFormat
 
+_AHEAD, _ROWS_AHEAD = 4, 32  # Neurons, and rows of the next one, which are fetched early.
 NEURON = np.dtype(
     [(name, np.int32) for name in ("population", "delay_slots", "profile", "threshold")]
     + [(name, np.int32) for name in ("noise", "epoch")]
@@ -22,7 +24,8 @@ POPULATION = np.dtype(
     + [(name, np.int64) for name in ("core", "neurons")]
 )
 PROJECTION = np.dtype(
-    [(name, np.int64) for name in ("entry_bits", "dense", "format", "more_axons", "rows", "bits")]
+    [(name, np.int64) for name in ("entry_bits", "dense", "format", "more_axons", "end")]
+    + [(name, np.int64) for name in ("rows", "bits")]
 )
 # A row is the synapses that one source has, in one projection, on one core.
 ROW = np.dtype([(name, np.int32) for name in ("source", "projection", "core", "synapses")])
@@ -57,7 +60,37 @@ def _is_new(seen: Any, item: int, core: int) -> bool:
     return new
 
 
-@helper
+@inlined_helper
+def _join_rows(
+    projection: Any,
+    entry_bits: int,
+    rows: Any,
+    own: Any,
+    touched: Any,
+    seen: Any,
+    core: int,
+    form: RowFormat,
+) -> int:
+    """Adds a synapse to each of these rows of one projection, and returns the new input axons."""
+    axons, words, listed = 0, 0, touched[0]
+    padding = form.header_bits + (1 << form.word_shift) - 1
+    for at in own:  # Whether a row is new cannot be foreseen, so nothing here branches on it.
+        row = rows[np.uint32(at)]
+        new, source = int(row.core != core), np.uint32(row.source)
+        before = row.synapses & (new - 1)
+        touched[np.uint32(listed + 1)], listed = at, listed + new
+        axons += seen[source] != core
+        row.core, row.synapses, seen[source] = core, before + 1, core
+        rest = before & ((1 << form.block_shift) - 1)
+        bits = rest * entry_bits + padding
+        words += (bits + entry_bits >> form.word_shift) - (rest > 0) * (bits >> form.word_shift)
+    begun, touched[0] = listed - touched[0], listed
+    projection.rows += begun
+    projection.bits += words << form.word_shift
+    return int(axons + projection.more_axons * begun)
+
+
+@inlined_helper
 def _synapse_bits(
     population: Any,
     projections: Any,
@@ -83,20 +116,15 @@ def _synapse_bits(
         if population.first <= row.projection < population.last:
             projection = projections[row.projection]
             projection.bits += _row_bits(row.synapses, projection.entry_bits + width, form)
-    axons, listed = 0, touched[0]
-    for at in own:  # Whether a row is new cannot be foreseen, so nothing here branches on it.
-        row = rows[at]
-        projection, new, source = projections[row.projection], int(row.core != core), row.source
-        before, entry = row.synapses * (1 - new), projection.entry_bits + width
-        touched[listed + 1], listed = at, listed + new
-        axons += int(marks[0, source] != core) + projection.more_axons * new
-        row.core, row.synapses, marks[0, source] = core, before + 1, core
-        projection.rows += new
-        projection.bits += _row_bits(before + 1, entry, form) - _row_bits(before, entry, form)
-    touched[0] = listed
-    use[r.INPUT_AXONS] += axons
+    place = 0
     for at in range(population.first, population.last):
-        projection = projections[at]
+        projection, first = projections[at], place
+        while place < len(own) and own[place] < projection.end:
+            place += 1
+        entry = projection.entry_bits + width
+        use[r.INPUT_AXONS] += _join_rows(
+            projection, entry, rows, own[first:place], touched, marks[0], core, form
+        )
         if projection.dense:
             projection.bits = projection.rows * _row_bits(
                 population.neurons, projection.entry_bits, form
@@ -126,9 +154,9 @@ def fill_cores(
 ) -> int:
     """Fills `assigned` and `usage`, and returns the number of cores.
 
-    A neuron's rows are `rows_of[starts[n]:starts[n + 1]]`. One that is too large for any core
-    gets one of its own. `marks` says on which core each source, profile, threshold, format,
-    noise and epoch was last seen.
+    A neuron's rows are `rows_of[starts[n]:starts[n + 1]]`, rising, and a projection's lie before
+    its `end`. A neuron that is too large for any core gets one of its own. `marks` says on which
+    core each source, profile, threshold, format, noise and epoch was last seen.
     """
     core, position, held, slots, state_bits, full = -1, 0, 0, 0, 0, True
     while position < len(order):
@@ -136,7 +164,12 @@ def fill_cores(
             core, held, slots, state_bits, touched[0] = core + 1, 0, 0, 0, 0
             for resource in range(r.RESOURCES):
                 use[resource] = 0
-        element = order[position]
+        element, ahead = order[position], order[min(position + _AHEAD, len(order) - 1)]
+        prefetch(neurons[ahead:].ctypes.data)
+        prefetch(rows_of[starts[ahead] :].ctypes.data)
+        following = order[min(position + 1, len(order) - 1)]
+        for at in rows_of[starts[following] : starts[following + 1]][:_ROWS_AHEAD]:
+            prefetch(rows.ctypes.data + np.uint64(at) * np.uint64(rows.itemsize))
         neuron = neurons[element]
         population = populations[neuron.population]
         if population.core != core:

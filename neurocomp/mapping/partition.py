@@ -6,73 +6,33 @@ their borders are annealed on each level on the way back.
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from neurocomp.base.arrays import Array
 from neurocomp.base.jit import kernel
-from neurocomp.mapping.borders import annealed
+from neurocomp.mapping.borders import annealed, targets_of
+from neurocomp.mapping.clusters import Level, coarsened
 
 _CLUSTERS_A_BLOCK = 12
 _ENOUGH_INPUTS = 32
-_LEAST_SHRINKING = 0.8
 # How often each pin is gone over; on a coarser level, for each pin of the finest.
-_SWEEPS, _COARSE_SWEEPS = 30, 4
-_LEAST_PINS = 2**15  # A smaller network gets the effort of one so large.
-
-
-class _Level(NamedTuple):
-    """Clusters, and how strongly they are linked. Node n's links are `starts[n]:starts[n + 1]`."""
-
-    starts: Array
-    partners: Array
-    weights: Array
-    sizes: Array
-
-    @classmethod
-    def of(cls, ends: Array, weights: Array, sizes: Array) -> _Level:
-        """From the two `ends` of links that are listed one way, perhaps more than once."""
-        apart, count = np.flatnonzero(ends[0] != ends[1]), len(sizes)
-        links = sparse.csr_array((weights[apart], (ends[0][apart], ends[1][apart])), (count, count))
-        links = links + links.T
-        starts, partners = links.indptr.astype(np.int32), links.indices.astype(np.int32)
-        return cls(starts, partners, links.data, sizes)
-
-    def links(self) -> tuple[Array, Array]:
-        """The two ends of each, and its weight."""
-        owners = np.repeat(np.arange(len(self.sizes), dtype=np.int32), np.diff(self.starts))
-        once = np.flatnonzero(owners < self.partners)
-        return np.stack([owners[once], self.partners[once]]), self.weights[once]
-
-    def merged(self, cluster: Array) -> _Level:
-        ends, weights = self.links()
-        return _Level.of(cluster[ends], weights, np.bincount(cluster, self.sizes))
-
-    def as_axons(self) -> tuple[Any, Array]:
-        """Each link as an axon with two targets, and its rate."""
-        ends, weights = self.links()
-        pattern = np.ones(ends.size, bool), ends.T.ravel(), 2 * np.arange(len(weights) + 1)
-        return sparse.csr_array(pattern, (len(weights), len(self.sizes))), weights
+_SWEEPS, _COARSE_SWEEPS = 30, 2
+_WORTH_SWEEPING = 8  # A coarser level that would get fewer sweeps gets none.
+# A smaller network gets the effort of the first. The pins of one past the second leave the cache,
+# so it gets that one's, but at least a share of its own.
+_LEAST_PINS, _MOST_PINS, _LEAST_SHARE = 2**15, 2**21, 4
 
 
 def _thinned(pins: Any, rates: Array, rng: np.random.Generator) -> tuple[Any, Array]:
     """Where neurons have many inputs, a sample of the axons tells as much as all of them."""
-    spare = _ENOUGH_INPUTS / np.bincount(pins.indices, minlength=pins.shape[1]).clip(1)
-    chance = np.minimum((pins @ spare) / np.diff(pins.indptr).clip(1), 1)
+    if (inputs := np.diff(pins.indptr)).max() <= _ENOUGH_INPUTS:
+        return pins, rates
+    spare = _ENOUGH_INPUTS / inputs.clip(1)
+    chance = np.minimum((pins @ spare) / targets_of(pins).clip(1), 1)
     kept = np.flatnonzero(rng.random(len(chance)) < chance)
     return pins[kept], rates[kept] / chance[kept]
-
-
-def _finest(pins: Any, rates: Array, sizes: Array, rng: np.random.Generator) -> _Level:
-    """Each target of an axon is linked to one other, as all pairs would be too many."""
-    counts = np.diff(pins.indptr)
-    shift = rng.integers(1, np.maximum(counts, 2), dtype=np.int32)
-    other = np.arange(pins.nnz, dtype=np.int32) + np.repeat(shift, counts)
-    other -= np.repeat(counts, counts) * (other >= np.repeat(pins.indptr[1:], counts))
-    weights = np.repeat((rates / np.maximum(counts, 1)).astype(np.float32), counts)
-    return _Level.of(np.stack([pins.indices, pins.indices[other]]), weights, sizes)
 
 
 def partition(
@@ -82,54 +42,19 @@ def partition(
 
     It strives to keep the `sizes` of each block's neurons within `largest`.
     """
-    rng, most = np.random.default_rng(seed), 2 * sizes.sum() / blocks / _CLUSTERS_A_BLOCK
-    pins, rates = _thinned(pins, rates, rng)
-    level, coarser = _finest(pins, rates, sizes, rng), list[tuple[Array, _Level]]()
-    while (count := len(level.sizes)) > _CLUSTERS_A_BLOCK * blocks:
-        leader, order = np.arange(count, dtype=np.int32), rng.permutation(count).astype(np.int32)
-        _cluster(*level, order, most, leader, level.sizes.copy(), np.zeros(count))
-        leads = leader == np.arange(count)
-        if np.count_nonzero(leads) > _LEAST_SHRINKING * count:
-            break
-        cluster = (np.cumsum(leads, dtype=np.int32) - 1)[leader]
-        coarser.append((cluster, level := level.merged(cluster)))
-    block, effort = np.full(count, -1, np.int32), max(pins.nnz, _LEAST_PINS)
-    _grow(*level, blocks, block, np.zeros((3, count)), np.zeros(count, np.int32))
-    for cluster, level in reversed(coarser):
+    pins, rates = _thinned(pins.tocsc(), rates, np.random.default_rng(seed))
+    effort = max(min(pins.nnz, _MOST_PINS), pins.nnz // _LEAST_SHARE, _LEAST_PINS)
+    levels = coarsened(Level.of_neurons(pins, rates, sizes, seed), _CLUSTERS_A_BLOCK * blocks)
+    count = len(levels[-1][1].sizes)
+    block = np.full(count, -1, np.int32)
+    _grow(*levels[-1][1], blocks, block, np.zeros((3, count)), np.zeros(count, np.int32))
+    while levels:
+        cluster, level = levels.pop()
         limit, budget = largest + level.sizes.mean(), _COARSE_SWEEPS * effort
-        block = annealed(block, blocks, *level.as_axons(), level.sizes, limit, budget, seed)[
-            cluster
-        ]
+        if _WORTH_SWEEPING * len(level.partners) < budget or len(level.sizes) == count:
+            block = annealed(block, blocks, *level.as_axons(), level.sizes, limit, budget, seed)
+        block = block[cluster]
     return annealed(block, blocks, pins, rates, sizes, largest, _SWEEPS * effort, seed)
-
-
-@kernel
-def _cluster(
-    starts: Array,
-    partners: Array,
-    weights: Array,
-    sizes: Array,
-    order: Array,
-    most: float,
-    leader: Array,
-    held: Array,
-    pull: Array,
-) -> None:
-    """Each node that is still alone joins the cluster that pulls most, for that one's size."""
-    for node in order:
-        if held[node] != sizes[node]:
-            continue
-        best, strongest = node, 0.0
-        for at in range(starts[node], starts[node + 1]):
-            pull[leader[partners[at]]] += weights[at]
-        for at in range(starts[node], starts[node + 1]):
-            other = leader[partners[at]]
-            strength = pull[other] * pull[other] / held[other]
-            if strength > strongest and held[other] + sizes[node] <= most:
-                best, strongest = other, strength
-            pull[other] = 0
-        leader[node] = best
-        held[best] += sizes[node] * (best != node)
 
 
 @kernel
@@ -143,10 +68,7 @@ def _grow(
     ties: Array,
     border: Array,
 ) -> None:
-    """Fills one block after another, with the nodes most tied to it and least to those left.
-
-    It searches the whole border for each node, which is slow where merging has left many.
-    """
+    """Fills one block after another, with the nodes most tied to it and least to those left."""
     inside, free, seen = ties[0], ties[1], ties[2]
     for node in range(len(sizes)):
         for at in range(starts[node], starts[node + 1]):

@@ -20,6 +20,7 @@ _MOVES_PER_CORE = 3000
 _USUAL_FLOWS = 24  # Of a core. One with more gets fewer moves, as all places are then alike.
 # The flows looked at, in all. They follow the synapses, as the rest of compiling does.
 _LEAST_EFFORT, _EFFORT_A_SYNAPSE, _MOST_EFFORT = 2e6, 4, 6e7
+_ENOUGH_FLOWS = 2**18
 
 
 class _Placed(NamedTuple):
@@ -61,6 +62,10 @@ def place(traffic: Traffic, rates: Array, mesh: Mesh, link_weight: float, seed: 
     between = (source >= 0) & (source != target) & (rate > 0)
     if cores <= mesh.cores_per_tile or not between.any():
         return sites[:cores]
+    if np.count_nonzero(between) > _ENOUGH_FLOWS:  # A sample has the same sums, about.
+        least = rate[between].sum() / _ENOUGH_FLOWS
+        between &= rate > least * np.random.default_rng(seed).random(len(rate))
+        rate = np.maximum(rate, least)
     flows = sparse.csr_array(
         (rate[between], (source[between], target[between])), (cores, cores)
     ).tocoo()
@@ -75,7 +80,8 @@ def place(traffic: Traffic, rates: Array, mesh: Mesh, link_weight: float, seed: 
         np.tile(flows.data / flows.data.mean(), 2)[by_core],
     )
     width, degree = sites[:, 0].max() + 1, 2 * flows.nnz / cores
-    afforded = min(_LEAST_EFFORT + _EFFORT_A_SYNAPSE * traffic.n_synapses, _MOST_EFFORT)
+    earned = _EFFORT_A_SYNAPSE * traffic.n_synapses * min(_USUAL_FLOWS / degree, 1)
+    afforded = min(_LEAST_EFFORT + earned, _MOST_EFFORT)
     usual_moves = min(_MOVES_PER_CORE * cores * min(_USUAL_FLOWS, degree), afforded) / degree
     first_site = np.full((sites[:, 1].max() + 1, width), -1)
     first_site[sites[:, 1], sites[:, 0]] = np.arange(len(sites)) - sites[:, 2]

@@ -10,13 +10,14 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-from neurocomp.base.arrays import Array
+from neurocomp.base.arrays import Array, stable_order
 from neurocomp.mapping import resources as r
+from neurocomp.mapping.borders import targets_of
 from neurocomp.mapping.demand import Demand
 from neurocomp.mapping.packing import Proposal
 from neurocomp.mapping.partition import partition
 
-_REORDERED_UP_TO = 5_000_000  # Synapses.
+_REORDERED_UP_TO = 50_000_000  # Synapses.
 _ALWAYS_WORTH_A_TRY = 20_000
 _DENSEST_STRUCTURE = 0.2
 _WIDE_AXONS = 6  # Targets. Such axons cannot lie close together without sharing some.
@@ -25,21 +26,19 @@ _LEAST_SHARE = 2**-14
 
 def by_settings(demand: Demand) -> Proposal | None:
     """Puts neurons together that share a profile, a threshold, or any other setting of a core."""
-    own = demand.neurons[demand.loose]
-    order = np.lexsort(
-        (own["profile"], own["threshold"], own["delay_slots"], own["noise"], own["epoch"])
-    )
+    settings = "profile", "threshold", "delay_slots", "noise", "epoch"
+    order = np.lexsort([demand.neurons[name][demand.loose] for name in settings])
     return None if (np.diff(order) > 0).all() else Proposal.of(demand.loose[order])
 
 
 def _counting(pattern: Any) -> Any:
     """With ones, whose products count. `astype` would sort it first."""
     ones = np.ones(pattern.nnz, np.float32)
-    return sparse.csr_array((ones, pattern.indices, pattern.indptr), pattern.shape)
+    return type(pattern)((ones, pattern.indices, pattern.indptr), pattern.shape)
 
 
 class Structure:
-    """The sparse synapses among the loose neurons, as a hypergraph with an edge for each axon."""
+    """The loose neurons' sparse synapses. `pins` is their (axon, neuron) pattern, by neuron."""
 
     def __init__(self, demand: Demand) -> None:
         self.demand = demand
@@ -49,14 +48,11 @@ class Structure:
         ]
         self.pins: Any = None
         if any(sparse_enough) and demand.inputs.nnz <= _REORDERED_UP_TO:
-            rows = np.flatnonzero(
-                np.repeat(sparse_enough, [p.weights.shape[1] for p, _ in demand.matrices])
-            )
-            shape = (len(demand.neurons), len(demand.row_sources))
-            sources = sparse.csr_array(
-                (np.ones(len(rows), bool), (demand.row_sources[rows], rows)), shape
-            )
-            pins = sparse.csr_array(sources @ demand.inputs[demand.loose].T)
+            kept = np.repeat(sparse_enough, [p.weights.shape[1] for p, _ in demand.matrices])
+            starts = np.cumsum(np.append(False, kept), dtype=np.int32)
+            listed = np.ones(starts[-1], bool), demand.row_sources[kept], starts
+            sources = sparse.csr_array(listed, (len(kept), len(demand.neurons)))
+            pins = (demand.inputs[demand.loose] @ sources).T
             self.pins = pins if 2 * pins.nnz > demand.inputs.nnz else None
 
     def by_bandwidth(self) -> Proposal | None:
@@ -83,19 +79,19 @@ class Structure:
         """
         if self.pins.nnz < _ALWAYS_WORTH_A_TRY:
             return True
-        sample = self.pins[:: max(1, self.pins.shape[0] // 128)]
-        sizes, sampled = np.diff(self.pins.indptr), np.diff(sample.indptr)
-        shared = (_counting(self.pins) @ _counting(sample).T).data.astype(np.float64)
+        sizes, stride = targets_of(self.pins), max(1, self.pins.shape[0] // 128)
+        sample, sampled = self.pins[::stride], sizes[::stride]
+        shared = (_counting(self.pins) @ _counting(sample.tocsr()).T).data.astype(np.float64)
         pairs, own = np.sum(shared * (shared - 1)), np.sum(sampled * (sampled - 1.0))
         # Neurons with many inputs are shared by chance more often than those with few.
-        crowding = np.sum((np.bincount(self.pins.indices) / self.pins.nnz) ** 2)
+        crowding = np.sum((np.diff(self.pins.indptr) / self.pins.nnz) ** 2)
         by_chance = own * np.sum(sizes * (sizes - 1.0)) * crowding**2
         return bool(pairs - own > 1.5 * by_chance)
 
     def shares(self) -> Array:
         """The least part of a core that each loose neuron takes."""
         demand, limits = self.demand, r.limits_of(self.demand.chip.core)
-        own, groups = demand.neurons[demand.loose], demand.circuit.populations
+        own, groups = demand.neurons.take(demand.loose), demand.circuit.populations
         compartments = np.array([g.neurons.compartments if g.neurons else 0 for g in groups])
         held = np.minimum(limits[r.COMPARTMENTS], limits[r.ACCUMULATORS] / own["delay_slots"])
         bits = 18 * np.diff(demand.inputs.indptr)[demand.loose]
@@ -109,5 +105,5 @@ class Structure:
         rates = 0.01 + rates / max(rates.max(), 1e-12)
         largest = shares.sum() / blocks * (1 + imbalance)
         block = partition(self.pins, rates, shares, blocks, largest, seed)
-        order = np.argsort(block, kind="stable")
+        order = stable_order(block)
         return Proposal(self.demand.loose[order], np.diff(block[order], prepend=-1) != 0)

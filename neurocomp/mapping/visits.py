@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
-from neurocomp.base.arrays import Array
+from neurocomp.base.arrays import Array, stable_order
 from neurocomp.base.intrinsics import address, int16s, int32s, record
 from neurocomp.base.jit import helper, kernel
 from neurocomp.ir.weights import Sparse
@@ -70,7 +70,7 @@ def number_channels(visits: Visits, core: Array) -> tuple[Array, Array]:
     """Each visit's channel; and for each of those, its source core, target core and kind."""
     columns = (int(core.max()) + 1) * _KINDS
     channels = np.empty((min(len(visits.columns), columns * (columns + 1)), 3), np.int32)
-    by_core, numbers = np.argsort(core, kind="stable").astype(np.int64), visits.columns.copy()
+    by_core, numbers = stable_order(core + 1).astype(np.int64), visits.columns.copy()
     marks = np.full((2, columns), -2, np.int64)
     found = _number_channels(
         by_core, core.astype(np.int32), visits.starts, numbers, marks, channels
@@ -81,14 +81,14 @@ def number_channels(visits: Visits, core: Array) -> tuple[Array, Array]:
 @helper
 def _sum_by_column(own: Any, source: int, sums: Any, columns: Any, count: int) -> int:
     """Columns that are new are appended to `columns`."""
-    targets, cores, kind = int32s(own.targets), own.cores, own.kind
+    targets, values, cores, kind = int32s(own.targets), own.values, own.cores, own.kind
     unit = 2 * own.has_events  # The lowest bit keeps a visit that has no events.
     for at in range(int32s(own.starts)[source], int32s(own.starts)[source + 1]):
-        column = (int32s(cores)[targets[at]] if cores else targets[at]) * _KINDS + kind
-        synapses = int(int16s(own.values)[at] != 0) if cores else int32s(own.values)[at]
-        columns[count] = column
-        count += (sums[column] == 0) & (synapses != 0)
-        sums[column] = (sums[column] + synapses * unit) | (synapses != 0)
+        column = np.uint32((int32s(cores)[targets[at]] if cores else targets[at]) * _KINDS + kind)
+        synapses = int(int16s(values)[at] != 0) if cores else int32s(values)[at]
+        columns[np.uint32(count)], before = column, sums[column]
+        count += (before == 0) & (synapses != 0)
+        sums[column] = (before + synapses * unit) | (synapses != 0)
     return count
 
 
@@ -110,12 +110,12 @@ def _visit(
             for outlet in range(populations[at, 1], populations[at + 1, 1]):
                 count = _sum_by_column(outlets[outlet], element - first, sums, columns, count)
             for visit in range(starts[element], count):
-                column = columns[visit]
-                core = column // _KINDS
+                column = np.uint32(columns[visit])
+                core, kind = divmod(column, np.uint32(_KINDS))
                 events[visit], sums[column] = sums[column] >> 1, 0
                 messages[visit] = sends & (last_sender[core] != element + 1)
                 last_sender[core] = element + 1
-                destinations[element] += messages[visit] & (column % _KINDS != _KERNEL)
+                destinations[element] += messages[visit] & (kind != _KERNEL)
             starts[element + 1] = count
 
 

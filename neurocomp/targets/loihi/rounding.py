@@ -18,7 +18,7 @@ from neurocomp.targets.loihi.weights import MANTISSA_BITS, grain, largest
 _SAMPLE = 4096
 _SPLIT_UP_TO = 2**15  # Synapses that still fit one core once each carries an index.
 _AVERAGING_FAN_IN = 16
-_TIES_UP_TO = 16
+_LEAST_TIE = 1 / 16.5  # Of the threshold, so ties of up to 16 weights are kept.
 _ROUNDING = 0.3  # The rms error of rounding to whole steps.
 _ROW_BIAS = 0.002  # Of a row's summed magnitudes. Its errors may add up to this much.
 _GOLDEN = (math.sqrt(5) - 1) / 2
@@ -68,7 +68,7 @@ class Part:
     @cached_property
     def sample(self) -> tuple[Array, Array]:
         """Distinct magnitudes, and how often each occurs, among a spread of the synapses."""
-        return np.unique(_spread_of(np.abs(self.values[self.values != 0])), return_counts=True)
+        return np.unique(_spread_of(self.values), return_counts=True)
 
     @cached_property
     def typical(self) -> float:
@@ -113,7 +113,9 @@ class Part:
 
 
 def _spread_of(values: Array) -> Array:
-    return values[:: len(values) // _SAMPLE | 1]
+    """The magnitudes of some of those that are not zero."""
+    present = np.flatnonzero(values != 0)
+    return np.abs(values.flat[present[:: len(present) // _SAMPLE | 1]])
 
 
 def split(drives: Sequence[tuple[int, Projection]], rules: WeightRules) -> list[Part]:
@@ -146,7 +148,7 @@ def _by_sign(projection: Projection, fine: bool) -> list[Projection]:
 
 def _by_magnitude(projection: Projection, fine: bool, bands: int = 3) -> Iterator[Projection]:
     sizes = np.abs(projection.weights.values)
-    present, cut = _spread_of(sizes[sizes > 0]), sizes.max(initial=0)
+    present, cut = _spread_of(sizes), sizes.max(initial=0)
     small, median = np.quantile(present, [0.1, 0.5], method="lower") if present.size else (0, 0)
     if median <= cut / 64 or small <= cut / 256:
         cut /= 16
@@ -164,7 +166,7 @@ def _by_magnitude(projection: Projection, fine: bool, bands: int = 3) -> Iterato
 
 def _tie_shares(drives: Array) -> Array:
     """n where a weight is exactly 1/n of the threshold, and 0 elsewhere."""
-    large, found = drives >= 1 / (_TIES_UP_TO + 0.5), np.zeros(drives.shape, np.int8)
+    large, found = drives >= _LEAST_TIE, np.zeros(drives.shape, np.int8)
     shares = 1 / drives[large]
     found[large] = np.where(np.abs(shares - np.rint(shares)) < 1e-9, np.rint(shares), 0)
     return found
@@ -232,7 +234,7 @@ def _steps(part: Part, exact: Array, scale: Array, exponent: int, ties: str | No
         part.rules.bits == MANTISSA_BITS
     ):  # Fewer bits are asked for to see, or train for, plain rounding.
         _carry_along_rows(weights, exact, steps)
-    if ties:
+    if ties and part.peak >= _LEAST_TIE:
         # n weights of 1/n reach the threshold exactly; they must do the same in integers.
         tied = _tie_shares(part.values) > 0
         towards = np.ceil(exact - 1e-9) if ties == "fire" else np.floor(exact + 1e-9)
@@ -245,19 +247,24 @@ def _steps(part: Part, exact: Array, scale: Array, exponent: int, ties: str | No
     return np.asarray(np.clip(steps, -most, most))
 
 
+def _row_sums(weights: Weights, values: Array) -> Array:
+    if isinstance(weights, Sparse):
+        return np.bincount(weights.targets, values)
+    return np.asarray(values.reshape(len(weights.values), -1).sum(axis=1))
+
+
 def _carry_along_rows(weights: Weights, exact: Array, steps: Array) -> None:
     """Where a neuron's errors add up, rounds the other way those weights that it costs least."""
     errors, flat = (steps - exact).ravel(), steps.reshape(-1)
+    excess, magnitudes = _row_sums(weights, errors), _row_sums(weights, np.abs(exact))
+    # Rounded twice, so that the order of the sum does not decide a tie.
+    excess = np.rint(excess.round(6)) * (np.abs(excess) > _ROW_BIAS * magnitudes)
+    if not excess.any():
+        return
     if isinstance(weights, Sparse):
         rows = weights.targets
     else:
         rows = np.repeat(np.arange(len(exact), dtype=np.int32), exact.size // len(exact))
-    excess = np.bincount(rows, errors)
-    excess = np.rint(excess) * (
-        np.abs(excess) > _ROW_BIAS * np.bincount(rows, np.abs(exact).ravel())
-    )
-    if not excess.any():
-        return
     movable = np.flatnonzero(errors * excess[rows] > 0)
     # Among equal errors the choice is spread evenly along the row.
     turns, own = np.arange(len(movable)) * _GOLDEN, rows[movable]
@@ -279,7 +286,7 @@ def _least_of_each_row(keys: Array, rows: Array, wanted: Array) -> Array:
 
 def _stored(part: Part, steps: Array, stored: WeightFormat) -> Projection:
     mantissas, exponent = (steps * grain(stored)).astype(np.int16), stored.exponent
-    while exponent < 0 and not (mantissas % (2 * grain(stored))).any():
+    while exponent < 0 and not np.bitwise_or.reduce(mantissas, axis=None) % (2 * grain(stored)):
         mantissas, exponent = mantissas // 2, exponent + 1
     weights, stored = (
         part.projection.weights.with_values(mantissas),
