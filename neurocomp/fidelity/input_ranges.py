@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 
 import numpy as np
 
@@ -27,14 +27,17 @@ def counts_past_cap(batch: Batch, form: Form, chip: Chip) -> Iterator[str]:
             )
 
 
-def stated_range(network: Network, name: Hashable) -> tuple[float, float]:
-    p = network.populations[network.nodes[name].population].model.p
-    return p.smallest.min(), p.largest.max()
+def stated_ranges(network: Network, names: Iterable[Hashable]) -> list[tuple[float, float]]:
+    """One for each of these input nodes, of which thousands may share a population."""
+    owners = [network.nodes[name].population for name in names]
+    stated = {at: network.populations[at].model.p for at in set(owners)}
+    ranges = {at: (p.smallest.min(), p.largest.max()) for at, p in stated.items()}
+    return [ranges[at] for at in owners]
 
 
 def values_past_range(batch: Batch, network: Network) -> Iterator[str]:
-    for name, values in batch.arrays.items():
-        low, high = stated_range(network, name)
+    ranges = stated_ranges(network, batch.arrays)
+    for (name, values), (low, high) in zip(batch.arrays.items(), ranges, strict=True):
         if (low, high) != (-LARGEST, LARGEST) and _share_beyond(values, low, high) > _MOST_BEYOND:
             yield (
                 f"the input of {name!r} runs from {values.min():.4g} to {values.max():.4g}, but "

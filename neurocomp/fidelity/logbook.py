@@ -12,7 +12,7 @@ import numpy as np
 from neurocomp.base.arrays import Array
 from neurocomp.base.errors import RangeError
 from neurocomp.fidelity.guard import Guard, has_a_floor
-from neurocomp.fidelity.input_ranges import stated_range
+from neurocomp.fidelity.input_ranges import stated_ranges
 from neurocomp.runtime.backend import Terms
 from neurocomp.runtime.changes import Change, SetWeights
 from neurocomp.runtime.inputs import Batch, input_nodes
@@ -107,7 +107,7 @@ class Logbook:
     def _input_range(self) -> Array:
         if not (self.guard.coverage and self._nodes):
             return np.array([[-np.inf], [np.inf]])
-        ranges = [stated_range(self.guard.coverage.network, name) for name in self._nodes]
+        ranges = stated_ranges(self.guard.coverage.network, self._nodes)
         return np.repeat(ranges, np.diff(self._ends), axis=0).T
 
     def _due(self, growing: bool) -> float:
