@@ -5,17 +5,22 @@ from dataclasses import replace
 import networkx as nx
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
 import neurocomp as nc
 from neurocomp.base.errors import VerificationError
+from neurocomp.frontend.graph import to_network
 from neurocomp.mapping import placement
 from neurocomp.mapping.borders import lists_of
 from neurocomp.mapping.check import check_mapping
 from neurocomp.mapping.clusters import Level, coarsened
+from neurocomp.mapping.demand import Demand
 from neurocomp.mapping.mesh import Routes
+from neurocomp.mapping.neighbours import by_shared_sources
+from neurocomp.mapping.packing import Packer, Proposal
 from neurocomp.mapping.partition import partition
 from tests.circuits import random_circuit, small_chip
 
@@ -298,6 +303,48 @@ def test_neurons_that_share_sources_gather_on_fewer_cores(monkeypatch):
     gathered = nc.compile(graph, "loihi1", objective="cores").mapping.n_cores
     monkeypatch.setattr("neurocomp.mapping.search.by_shared_sources", lambda *_: None)
     assert gathered < nc.compile(graph, "loihi1", objective="cores").mapping.n_cores
+
+
+def test_each_core_takes_the_waiting_neuron_with_the_fewest_new_sources():
+    rng, graph = np.random.default_rng(0), nx.DiGraph()
+    graph.add_node("in", model="input", size=300)
+    graph.add_node("cells", size=600, **NEURON)
+    reads = rng.random((600, 300)) < rng.uniform(0, 0.05, (600, 1))
+    graph.add_edge("in", "cells", weight=2 * sparse.csr_array(reads))
+    program = nc.compile(graph, small_chip(input_axons=60), objective="in_order")
+    demand = Demand(program.circuit, program.chip, np.ones(900))
+    found = by_shared_sources(demand, Packer(demand).pack(Proposal.of(demand.loose)))
+
+    order, held = list(range(600)), np.zeros(300, bool)
+    for placed in range(600):
+        waiting = reads[order[placed : placed + 256]]
+        full = (waiting | held).sum(axis=1).min() > 60
+        held &= not full
+        share = (waiting & ~held).sum(axis=1) / waiting.sum(axis=1).clip(1)
+        best = placed + np.where((waiting | held).sum(axis=1) <= 60, share, np.inf).argmin()
+        order[placed], order[best] = order[best], order[placed]
+        held |= reads[order[placed]]
+        assert (found.order[placed], found.breaks[placed]) == (demand.loose[order[placed]], full)
+
+
+@given(st.integers(0, 2**32))
+def test_a_kernels_fan_out_onto_some_targets_is_that_of_its_matrix(seed):
+    rng, graph = np.random.default_rng(seed), nx.DiGraph()
+    stride, padding, dilation, groups = rng.integers([1, 0, 1, 1], 3).tolist()
+    values = 2 * rng.integers(-1, 2, (4, 2 // groups, 2, 3))
+    units = torch.eye(2 * 6 * 7).reshape(-1, 2, 6, 7)
+    maps = torch.conv2d(
+        units, torch.tensor(values).float(), None, stride, padding, dilation, groups
+    )
+    graph.add_node("image", size=(2, 6, 7), **NEURON)
+    graph.add_node("maps", size=tuple(maps.shape[1:]), **NEURON)
+    graph.add_edge("image", "maps", weight=nc.Conv2d(values, stride, padding, dilation, groups))
+    kernel = to_network(graph).projections[0].weights
+    targets = np.flatnonzero(rng.random(kernel.shape[0]) < 0.3)
+    wanted = np.count_nonzero(maps.flatten(1).numpy()[:, targets], axis=1)
+    sources, counts = kernel.fan_out_onto(targets)
+    np.testing.assert_array_equal(sources, np.flatnonzero(wanted))
+    np.testing.assert_array_equal(counts, wanted[sources])
 
 
 def test_objectives_trade_cores_for_time():

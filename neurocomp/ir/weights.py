@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from neurocomp.base.arrays import Array, frozen
+from neurocomp.base.arrays import Array, distinct, frozen
 from neurocomp.base.errors import FitError
 from neurocomp.base.limits import MAX_SYNAPSES
 
@@ -236,18 +236,25 @@ class Kernel:
     def row_max(self, values: Array) -> Array:
         return np.repeat(values.max(axis=(1, 2, 3)), self.shape[0] // len(values))
 
-    def fan_out(self, targets: Array | None = None) -> Array:
-        """Per source, its non-zero synapses onto the targets marked, by default all."""
-        marked = np.ones(self.shape[0], bool) if targets is None else targets
-        marked = marked.reshape(len(self.values), -1)
+    def fan_out(self) -> Array:
+        sources, counts = self.fan_out_onto(np.arange(self.shape[0], dtype=np.int64))
+        return np.bincount(sources, counts, self.shape[1]).astype(np.int64)
+
+    def fan_out_onto(self, targets: Array) -> tuple[Array, Array]:
+        """The sources, rising, with non-zero synapses onto these targets, and how many each has."""
         reads, kernel = self._patches
-        used = np.flatnonzero(marked.any(axis=0))
-        per_tap = marked[:, used].T.astype(np.float32) @ (kernel.T != 0).astype(np.float32)
+        channels, positions = np.divmod(targets, len(reads))
+        used, place = np.unique(positions, return_inverse=True)
+        marked = np.zeros((len(used), len(self.values)), np.float32)
+        marked[place, channels] = 1
+        per_tap = marked @ (kernel.T != 0).astype(np.float32)
         per_tap = per_tap.reshape(len(used), reads.shape[1], self.source_shape[0])
-        total = np.zeros((math.prod(self.source_shape[1:]) + 1, self.source_shape[0]), np.float32)
-        for tap, sources in enumerate(reads[used].T):
+        read = distinct(reads[used])
+        total = np.zeros((len(read), self.source_shape[0]), np.float32)
+        for tap, sources in enumerate(np.searchsorted(read, reads[used].T)):
             total[sources] += per_tap[:, tap]
-        return total[:-1].T.astype(np.int64).ravel()
+        channel, at = np.nonzero(total.T * (read >= 0))
+        return channel * math.prod(self.source_shape[1:]) + read[at], total[at, channel]
 
     def apply(self, activity: Array) -> Array:
         reads, kernel = self._patches

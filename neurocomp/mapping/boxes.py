@@ -51,6 +51,33 @@ def readers(kernel: Kernel, box: Volume) -> Array:
     return np.outer(rows * math.ceil(kernel.target_shape[0] / box[0]), columns)
 
 
+class _Sums:
+    """Running sums along each axis, so that a box's sum takes only its corners."""
+
+    def __init__(self, values: Array) -> None:
+        self.running = np.zeros([length + 1 for length in values.shape])
+        self.running[(slice(1, None),) * values.ndim] = values
+        for axis in range(values.ndim):
+            self.running.cumsum(axis, out=self.running)
+
+    def per_box(self, box: Volume) -> Array:
+        sums = self.running
+        sides = zip(sums.shape, box[-sums.ndim :], strict=True)
+        edges = [np.minimum(np.arange(0, n - 1 + side, side), n - 1) for n, side in sides]
+        sums = sums[np.ix_(*edges)]
+        for axis in range(sums.ndim):
+            sums = np.diff(sums, axis=axis)
+        return sums
+
+
+def _sums_fit(box: Volume, limits: Array, sums: dict[int, _Sums], slots: _Sums) -> bool:
+    axons = slots.per_box(box)
+    return axons.max() <= limits[r.OUTPUT_AXONS] and all(
+        (own.per_box(box) + axons * (at == r.OUTPUT_AXONS)).max() <= limits[at]
+        for at, own in sums.items()
+    )
+
+
 class Cut(NamedTuple):
     box: Volume
     assigned: Array
@@ -77,22 +104,22 @@ class BoxCutter:
         `sent` holds the output slots that each position needs for the kernels that read it.
         """
         found: list[tuple[tuple[float, float], Volume]] = []
-        fewest = math.inf
+        fewest, sums, slots = math.inf, self._sums(limits), _Sums(sent)
         for count, box in self._boxes(limits, in_order):
             if count > fewest * (1 if math.isinf(core_price) else 2):
                 break
             use, messages = self._worst_use(box)
-            if (use <= limits).all() and self._sums_fit(box, limits, sent):
+            if (use <= limits).all() and _sums_fit(box, limits, sums, slots):
                 fewest = min(fewest, count)
                 price = count if math.isinf(core_price) else messages + core_price * count
                 found.append(((price, messages), box))
         finer = (box for count, box in self._boxes(limits, in_order) if count > fewest)
         for box in itertools.chain((box for _, box in sorted(found)[:_CANDIDATES]), finer):
             if (self._worst_use(box)[0] <= limits).all():
-                cut = self._measure(box, sent)
+                cut = self._measure(box, slots)
                 if (cut.usage <= limits).all():
                     return cut
-        cut = self._measure((1, 1, 1), sent)
+        cut = self._measure((1, 1, 1), slots)
         if why := r.exceeded(cut.usage.max(axis=0), limits):
             name = self.demand.circuit.populations[self.population].name
             raise FitError(
@@ -165,23 +192,16 @@ class BoxCutter:
         ).sum(axis=1)
         return np.asarray(inputs * rows.patterns @ bits @ columns.patterns.T)
 
-    def _per_box(self, values: Array, box: Volume) -> Array:
-        for axis, side in enumerate(box[-values.ndim :]):
-            values = np.add.reduceat(values, np.arange(0, values.shape[axis], side), axis)
-        return values
+    def _sums(self, limits: Array) -> dict[int, _Sums]:
+        """By resource, what the neurons take of those that may run out."""
+        own = self.demand.neurons[self.span]
+        return {
+            at: _Sums(own[name].reshape(self.volume))
+            for name, at in _SUMMED.items()
+            if np.isfinite(limits[at]) and own[name].any()
+        }
 
-    def _sums_fit(self, box: Volume, limits: Array, sent: Array) -> bool:
-        own, slots = self.demand.neurons[self.span], self._per_box(sent, box)
-        if slots.max() > limits[r.OUTPUT_AXONS]:
-            return False
-        for name, at in _SUMMED.items():
-            if np.isfinite(limits[at]) and own[name].any():
-                total = self._per_box(own[name].reshape(self.volume), box)
-                if (total + slots * (at == r.OUTPUT_AXONS)).max() > limits[at]:
-                    return False
-        return True
-
-    def _measure(self, box: Volume, sent: Array) -> Cut:
+    def _measure(self, box: Volume, slots: _Sums) -> Cut:
         """The whole use of each box: the kernels', and that of any other synapses."""
         cells = [index // side for index, side in zip(np.indices(self.volume), box, strict=True)]
         assigned = np.ravel_multi_index(cells, [int(cell.max()) + 1 for cell in cells]).ravel()
@@ -189,5 +209,5 @@ class BoxCutter:
         breaks = np.diff(assigned[order], prepend=-1) != 0
         _, usage = self.demand.fill(order + self.span.start, breaks, np.full(r.RESOURCES, np.inf))
         usage += self._kernel_use(box)[0]
-        usage[:, r.OUTPUT_AXONS] += np.resize(self._per_box(sent, box), len(usage))
+        usage[:, r.OUTPUT_AXONS] += np.resize(slots.per_box(box), len(usage))
         return Cut(box, assigned, usage)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from neurocomp.base.arrays import Array
+from neurocomp.base.arrays import Array, stable_order
 from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.weights import Kernel, Sparse, Weights
 from neurocomp.mapping.visits import STORAGES, Outlet, Storage, Visits, list_visits, number_channels
@@ -20,21 +20,19 @@ def _listed(weights: Weights, core_of_target: Array, n_cores: int) -> tuple[Spar
     """The synapses with their targets' cores; or their numbers by core, with None."""
     if isinstance(weights, Sparse):
         return weights, core_of_target
+    order = stable_order(core_of_target)
+    cores, firsts = np.unique(core_of_target[order], return_index=True)
     if isinstance(weights, Kernel):
-        cores = np.unique(core_of_target)
-        reached = (weights.fan_out(core_of_target == core)[None] for core in cores)
-        counts = sparse.vstack([sparse.csr_array(row.astype(np.int32)) for row in reached])
-    else:
-        order = np.argsort(core_of_target, kind="stable")
-        cores, firsts = np.unique(core_of_target[order], return_index=True)
-        real = weights.values[order] != 0
-        counts = (
-            real if len(cores) == len(real) else np.add.reduceat(real, firsts, dtype=np.int32)
-        ).T
-        starts = np.arange(0, counts.size + 1, len(cores), dtype=np.int32)
-        return Sparse(counts.ravel(), np.tile(cores, len(counts)), starts, n_cores), None
-    listed = Sparse.of(counts)
-    return Sparse(listed.values, cores[listed.targets], listed.starts, n_cores), None
+        sources, synapses = zip(
+            *map(weights.fan_out_onto, np.split(order, firsts[1:])), strict=True
+        )
+        places = np.repeat(cores, [len(own) for own in sources]), np.concatenate(sources)
+        listed = np.concatenate(synapses).astype(np.int32), places
+        return Sparse.of(sparse.coo_array(listed, (n_cores, weights.shape[1]))), None
+    real = weights.values[order] != 0
+    counts = (real if len(cores) == len(real) else np.add.reduceat(real, firsts, dtype=np.int32)).T
+    starts = np.arange(0, counts.size + 1, len(cores), dtype=np.int32)
+    return Sparse(counts.ravel(), np.tile(cores, len(counts)), starts, n_cores), None
 
 
 def visits_of(circuit: Circuit, storage: Sequence[Storage], core: Array) -> Visits:
