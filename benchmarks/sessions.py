@@ -12,14 +12,34 @@ from benchmarks.common import fastest, machine, publish
 from neurocomp.base.units import si
 
 NEURONS, INPUTS, STEPS = 1000, 300, 20_000
+
+
+def mixed(row: Any) -> dict[int, Any]:
+    return {at: (x, row[at : at + 1], [x])[at % 3] for at, x in enumerate(row.tolist())}
+
+
 # How many nodes share the inputs, their kind, and how a step's row is handed over.
 CASES: dict[str, tuple[int, str, Callable[[Any], Any]]] = {
     "One node": (1, "spikes", lambda row: row),
     "One node of currents": (1, "current", lambda row: row),
-    "30 nodes, by name": (30, "spikes", lambda row: dict(enumerate(row.reshape(30, -1)))),
-    "300 nodes, as one array": (300, "spikes", lambda row: row),
-    "300 nodes, by name": (300, "spikes", lambda row: dict(enumerate(row.tolist()))),
-    "300 nodes, by name, each an array": (300, "spikes", lambda row: dict(enumerate(row[:, None]))),
+    "30 nodes, each an array": (30, "spikes", lambda row: dict(enumerate(row.reshape(30, -1)))),
+    "100 nodes of currents, each an array": (
+        100,
+        "current",
+        lambda row: dict(enumerate(row.reshape(100, -1))),
+    ),
+    "150 nodes, each an array": (150, "spikes", lambda row: dict(enumerate(row.reshape(150, -1)))),
+    "150 nodes, each a list": (
+        150,
+        "spikes",
+        lambda row: dict(enumerate(row.reshape(150, -1).tolist())),
+    ),
+    "300 nodes, in one array": (300, "spikes", lambda row: row),
+    "300 nodes, each a number": (300, "spikes", lambda row: dict(enumerate(row.tolist()))),
+    "300 nodes of currents, each a number": (300, "current", lambda row: dict(enumerate(row / 1))),
+    "300 nodes, each an array": (300, "spikes", lambda row: dict(enumerate(row[:, None]))),
+    "300 nodes, each a list": (300, "spikes", lambda row: dict(enumerate(row[:, None].tolist()))),
+    "300 nodes: numbers, arrays and lists": (300, "spikes", mixed),
 }
 
 

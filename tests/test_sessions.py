@@ -13,8 +13,11 @@ import networkx as nx
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 import neurocomp as nc
+from neurocomp.api.rows import InputRow
 from neurocomp_emulator import stepper
 
 STEPS = 40
@@ -243,6 +246,33 @@ def test_single_input_nodes_are_read_in_any_form(handed):
     steps_equal_a_run(nc.compile(graph, "loihi2", inputs), inputs, map(handed, inputs))
 
 
+FORMS = [
+    lambda values: values,
+    lambda values: values.astype(np.float32).ravel(),
+    lambda values: np.asfortranarray(values, np.int8),
+    lambda values: values.tolist(),
+    lambda values: tuple(values.ravel()),
+    lambda values: values.item() if values.size == 1 else values,
+    torch.tensor,
+]
+
+
+@given(st.integers(0, 2**32))
+def test_each_node_may_come_in_another_form_in_each_step(seed):
+    rng, graph = np.random.default_rng(seed), nx.DiGraph()
+    shapes = [[(1,), (1,), (3,), (2, 1, 3)][at] for at in rng.integers(0, 4, rng.integers(2, 9))]
+    for at, shape in enumerate(shapes):
+        graph.add_node(at, model="input", size=shape)
+        graph.add_edge(at, "out", weight=np.full((1, np.prod(shape)), 0.1))
+    reader = InputRow(nc.compile(graph, tolerance=None).circuit)
+    forms = rng.choice(FORMS, len(shapes))
+    for _ in range(12):
+        forms[rng.integers(len(forms))] = rng.choice(FORMS)
+        values = [rng.integers(0, 100, shape) for shape in shapes]
+        row = reader.read({at: forms[at](values[at]) for at in rng.permutation(len(shapes))})
+        np.testing.assert_array_equal(row, np.concatenate(values, None))
+
+
 def test_single_steps_feed_a_convolution_with_currents():
     rng, graph = np.random.default_rng(0), nx.DiGraph()
     graph.add_node("in", model="input", kind="current", size=(2, 5, 5))
@@ -267,6 +297,13 @@ def test_single_steps_feed_a_convolution_with_currents():
         {"drive": np.ma.masked_equal([1.0, 0.0], 0)},
         {"drive": torch.ones(2, dtype=torch.complex64)},
         {"other": 1},
+        {"in": [0] * 7, "drive": [0] * 3},
+        {"drive": 0.0},
+        {"drive": [np.complex128(1j), 0]},
+        {"drive": [None, 0]},
+        {"drive": [10**400, 0]},
+        {"drive": {0: 1, 1: 1}},
+        {"drive": b"\0\1"},
     ],
 )
 def test_wrong_input_among_single_steps_is_refused(case, wrong):

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 import struct
-from collections.abc import Hashable, Sequence
-from operator import attrgetter, countOf, itemgetter
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from functools import reduce
+from itertools import compress
+from operator import attrgetter, countOf, iadd, itemgetter
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -17,7 +19,63 @@ from neurocomp.runtime.inputs import input_nodes
 from neurocomp.runtime.recording import default_variable
 
 _NUMBERS = {bool, int, float, np.bool_, *(np.dtype(code).type for code in "bBhHiIlLqQefd")}
+_LISTS = {list, tuple}
 _shape_of = attrgetter("shape")
+
+
+class _Group:
+    """Nodes whose values come in one form, so that they are read without a loop in Python.
+
+    Each form's method gives None for values of another form or shape.
+    """
+
+    def __init__(self, form: _Form, shapes: dict[Hashable, tuple[int, ...]], places: Array) -> None:
+        self.form, self.shapes, self.places = form, list(shapes.values()), places
+        self.values_of, self.sizes = itemgetter(*shapes), list(map(math.prod, self.shapes))
+        self.single, self.flat = max(self.sizes) == 1, max(map(len, self.shapes)) == 1
+        self.pack = struct.Struct(f"{len(places)}d").pack
+
+    def read(self, inputs: dict[Any, Any]) -> Array | None:
+        values = self.values_of(inputs)
+        return self.form(self, values if len(self.shapes) > 1 else (values,))
+
+    def numbers(self, values: Sequence[Any]) -> Array | None:
+        usual = len(values) == len(self.places) and _NUMBERS.issuperset(map(type, values))
+        return np.frombuffer(self.pack(*values)) if usual else None
+
+    def lists(self, values: Sequence[Any]) -> Array | None:
+        if not _LISTS.issuperset(map(type, values)):
+            return None
+        if self.single:
+            return self.numbers([number for (number,) in values])
+        usual = list(map(len, values)) == self.sizes
+        return self.numbers(reduce(iadd, values, [])) if usual else None
+
+    def arrays(self, values: Sequence[Any]) -> Array | None:
+        if countOf(map(type, values), np.ndarray) < len(values):
+            return None
+        if self.single:
+            return np.frombuffer(self.pack(*map(np.ndarray.item, values)))
+        if list(map(_shape_of, values)) != self.shapes:
+            return None
+        joined = np.concatenate(values, 0 if self.flat else None)
+        return joined if joined.dtype.kind in "biuf" else None
+
+    def others(self, values: Sequence[Any]) -> Array | None:
+        if any(isinstance(v, np.ma.MaskedArray) or _form_of(v) != self.form for v in values):
+            return None
+        return self.arrays(list(map(np.asarray, values)))
+
+
+_Form: TypeAlias = Callable[[_Group, Sequence[Any]], Array | None]
+
+
+def _form_of(value: Any) -> _Form:
+    if type(value) in _LISTS and _NUMBERS.issuperset(map(type, value)):
+        return _Group.lists
+    if type(value) in _NUMBERS:
+        return _Group.numbers
+    return _Group.arrays if type(value) is np.ndarray else _Group.others
 
 
 class InputRow:
@@ -27,12 +85,10 @@ class InputRow:
         nodes = input_nodes(circuit)
         self.names, self.sizes = tuple(nodes), [node.size for node in nodes.values()]
         self.shapes, self.width = tuple(node.shape for node in nodes.values()), sum(self.sizes)
-        self.single = self.width == len(nodes)
-        self.whole_shapes = set[tuple[int, ...]]([(self.width,)] * (self.single or len(nodes) == 1))
-        self.whole_shapes |= {self.shapes[0], *[()] * self.single} if len(nodes) == 1 else set()
-        self.axis = 0 if all(len(shape) == 1 for shape in self.shapes) else None
-        self.values_of = itemgetter(*self.names or [None])
-        self.pack = struct.Struct(f"{self.width * self.single}d").pack
+        single = self.width == len(nodes)
+        self.whole_shapes = set[tuple[int, ...]]([(self.width,)] * (single or len(nodes) == 1))
+        self.whole_shapes |= {self.shapes[0], *[()] * single} if len(nodes) == 1 else set()
+        self.groups: list[_Group] = []
 
     def read(self, inputs: Any) -> Array | None:
         if not self.names:
@@ -63,19 +119,35 @@ class InputRow:
             return None
         if len(inputs) == 1:
             return self._whole(inputs[self.names[0]])
-        values = self.values_of(inputs)
-        if self.single and type(values[0]) in _NUMBERS and _NUMBERS.issuperset(map(type, values)):
-            return np.frombuffer(bytearray(self.pack(*values)))
-        if self.single and countOf(map(type, values), np.ndarray) == len(values):
-            return np.frombuffer(bytearray(self.pack(*map(np.ndarray.item, values))))
-        if np.ma.MaskedArray in map(type, values):
-            return None
-        if type(values[0]) is np.ndarray and tuple(map(_shape_of, values)) == self.shapes:
-            return np.concatenate(values, self.axis, dtype=np.float64)
-        arrays = [np.atleast_1d(value) for value in values]
-        if tuple(map(_shape_of, arrays)) != self.shapes:
-            return None
-        return np.concatenate(arrays, None, dtype=np.float64)
+        row = self._from_groups(inputs)
+        if row is None:
+            self.groups = self._grouped(inputs)
+            row = self._from_groups(inputs)
+        return row
+
+    def _grouped(self, inputs: dict[Any, Any]) -> list[_Group]:
+        """A loop hands each node the same form step after step, so this is seldom redone."""
+        forms = np.array([_form_of(inputs[name]) for name in self.names])
+        shapes = [
+            (name, shape if np.ndim(inputs[name]) > 1 else (size,))
+            for name, shape, size in zip(self.names, self.shapes, self.sizes, strict=True)
+        ]
+        return [
+            _Group(
+                form,
+                dict(compress(shapes, forms == form)),
+                np.flatnonzero(np.repeat(forms == form, self.sizes)),
+            )
+            for form in set(forms)
+        ]
+
+    def _from_groups(self, inputs: dict[Any, Any]) -> Array | None:
+        row = np.empty(self.width)
+        for group in self.groups:
+            if (values := group.read(inputs)) is None:
+                return None
+            row[group.places] = values
+        return row if self.groups else None
 
 
 class OutputRow:
