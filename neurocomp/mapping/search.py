@@ -115,7 +115,7 @@ class _Search:
     def _reordered(self, plain: _Candidate) -> list[_Candidate]:
         found = [plain, *self._tried(by_settings(self.demand))]
         if self._is_scattered(min(found, key=self.rank).packing):
-            found += self._partitioned()
+            found += self._partitioned(plain)
             # An order fills cores to the brim, but leaves more messages than a good partition.
             halved = 2 * _messages(min(found, key=self.rank).packing) < _messages(plain.packing)
             if self.objective == "cores" or not halved:
@@ -134,7 +134,8 @@ class _Search:
             _messages(packing) > _NEARLY_ONE * np.count_nonzero(packing.traffic.destinations)
         )
 
-    def _partitioned(self) -> Iterator[_Candidate]:
+    def _partitioned(self, plain: _Candidate) -> Iterator[_Candidate]:
+        """Tries again with more blocks where some had to be split, if partitions save at all."""
         if not (structure := self.structure).can_partition:
             return
         needed = float(structure.shares().sum())
@@ -149,7 +150,7 @@ class _Search:
                 return
             yield candidate
             split = len(np.unique(candidate.packing.core[self.demand.loose])) - blocks
-            if split <= 0:
+            if split <= 0 or _messages(candidate.packing) > _messages(plain.packing):
                 return
             blocks += max(1, split // 2) if split > blocks else max(1, split // 3)
 
