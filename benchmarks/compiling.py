@@ -3,6 +3,7 @@
 import tracemalloc
 from collections.abc import Callable
 from itertools import pairwise
+from typing import NamedTuple
 
 import networkx as nx
 import numpy as np
@@ -55,45 +56,68 @@ def synapses(count: int) -> nx.DiGraph:
     return graph
 
 
+def integer_synapses(count: int) -> nx.DiGraph:
+    graph, size = nx.DiGraph(), count // 100
+    graph.add_node("cells", model="loihi_lif", size=size, du=4095, dv=200, vth=100, bias_mant=400)
+    graph.add_edge("cells", "cells", weight=nc.connect.fixed_in_degree(size, size, 100, weight=-2))
+    return graph
+
+
 def sheet(neurons: int) -> nx.DiGraph:
     graph: nx.DiGraph = workloads().shuffled_sheet(round(neurons**0.5))
     return graph
 
 
-AXES: dict[str, tuple[Callable[[int], nx.DiGraph], tuple[int, ...]]] = {
-    "Inputs of each of 100 neurons": (fan_in, (500, 5_000, 50_000)),
-    "The same, from neurons": (fan_in_from_neurons, (200, 2_000, 20_000)),
-    "Longest delay, in steps": (delay_range, (2, 20, 200, 2_000)),
-    "Populations in a chain": (populations, (3, 30, 300)),
-    "Random synapses, 100 a neuron": (synapses, (20_000, 200_000, 2_000_000)),
-    "Neurons of a shuffled sheet, in integers": (sheet, (1_000, 10_000, 100_000)),
+class Axis(NamedTuple):
+    make: Callable[[int], nx.DiGraph]
+    sizes: tuple[int, ...]
+    chip: str = "loihi1"
+
+
+AXES = {
+    "Inputs of each of 100 neurons": Axis(fan_in, (500, 5_000, 50_000)),
+    "The same, from neurons": Axis(fan_in_from_neurons, (200, 2_000, 20_000)),
+    "Longest delay, in steps": Axis(delay_range, (2, 20, 200, 2_000)),
+    "Populations in a chain": Axis(populations, (3, 30, 300)),
+    "Random synapses, 100 a neuron": Axis(synapses, (20_000, 200_000, 2_000_000)),
+    "The same, in integers": Axis(integer_synapses, (50_000, 500_000, 5_000_000)),
+    "Neurons of a shuffled sheet, in integers": Axis(sheet, (1_000, 10_000, 100_000)),
+    "The same, on `loihi2`": Axis(sheet, (2_000, 20_000, 200_000), "loihi2"),
 }
 
 
-def cost_of(graph: nx.DiGraph) -> tuple[float, int, int]:
-    """Seconds, the most bytes that Python and NumPy held, and cores."""
-    seconds, program = fastest(lambda: nc.compile(graph), 2)
+class Cost(NamedTuple):
+    seconds: float
+    most_bytes: int
+    cores: int
+    seconds_in_order: float
+    cores_in_order: int
+
+
+def cost_of(graph: nx.DiGraph, chip: str) -> Cost:
+    seconds, program = fastest(lambda: nc.compile(graph, chip), 2)
+    in_order, plain = fastest(lambda: nc.compile(graph, chip, objective="in_order"), 2)
     tracemalloc.start()
-    nc.compile(graph)
+    nc.compile(graph, chip)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return seconds, peak, program.mapping.n_cores
+    return Cost(seconds, peak, program.mapping.n_cores, in_order, plain.mapping.n_cores)
+
+
+def growth(a: Cost, b: Cost) -> list[str]:
+    return [
+        f"{si(a.seconds, 's')} to {si(b.seconds, 's')}: {b.seconds / a.seconds:.1f}×",
+        f"{b.most_bytes / a.most_bytes:.1f}×",
+        f"{a.cores:,} to {b.cores:,}",
+        f"{b.seconds_in_order / a.seconds_in_order:.1f}×, to {b.cores_in_order:,} cores",
+    ]
 
 
 if __name__ == "__main__":
     rows = []
-    for name, (make, sizes) in AXES.items():
-        costs = {size: cost_of(make(size)) for size in sizes}
-        for (small, a), (large, b) in pairwise(costs.items()):
-            time = f"{si(a[0], 's')} to {si(b[0], 's')}: {b[0] / a[0]:.1f}×"
-            rows.append(
-                [
-                    name,
-                    f"{small:,} to {large:,}",
-                    time,
-                    f"{b[1] / a[1]:.1f}×",
-                    f"{a[2]:,} to {b[2]:,}",
-                ]
-            )
-    header = ["What grows", "Size", "Time", "Memory", "Cores"]
+    for name, (make, sizes, chip) in AXES.items():
+        costs = {size: cost_of(make(size), chip) for size in sizes}
+        for small, large in pairwise(sizes):
+            rows.append([name, f"{small:,} to {large:,}", *growth(costs[small], costs[large])])
+    header = ["What grows", "Size", "Time", "Memory", "Cores", "Time with `in_order`"]
     publish("performance.md", "compiling", header, rows, f"Measured on {machine()}.")
