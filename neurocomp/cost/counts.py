@@ -227,7 +227,7 @@ class Ledger:
         if self.mapping is None:
             raise InputError("the float reference has no cores; compile the graph and run that")
         mapping = self.mapping
-        return CoreLoads.of(mapping.traffic, mapping.core, self.tally.sent, mapping.sites)
+        return CoreLoads.of(mapping.traffic.visits, mapping.core, self.tally.sent, mapping.sites)
 
     @cached_property
     def link_loads(self) -> Array:

@@ -9,8 +9,7 @@ import numpy as np
 from neurocomp.base.arrays import Array
 from neurocomp.base.jit import kernel
 from neurocomp.chips.schema import Timing
-from neurocomp.mapping.traffic import Traffic
-from neurocomp.mapping.visits import STORAGES
+from neurocomp.mapping.visits import STORAGES, Visits
 
 # The kinds of work that take time, by the part of the chip that does them side by side.
 PARTS = {
@@ -75,15 +74,13 @@ class CoreLoads(NamedTuple):
 
     @classmethod
     def of(
-        cls, traffic: Traffic, core: Array, spikes: Array, sites: Array | None = None
+        cls, visits: Visits, core: Array, spikes: Array, sites: Array | None = None
     ) -> CoreLoads:
         """Without the cores' `sites`, no hops are counted."""
-        rows = traffic.n_cores + 1  # The last is the host's, whose core is -1.
+        rows = int(core.max()) + 2  # The last is the host's, whose core is -1.
         out, places = np.zeros((rows, _ROUTED + 3)), np.zeros((rows, 2), np.int64)
         places[:-1] = 0 if sites is None else sites[:, :2]
-        _add_visits(
-            spikes.astype(float), core.astype(np.int32), places, tuple(traffic.visits[:4]), out
-        )
+        _add_visits(spikes.astype(float), core.astype(np.int32), places, tuple(visits[:4]), out)
         out = out[:-1]
         return cls(
             out[:, _SPIKES], out[:, _SENT], out[:, :_RECEIVED], out[:, _RECEIVED], out[:, _ROUTED:]

@@ -31,7 +31,7 @@ def by_shared_sources(demand: Demand, best: Packing) -> Proposal | None:
         return None
     inputs, elements = demand.inputs[loose], len(demand.neurons)
     order, breaks = np.arange(len(loose), dtype=np.int64), np.zeros(len(loose), bool)
-    outputs = best.traffic.destinations[loose] * _FEWER_DESTINATIONS
+    outputs = best.visits.destinations[loose] * _FEWER_DESTINATIONS
     neurons = inputs.indptr.astype(np.int64), demand.row_sources[inputs.indices], outputs
     sources = np.zeros((elements, _CANDIDATES // 64), np.int64), np.zeros(elements, np.int32)
     candidates, seats = np.zeros(_CANDIDATES, _CANDIDATE), order % _CANDIDATES

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,7 +15,8 @@ from neurocomp.mapping import resources as r
 from neurocomp.mapping.boxes import BoxCutter, readers
 from neurocomp.mapping.demand import Demand
 from neurocomp.mapping.lone import equal_inputs
-from neurocomp.mapping.traffic import Traffic, visits_of
+from neurocomp.mapping.traffic import visits_of
+from neurocomp.mapping.visits import Visits
 
 _ROUNDS = 60
 _MERGE_CANDIDATES = 4096
@@ -37,7 +39,7 @@ class Packing:
     core: Array
     usage: Array
     sharing: tuple[int, ...]
-    traffic: Traffic
+    visits: Visits
 
     @property
     def n_cores(self) -> int:
@@ -62,8 +64,12 @@ class Packer:
         time_cap: float = np.inf,
         core_price: float = np.inf,
         in_order: bool = False,
+        hopeless: Callable[[Packing], bool] = lambda _: False,
     ) -> Packing:
-        """Output axons depend on where the targets go, so this repeats until they fit."""
+        """Output axons depend on where the targets go, so this repeats until they fit.
+
+        It gives up early on a packing that is `hopeless` even before they do.
+        """
         demand, limits = self.demand, r.limits_of(self.demand.chip.core, time_cap)
         expected = demand.neurons["output_axons"]
         expected[:] = 0
@@ -78,7 +84,7 @@ class Packer:
                 boxes[at], assigned, own = cutter.cut(limits, sent[at], core_price, in_order)
                 core[cutter.span], usage = assigned + len(usage), np.concatenate([usage, own])
             visits = visits_of(demand.circuit, demand.storage, core)
-            actual = visits.destinations.astype(float)
+            actual = visits.axons.astype(float)
             usage[:, r.OUTPUT_AXONS] = np.bincount(core + 1, actual, len(usage) + 1)[1:]
             for at, cutter in self.cutters.items():
                 slots = self._position_slots(at, boxes)
@@ -90,13 +96,16 @@ class Packer:
                     first_channels,
                     np.broadcast_to(slots, first_channels.shape),
                 )
+            packing = Packing(core, usage, sharing, visits)
             if (usage[:, r.OUTPUT_AXONS] <= limits[r.OUTPUT_AXONS]).all():
-                packing = Packing(core, usage, sharing, Traffic.from_visits(visits, core))
                 return (
                     self._merge(packing, limits)
                     if self.cutters or proposal.breaks.any()
                     else packing
                 )
+            if hopeless(packing):
+                break
+            del packing, visits  # Else two rounds' lists would be held at once.
             self._require_fan_out(actual * (core >= 0), limits[r.OUTPUT_AXONS])
             expected[:] = np.maximum(
                 expected, np.minimum(actual * 1.01**attempt**1.5, limits[r.OUTPUT_AXONS])
@@ -190,5 +199,5 @@ class Packer:
         cores = np.where(on_chip, renumbered[packing.core], -1).astype(np.int32)
         sharing = tuple(renumbered[list(packing.sharing)].tolist())
         return Packing(
-            cores, usage[remaining], sharing, Traffic.of(demand.circuit, demand.storage, cores)
+            cores, usage[remaining], sharing, visits_of(demand.circuit, demand.storage, cores)
         )

@@ -47,7 +47,7 @@ class _Candidate(NamedTuple):
 
 def _messages(packing: Packing) -> int:
     """Of one spike of each element."""
-    return int(packing.traffic.destinations.sum())
+    return int(packing.visits.destinations.sum())
 
 
 @dataclass
@@ -70,13 +70,29 @@ class _Search:
         return Structure(self.demand)
 
     def attempt(
-        self, proposal: Proposal, time_cap: float = np.inf, step_ns: float = np.inf
+        self,
+        proposal: Proposal,
+        time_cap: float = np.inf,
+        step_ns: float = np.inf,
+        most_pj: float = np.inf,
     ) -> _Candidate:
-        """`step_ns` is the expected length of a step, which sets a core's price in messages."""
+        """`step_ns` is the expected length of a step, which sets a core's price in messages.
+
+        It may give up on a packing that takes more than `most_pj`.
+        """
         static_pj = self.energy.static_per_core_mw * step_ns if np.isfinite(step_ns) else np.inf
         price = static_pj / max(self.energy.message_pj, 1e-9)
-        packing = self.packer.pack(proposal, time_cap, price, self.objective == "in_order")
-        loads = CoreLoads.of(packing.traffic, packing.core, self.demand.rates)
+
+        def hopeless(packing: Packing) -> bool:
+            return most_pj < np.inf and self._judged(proposal, packing).energy_pj > most_pj
+
+        in_order = self.objective == "in_order"
+        return self._judged(
+            proposal, self.packer.pack(proposal, time_cap, price, in_order, hopeless)
+        )
+
+    def _judged(self, proposal: Proposal, packing: Packing) -> _Candidate:
+        loads = CoreLoads.of(packing.visits, packing.core, self.demand.rates)
         latency, busiest = 0.0, 0
         if self.timing:
             per_core = np.bincount(packing.core + 1, self.demand.update_costs)[1:]
@@ -131,7 +147,7 @@ class _Search:
     def _is_scattered(self, packing: Packing) -> bool:
         """No order can save much where spikes seldom reach a second core."""
         return bool(
-            _messages(packing) > _NEARLY_ONE * np.count_nonzero(packing.traffic.destinations)
+            _messages(packing) > _NEARLY_ONE * np.count_nonzero(packing.visits.destinations)
         )
 
     def _partitioned(self, plain: _Candidate) -> Iterator[_Candidate]:
@@ -166,20 +182,21 @@ class _Search:
         proposal = Proposal.of(best.proposal.order)
         cap = float(best.packing.usage[:, [r.NEURON_TIME, r.SYNAPSE_TIME]].max())
         misses, shrink = 0, 0.75
-        costly = best.packing.traffic.synapses.nnz > _MANY_VISITS and self.objective == "energy"
+        costly = len(best.packing.visits.columns) > _MANY_VISITS and self.objective == "energy"
         patience = 1 if costly else 3
         if self.demand.kernels:
             best = min(best, self.attempt(best.proposal, step_ns=best.latency_ns), key=self.rank)
         for _ in range(16):
+            excess, measure = self.rank(best)[:2]
+            most_pj = _HOPELESS * measure if self.objective == "energy" and not excess else np.inf
             try:
-                tried = self.attempt(proposal, cap * shrink, best.latency_ns * shrink)
-            except FitError:  # More cores mean more output axons, which have run out.
+                tried = self.attempt(proposal, cap * shrink, best.latency_ns * shrink, most_pj)
+            except FitError:  # More cores mean more output axons, which ran out or cost too much.
                 break
             if tried.packing.n_cores > self.max_cores:
                 misses, shrink = misses + 1, math.sqrt(shrink)
             else:
                 cap *= shrink
-                excess, measure = self.rank(best)[:2]
                 margin = _WORTH_MORE_CORES if tried.packing.n_cores > best.packing.n_cores else 1
                 better = excess or self.rank(tried)[1] < margin * measure
                 best, misses = (tried, 0) if better else (best, misses + 1)
@@ -206,7 +223,7 @@ def map_circuit(
             f"{r.LIMITS[np.bincount(fullest).argmax()].replace('_', ' ')}. "
             "Allow more, or use fewer neurons, synapses or weight bits"
         )
-    traffic = packing.traffic
+    traffic = Traffic.from_visits(packing.visits, packing.core)
     if objective == "in_order":
         sites = compact_sites(packing.n_cores, chip.mesh)[: packing.n_cores]
     else:

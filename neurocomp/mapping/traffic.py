@@ -101,7 +101,7 @@ class Traffic:
         """Per element, the synaptic events of one spike."""
         return np.asarray(self.synapses @ np.ones(len(self.source), np.int64))
 
-    @cached_property
+    @property
     def destinations(self) -> Array:
         """Per element, the messages of one spike."""
-        return np.asarray(self.messages @ np.ones(len(self.source), np.int64))
+        return self.visits.destinations

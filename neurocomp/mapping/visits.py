@@ -31,7 +31,7 @@ class Outlet(NamedTuple):
 class Visits(NamedTuple):
     """An element's visits are `starts[e]:starts[e + 1]`. A column stands for a core and a kind.
 
-    `destinations` counts each element's messages, but for those that only a shared kernel takes.
+    `destinations` counts each element's messages, and `axons` those not for a shared kernel alone.
     """
 
     starts: Array
@@ -39,6 +39,7 @@ class Visits(NamedTuple):
     events: Array
     messages: Array
     destinations: Array
+    axons: Array
 
 
 def list_visits(
@@ -57,13 +58,11 @@ def list_visits(
     by_source = np.searchsorted([own.source for own in outlets], np.arange(len(firsts)))
     populations = np.column_stack([firsts, by_source, [*senders, 0]]).astype(np.int64)
     lists = np.empty(most, np.int32), np.empty(most, np.int32), np.empty(most, np.int8)
-    starts, destinations = np.zeros(len(core) + 1, np.int32), np.zeros(len(core), np.int64)
-    _visit(
-        table, populations, np.zeros((2, n_cores * _KINDS), np.int64), starts, *lists, destinations
-    )
+    starts, totals = np.zeros(len(core) + 1, np.int32), np.zeros((2, len(core)), np.int64)
+    _visit(table, populations, np.zeros((2, n_cores * _KINDS), np.int64), starts, *lists, *totals)
     for filled in lists:
         filled.resize(starts[-1], refcheck=False)
-    return Visits(starts, *lists, destinations)
+    return Visits(starts, *lists, *totals)
 
 
 def number_channels(visits: Visits, core: Array) -> tuple[Array, Array]:
@@ -102,6 +101,7 @@ def _visit(
     events: Array,
     messages: Array,
     destinations: Array,
+    axons: Array,
 ) -> None:
     sums, last_sender, count = marks[0], marks[1], 0
     for at in range(len(populations) - 1):
@@ -115,7 +115,8 @@ def _visit(
                 events[visit], sums[column] = sums[column] >> 1, 0
                 messages[visit] = sends & (last_sender[core] != element + 1)
                 last_sender[core] = element + 1
-                destinations[element] += messages[visit] & (kind != _KERNEL)
+                destinations[element] += messages[visit]
+                axons[element] += messages[visit] & (kind != _KERNEL)
             starts[element + 1] = count
 
 
