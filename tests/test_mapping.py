@@ -347,6 +347,45 @@ def test_a_kernels_fan_out_onto_some_targets_is_that_of_its_matrix(seed):
     np.testing.assert_array_equal(counts, wanted[sources])
 
 
+def shuffled_ring(size, fan_out):
+    rng, graph = np.random.default_rng(0), nx.DiGraph()
+    sources, hidden = np.repeat(np.arange(size), fan_out), rng.permutation(size)
+    targets = (sources + rng.integers(-40, 41, len(sources))) % size
+    graph.add_node("cells", size=size, **NEURON)
+    graph.add_edge(
+        "cells", "cells", weight=2 * pattern(hidden[targets], hidden[sources], (size, size))
+    )
+    return graph
+
+
+def convolution():
+    graph = nx.DiGraph()
+    graph.add_node("image", size=(2, 24, 24), **NEURON)
+    graph.add_node("maps", size=(4, 24, 24), **NEURON)
+    graph.add_edge("image", "maps", weight=nc.Conv2d(np.full((4, 2, 3, 3), 2), padding=1))
+    return graph
+
+
+@pytest.mark.parametrize("objective", ["energy", "latency", "cores"])
+@pytest.mark.parametrize(("graph", "least"), [(shuffled_ring(8100, 26), 8), (convolution(), 4)])
+def test_whether_a_network_fits_does_not_depend_on_the_objective(graph, least, objective):
+    """Both need that many cores for their neurons alone."""
+    assert nc.compile(graph, objective=objective, max_cores=least).mapping.n_cores == least
+    with pytest.raises(nc.FitError, match=f"needs at least {least} cores"):
+        nc.compile(graph, objective=objective, max_cores=least - 1)
+
+
+def test_a_refusal_in_order_names_the_objective_that_may_fit():
+    with pytest.raises(nc.FitError, match='objective="cores"'):
+        nc.compile(shuffled_ring(8100, 26), objective="in_order", max_cores=8)
+
+
+def test_blocks_that_just_overflow_do_not_multiply_the_cores():
+    """Cut in two by index, each half of a block would need all of its axons."""
+    mapping = nc.compile(shuffled_ring(54_000, 14), "loihi2").mapping
+    assert mapping.n_cores < 2 * 54_000 / mapping.chip.core.output_axons
+
+
 def test_objectives_trade_cores_for_time():
     graph, inputs = fed(500, np.full((500, 100), 2)), np.ones((20, 100))
     few, fast = (

@@ -7,6 +7,7 @@ import pickle
 import subprocess
 import sys
 import threading
+from collections import OrderedDict, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 
 import networkx as nx
@@ -231,6 +232,7 @@ def test_single_steps_equal_a_run(size, threads):
         lambda row: dict(enumerate(row)),
         lambda row: dict(reversed(list(enumerate(row.tolist())))),
         lambda row: dict(enumerate(row[:, None])),
+        lambda row: OrderedDict(enumerate(row)),
         lambda row: {at: [x] if at % 2 else x for at, x in enumerate(row)},
     ],
 )
@@ -254,6 +256,8 @@ FORMS = [
     lambda values: tuple(values.ravel()),
     lambda values: values.item() if values.size == 1 else values,
     torch.tensor,
+    lambda values: list(torch.tensor(values / 1, requires_grad=True).bfloat16()),
+    np.ma.array,
 ]
 
 
@@ -299,6 +303,8 @@ def test_single_steps_feed_a_convolution_with_currents():
         {"other": 1},
         {"in": [0] * 7, "drive": [0] * 3},
         {"drive": 0.0},
+        {"drive": [np.ma.array(1.0, mask=True), 0]},
+        {"drive": torch.ones(2, device="meta")},
         {"drive": [np.complex128(1j), 0]},
         {"drive": [None, 0]},
         {"drive": [10**400, 0]},
@@ -314,6 +320,35 @@ def test_wrong_input_among_single_steps_is_refused(case, wrong):
     with pytest.raises(nc.InputError):
         session.step(part(inputs, 12) | wrong)
     ends_as(whole, session, inputs)
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        {"a": np.array([1 + 5j], np.clongdouble), "b": np.ones(1)},
+        {"a": np.timedelta64(1, "ns"), "b": 0.0},
+        {"a": [np.ma.array([9.0], mask=True)], "b": 0.0},
+        defaultdict(float, a=1.0, c=1.0),
+    ],
+)
+def test_wrong_input_for_single_nodes_is_refused(wrong):
+    graph = nx.DiGraph([("a", "out"), ("b", "out")])
+    graph.add_nodes_from("ab", model="input", kind="current")
+    session = nc.compile(graph).start()
+    session.step({"a": np.ones(1), "b": np.ones(1)})
+    with pytest.raises(nc.InputError):
+        session.step(wrong)
+    assert session.steps == 1
+
+
+def test_a_list_of_steps_keeps_its_masks_and_may_hold_tensors(case):
+    program, inputs, whole = case
+    with pytest.raises(nc.InputError, match="masked"):
+        program.run(inputs | {"drive": list(np.ma.masked_greater(inputs["drive"], 0.9))})
+    steps = list(torch.tensor(inputs["drive"], requires_grad=True))
+    np.testing.assert_array_equal(
+        program.run(inputs | {"drive": steps}, seed=5).output, whole.output
+    )
 
 
 def test_a_step_takes_a_controllers_tensor(case):

@@ -20,7 +20,8 @@ from neurocomp.cost.advice import Change, with_half_the_spikes
 from neurocomp.cost.estimate import Cost, price
 from neurocomp.fidelity.search import DEFAULT_TOLERANCE
 from neurocomp.mapping.check import check_mapping
-from neurocomp.mapping.search import Objective, map_circuit
+from neurocomp.mapping.mapper import map_circuit
+from neurocomp.mapping.search import Objective
 from neurocomp.passes.pipeline import Compilation
 from neurocomp.runs.run import Run
 from neurocomp.runtime.recording import Record

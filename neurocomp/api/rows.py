@@ -4,77 +4,95 @@ from __future__ import annotations
 
 import math
 import struct
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import reduce
-from itertools import compress
 from operator import attrgetter, countOf, iadd, itemgetter
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from neurocomp.base.arrays import Array, numbers
+from neurocomp.base.arrays import NUMBER_TYPES, Array, for_numpy, numbers
 from neurocomp.base.errors import InputError
 from neurocomp.ir.circuit import Circuit
 from neurocomp.runtime.inputs import input_nodes
 from neurocomp.runtime.recording import default_variable
 
-_NUMBERS = {bool, int, float, np.bool_, *(np.dtype(code).type for code in "bBhHiIlLqQefd")}
 _LISTS = {list, tuple}
+_UNUSUAL = (
+    KeyError,
+    TypeError,
+    ValueError,
+    OverflowError,
+    RuntimeError,
+    struct.error,
+    np.ma.MaskError,
+)
 _shape_of = attrgetter("shape")
 
 
 class _Group:
-    """Nodes whose values come in one form, so that they are read without a loop in Python.
+    """Nodes whose values come in one form and with equally many axes, and so are read together.
 
     Each form's method gives None for values of another form or shape.
     """
 
     def __init__(self, form: _Form, shapes: dict[Hashable, tuple[int, ...]], places: Array) -> None:
         self.form, self.shapes, self.places = form, list(shapes.values()), places
-        self.values_of, self.sizes = itemgetter(*shapes), list(map(math.prod, self.shapes))
-        self.single, self.flat = max(self.sizes) == 1, max(map(len, self.shapes)) == 1
+        self.values_of, self.single = itemgetter(*shapes), len(places) == len(shapes)
         self.pack = struct.Struct(f"{len(places)}d").pack
+        # Those of all lists at each depth of nesting.
+        self.lengths = [
+            [shape[axis] for shape in self.shapes for _ in range(math.prod(shape[:axis]))]
+            for axis in range(len(self.shapes[0]))
+        ]
 
     def read(self, inputs: dict[Any, Any]) -> Array | None:
         values = self.values_of(inputs)
         return self.form(self, values if len(self.shapes) > 1 else (values,))
 
     def numbers(self, values: Sequence[Any]) -> Array | None:
-        usual = len(values) == len(self.places) and _NUMBERS.issuperset(map(type, values))
+        usual = len(values) == len(self.places) and NUMBER_TYPES.issuperset(map(type, values))
         return np.frombuffer(self.pack(*values)) if usual else None
 
     def lists(self, values: Sequence[Any]) -> Array | None:
-        if not _LISTS.issuperset(map(type, values)):
-            return None
-        if self.single:
-            return self.numbers([number for (number,) in values])
-        usual = list(map(len, values)) == self.sizes
-        return self.numbers(reduce(iadd, values, [])) if usual else None
+        for lengths in self.lengths:
+            if not _LISTS.issuperset(map(type, values)):
+                return None
+            if self.single:
+                values = [only for (only,) in values]
+            elif list(map(len, values)) == lengths:
+                values = reduce(iadd, values, [])
+            else:
+                return None
+        return self.numbers(values)
 
     def arrays(self, values: Sequence[Any]) -> Array | None:
         if countOf(map(type, values), np.ndarray) < len(values):
             return None
         if self.single:
-            return np.frombuffer(self.pack(*map(np.ndarray.item, values)))
+            items = [*map(np.ndarray.item, values)]
+            real = type(sum(items)) in (int, float)  # Quicker than asking each.
+            return np.frombuffer(self.pack(*items)) if real else None
         if list(map(_shape_of, values)) != self.shapes:
             return None
-        joined = np.concatenate(values, 0 if self.flat else None)
+        joined = np.concatenate(values, 0 if len(self.lengths) == 1 else None)
         return joined if joined.dtype.kind in "biuf" else None
 
     def others(self, values: Sequence[Any]) -> Array | None:
-        if any(isinstance(v, np.ma.MaskedArray) or _form_of(v) != self.form for v in values):
+        if any(_form_of(value) is not _Group.others for value in values):
             return None
-        return self.arrays(list(map(np.asarray, values)))
+        arrays = [np.asarray(for_numpy(value)) for value in values]
+        return self.arrays(arrays) if all(own.dtype.kind in "biuf" for own in arrays) else None
 
 
 _Form: TypeAlias = Callable[[_Group, Sequence[Any]], Array | None]
 
 
 def _form_of(value: Any) -> _Form:
-    if type(value) in _LISTS and _NUMBERS.issuperset(map(type, value)):
-        return _Group.lists
-    if type(value) in _NUMBERS:
+    if type(value) in NUMBER_TYPES:
         return _Group.numbers
+    if type(value) in _LISTS and {_Group.numbers, _Group.lists}.issuperset(map(_form_of, value)):
+        return _Group.lists
     return _Group.arrays if type(value) is np.ndarray else _Group.others
 
 
@@ -94,8 +112,13 @@ class InputRow:
         if not self.names:
             return np.zeros(0) if inputs is None else None
         try:
-            return self._by_name(inputs) if type(inputs) is dict else self._whole(inputs)
-        except (KeyError, TypeError, ValueError, AttributeError, RuntimeError, struct.error):
+            if type(inputs) is dict:
+                return self._by_name(inputs)
+            # As a plain dict, since a defaultdict would make up what is missing.
+            return (
+                self._by_name(dict(inputs)) if isinstance(inputs, Mapping) else self._whole(inputs)
+            )
+        except _UNUSUAL:
             return None
 
     def as_a_run(self, given: Any, names: Sequence[Hashable]) -> Array:
@@ -109,9 +132,8 @@ class InputRow:
         return array[None]
 
     def _whole(self, inputs: Any) -> Array | None:
-        array = np.asarray(inputs)
+        array = np.asarray(for_numpy(inputs))
         usual = array.shape in self.whole_shapes and array.dtype.kind in "biuf"
-        usual = usual and not isinstance(inputs, np.ma.MaskedArray)
         return array.astype(np.float64, "C").ravel() if usual else None
 
     def _by_name(self, inputs: dict[Any, Any]) -> Array | None:
@@ -127,18 +149,16 @@ class InputRow:
 
     def _grouped(self, inputs: dict[Any, Any]) -> list[_Group]:
         """A loop hands each node the same form step after step, so this is seldom redone."""
-        forms = np.array([_form_of(inputs[name]) for name in self.names])
-        shapes = [
-            (name, shape if np.ndim(inputs[name]) > 1 else (size,))
-            for name, shape, size in zip(self.names, self.shapes, self.sizes, strict=True)
-        ]
+        kinds: dict[tuple[_Form, int], tuple[dict[Hashable, tuple[int, ...]], list[int]]] = {}
+        start = 0
+        for name, shape, size in zip(self.names, self.shapes, self.sizes, strict=True):
+            given = shape if np.ndim(for_numpy(inputs[name])) > 1 else (size,)
+            shapes, places = kinds.setdefault((_form_of(inputs[name]), len(given)), ({}, []))
+            shapes[name] = given
+            places += range(start, start + size)
+            start += size
         return [
-            _Group(
-                form,
-                dict(compress(shapes, forms == form)),
-                np.flatnonzero(np.repeat(forms == form, self.sizes)),
-            )
-            for form in set(forms)
+            _Group(form, shapes, np.array(places)) for (form, _), (shapes, places) in kinds.items()
         ]
 
     def _from_groups(self, inputs: dict[Any, Any]) -> Array | None:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from neurocomp.base.errors import InputError
 
 Array: TypeAlias = NDArray[Any]
+NUMBER_TYPES = {bool, int, float, np.bool_, *(np.dtype(code).type for code in "bBhHiIlLqQefd")}
 
 
 def frozen(array: Any, dtype: Any = None) -> Array:
@@ -20,16 +21,27 @@ def frozen(array: Any, dtype: Any = None) -> Array:
     return view
 
 
-def numbers(value: Any, what: str) -> Array:
-    """`value` as an array of finite real numbers, in its own type and without a copy."""
+def for_numpy(value: Any) -> Any:
+    """Tensors as NumPy takes them, also inside lists. It would drop a mask, so that raises."""
+    if isinstance(value, list | tuple):
+        return value if NUMBER_TYPES.issuperset(map(type, value)) else list(map(for_numpy, value))
     if hasattr(value, "detach"):
         value = value.detach().cpu().to_dense()
-        value = value.float() if "bfloat16" in str(value.dtype) else value  # NumPy lacks it.
+        return value.float() if "bfloat16" in str(value.dtype) else value  # NumPy lacks it.
     if np.ma.is_masked(value):
-        raise InputError(f"{what} has masked values; say what they are with .filled(value)")
+        raise np.ma.MaskError
+    return value
+
+
+def numbers(value: Any, what: str) -> Array:
+    """`value` as an array of finite real numbers, in its own type and without a copy."""
     try:
-        array = np.asarray(value)
-    except (ValueError, TypeError):
+        array = np.asarray(for_numpy(value))
+    except np.ma.MaskError:
+        raise InputError(
+            f"{what} has masked values; say what they are with .filled(value)"
+        ) from None
+    except (ValueError, TypeError, RuntimeError):
         array = np.asarray(None)
     if array.dtype.kind not in "biuf":
         raise InputError(f"{what} must be a number or an array of them, not {reprlib.repr(value)}")

@@ -112,6 +112,18 @@ class Packer:
             )
         raise FitError("no packing was found within the limit on output axons; use less fan-out")
 
+    def unsplit(self, proposal: Proposal, rest: Packing) -> Packing:
+        """One core for each block, however full, beside the boxes of the `rest`.
+
+        Only the blocks' cores have a `usage`.
+        """
+        assigned, usage = self.demand.fill(*proposal, np.full(r.RESOURCES, np.inf))
+        core = np.where(rest.core < 0, -1, rest.core + len(usage)).astype(np.int32)
+        core[proposal.order] = assigned
+        visits = visits_of(self.demand.circuit, self.demand.storage, core)
+        usage[:, r.OUTPUT_AXONS] = np.bincount(assigned, visits.axons[proposal.order])
+        return Packing(core, usage, (), visits)
+
     def _position_slots(self, source: int, boxes: dict[int, Volume]) -> Array:
         slots = np.zeros(self.demand.volumes[source][1:])
         for p in self.demand.kernels:

@@ -99,9 +99,9 @@ class Structure:
             np.maximum(compartments[own["population"]] / held, bits / limits[r.SYNAPSE_BITS])
         )
 
-    def partition(self, blocks: int, imbalance: float, seed: int) -> Proposal:
+    def partition(self, shares: Array, blocks: int, imbalance: float, seed: int) -> Proposal:
         """Blocks that minimise the cores that a spike must reach."""
-        rates, shares = self.demand.rates, self.shares().clip(_LEAST_SHARE)
+        rates, shares = self.demand.rates, shares.clip(_LEAST_SHARE)
         rates = 0.01 + rates / max(rates.max(), 1e-12)
         largest = shares.sum() / blocks * (1 + imbalance)
         block = partition(self.pins, rates, shares, blocks, largest, seed)

@@ -37,6 +37,8 @@ LIMITS = (
     SYNAPSE_TIME,
 ) = range(len(LIMITS) + 2)
 RESOURCES = SYNAPSE_TIME + 1
+# Those of which fewer neurons take less, unlike the settings that they share.
+DIVISIBLE = [COMPARTMENTS, ACCUMULATORS, INPUT_AXONS, SYNAPSE_BITS, TOTAL_BITS, OUTPUT_AXONS]
 
 
 def limits_of(core: Core, time_cap: float = np.inf) -> Array:

@@ -1,4 +1,4 @@
-"""Tries several packings, keeps the best for the objective, and places it."""
+"""Tries several packings, and keeps the best for the objective."""
 
 from __future__ import annotations
 
@@ -11,21 +11,16 @@ from typing import Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
-from neurocomp.base.arrays import Array
 from neurocomp.base.errors import FitError
-from neurocomp.chips import Chip, load_chip
+from neurocomp.chips import load_chip
 from neurocomp.chips.schema import Energy
-from neurocomp.ir.circuit import Circuit
 from neurocomp.mapping import resources as r
 from neurocomp.mapping.demand import Demand
-from neurocomp.mapping.layout import Mapping, chips_for
+from neurocomp.mapping.layout import chips_for
 from neurocomp.mapping.loads import CoreLoads, barrier_ns
 from neurocomp.mapping.neighbours import by_shared_sources
 from neurocomp.mapping.packing import Packer, Packing, Proposal
-from neurocomp.mapping.placement import compact_sites, place
 from neurocomp.mapping.proposals import Structure, by_settings
-from neurocomp.mapping.traffic import Traffic
-from neurocomp.mapping.visits import Storage
 from neurocomp.targets import target_of
 
 Objective: TypeAlias = Literal["energy", "latency", "cores", "in_order"]
@@ -34,6 +29,8 @@ _SPREAD_UP_TO = 20_000_000  # Synapses; each try at spreading the work costs a p
 _MANY_VISITS = 500_000  # Of spikes to cores. With so many, more cores seldom save energy.
 _MESSAGES_ONLY = Energy(**dict.fromkeys(Energy.model_fields, 0.0) | {"message_pj": 1.0})
 _WORTH_MORE_CORES, _HOPELESS = 0.97, 1.1
+_PARTITIONS = 3
+_NEARLY_FITS = 1.05  # The mean fullness of blocks that are still worth splitting.
 _NEARLY_ONE = 1.1  # Messages a spike.
 
 
@@ -43,6 +40,7 @@ class _Candidate(NamedTuple):
     energy_pj: float
     latency_ns: float
     busiest_core: int
+    messages: float
 
 
 def _messages(packing: Packing) -> int:
@@ -51,7 +49,7 @@ def _messages(packing: Packing) -> int:
 
 
 @dataclass
-class _Search:
+class Search:
     demand: Demand
     objective: Objective
     max_cores: float
@@ -100,9 +98,8 @@ class _Search:
             busy = loads.busy_ns(self.timing, per_core)
             latency, busiest = busy.max() + barrier_ns(self.timing, tiles), int(busy.argmax())
         static = self.energy.static_per_core_mw * packing.n_cores * latency
-        return _Candidate(
-            proposal, packing, static + loads.sent.sum() * self.energy.message_pj, latency, busiest
-        )
+        energy = static + loads.sent.sum() * self.energy.message_pj
+        return _Candidate(proposal, packing, energy, latency, busiest, loads.sent.sum())
 
     def rank(self, candidate: _Candidate) -> tuple[float, ...]:
         cores = candidate.packing.n_cores
@@ -126,7 +123,11 @@ class _Search:
             best = min(*found, *self._finely_partitioned(fewest), plain, key=self.rank)
         if self.objective == "cores" or not self.timing or self.demand.inputs.nnz > _SPREAD_UP_TO:
             return best
-        return self._spread(best) if self.objective == "latency" or fewest > 1 else best
+        if self.objective == "latency":
+            return self._spread(best)
+        # Spreading shortens any start's steps, but saves no messages.
+        start = min(found, key=lambda c: (self.rank(c)[0], c.messages, c.energy_pj))
+        return min(best, self._spread(start), key=self.rank) if fewest > 1 else best
 
     def _reordered(self, plain: _Candidate) -> list[_Candidate]:
         found = [plain, *self._tried(by_settings(self.demand))]
@@ -139,10 +140,10 @@ class _Search:
         best = min(found, key=self.rank).packing
         return [*found, *self._tried(by_shared_sources(self.demand, best))]
 
-    def _tried(self, proposal: Proposal | None) -> Iterator[_Candidate]:
+    def _tried(self, proposal: Proposal | None, step_ns: float = np.inf) -> Iterator[_Candidate]:
         if proposal:
             with suppress(FitError):
-                yield self.attempt(proposal)
+                yield self.attempt(proposal, step_ns=step_ns)
 
     def _is_scattered(self, packing: Packing) -> bool:
         """No order can save much where spikes seldom reach a second core."""
@@ -151,44 +152,51 @@ class _Search:
         )
 
     def _partitioned(self, plain: _Candidate) -> Iterator[_Candidate]:
-        """Tries again with more blocks where some had to be split, if partitions save at all."""
+        """Where blocks overflow, it tries again with the shares that their neurons really took."""
         if not (structure := self.structure).can_partition:
             return
-        needed = float(structure.shares().sum())
-        blocks = math.ceil(needed * (1 if self.objective == "cores" else 1.03))
-        for _ in range(3):
-            if not 1 < blocks < len(self.demand.loose) / 2:
+        shares, loose, blocks = structure.shares(), self.demand.loose, 1
+        limits = r.limits_of(self.demand.chip.core)
+        for tries_left in range(_PARTITIONS - 1, -1, -1):
+            needed = float(shares.sum())
+            blocks = max(math.ceil(needed * (1 if self.objective == "cores" else 1.03)), blocks + 1)
+            if blocks >= len(loose) / 2:
                 return
             imbalance = min(max(blocks / needed - 1.001, 0), 0.07)
-            try:
-                candidate = self.attempt(structure.partition(blocks, imbalance, self.seed))
-            except FitError:
+            proposal = structure.partition(shares, blocks, imbalance, self.seed)
+            whole = self.packer.unsplit(proposal, plain.packing)
+            fullness = (whole.usage / limits)[:, r.DIVISIBLE].max(axis=1)
+            block, futile = whole.core[loose], _messages(whole) > _messages(plain.packing)
+            last = futile or fullness.max() <= 1 or not tries_left
+            if last or fullness.mean() < _NEARLY_FITS:
+                yield from self._tried(proposal)
+            if last:
                 return
-            yield candidate
-            split = len(np.unique(candidate.packing.core[self.demand.loose])) - blocks
-            if split <= 0 or _messages(candidate.packing) > _messages(plain.packing):
-                return
-            blocks += max(1, split // 2) if split > blocks else max(1, split // 3)
+            shares = shares * (fullness / np.bincount(block, shares))[block]
 
     def _finely_partitioned(self, fewest: int) -> Iterator[_Candidate]:
         for blocks in (int(self.max_cores) // 3, int(self.max_cores)):
             if fewest < blocks < len(self.demand.loose) / 2 and self.structure.can_partition:
-                yield from self._tried(self.structure.partition(blocks, 0.03, self.seed))
+                yield from self._tried(
+                    self.structure.partition(self.structure.shares(), blocks, 0.03, self.seed)
+                )
 
     def _spread(self, best: _Candidate) -> _Candidate:
         """Lowers a cap on each core's work for as long as that pays."""
         if best.busiest_core in best.packing.sharing:  # A single neuron's work cannot be spread.
             return best
-        proposal = Proposal.of(best.proposal.order)
-        cap = float(best.packing.usage[:, [r.NEURON_TIME, r.SYNAPSE_TIME]].max())
+        blocks, times = best.proposal, best.packing.usage[:, [r.NEURON_TIME, r.SYNAPSE_TIME]]
+        cap, of_blocks = float(times.max()), times[best.packing.core[blocks.order]].max(initial=0)
         misses, shrink = 0, 0.75
         costly = len(best.packing.visits.columns) > _MANY_VISITS and self.objective == "energy"
         patience = 1 if costly else 3
         if self.demand.kernels:
-            best = min(best, self.attempt(best.proposal, step_ns=best.latency_ns), key=self.rank)
+            best = min([best, *self._tried(blocks, best.latency_ns)], key=self.rank)
         for _ in range(16):
             excess, measure = self.rank(best)[:2]
             most_pj = _HOPELESS * measure if self.objective == "energy" and not excess else np.inf
+            # A partition's borders stay for as long as its blocks are within the cap.
+            proposal = blocks if of_blocks <= cap * shrink else Proposal.of(blocks.order)
             try:
                 tried = self.attempt(proposal, cap * shrink, best.latency_ns * shrink, most_pj)
             except FitError:  # More cores mean more output axons, which ran out or cost too much.
@@ -203,41 +211,3 @@ class _Search:
             if misses == patience or self.rank(tried)[1] > _HOPELESS * self.rank(best)[1]:
                 break
         return best
-
-
-def map_circuit(
-    circuit: Circuit, chip: Chip, rates: Array, objective: Objective, max_cores: float, seed: int
-) -> Mapping:
-    demand = Demand(circuit, chip, rates)
-    if not circuit.on_chip:
-        return Mapping(
-            circuit, chip, np.full(len(rates), -1, np.int32), np.zeros((0, 3), np.int64), ()
-        )
-    packing = _Search(demand, objective, max_cores, seed).best().packing
-    if packing.n_cores > max_cores:
-        fullest = (packing.usage / r.limits_of(chip.core))[:, : len(r.LIMITS)].argmax(axis=1)
-        raise FitError(
-            f"the network needs {packing.n_cores:,} cores of {chip.name}, but only "
-            f"{max_cores:,.0f} are "
-            "allowed; most run out of "
-            f"{r.LIMITS[np.bincount(fullest).argmax()].replace('_', ' ')}. "
-            "Allow more, or use fewer neurons, synapses or weight bits"
-        )
-    traffic = Traffic.from_visits(packing.visits, packing.core)
-    if objective == "in_order":
-        sites = compact_sites(packing.n_cores, chip.mesh)[: packing.n_cores]
-    else:
-        sites = place(traffic, rates, chip.mesh, 4.0 if objective == "latency" else 0.5, seed)
-    mapping = Mapping(circuit, chip, packing.core, sites, demand.storage, packing.sharing)
-    vars(mapping)["traffic"] = traffic  # Already worked out, and slow for a large network.
-    return mapping
-
-
-def on_given_cores(circuit: Circuit, chip: Chip, core: Array, rates: Array, seed: int) -> Mapping:
-    """Only places the cores, which the target has filled."""
-    storage: tuple[Storage, ...] = tuple("sparse" for _ in circuit.synaptic)
-    traffic = Traffic.of(circuit, storage, core)
-    sites = place(traffic, rates, chip.mesh, 0.5, seed)
-    mapping = Mapping(circuit, chip, core, sites, storage)
-    vars(mapping)["traffic"] = traffic
-    return mapping

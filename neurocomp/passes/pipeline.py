@@ -19,8 +19,9 @@ from neurocomp.ir.network import Network
 from neurocomp.ir.retiming import retime
 from neurocomp.mapping.check import check_mapping
 from neurocomp.mapping.layout import Mapping
+from neurocomp.mapping.mapper import map_circuit, on_given_cores
 from neurocomp.mapping.packing import FanOutError
-from neurocomp.mapping.search import Objective, map_circuit, on_given_cores
+from neurocomp.mapping.search import Objective
 from neurocomp.passes.relays import relay_fan_out, relay_long_delays
 from neurocomp.runtime.inputs import Batch
 from neurocomp.targets import target_of

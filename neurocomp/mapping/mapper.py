@@ -1,0 +1,81 @@
+"""Maps a circuit: finds a packing within the cores allowed, and places it."""
+
+from __future__ import annotations
+
+import math
+from contextlib import suppress
+from operator import attrgetter
+
+import numpy as np
+
+from neurocomp.base.arrays import Array
+from neurocomp.base.errors import FitError
+from neurocomp.chips import Chip
+from neurocomp.ir.circuit import Circuit
+from neurocomp.mapping import resources as r
+from neurocomp.mapping.demand import Demand
+from neurocomp.mapping.layout import Mapping
+from neurocomp.mapping.packing import Packing
+from neurocomp.mapping.placement import compact_sites, place
+from neurocomp.mapping.search import Objective, Search
+from neurocomp.mapping.traffic import Traffic
+from neurocomp.mapping.visits import Storage
+
+
+def _smallest(demand: Demand, seed: int) -> Packing:
+    """No search is sure to find the fewest cores, so this takes the best of three."""
+    found = [Search(demand, "cores", math.inf, seed).best().packing]
+    for other in ("energy", "in_order") if found[0].n_cores > 1 else ():
+        with suppress(FitError):
+            found.append(Search(demand, other, math.inf, seed).best().packing)
+    return min(found, key=attrgetter("n_cores"))
+
+
+def _packed(demand: Demand, objective: Objective, max_cores: float, seed: int) -> Packing:
+    if objective != "cores":
+        packing = Search(demand, objective, max_cores, seed).best().packing
+        if packing.n_cores <= max_cores or objective == "in_order":
+            return packing
+    return _smallest(demand, seed)
+
+
+def map_circuit(
+    circuit: Circuit, chip: Chip, rates: Array, objective: Objective, max_cores: float, seed: int
+) -> Mapping:
+    demand = Demand(circuit, chip, rates)
+    if not circuit.on_chip:
+        return Mapping(
+            circuit, chip, np.full(len(rates), -1, np.int32), np.zeros((0, 3), np.int64), ()
+        )
+    packing = _packed(demand, objective, max_cores, seed)
+    if packing.n_cores > max_cores:
+        fullest = (packing.usage / r.limits_of(chip.core))[:, : len(r.LIMITS)].argmax(axis=1)
+        fewer = (
+            'objective="cores"'
+            if objective == "in_order"
+            else "fewer neurons, synapses or weight bits"
+        )
+        raise FitError(
+            f"the network needs {packing.n_cores:,} cores of {chip.name}, but only "
+            f"{max_cores:,.0f} are allowed; most run out of "
+            f"{r.LIMITS[np.bincount(fullest).argmax()].replace('_', ' ')}. "
+            f"Allow more, or use {fewer}"
+        )
+    traffic = Traffic.from_visits(packing.visits, packing.core)
+    if objective == "in_order":
+        sites = compact_sites(packing.n_cores, chip.mesh)[: packing.n_cores]
+    else:
+        sites = place(traffic, rates, chip.mesh, 4.0 if objective == "latency" else 0.5, seed)
+    mapping = Mapping(circuit, chip, packing.core, sites, demand.storage, packing.sharing)
+    vars(mapping)["traffic"] = traffic  # Already worked out, and slow for a large network.
+    return mapping
+
+
+def on_given_cores(circuit: Circuit, chip: Chip, core: Array, rates: Array, seed: int) -> Mapping:
+    """Only places the cores, which the target has filled."""
+    storage: tuple[Storage, ...] = tuple("sparse" for _ in circuit.synaptic)
+    traffic = Traffic.of(circuit, storage, core)
+    sites = place(traffic, rates, chip.mesh, 0.5, seed)
+    mapping = Mapping(circuit, chip, core, sites, storage)
+    vars(mapping)["traffic"] = traffic
+    return mapping
