@@ -70,7 +70,7 @@ class _Group:
         if countOf(map(type, values), np.ndarray) < len(values):
             return None
         if self.single:
-            items = [*map(np.ndarray.item, values)]
+            items = tuple(map(np.ndarray.item, values))
             real = type(sum(items)) in (int, float)  # Quicker than asking each.
             return np.frombuffer(self.pack(*items)) if real else None
         if list(map(_shape_of, values)) != self.shapes:

@@ -39,6 +39,11 @@ class _Check(NamedTuple):
     ample: bool
 
 
+def _column_sums(rows: Array) -> Array:
+    """`sum` is slow on few columns."""
+    return np.asarray(np.einsum("ij->j", rows, dtype=np.float32, casting="same_kind"))
+
+
 @dataclass(eq=False)
 class Coverage:
     network: Network
@@ -56,9 +61,9 @@ class Coverage:
             rows = scanned[:, : batch.steps].reshape(-1, node.size)
             identity += [node.population, node.start, zlib.crc32(rows.tobytes())]
             own = means[node.population][:, node.span]
-            own[0] = rows.sum(axis=0, dtype=np.float32)
+            own[0] = _column_sums(rows)
             if rows.dtype.kind in "if":
-                own[1] = -np.minimum(rows, 0).sum(axis=0, dtype=np.float32)
+                own[1] = -_column_sums(np.minimum(rows, 0))
                 own[0] += own[1]
             own /= len(rows)
         parts = [(means[at] * weights).ravel() for at, weights in self._weights.items()]

@@ -106,7 +106,7 @@ def telling_samples(batch: Batch, count: int) -> Array:
 
 
 def _first_input(array: Array) -> int:
-    width = max(_CELLS_TO_SCAN // array[:, 0].size, 1)
+    width = min(max(_CELLS_TO_SCAN // array[:, 0].size, 1), 256)  # Most inputs start early.
     for start in range(0, array.shape[1], width):
         window = array[:, start : start + width]
         if (active := window.reshape(*window.shape[:2], -1).any(axis=(0, 2))).any():
