@@ -347,9 +347,10 @@ def test_a_kernels_fan_out_onto_some_targets_is_that_of_its_matrix(seed):
     np.testing.assert_array_equal(counts, wanted[sources])
 
 
-def shuffled_ring(size, fan_out):
+def ring(size, fan_out, shuffled=True):
     rng, graph = np.random.default_rng(0), nx.DiGraph()
-    sources, hidden = np.repeat(np.arange(size), fan_out), rng.permutation(size)
+    sources = np.repeat(np.arange(size), fan_out)
+    hidden = rng.permutation(size) if shuffled else np.arange(size)
     targets = (sources + rng.integers(-40, 41, len(sources))) % size
     graph.add_node("cells", size=size, **NEURON)
     graph.add_edge(
@@ -367,7 +368,7 @@ def convolution():
 
 
 @pytest.mark.parametrize("objective", ["energy", "latency", "cores"])
-@pytest.mark.parametrize(("graph", "least"), [(shuffled_ring(8100, 26), 8), (convolution(), 4)])
+@pytest.mark.parametrize(("graph", "least"), [(ring(8100, 26), 8), (convolution(), 4)])
 def test_whether_a_network_fits_does_not_depend_on_the_objective(graph, least, objective):
     """Both need that many cores for their neurons alone."""
     assert nc.compile(graph, objective=objective, max_cores=least).mapping.n_cores == least
@@ -377,13 +378,21 @@ def test_whether_a_network_fits_does_not_depend_on_the_objective(graph, least, o
 
 def test_a_refusal_in_order_names_the_objective_that_may_fit():
     with pytest.raises(nc.FitError, match='objective="cores"'):
-        nc.compile(shuffled_ring(8100, 26), objective="in_order", max_cores=8)
+        nc.compile(ring(8100, 26), objective="in_order", max_cores=8)
 
 
 def test_blocks_that_just_overflow_do_not_multiply_the_cores():
     """Cut in two by index, each half of a block would need all of its axons."""
-    mapping = nc.compile(shuffled_ring(54_000, 14), "loihi2").mapping
+    mapping = nc.compile(ring(54_000, 14), "loihi2").mapping
     assert mapping.n_cores < 2 * 54_000 / mapping.chip.core.output_axons
+
+
+@pytest.mark.parametrize("shuffled", [True, False])
+def test_a_large_network_is_reordered_only_if_its_order_is_poor(shuffled, monkeypatch):
+    monkeypatch.setattr("neurocomp.mapping.search._ALWAYS_REORDERED", 0)
+    mapping = nc.compile(ring(3000, 30, shuffled), small_chip(compartments=100)).mapping
+    assert mapping.traffic.destinations.mean() < 2.5
+    assert (np.diff(mapping.core) >= 0).all() != shuffled
 
 
 def test_objectives_trade_cores_for_time():

@@ -62,7 +62,8 @@ class Structure:
         if self.pins.nnz > _WIDE_AXONS * self.pins.shape[0] and not self._has_clusters:
             return None
         loose = self.demand.loose
-        axons, neurons = self.pins.nonzero()
+        pins = self.pins.tocoo()
+        axons, neurons = pins.row, pins.col
         shape = (self.pins.shape[0],) * 2
         graph = sparse.csr_matrix((np.ones(len(axons), bool), (axons, loose[neurons])), shape)
         order = reverse_cuthill_mckee(graph)

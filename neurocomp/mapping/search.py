@@ -26,6 +26,7 @@ from neurocomp.targets import target_of
 Objective: TypeAlias = Literal["energy", "latency", "cores", "in_order"]
 OBJECTIVES: tuple[Objective, ...] = get_args(Objective)
 _SPREAD_UP_TO = 20_000_000  # Synapses; each try at spreading the work costs a packing.
+_ALWAYS_REORDERED = 5_000_000  # Synapses.
 _MANY_VISITS = 500_000  # Of spikes to cores. With so many, more cores seldom save energy.
 _MESSAGES_ONLY = Energy(**dict.fromkeys(Energy.model_fields, 0.0) | {"message_pj": 1.0})
 _WORTH_MORE_CORES, _HOPELESS = 0.97, 1.1
@@ -146,10 +147,17 @@ class Search:
                 yield self.attempt(proposal, step_ns=step_ns)
 
     def _is_scattered(self, packing: Packing) -> bool:
-        """No order can save much where spikes seldom reach a second core."""
-        return bool(
-            _messages(packing) > _NEARLY_ONE * np.count_nonzero(packing.visits.destinations)
+        """No order can save much where spikes seldom reach a second core.
+
+        In a large network, the search is not worth its time on an order far better than chance.
+        """
+        senders, synapses = np.count_nonzero(packing.visits.destinations), self.demand.inputs.nnz
+        if _messages(packing) <= _NEARLY_ONE * senders:
+            return False
+        by_chance = (
+            senders * packing.n_cores * (1 - (1 - 1 / packing.n_cores) ** (synapses / senders))
         )
+        return bool(synapses <= _ALWAYS_REORDERED or 4 * _messages(packing) > by_chance)
 
     def _partitioned(self, plain: _Candidate) -> Iterator[_Candidate]:
         """Where blocks overflow, it tries again with the shares that their neurons really took."""
