@@ -15,28 +15,28 @@ from neurocomp.ir.circuit import Circuit
 from neurocomp.mapping import resources as r
 from neurocomp.mapping.demand import Demand
 from neurocomp.mapping.layout import Mapping
-from neurocomp.mapping.packing import Packing
+from neurocomp.mapping.packing import Packer, Packing
 from neurocomp.mapping.placement import compact_sites, place
 from neurocomp.mapping.search import Objective, Search
 from neurocomp.mapping.traffic import Traffic
 from neurocomp.mapping.visits import Storage
 
 
-def _smallest(demand: Demand, seed: int) -> Packing:
+def _smallest(packer: Packer, seed: int) -> Packing:
     """No search is sure to find the fewest cores, so this takes the best of three."""
-    found = [Search(demand, "cores", math.inf, seed).best().packing]
+    found = [Search(packer, "cores", math.inf, seed).best().packing]
     for other in ("energy", "in_order") if found[0].n_cores > 1 else ():
         with suppress(FitError):
-            found.append(Search(demand, other, math.inf, seed).best().packing)
+            found.append(Search(packer, other, math.inf, seed).best().packing)
     return min(found, key=attrgetter("n_cores"))
 
 
-def _packed(demand: Demand, objective: Objective, max_cores: float, seed: int) -> Packing:
+def _packed(packer: Packer, objective: Objective, max_cores: float, seed: int) -> Packing:
     if objective != "cores":
-        packing = Search(demand, objective, max_cores, seed).best().packing
+        packing = Search(packer, objective, max_cores, seed).best().packing
         if packing.n_cores <= max_cores or objective == "in_order":
             return packing
-    return _smallest(demand, seed)
+    return _smallest(packer, seed)
 
 
 def map_circuit(
@@ -47,7 +47,7 @@ def map_circuit(
         return Mapping(
             circuit, chip, np.full(len(rates), -1, np.int32), np.zeros((0, 3), np.int64), ()
         )
-    packing = _packed(demand, objective, max_cores, seed)
+    packing = _packed(Packer(demand), objective, max_cores, seed)
     if packing.n_cores > max_cores:
         fullest = (packing.usage / r.limits_of(chip.core))[:, : len(r.LIMITS)].argmax(axis=1)
         fewer = (

@@ -15,7 +15,6 @@ from neurocomp.base.errors import FitError
 from neurocomp.chips import load_chip
 from neurocomp.chips.schema import Energy
 from neurocomp.mapping import resources as r
-from neurocomp.mapping.demand import Demand
 from neurocomp.mapping.layout import chips_for
 from neurocomp.mapping.loads import CoreLoads, barrier_ns
 from neurocomp.mapping.neighbours import by_shared_sources
@@ -51,13 +50,13 @@ def _messages(packing: Packing) -> int:
 
 @dataclass
 class Search:
-    demand: Demand
+    packer: Packer
     objective: Objective
     max_cores: float
     seed: int
 
     def __post_init__(self) -> None:
-        self.packer, chip = Packer(self.demand), self.demand.chip
+        self.demand, chip = self.packer.demand, self.packer.demand.chip
         # A chip without public costs is still mapped for little traffic.
         stand_in = target_of(chip).stand_in
         costs = chip.energy or (load_chip(stand_in).energy if stand_in else {})
@@ -126,9 +125,11 @@ class Search:
             return best
         if self.objective == "latency":
             return self._spread(best)
+        if fewest == 1:
+            return best
         # Spreading shortens any start's steps, but saves no messages.
         start = min(found, key=lambda c: (self.rank(c)[0], c.messages, c.energy_pj))
-        return min(best, self._spread(start), key=self.rank) if fewest > 1 else best
+        return min(best, self._spread(start), key=self.rank)
 
     def _reordered(self, plain: _Candidate) -> list[_Candidate]:
         found = [plain, *self._tried(by_settings(self.demand))]
