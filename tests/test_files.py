@@ -160,6 +160,16 @@ def test_a_program_that_points_out_of_bounds_is_refused(tmp_path):
         nc.Program.load(rewritten(tmp_path, "program_v1.ncp", shrink))
 
 
+@pytest.mark.parametrize("suffix", ["npz", "json", "graphml"])
+def test_a_save_does_not_drop_a_mask(tmp_path, suffix):
+    graph = nx.DiGraph()
+    graph.add_node("a", size=2)
+    graph.add_edge("a", "a", weight=np.ma.masked_greater([[0, 9], [0.1, 0]], 1))
+    with pytest.raises(nc.FileError, match="masked"):
+        nc.save(graph, tmp_path / f"graph.{suffix}")
+    assert not list(tmp_path.iterdir())
+
+
 def test_a_failed_save_loses_nothing(tmp_path):
     (path := tmp_path / "graph.json").write_text("precious")
     graph = nx.DiGraph()

@@ -28,6 +28,8 @@ def encode(value: Any, put: Callable[[Array], Any] = np.ndarray.tolist) -> Any:
     """`put` stores an array's contents and returns what stands for them."""
     if hasattr(value, "detach"):
         value = value.detach().cpu().numpy()
+    if np.ma.is_masked(value):
+        raise FileError("masked values cannot be saved; say what they are with .filled(value)")
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, float) and not math.isfinite(value):
