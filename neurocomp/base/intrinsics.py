@@ -115,10 +115,10 @@ def address(array: Array) -> int:
     return int(array.ctypes.data)
 
 
-def aligned(count: int, dtype: Any) -> Array:
-    """Zeros that start on a cache line, and share none with anything else."""
+def aligned(count: int, dtype: Any, make: Callable[[int, Any], Array] = np.zeros) -> Array:
+    """Values that start on a cache line, and share none with anything else."""
     size = np.dtype(dtype).itemsize
-    spare = np.zeros(count + 192 // size, dtype)
+    spare = make(count + 192 // size, dtype)
     start = -address(spare) % 64 // size
     return spare[start : start + count]
 

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from neurocomp.base.intrinsics import address, float32s, int64s, record, record_at, uint8s
 from neurocomp.base.jit import callback, helper
+from neurocomp.training.blocks import empty_block
 from neurocomp.training.devices import has_machine_code
 from neurocomp.training.row_sums import WORD_ROOM, Chosen, add_chosen, add_rows, set_to_zero
 from neurocomp.training.threads import in_parts, parts_for
@@ -109,13 +110,13 @@ def _in_rows(values: Tensor) -> Tensor:
 
 
 def _product(sent: Tensor, matrix: Tensor) -> Tensor:
-    sums = matrix.new_empty(*sent.shape[:2], matrix.shape[1])
+    sums = empty_block(matrix, *sent.shape[:2], matrix.shape[1])
     _run(_in_rows(sent), sums, matrix.contiguous(), backward=False)
     return sums
 
 
 def _gradient_by_events(sent: Tensor, gradient: Tensor) -> Tensor:
-    total = gradient.new_empty(sent.shape[2], gradient.shape[2])
+    total = empty_block(gradient, sent.shape[2], gradient.shape[2])
     if sent.shape[0] > sent.shape[1]:  # The longer axis fills the words better.
         sent, gradient = sent.swapaxes(0, 1), gradient.swapaxes(0, 1)
     _run(sent, _in_rows(gradient), total, backward=True)

@@ -14,6 +14,7 @@ from neurocomp.base.arrays import Array
 from neurocomp.base.intrinsics import address
 from neurocomp.training import scan_engine as engine
 from neurocomp.training import step_kernels as k
+from neurocomp.training.blocks import copied_block, empty_block
 from neurocomp.training.events import matrix_gradient
 from neurocomp.training.layers import Layer, Path
 from neurocomp.training.row_sums import WORD_ROOM
@@ -139,13 +140,9 @@ class _Scan(torch.autograd.Function):
         needs = []
         for at, member in enumerate(members):
             # What arrives from within the loop is added in place.
-            sums = (
-                member.sums.clone(memory_format=torch.contiguous_format)
-                if member.paths
-                else member.sums.contiguous()
-            )
+            sums = copied_block(member.sums) if member.paths else member.sums.contiguous()
             samples, memory, size = member.past.shape
-            spikes = sums.new_empty(samples, memory + len(steps), size)
+            spikes = empty_block(sums, samples, memory + len(steps), size)
             spikes[:, :memory] = member.past
             traces = sums.new_empty(
                 samples, len(steps), len(member.traced), size, dtype=torch.float64
@@ -179,13 +176,13 @@ class _Scan(torch.autograd.Function):
                 memory = tables.members[at]["memory"]
                 d_spikes = sums.new_zeros(len(sums), memory + steps, size)
             elif tables.inner:
-                d_spikes = d_spikes.clone(memory_format=torch.contiguous_format)
+                d_spikes = copied_block(d_spikes)
             d_spikes, d_traces = (
                 d_spikes.contiguous(),
                 None if d_traces is None else d_traces.contiguous(),
             )
             held += d_spikes, d_traces
-            d_sums.append(torch.empty_like(sums))
+            d_sums.append(empty_block(sums, *sums.shape))
             shares.append(layer.constants.new_empty(tables.parts, *layer.constants.shape))
             tables.point(
                 at,

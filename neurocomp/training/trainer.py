@@ -12,6 +12,7 @@ import torch
 
 from neurocomp.ir.observed import Observed
 from neurocomp.training.adam import Adam
+from neurocomp.training.blocks import keep_freed_memory
 from neurocomp.training.examples import Examples
 from neurocomp.training.objective import Objective
 
@@ -28,14 +29,6 @@ class Score(NamedTuple):
 def _mean(sums: list[torch.Tensor]) -> Score:
     total = torch.stack(sums).sum(dim=0)
     return Score(*(total[:2] / total[2]).tolist())
-
-
-def _keep_freed_memory() -> None:
-    """glibc hands freed memory back to the system, and each batch would fault it in again.
-
-    It keeps twice the largest block that it has seen freed. This one is never touched.
-    """
-    np.empty(2**24, np.uint8)
 
 
 class Trainer:
@@ -66,7 +59,7 @@ class Trainer:
     ) -> Score:
         """One epoch. Its batches each round to the scales of up to `rescale_every` batches ago."""
         sums, module = [], self.module
-        _keep_freed_memory()
+        keep_freed_memory()
         for number, batch in enumerate(examples.batches(rng)):
             done = (self.epochs_done + min(number / examples.count, 1)) / epochs
             ramp = min(2 * done, 1)
