@@ -313,7 +313,7 @@ def test_each_core_takes_the_waiting_neuron_with_the_fewest_new_sources():
     graph.add_edge("in", "cells", weight=2 * sparse.csr_array(reads))
     program = nc.compile(graph, small_chip(input_axons=60), objective="in_order")
     demand = Demand(program.circuit, program.chip, np.ones(900))
-    found = by_shared_sources(demand, Packer(demand).pack(Proposal.of(demand.loose)))
+    found = by_shared_sources(demand, [*Packer(demand).rounds(Proposal.of(demand.loose))][-1])
 
     order, held = list(range(600)), np.zeros(300, bool)
     for placed in range(600):

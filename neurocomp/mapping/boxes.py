@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -62,11 +62,9 @@ class _Sums:
 
     def per_box(self, box: Volume) -> Array:
         sums = self.running
-        sides = zip(sums.shape, box[-sums.ndim :], strict=True)
-        edges = [np.minimum(np.arange(0, n - 1 + side, side), n - 1) for n, side in sides]
-        sums = sums[np.ix_(*edges)]
-        for axis in range(sums.ndim):
-            sums = np.diff(sums, axis=axis)
+        for side in box[-sums.ndim :]:  # Each axis comes first in turn.
+            edges = sums.take(np.arange(0, len(sums) - 1 + side, side), axis=0, mode="clip")
+            sums = (edges[1:] - edges[:-1]).transpose(*range(1, sums.ndim), 0)
         return sums
 
 
@@ -105,7 +103,8 @@ class BoxCutter:
         """
         found: list[tuple[tuple[float, float], Volume]] = []
         fewest, sums, slots = math.inf, self._sums(limits), _Sums(sent)
-        for count, box in self._boxes(limits, in_order):
+        boxes = self._boxes(limits, sums, in_order)
+        for count, box in boxes:
             if count > fewest * (1 if math.isinf(core_price) else 2):
                 break
             use, messages = self._worst_use(box)
@@ -113,7 +112,7 @@ class BoxCutter:
                 fewest = min(fewest, count)
                 price = count if math.isinf(core_price) else messages + core_price * count
                 found.append(((price, messages), box))
-        finer = (box for count, box in self._boxes(limits, in_order) if count > fewest)
+        finer = (box for count, box in boxes if count > fewest)
         for box in itertools.chain((box for _, box in sorted(found)[:_CANDIDATES]), finer):
             if (self._worst_use(box)[0] <= limits).all():
                 cut = self._measure(box, slots)
@@ -127,26 +126,30 @@ class BoxCutter:
             )
         return cut
 
-    def _boxes(self, limits: Array, in_order: bool) -> Iterator[tuple[int, Volume]]:
+    @cached_property
+    def _shapes(self) -> tuple[Array, Array]:
+        """How many boxes each shape makes, rising, and the shapes' (channels, rows, columns)."""
+        sides = [np.unique(-(-n // np.arange(1, n + 1))) for n in self.volume]
+        shapes = np.stack(np.meshgrid(*sides, indexing="ij"), axis=-1).reshape(-1, 3)
+        counts = (-(-np.array(self.volume) // shapes)).prod(axis=1)
+        order = np.argsort(counts, kind="stable")
+        return counts[order], shapes[order]
+
+    def _boxes(
+        self, limits: Array, sums: dict[int, _Sums], in_order: bool
+    ) -> list[tuple[int, Volume]]:
         """Box shapes that are not plainly too large, those that make fewest boxes first."""
-        own = self.demand.neurons[self.span]
+        slots = self.demand.neurons["delay_slots"][self.span].min()
         compartments = self.demand.circuit.on_chip[self.population].compartments
-        most = min(limits[r.COMPARTMENTS], limits[r.ACCUMULATORS] / own["delay_slots"].min())
-        shares = [own[name].sum() / limits[at] for name, at in _SUMMED.items()]
-        sides = [{math.ceil(n / parts) for parts in range(1, n + 1)} for n in self.volume]
-        boxes = []
-        for c, y, x in itertools.product(*sides):
-            consecutive = (y, x) == self.volume[1:] or (c == 1 and (x == self.volume[2] or y == 1))
-            count = math.prod(
-                math.ceil(n / side) for n, side in zip(self.volume, (c, y, x), strict=True)
-            )
-            if (
-                c * y * x * compartments <= most
-                and count >= max(shares)
-                and (consecutive or not in_order)
-            ):
-                boxes.append((count, (c, y, x)))
-        yield from sorted(boxes)
+        most = min(limits[r.COMPARTMENTS], limits[r.ACCUMULATORS] / slots)
+        counts, shapes = self._shapes
+        (c, y, x), (_, height, width) = shapes.T, self.volume
+        kept = c * y * x * compartments <= most
+        for at, own in sums.items():  # The first box, and the mean of all.
+            kept &= np.maximum(own.running[c, y, x], own.running.flat[-1] / counts) <= limits[at]
+        if in_order:
+            kept &= (y == height) & (x == width) | (c == 1) & ((x == width) | (y == 1))
+        return list(zip(counts[kept].tolist(), map(tuple, shapes[kept].tolist()), strict=True))
 
     def _worst_use(self, box: Volume) -> tuple[Array, float]:
         if box not in self._worst_uses:

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from neurocomp.base.arrays import Array
+from neurocomp.base.arrays import Array, distinct
 from neurocomp.base.errors import FitError
 from neurocomp.ir.weights import Kernel, Volume
 from neurocomp.mapping import resources as r
 from neurocomp.mapping.boxes import BoxCutter, readers
 from neurocomp.mapping.demand import Demand
 from neurocomp.mapping.lone import equal_inputs
-from neurocomp.mapping.traffic import visits_of
+from neurocomp.mapping.traffic import VisitLister
 from neurocomp.mapping.visits import Visits
 
 _ROUNDS = 60
@@ -33,13 +33,20 @@ class Proposal(NamedTuple):
     def of(cls, order: Array) -> Proposal:
         return cls(order, np.zeros(len(order), bool))
 
+    def is_kept_by(self, packing: Packing) -> bool:
+        """Whether each block lies on one core."""
+        return not (np.diff(packing.core[self.order]) != 0)[~self.breaks[1:]].any()
+
 
 @dataclass(frozen=True, eq=False)
 class Packing:
+    """It is within all limits if it `fits`, and else within all but that on output axons."""
+
     core: Array
     usage: Array
     sharing: tuple[int, ...]
     visits: Visits
+    fits: bool
 
     @property
     def n_cores(self) -> int:
@@ -56,25 +63,22 @@ class FanOutError(FitError):
 class Packer:
     def __init__(self, demand: Demand) -> None:
         self.demand, self._lone = demand, dict[int, tuple[int, int]]()
+        self._visits = VisitLister(demand.circuit, demand.storage)
         self.cutters = {at: BoxCutter(demand, at) for at in sorted(demand.volumes, reverse=True)}
 
-    def pack(
+    def rounds(
         self,
         proposal: Proposal,
         time_cap: float = np.inf,
         core_price: float = np.inf,
         in_order: bool = False,
-        hopeless: Callable[[Packing], bool] = lambda _: False,
-    ) -> Packing:
-        """Output axons depend on where the targets go, so this repeats until they fit.
-
-        It gives up early on a packing that is `hopeless` even before they do.
-        """
+    ) -> Iterator[Packing]:
+        """Output axons depend on where the targets go, so this repeats until they fit."""
         demand, limits = self.demand, r.limits_of(self.demand.chip.core, time_cap)
-        expected = demand.neurons["output_axons"]
-        expected[:] = 0
+        expected = np.zeros(len(demand.neurons))
         sent = {at: np.zeros(volume[1:]) for at, volume in demand.volumes.items()}
         for attempt in range(_ROUNDS):
+            demand.neurons["output_axons"] = expected
             core = np.full(len(expected), -1, np.int32)
             core[proposal.order], usage = demand.fill(*proposal, limits)
             sharing = self._share_axons(core, usage, limits)
@@ -83,7 +87,7 @@ class Packer:
                 sent[at] = np.maximum(sent[at], self._position_slots(at, boxes))
                 boxes[at], assigned, own = cutter.cut(limits, sent[at], core_price, in_order)
                 core[cutter.span], usage = assigned + len(usage), np.concatenate([usage, own])
-            visits = visits_of(demand.circuit, demand.storage, core)
+            visits = self._visits.on(core)
             actual = visits.axons.astype(float)
             usage[:, r.OUTPUT_AXONS] = np.bincount(core + 1, actual, len(usage) + 1)[1:]
             for at, cutter in self.cutters.items():
@@ -96,20 +100,20 @@ class Packer:
                     first_channels,
                     np.broadcast_to(slots, first_channels.shape),
                 )
-            packing = Packing(core, usage, sharing, visits)
-            if (usage[:, r.OUTPUT_AXONS] <= limits[r.OUTPUT_AXONS]).all():
-                return (
-                    self._merge(packing, limits)
-                    if self.cutters or proposal.breaks.any()
-                    else packing
+            fits = bool((usage[:, r.OUTPUT_AXONS] <= limits[r.OUTPUT_AXONS]).all())
+            packing = Packing(core, usage, sharing, visits, fits)
+            if not fits:
+                self._require_fan_out(actual * (core >= 0), limits[r.OUTPUT_AXONS])
+                expected = np.maximum(
+                    expected, np.minimum(actual * 1.01**attempt**1.5, limits[r.OUTPUT_AXONS])
                 )
-            if hopeless(packing):
-                break
-            del packing, visits  # Else two rounds' lists would be held at once.
-            self._require_fan_out(actual * (core >= 0), limits[r.OUTPUT_AXONS])
-            expected[:] = np.maximum(
-                expected, np.minimum(actual * 1.01**attempt**1.5, limits[r.OUTPUT_AXONS])
-            )
+            elif len(demand.circuit.on_chip) > 1 and (self.cutters or proposal.breaks.any()):
+                packing = self._merge(packing, limits)
+            del visits, actual
+            yield packing
+            if fits:
+                return
+            del packing  # Else two rounds' lists would be held at once.
         raise FitError("no packing was found within the limit on output axons; use less fan-out")
 
     def unsplit(self, proposal: Proposal, rest: Packing) -> Packing:
@@ -120,9 +124,9 @@ class Packer:
         assigned, usage = self.demand.fill(*proposal, np.full(r.RESOURCES, np.inf))
         core = np.where(rest.core < 0, -1, rest.core + len(usage)).astype(np.int32)
         core[proposal.order] = assigned
-        visits = visits_of(self.demand.circuit, self.demand.storage, core)
+        visits = self._visits.on(core)
         usage[:, r.OUTPUT_AXONS] = np.bincount(assigned, visits.axons[proposal.order])
-        return Packing(core, usage, (), visits)
+        return Packing(core, usage, (), visits, False)
 
     def _position_slots(self, source: int, boxes: dict[int, Volume]) -> Array:
         slots = np.zeros(self.demand.volumes[source][1:])
@@ -182,7 +186,7 @@ class Packer:
     def _merge(self, packing: Packing, limits: Array) -> Packing:
         """Lets part-filled cores of different populations share one. Their use at most adds up."""
         demand, usage, on_chip = self.demand, packing.usage.copy(), packing.core >= 0
-        pairs = np.unique(
+        pairs = distinct(
             packing.core[on_chip].astype(np.int64) * 2**32 + demand.neurons["population"][on_chip]
         )
         held: list[set[int]] = [set() for _ in usage]
@@ -190,7 +194,8 @@ class Packer:
             held[pair >> 32].add(pair & 2**32 - 1)
         fullness = (usage / limits).max(axis=1)
         emptiest = np.argsort(fullness, kind="stable")[:_MERGE_CANDIDATES]
-        open_cores = [int(core) for core in emptiest[::-1] if core not in packing.sharing]
+        roomy = emptiest[(usage[emptiest] + usage.min(axis=0) <= limits).all(axis=1)]
+        open_cores = [core for core in roomy[::-1].tolist() if core not in packing.sharing]
         into, kept = np.arange(len(usage)), list[int]()
         for core in open_cores:
             joined = usage[kept] + usage[core]
@@ -210,6 +215,4 @@ class Packer:
             return packing
         cores = np.where(on_chip, renumbered[packing.core], -1).astype(np.int32)
         sharing = tuple(renumbered[list(packing.sharing)].tolist())
-        return Packing(
-            cores, usage[remaining], sharing, visits_of(demand.circuit, demand.storage, cores)
-        )
+        return Packing(cores, usage[remaining], sharing, self._visits.on(cores), True)

@@ -7,45 +7,40 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple, TypeAlias, get_args
+from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
 from neurocomp.base.errors import FitError
-from neurocomp.chips import load_chip
-from neurocomp.chips.schema import Energy
 from neurocomp.mapping import resources as r
+from neurocomp.mapping.candidates import Candidate, Prices, winner
 from neurocomp.mapping.layout import chips_for
-from neurocomp.mapping.loads import CoreLoads, barrier_ns
 from neurocomp.mapping.neighbours import by_shared_sources
 from neurocomp.mapping.packing import Packer, Packing, Proposal
 from neurocomp.mapping.proposals import Structure, by_settings
-from neurocomp.targets import target_of
 
 Objective: TypeAlias = Literal["energy", "latency", "cores", "in_order"]
 OBJECTIVES: tuple[Objective, ...] = get_args(Objective)
 _SPREAD_UP_TO = 20_000_000  # Synapses; each try at spreading the work costs a packing.
 _ALWAYS_REORDERED = 5_000_000  # Synapses.
 _MANY_VISITS = 500_000  # Of spikes to cores. With so many, more cores seldom save energy.
-_MESSAGES_ONLY = Energy(**dict.fromkeys(Energy.model_fields, 0.0) | {"message_pj": 1.0})
 _WORTH_MORE_CORES, _HOPELESS = 0.97, 1.1
 _PARTITIONS = 3
 _NEARLY_FITS = 1.05  # The mean fullness of blocks that are still worth splitting.
 _NEARLY_ONE = 1.1  # Messages a spike.
 
 
-class _Candidate(NamedTuple):
-    proposal: Proposal
-    packing: Packing
-    energy_pj: float
-    latency_ns: float
-    busiest_core: int
-    messages: float
-
-
 def _messages(packing: Packing) -> int:
     """Of one spike of each element."""
     return int(packing.visits.destinations.sum())
+
+
+def _cores(candidate: Candidate) -> int:
+    return candidate.packing.n_cores
+
+
+def _sends_more(candidate: Candidate, messages: int) -> bool:
+    return candidate.reaches(lambda own: _messages(own.packing) > messages)
 
 
 @dataclass
@@ -56,93 +51,65 @@ class Search:
     seed: int
 
     def __post_init__(self) -> None:
-        self.demand, chip = self.packer.demand, self.packer.demand.chip
-        # A chip without public costs is still mapped for little traffic.
-        stand_in = target_of(chip).stand_in
-        costs = chip.energy or (load_chip(stand_in).energy if stand_in else {})
-        self.energy = next(iter(costs.values()), _MESSAGES_ONLY)
-        self.timing = chip.timing
+        self.demand, self.prices = self.packer.demand, Prices(self.packer.demand)
 
     @cached_property
     def structure(self) -> Structure:
         return Structure(self.demand)
 
     def attempt(
-        self,
-        proposal: Proposal,
-        time_cap: float = np.inf,
-        step_ns: float = np.inf,
-        most_pj: float = np.inf,
-    ) -> _Candidate:
-        """`step_ns` is the expected length of a step, which sets a core's price in messages.
+        self, proposal: Proposal, time_cap: float = np.inf, step_ns: float = np.inf
+    ) -> Candidate:
+        """`step_ns` is the expected length of a step, which sets a core's price in messages."""
+        price, in_order = self.prices.core_in_messages(step_ns), self.objective == "in_order"
+        rounds = self.packer.rounds(proposal, time_cap, price, in_order)
+        return Candidate(proposal, rounds, self.prices)
 
-        It may give up on a packing that takes more than `most_pj`.
-        """
-        static_pj = self.energy.static_per_core_mw * step_ns if np.isfinite(step_ns) else np.inf
-        price = static_pj / max(self.energy.message_pj, 1e-9)
-
-        def hopeless(packing: Packing) -> bool:
-            return most_pj < np.inf and self._judged(proposal, packing).energy_pj > most_pj
-
-        in_order = self.objective == "in_order"
-        return self._judged(
-            proposal, self.packer.pack(proposal, time_cap, price, in_order, hopeless)
-        )
-
-    def _judged(self, proposal: Proposal, packing: Packing) -> _Candidate:
-        loads = CoreLoads.of(packing.visits, packing.core, self.demand.rates)
-        latency, busiest = 0.0, 0
-        if self.timing:
-            per_core = np.bincount(packing.core + 1, self.demand.update_costs)[1:]
-            tiles = math.ceil(packing.n_cores / self.demand.chip.mesh.cores_per_tile)
-            busy = loads.busy_ns(self.timing, per_core)
-            latency, busiest = busy.max() + barrier_ns(self.timing, tiles), int(busy.argmax())
-        static = self.energy.static_per_core_mw * packing.n_cores * latency
-        energy = static + loads.sent.sum() * self.energy.message_pj
-        return _Candidate(proposal, packing, energy, latency, busiest, loads.sent.sum())
-
-    def rank(self, candidate: _Candidate) -> tuple[float, ...]:
-        cores = candidate.packing.n_cores
-        measure = {"energy": candidate.energy_pj, "latency": candidate.latency_ns}
+    def rank(self, candidate: Candidate) -> tuple[float, ...]:
+        cores, cost = _cores(candidate), candidate.cost
+        measure = {"energy": cost.energy_pj, "latency": cost.latency_ns}
         return (
             max(cores - self.max_cores, 0),
             measure.get(self.objective, cores),
-            candidate.energy_pj,
+            cost.energy_pj,
             cores,
         )
 
-    def best(self) -> _Candidate:
+    def best(self) -> Candidate:
         plain = self.attempt(Proposal.of(self.demand.loose))
-        if self.objective == "in_order" or len(plain.packing.sharing) == plain.packing.n_cores:
-            return plain
-        found = self._reordered(plain) if plain.packing.n_cores > 1 else [plain]
-        best, fewest = min(found, key=self.rank), min(c.packing.n_cores for c in found)
-        if self.objective == "latency" and math.isinf(self.max_cores):
-            self.max_cores = chips_for(fewest, self.demand.chip) * self.demand.chip.mesh.cores
+        if self.objective == "in_order" or len(plain.packing.sharing) == _cores(plain):
+            return winner([plain], self.rank)
+        found = self._reordered(plain) if plain.reaches(lambda own: _cores(own) > 1) else [plain]
         if self.objective == "latency":
-            best = min(*found, *self._finely_partitioned(fewest), plain, key=self.rank)
-        if self.objective == "cores" or not self.timing or self.demand.inputs.nnz > _SPREAD_UP_TO:
+            fewest = _cores(winner(found, _cores))
+            if math.isinf(self.max_cores):
+                self.max_cores = chips_for(fewest, self.demand.chip) * self.demand.chip.mesh.cores
+            found += self._finely_partitioned(fewest)
+        best, timed = winner(found, self.rank), self.demand.chip.timing
+        if self.objective == "cores" or not timed or self.demand.inputs.nnz > _SPREAD_UP_TO:
             return best
         if self.objective == "latency":
             return self._spread(best)
-        if fewest == 1:
+        if _cores(best) == 1:
             return best
         # Spreading shortens any start's steps, but saves no messages.
-        start = min(found, key=lambda c: (self.rank(c)[0], c.messages, c.energy_pj))
+        start = winner(found, lambda c: (self.rank(c)[0], c.cost.messages, c.cost.energy_pj))
         return min(best, self._spread(start), key=self.rank)
 
-    def _reordered(self, plain: _Candidate) -> list[_Candidate]:
+    def _reordered(self, plain: Candidate) -> list[Candidate]:
         found = [plain, *self._tried(by_settings(self.demand))]
-        if self._is_scattered(min(found, key=self.rank).packing):
+        if self._is_scattered(min(found, key=self.rank).packing) or self._is_scattered(
+            winner(found, self.rank).packing
+        ):
             found += self._partitioned(plain)
             # An order fills cores to the brim, but leaves more messages than a good partition.
-            halved = 2 * _messages(min(found, key=self.rank).packing) < _messages(plain.packing)
+            halved = _sends_more(plain, 2 * _messages(winner(found, self.rank).packing))
             if self.objective == "cores" or not halved:
                 found += self._tried(self.structure.by_bandwidth())
-        best = min(found, key=self.rank).packing
+        best = winner(found, self.rank).packing
         return [*found, *self._tried(by_shared_sources(self.demand, best))]
 
-    def _tried(self, proposal: Proposal | None, step_ns: float = np.inf) -> Iterator[_Candidate]:
+    def _tried(self, proposal: Proposal | None, step_ns: float = np.inf) -> Iterator[Candidate]:
         if proposal:
             with suppress(FitError):
                 yield self.attempt(proposal, step_ns=step_ns)
@@ -160,7 +127,7 @@ class Search:
         )
         return bool(synapses <= _ALWAYS_REORDERED or 4 * _messages(packing) > by_chance)
 
-    def _partitioned(self, plain: _Candidate) -> Iterator[_Candidate]:
+    def _partitioned(self, plain: Candidate) -> Iterator[Candidate]:
         """Where blocks overflow, it tries again with the shares that their neurons really took."""
         if not (structure := self.structure).can_partition:
             return
@@ -173,26 +140,30 @@ class Search:
                 return
             imbalance = min(max(blocks / needed - 1.001, 0), 0.07)
             proposal = structure.partition(shares, blocks, imbalance, self.seed)
+            tried = [*self._tried(proposal)]
+            if any(own.packing.fits and proposal.is_kept_by(own.packing) for own in tried):
+                yield from tried
+                return
             whole = self.packer.unsplit(proposal, plain.packing)
             fullness = (whole.usage / limits)[:, r.DIVISIBLE].max(axis=1)
-            block, futile = whole.core[loose], _messages(whole) > _messages(plain.packing)
+            block, futile = whole.core[loose], not _sends_more(plain, _messages(whole) - 1)
             last = futile or fullness.max() <= 1 or not tries_left
             if last or fullness.mean() < _NEARLY_FITS:
-                yield from self._tried(proposal)
+                yield from tried
             if last:
                 return
             shares = shares * (fullness / np.bincount(block, shares))[block]
 
-    def _finely_partitioned(self, fewest: int) -> Iterator[_Candidate]:
+    def _finely_partitioned(self, fewest: int) -> Iterator[Candidate]:
         for blocks in (int(self.max_cores) // 3, int(self.max_cores)):
             if fewest < blocks < len(self.demand.loose) / 2 and self.structure.can_partition:
                 yield from self._tried(
                     self.structure.partition(self.structure.shares(), blocks, 0.03, self.seed)
                 )
 
-    def _spread(self, best: _Candidate) -> _Candidate:
+    def _spread(self, best: Candidate) -> Candidate:
         """Lowers a cap on each core's work for as long as that pays."""
-        if best.busiest_core in best.packing.sharing:  # A single neuron's work cannot be spread.
+        if best.cost.busiest_core in best.packing.sharing:  # One neuron's work cannot be spread.
             return best
         blocks, times = best.proposal, best.packing.usage[:, [r.NEURON_TIME, r.SYNAPSE_TIME]]
         cap, of_blocks = float(times.max()), times[best.packing.core[blocks.order]].max(initial=0)
@@ -200,15 +171,19 @@ class Search:
         costly = len(best.packing.visits.columns) > _MANY_VISITS and self.objective == "energy"
         patience = 1 if costly else 3
         if self.demand.kernels:
-            best = min([best, *self._tried(blocks, best.latency_ns)], key=self.rank)
+            best = winner([best, *self._tried(blocks, best.cost.latency_ns)], self.rank)
         for _ in range(16):
             excess, measure = self.rank(best)[:2]
             most_pj = _HOPELESS * measure if self.objective == "energy" and not excess else np.inf
             # A partition's borders stay for as long as its blocks are within the cap.
             proposal = blocks if of_blocks <= cap * shrink else Proposal.of(blocks.order)
             try:
-                tried = self.attempt(proposal, cap * shrink, best.latency_ns * shrink, most_pj)
-            except FitError:  # More cores mean more output axons, which ran out or cost too much.
+                tried = self.attempt(proposal, cap * shrink, best.cost.latency_ns * shrink)
+                while not tried.packing.fits and tried.cost.energy_pj <= most_pj:
+                    tried.advance()
+            except FitError:  # More cores mean more output axons, which ran out.
+                break
+            if not tried.packing.fits:
                 break
             if tried.packing.n_cores > self.max_cores:
                 misses, shrink = misses + 1, math.sqrt(shrink)

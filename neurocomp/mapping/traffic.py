@@ -12,41 +12,58 @@ from scipy import sparse
 
 from neurocomp.base.arrays import Array, stable_order
 from neurocomp.ir.circuit import Circuit
-from neurocomp.ir.weights import Kernel, Sparse, Weights
+from neurocomp.ir.weights import Dense, Kernel, Sparse, Weights
 from neurocomp.mapping.visits import STORAGES, Outlet, Storage, Visits, list_visits, number_channels
 
 
-def _listed(weights: Weights, core_of_target: Array, n_cores: int) -> tuple[Sparse, Array | None]:
-    """The synapses with their targets' cores; or their numbers by core, with None."""
-    if isinstance(weights, Sparse):
-        return weights, core_of_target
-    order = stable_order(core_of_target)
-    cores, firsts = np.unique(core_of_target[order], return_index=True)
+def _counted(weights: Dense | Kernel, group: Array) -> Sparse:
+    """How many synapses each source has onto each group of targets."""
+    order, sizes = stable_order(group), np.bincount(group)
+    firsts, groups = np.cumsum(sizes) - sizes, np.arange(len(sizes), dtype=np.int32)
     if isinstance(weights, Kernel):
         sources, synapses = zip(
             *map(weights.fan_out_onto, np.split(order, firsts[1:])), strict=True
         )
-        places = np.repeat(cores, [len(own) for own in sources]), np.concatenate(sources)
+        places = np.repeat(groups, [len(own) for own in sources]), np.concatenate(sources)
         listed = np.concatenate(synapses).astype(np.int32), places
-        return Sparse.of(sparse.coo_array(listed, (n_cores, weights.shape[1]))), None
+        return Sparse.of(sparse.coo_array(listed, (len(groups), weights.shape[1])))
     real = weights.values[order] != 0
-    counts = (real if len(cores) == len(real) else np.add.reduceat(real, firsts, dtype=np.int32)).T
-    starts = np.arange(0, counts.size + 1, len(cores), dtype=np.int32)
-    return Sparse(counts.ravel(), np.tile(cores, len(counts)), starts, n_cores), None
+    counts = (real if len(sizes) == len(real) else np.add.reduceat(real, firsts, dtype=np.int32)).T
+    starts = np.arange(0, counts.size + 1, len(groups), dtype=np.int32)
+    return Sparse(counts.ravel(), np.tile(groups, len(counts)), starts, len(groups))
 
 
-def visits_of(circuit: Circuit, storage: Sequence[Storage], core: Array) -> Visits:
-    outlets = [
-        Outlet(
-            p.source,
-            STORAGES.index(kind),
-            not circuit.is_line(p.target),
-            *_listed(p.weights, core[circuit.span(p.target)], int(core.max()) + 1),
-        )
-        for p, kind in zip(circuit.synaptic, storage, strict=True)
-    ]
-    senders = [not circuit.is_line(at) for at in range(len(circuit.populations))]
-    return list_visits(outlets, circuit.starts, senders, core)
+class VisitLister:
+    """It counts a kernel's synapses again only when its targets are grouped anew."""
+
+    def __init__(self, circuit: Circuit, storage: Sequence[Storage]) -> None:
+        self.circuit, self.storage = circuit, storage
+        self._latest: dict[int, tuple[Array, Sparse]] = {}
+
+    def on(self, core: Array) -> Visits:
+        circuit = self.circuit
+        outlets = [
+            Outlet(
+                p.source,
+                STORAGES.index(kind),
+                not circuit.is_line(p.target),
+                *self._listed(at, p.weights, core[circuit.span(p.target)]),
+            )
+            for at, (p, kind) in enumerate(zip(circuit.synaptic, self.storage, strict=True))
+        ]
+        senders = [not circuit.is_line(at) for at in range(len(circuit.populations))]
+        return list_visits(outlets, circuit.starts, senders, core)
+
+    def _listed(self, at: int, weights: Weights, core: Array) -> tuple[bool, Sparse, Array]:
+        if isinstance(weights, Sparse):
+            return False, weights, core
+        used = np.bincount(core) > 0
+        group = (np.cumsum(used, dtype=np.int32) - 1)[core]
+        known = at in self._latest and np.array_equal(self._latest[at][0], group)
+        listed = self._latest[at][1] if known else _counted(weights, group)
+        if isinstance(weights, Kernel):  # Dense ones are quick to count, and large to keep.
+            self._latest[at] = group, listed
+        return True, listed, np.flatnonzero(used)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +85,7 @@ class Traffic:
 
     @classmethod
     def of(cls, circuit: Circuit, storage: Sequence[Storage], core: Array) -> Traffic:
-        return cls.from_visits(visits_of(circuit, storage, core), core)
+        return cls.from_visits(VisitLister(circuit, storage).on(core), core)
 
     @classmethod
     def from_visits(cls, visits: Visits, core: Array) -> Traffic:

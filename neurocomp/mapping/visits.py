@@ -15,17 +15,21 @@ from neurocomp.ir.weights import Sparse
 Storage: TypeAlias = Literal["dense", "sparse", "kernel"]
 STORAGES: tuple[Storage, ...] = get_args(Storage)
 _KINDS, _KERNEL = len(STORAGES), STORAGES.index("kernel")
-_OUTLET = record("kind has_events starts targets values cores")
+_OUTLET = record("kind has_events counted starts targets values cores")
 
 
 class Outlet(NamedTuple):
-    """A projection. Without the `cores` of its targets, it holds its synapses' number by core."""
+    """A projection, and the `cores` of its targets.
+
+    If it is `counted`, a target stands for a group of neurons, and a value for their synapses.
+    """
 
     source: int
     kind: int
     has_events: bool
+    counted: bool
     listed: Sparse
-    cores: Array | None
+    cores: Array
 
 
 class Visits(NamedTuple):
@@ -49,11 +53,12 @@ def list_visits(
     outlets = sorted(outlets, key=lambda own: own[:2])  # The lowest kind carries the message.
     table, kept, most = np.zeros(len(outlets), _OUTLET), [], 1
     n_cores = int(core.max()) + 1
-    for at, (_, kind, has_events, listed, cores) in enumerate(outlets):
-        values = listed.values.astype(np.int32 if cores is None else np.int16, copy=False)
+    for at, (_, kind, has_events, counted, listed, cores) in enumerate(outlets):
+        values = listed.values.astype(np.int32 if counted else np.int16, copy=False)
         arrays = [np.ascontiguousarray(x) for x in (listed.starts, listed.targets, values)]
-        kept += [*arrays, own := None if cores is None else np.ascontiguousarray(cores, np.int32)]
-        table[at] = kind, has_events, *map(address, arrays), 0 if own is None else address(own)
+        arrays.append(np.ascontiguousarray(cores, np.int32))
+        kept += arrays
+        table[at] = kind, has_events, counted, *map(address, arrays)
         most += min(len(values), listed.shape[1] * n_cores)
     by_source = np.searchsorted([own.source for own in outlets], np.arange(len(firsts)))
     populations = np.column_stack([firsts, by_source, [*senders, 0]]).astype(np.int64)
@@ -80,11 +85,12 @@ def number_channels(visits: Visits, core: Array) -> tuple[Array, Array]:
 @helper
 def _sum_by_column(own: Any, source: int, sums: Any, columns: Any, count: int) -> int:
     """Columns that are new are appended to `columns`."""
-    targets, values, cores, kind = int32s(own.targets), own.values, own.cores, own.kind
+    targets, cores = int32s(own.targets), int32s(own.cores)
+    values, counted, kind = own.values, own.counted, own.kind
     unit = 2 * own.has_events  # The lowest bit keeps a visit that has no events.
     for at in range(int32s(own.starts)[source], int32s(own.starts)[source + 1]):
-        column = np.uint32((int32s(cores)[targets[at]] if cores else targets[at]) * _KINDS + kind)
-        synapses = int(int16s(values)[at] != 0) if cores else int32s(values)[at]
+        column = np.uint32(cores[targets[at]] * _KINDS + kind)
+        synapses = int32s(values)[at] if counted else int(int16s(values)[at] != 0)
         columns[np.uint32(count)], before = column, sums[column]
         count += (before == 0) & (synapses != 0)
         sums[column] = (before + synapses * unit) | (synapses != 0)

@@ -1,0 +1,87 @@
+"""Packings that compete, each taken only as far as it can still win."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from neurocomp.base.errors import FitError
+from neurocomp.chips import load_chip
+from neurocomp.chips.schema import Energy
+from neurocomp.mapping.demand import Demand
+from neurocomp.mapping.loads import CoreLoads, barrier_ns
+from neurocomp.mapping.packing import Packing, Proposal
+from neurocomp.targets import target_of
+
+_MESSAGES_ONLY = Energy(**dict.fromkeys(Energy.model_fields, 0.0) | {"message_pj": 1.0})
+
+
+class Cost(NamedTuple):
+    """Of a step, as far as the packing decides it."""
+
+    energy_pj: float
+    latency_ns: float
+    busiest_core: int
+    messages: float
+
+
+class Prices:
+    def __init__(self, demand: Demand) -> None:
+        self.demand, chip = demand, demand.chip
+        # A chip without public costs is still mapped for little traffic.
+        stand_in = target_of(chip).stand_in
+        costs = chip.energy or (load_chip(stand_in).energy if stand_in else {})
+        self.energy, self.timing = next(iter(costs.values()), _MESSAGES_ONLY), chip.timing
+
+    def core_in_messages(self, step_ns: float) -> float:
+        static_pj = self.energy.static_per_core_mw * step_ns if np.isfinite(step_ns) else np.inf
+        return static_pj / max(self.energy.message_pj, 1e-9)
+
+    def cost_of(self, packing: Packing) -> Cost:
+        loads = CoreLoads.of(packing.visits, packing.core, self.demand.rates)
+        latency, busiest = 0.0, 0
+        if self.timing:
+            per_core = np.bincount(packing.core + 1, self.demand.update_costs)[1:]
+            tiles = math.ceil(packing.n_cores / self.demand.chip.mesh.cores_per_tile)
+            busy = loads.busy_ns(self.timing, per_core)
+            latency, busiest = busy.max() + barrier_ns(self.timing, tiles), int(busy.argmax())
+        static = self.energy.static_per_core_mw * packing.n_cores * latency
+        energy = static + loads.sent.sum() * self.energy.message_pj
+        return Cost(energy, latency, busiest, loads.sent.sum())
+
+
+class Candidate:
+    """A proposal, and the latest round of packing it. Later ones take more cores and messages."""
+
+    def __init__(self, proposal: Proposal, rounds: Iterator[Packing], prices: Prices) -> None:
+        self.proposal, self._rounds, self._prices = proposal, rounds, prices
+        self._take_round()
+
+    def _take_round(self) -> None:
+        self.packing = next(self._rounds)
+        self.cost = self._prices.cost_of(self.packing)
+
+    def advance(self) -> None:
+        del self.packing  # Else two rounds' lists would be held at once.
+        self._take_round()
+
+    def reaches(self, state: Callable[[Candidate], bool]) -> bool:
+        """Whether it is in that state when it fits, if no later round can leave the state."""
+        while not (found := state(self)) and not self.packing.fits:
+            self.advance()
+        return found
+
+
+def winner(found: list[Candidate], key: Callable[[Candidate], Any]) -> Candidate:
+    """The least that fits. One that cannot leaves the list, unless it is the first."""
+    while not (lead := min(found, key=key)).packing.fits:
+        try:
+            lead.advance()
+        except FitError:
+            if lead is found[0]:
+                raise
+            found.remove(lead)
+    return lead
