@@ -104,9 +104,10 @@ class Packer:
             packing = Packing(core, usage, sharing, visits, fits)
             if not fits:
                 self._require_fan_out(actual * (core >= 0), limits[r.OUTPUT_AXONS])
-                expected = np.maximum(
-                    expected, np.minimum(actual * 1.01**attempt**1.5, limits[r.OUTPUT_AXONS])
-                )
+                # A margin hastens the end, but would split the blocks that fit.
+                over = usage[:, r.OUTPUT_AXONS] > limits[r.OUTPUT_AXONS]
+                actual[over[core] if proposal.breaks.any() else ...] *= 1.01**attempt**1.5
+                expected = np.maximum(expected, np.minimum(actual, limits[r.OUTPUT_AXONS]))
             elif len(demand.circuit.on_chip) > 1 and (self.cutters or proposal.breaks.any()):
                 packing = self._merge(packing, limits)
             del visits, actual

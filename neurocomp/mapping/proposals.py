@@ -14,6 +14,7 @@ from neurocomp.base.arrays import Array, stable_order
 from neurocomp.mapping import resources as r
 from neurocomp.mapping.borders import targets_of
 from neurocomp.mapping.demand import Demand
+from neurocomp.mapping.fill import index_bits
 from neurocomp.mapping.packing import Proposal
 from neurocomp.mapping.partition import partition
 
@@ -22,6 +23,7 @@ _ALWAYS_WORTH_A_TRY = 20_000
 _DENSEST_STRUCTURE = 0.2
 _WIDE_AXONS = 6  # Targets. Such axons cannot lie close together without sharing some.
 _LEAST_SHARE = 2**-14
+_SAMPLED_AXONS = 32, 128
 
 
 def by_settings(demand: Demand) -> Proposal | None:
@@ -49,10 +51,12 @@ class Structure:
         self.pins: Any = None
         if any(sparse_enough) and demand.inputs.nnz <= _REORDERED_UP_TO:
             kept = np.repeat(sparse_enough, [p.weights.shape[1] for p, _ in demand.matrices])
-            starts = np.cumsum(np.append(False, kept), dtype=np.int32)
-            listed = np.ones(starts[-1], bool), demand.row_sources[kept], starts
-            sources = sparse.csr_array(listed, (len(kept), len(demand.neurons)))
-            pins = (demand.inputs[demand.loose] @ sources).T
+            rows = demand.inputs[demand.loose]
+            rows.data &= kept.take(rows.indices)
+            listed = rows.data, demand.row_sources.take(rows.indices), rows.indptr
+            pins = sparse.csc_array(listed, (len(demand.neurons), len(demand.loose)))
+            pins.eliminate_zeros()
+            pins.sum_duplicates()
             self.pins = pins if 2 * pins.nnz > demand.inputs.nnz else None
 
     def by_bandwidth(self) -> Proposal | None:
@@ -80,7 +84,9 @@ class Structure:
         """
         if self.pins.nnz < _ALWAYS_WORTH_A_TRY:
             return True
-        sizes, stride = targets_of(self.pins), max(1, self.pins.shape[0] // 128)
+        # Each axon of the sample costs the inputs of all its targets.
+        axons = np.clip(math.prod(self.pins.shape) // (2 * self.pins.nnz), *_SAMPLED_AXONS)
+        sizes, stride = targets_of(self.pins), max(1, self.pins.shape[0] // int(axons))
         sample, sampled = self.pins[::stride], sizes[::stride]
         shared = (_counting(self.pins) @ _counting(sample.tocsr()).T).data.astype(np.float64)
         pairs, own = np.sum(shared * (shared - 1)), np.sum(sampled * (sampled - 1.0))
@@ -90,15 +96,32 @@ class Structure:
         return bool(pairs - own > 1.5 * by_chance)
 
     def shares(self) -> Array:
-        """The least part of a core that each loose neuron takes."""
+        """About the least part of a core that each loose neuron takes."""
         demand, limits = self.demand, r.limits_of(self.demand.chip.core)
         own, groups = demand.neurons.take(demand.loose), demand.circuit.populations
         compartments = np.array([g.neurons.compartments if g.neurons else 0 for g in groups])
         held = np.minimum(limits[r.COMPARTMENTS], limits[r.ACCUMULATORS] / own["delay_slots"])
-        bits = 18 * np.diff(demand.inputs.indptr)[demand.loose]
-        return np.asarray(
-            np.maximum(compartments[own["population"]] / held, bits / limits[r.SYNAPSE_BITS])
-        )
+        of_neurons, inputs = compartments[own["population"]] / held, np.diff(demand.inputs.indptr)
+
+        def shares_among(neurons: int) -> Array:
+            bits = inputs[demand.loose] * self._bits_a_synapse(neurons)[own["population"]]
+            return np.asarray(np.maximum(of_neurons, bits / limits[r.SYNAPSE_BITS]))
+
+        rough = shares_among(demand.layout.usual_neurons).clip(_LEAST_SHARE)
+        return shares_among(math.ceil(1 / rough.mean()))
+
+    def _bits_a_synapse(self, neurons: int) -> Array:
+        """By population, on cores of so many neurons, if no source's targets were split."""
+        demand, form = self.demand, self.demand.layout.rows
+        bits, synapses = np.zeros((2, len(demand.circuit.populations)))
+        for p, storage in demand.matrices:
+            targets, sources = p.weights.shape
+            index = index_bits(min(neurons, targets), form) * (storage == "sparse")
+            count = p.weights.synapses
+            rows = min(sources, count) * (form.header_bits + 2**form.word_shift // 2)
+            bits[p.target] += count * (demand.entry_bits(p) + index) + rows
+            synapses[p.target] += count
+        return np.asarray(bits / synapses.clip(1))
 
     def partition(self, shares: Array, blocks: int, imbalance: float, seed: int) -> Proposal:
         """Blocks that minimise the cores that a spike must reach."""

@@ -11,6 +11,7 @@ from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
+from neurocomp.base.arrays import Array
 from neurocomp.base.errors import FitError
 from neurocomp.mapping import resources as r
 from neurocomp.mapping.candidates import Candidate, Prices, winner
@@ -35,11 +36,21 @@ def _messages(packing: Packing) -> int:
     return int(packing.visits.destinations.sum())
 
 
+def _messages_once_it_fits(blocks: Packing, limits: Array) -> float:
+    """An estimate for blocks with too many input axons. Those grow as a power of their number."""
+    axons = blocks.usage[:, r.INPUT_AXONS]
+    fullness, senders = axons.mean() / limits[r.INPUT_AXONS], np.count_nonzero(blocks.visits.axons)
+    if fullness <= 1 or len(axons) == 1:
+        return _messages(blocks)
+    power = np.clip(math.log(axons.sum() / max(senders, 1), len(axons)), 0, 0.5)
+    return float(_messages(blocks) + axons.sum() * (fullness ** (power / (1 - power)) - 1))
+
+
 def _cores(candidate: Candidate) -> int:
     return candidate.packing.n_cores
 
 
-def _sends_more(candidate: Candidate, messages: int) -> bool:
+def _sends_more(candidate: Candidate, messages: float) -> bool:
     return candidate.reaches(lambda own: _messages(own.packing) > messages)
 
 
@@ -146,7 +157,8 @@ class Search:
                 return
             whole = self.packer.unsplit(proposal, plain.packing)
             fullness = (whole.usage / limits)[:, r.DIVISIBLE].max(axis=1)
-            block, futile = whole.core[loose], not _sends_more(plain, _messages(whole) - 1)
+            block = whole.core[loose]
+            futile = not _sends_more(plain, _messages_once_it_fits(whole, limits) - 1)
             last = futile or fullness.max() <= 1 or not tries_left
             if last or fullness.mean() < _NEARLY_FITS:
                 yield from tried
