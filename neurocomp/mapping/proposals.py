@@ -40,24 +40,25 @@ def _counting(pattern: Any) -> Any:
 
 
 class Structure:
-    """The loose neurons' sparse synapses. `pins` is their (axon, neuron) pattern, by neuron."""
+    """The loose neurons' sparse synapses."""
 
     def __init__(self, demand: Demand) -> None:
         self.demand = demand
-        sparse_enough = [
-            p.weights.synapses < _DENSEST_STRUCTURE * math.prod(p.weights.shape)
-            for p, _ in demand.matrices
-        ]
-        self.pins: Any = None
-        if any(sparse_enough) and demand.inputs.nnz <= _REORDERED_UP_TO:
-            kept = np.repeat(sparse_enough, [p.weights.shape[1] for p, _ in demand.matrices])
-            rows = demand.inputs[demand.loose]
-            rows.data &= kept.take(rows.indices)
-            listed = rows.data, demand.row_sources.take(rows.indices), rows.indptr
-            pins = sparse.csc_array(listed, (len(demand.neurons), len(demand.loose)))
-            pins.eliminate_zeros()
-            pins.sum_duplicates()
-            self.pins = pins if 2 * pins.nnz > demand.inputs.nnz else None
+
+    @cached_property
+    def pins(self) -> Any:
+        """Their (axon, neuron) pattern, by neuron; None if they are too many, or not the most."""
+        demand, weights = self.demand, [p.weights for p, _ in self.demand.matrices]
+        sparse_enough = [w.synapses < _DENSEST_STRUCTURE * math.prod(w.shape) for w in weights]
+        if not any(sparse_enough) or demand.inputs.nnz > _REORDERED_UP_TO:
+            return None
+        rows = demand.inputs[demand.loose]
+        kept = np.repeat(sparse_enough, [w.shape[1] for w in weights])[rows.indices]
+        listed = kept, demand.row_sources[rows.indices], rows.indptr
+        pins = sparse.csc_array(listed, (len(demand.neurons), len(demand.loose)))
+        pins.eliminate_zeros()
+        pins.sum_duplicates()
+        return pins if 2 * pins.nnz > demand.inputs.nnz else None
 
     def by_bandwidth(self) -> Proposal | None:
         """An order in which connected neurons lie close together."""

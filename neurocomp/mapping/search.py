@@ -6,7 +6,6 @@ import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal, TypeAlias, get_args
 
 import numpy as np
@@ -64,10 +63,6 @@ class Search:
     def __post_init__(self) -> None:
         self.demand, self.prices = self.packer.demand, Prices(self.packer.demand)
 
-    @cached_property
-    def structure(self) -> Structure:
-        return Structure(self.demand)
-
     def attempt(
         self, proposal: Proposal, time_cap: float = np.inf, step_ns: float = np.inf
     ) -> Candidate:
@@ -87,38 +82,47 @@ class Search:
         )
 
     def best(self) -> Candidate:
+        best, start = self._before_spreading()
+        return min(best, self._spread(start), key=self.rank) if start else best
+
+    def _before_spreading(self) -> tuple[Candidate, Candidate | None]:
+        """The best, and the one whose work is worth spreading. The others' memory is freed."""
         plain = self.attempt(Proposal.of(self.demand.loose))
         if self.objective == "in_order" or len(plain.packing.sharing) == _cores(plain):
-            return winner([plain], self.rank)
-        found = self._reordered(plain) if plain.reaches(lambda own: _cores(own) > 1) else [plain]
+            return winner([plain], self.rank), None
+        found, structure = [plain], Structure(self.demand)
+        if plain.reaches(lambda own: _cores(own) > 1):
+            found = self._reordered(plain, structure)
         if self.objective == "latency":
             fewest = _cores(winner(found, _cores))
             if math.isinf(self.max_cores):
                 self.max_cores = chips_for(fewest, self.demand.chip) * self.demand.chip.mesh.cores
-            found += self._finely_partitioned(fewest)
+            found += self._finely_partitioned(structure, fewest)
         best, timed = winner(found, self.rank), self.demand.chip.timing
         if self.objective == "cores" or not timed or self.demand.inputs.nnz > _SPREAD_UP_TO:
-            return best
+            return best, None
         if self.objective == "latency":
-            return self._spread(best)
+            return best, best
         if _cores(best) == 1:
-            return best
+            return best, None
         # Spreading shortens any start's steps, but saves no messages.
-        start = winner(found, lambda c: (self.rank(c)[0], c.cost.messages, c.cost.energy_pj))
-        return min(best, self._spread(start), key=self.rank)
+        return best, winner(found, lambda c: (self.rank(c)[0], c.cost.messages, c.cost.energy_pj))
 
-    def _reordered(self, plain: Candidate) -> list[Candidate]:
+    def _reordered(self, plain: Candidate, structure: Structure) -> list[Candidate]:
         found = [plain, *self._tried(by_settings(self.demand))]
-        if self._is_scattered(min(found, key=self.rank).packing) or self._is_scattered(
-            winner(found, self.rank).packing
-        ):
-            found += self._partitioned(plain)
+
+        def lead() -> Packing:
+            return min(found, key=self.rank).packing
+
+        if self._is_scattered(lead()) or self._is_scattered(winner(found, self.rank).packing):
+            found += self._partitioned(plain, structure)
             # An order fills cores to the brim, but leaves more messages than a good partition.
-            halved = _sends_more(plain, 2 * _messages(winner(found, self.rank).packing))
+            halved = lead() is not plain.packing and _sends_more(
+                plain, 2 * _messages(winner(found, self.rank).packing)
+            )
             if self.objective == "cores" or not halved:
-                found += self._tried(self.structure.by_bandwidth())
-        best = winner(found, self.rank).packing
-        return [*found, *self._tried(by_shared_sources(self.demand, best))]
+                found += self._tried(structure.by_bandwidth())
+        return [*found, *self._tried(by_shared_sources(self.demand, lead()))]
 
     def _tried(self, proposal: Proposal | None, step_ns: float = np.inf) -> Iterator[Candidate]:
         if proposal:
@@ -138,9 +142,9 @@ class Search:
         )
         return bool(synapses <= _ALWAYS_REORDERED or 4 * _messages(packing) > by_chance)
 
-    def _partitioned(self, plain: Candidate) -> Iterator[Candidate]:
+    def _partitioned(self, plain: Candidate, structure: Structure) -> Iterator[Candidate]:
         """Where blocks overflow, it tries again with the shares that their neurons really took."""
-        if not (structure := self.structure).can_partition:
+        if not structure.can_partition:
             return
         shares, loose, blocks = structure.shares(), self.demand.loose, 1
         limits = r.limits_of(self.demand.chip.core)
@@ -164,13 +168,14 @@ class Search:
                 yield from tried
             if last:
                 return
+            del tried, whole  # Else they would be held through the next partition.
             shares = shares * (fullness / np.bincount(block, shares))[block]
 
-    def _finely_partitioned(self, fewest: int) -> Iterator[Candidate]:
+    def _finely_partitioned(self, structure: Structure, fewest: int) -> Iterator[Candidate]:
         for blocks in (int(self.max_cores) // 3, int(self.max_cores)):
-            if fewest < blocks < len(self.demand.loose) / 2 and self.structure.can_partition:
+            if fewest < blocks < len(self.demand.loose) / 2 and structure.can_partition:
                 yield from self._tried(
-                    self.structure.partition(self.structure.shares(), blocks, 0.03, self.seed)
+                    structure.partition(structure.shares(), blocks, 0.03, self.seed)
                 )
 
     def _spread(self, best: Candidate) -> Candidate:
@@ -206,4 +211,5 @@ class Search:
                 best, misses = (tried, 0) if better else (best, misses + 1)
             if misses == patience or self.rank(tried)[1] > _HOPELESS * self.rank(best)[1]:
                 break
+            del tried  # Else a loser would be held through the next try.
         return best
