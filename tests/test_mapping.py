@@ -1,6 +1,7 @@
 """The mapper under every limit, judged by the independent checker and by hand-worked cases."""
 
 from dataclasses import replace
+from unittest.mock import patch
 
 import networkx as nx
 import numpy as np
@@ -15,6 +16,7 @@ from neurocomp.base.errors import VerificationError
 from neurocomp.frontend.graph import to_network
 from neurocomp.mapping import placement
 from neurocomp.mapping.borders import lists_of
+from neurocomp.mapping.candidates import Candidate, Prices, winner
 from neurocomp.mapping.check import check_mapping
 from neurocomp.mapping.clusters import Level, coarsened
 from neurocomp.mapping.demand import Demand
@@ -22,6 +24,7 @@ from neurocomp.mapping.mesh import Routes
 from neurocomp.mapping.neighbours import by_shared_sources
 from neurocomp.mapping.packing import Packer, Proposal
 from neurocomp.mapping.partition import partition
+from neurocomp.mapping.traffic import VisitLister
 from tests.circuits import random_circuit, small_chip
 
 pytestmark = pytest.mark.filterwarnings("ignore::neurocomp.NeurocompWarning")
@@ -385,6 +388,43 @@ def test_blocks_that_just_overflow_do_not_multiply_the_cores():
     """Cut in two by index, each half of a block would need all of its axons."""
     mapping = nc.compile(ring(54_000, 14), "loihi2").mapping
     assert mapping.n_cores < 2 * 54_000 / mapping.chip.core.output_axons
+
+
+def test_a_sheet_that_fills_the_synapse_memory_is_partitioned_once():
+    with patch("neurocomp.mapping.proposals.partition", wraps=partition) as counted:
+        program = nc.compile(shuffled_sheet(150), "loihi2")
+    bits = check_mapping(program.mapping)["synapse_memory_bits"]
+    assert counted.call_count == 1
+    assert bits.mean() > 0.8 * program.chip.core.synapse_memory_bits
+
+
+@pytest.mark.parametrize("failing_first", [False, True])
+def test_a_packing_that_leads_but_never_fits_does_not_win(failing_first):
+    program = nc.compile(ring(600, 30), small_chip(compartments=100, output_axons=300))
+    demand = Demand(program.circuit, program.chip, np.ones(600))
+    plain = Proposal.of(demand.loose)
+    rough, *_, finished = Packer(demand).rounds(plain)
+
+    def failing():
+        yield rough
+        raise nc.FitError("too many axons")
+
+    found = [Candidate(plain, own, Prices(demand)) for own in (iter([finished]), failing())]
+    if failing_first:  # Its failure is what calls for relays.
+        with pytest.raises(nc.FitError, match="too many axons"):
+            winner(found[::-1], lambda own: own.packing.n_cores)
+    else:
+        assert winner(found, lambda own: own.packing.n_cores).packing is finished
+
+
+def test_a_kernels_messages_follow_its_targets_to_other_cores():
+    circuit, rng = nc.compile(convolution()).circuit, np.random.default_rng(0)
+    reads = circuit.synaptic[0].weights.to_sparse().matrix().toarray() != 0
+    lister, first, second = VisitLister(circuit, ["kernel"]), *rng.integers(0, 90, (2, 6 * 24**2))
+    for core in (first, first + 3, second, first):
+        targets = core[circuit.span(1)]
+        wanted = [len(set(targets[column])) for column in reads.T]
+        np.testing.assert_array_equal(lister.on(core).destinations[circuit.span(0)], wanted)
 
 
 @pytest.mark.parametrize("shuffled", [True, False])
