@@ -341,6 +341,14 @@ def test_wrong_input_for_single_nodes_is_refused(wrong):
     assert session.steps == 1
 
 
+@pytest.mark.parametrize("kind", [object, "timedelta64[ns]"])
+def test_a_loop_refuses_the_arrays_that_a_run_refuses(kind):
+    graph = nx.DiGraph([("a", "out"), ("b", "out")])
+    graph.add_nodes_from("ab", model="input", kind="current")
+    with pytest.raises(nc.InputError, match="must be a number"):
+        nc.compile(graph).start().step({"a": np.ones(1, kind), "b": np.ones(1, kind)})
+
+
 def test_a_list_of_steps_keeps_its_masks_and_may_hold_tensors(case):
     program, inputs, whole = case
     with pytest.raises(nc.InputError, match="masked"):

@@ -93,7 +93,8 @@ def _form_of(value: Any) -> _Form:
         return _Group.numbers
     if type(value) in _LISTS and {_Group.numbers, _Group.lists}.issuperset(map(_form_of, value)):
         return _Group.lists
-    return _Group.arrays if type(value) is np.ndarray else _Group.others
+    plain = type(value) is np.ndarray and value.dtype.kind in "biuf"
+    return _Group.arrays if plain else _Group.others
 
 
 class InputRow:
