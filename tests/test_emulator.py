@@ -3,6 +3,7 @@
 import threading
 import tracemalloc
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from itertools import pairwise
 from multiprocessing import get_context
 
 import networkx as nx
@@ -13,6 +14,9 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import neurocomp as nc
+from neurocomp.ir.projection import Projection
+from neurocomp.ir.weights import Dense, Sparse
+from neurocomp.runtime.host import Injector
 from tests.circuits import assert_same_run, effective_weights, plain_lif, random_circuit, small_chip
 
 pytestmark = pytest.mark.filterwarnings("ignore::neurocomp.NeurocompWarning")
@@ -272,6 +276,28 @@ def test_a_session_with_a_team_equals_one_run(large):
     whole = program.run(inputs[0])
     np.testing.assert_array_equal(np.concatenate(pieces), whole.output)
     assert session.cost == whole.cost
+
+
+@given(seeds)
+def test_injected_currents_add_up_to_their_delayed_sum_in_any_windows(seed):
+    """Eighths are exact in floats, so only the last rounding to whole units is left."""
+    rng, steps = np.random.default_rng(seed), 24
+    sent = {at: rng.integers(-40, 40, (2, steps, 3)) / 8 for at in range(4)}
+    exact, edges = np.zeros((2, 2 * steps, 5)), []
+    for at, delay in enumerate(rng.choice([0, 1, 2, 9, steps], 4).tolist()):
+        matrix = rng.integers(-40, 40, (5, 3)) / 8
+        weights = Dense(matrix) if at % 2 else Sparse.of(matrix)
+        edges.append(Projection(f"edge {at}", at, 4, "in", weights, delay))
+        exact[:, delay : delay + steps] += sent[at] @ matrix.T
+    injector, cuts = Injector(edges), np.unique([0, *rng.integers(0, steps, 5), steps])
+    windows = [
+        injector.window({at: own[:, start:stop] for at, own in sent.items()})[4, "in"]
+        for start, stop in pairwise(cuts)
+    ]
+    np.testing.assert_array_equal(
+        np.concatenate(windows, axis=1).cumsum(axis=1),
+        np.floor(exact[:, :steps].cumsum(axis=1) + 0.5),
+    )
 
 
 def noisy():

@@ -11,7 +11,7 @@ from neurocomp.base.intrinsics import call, float64s, int32s, int64s, record, re
 from neurocomp.base.jit import atomic_kernel, helper
 from neurocomp.runtime.backend import CLOSED, DECLINED, NOTABLE, TAKEN
 from neurocomp.runtime.floats.spreading import move_sums, spread, synapses_at
-from neurocomp.runtime.host import CARRY_BITS
+from neurocomp.runtime.host import CARRY_BITS, in_fine_units
 from neurocomp_emulator import records as r
 from neurocomp_emulator.memory import row_at, run_at, slot_at, tile_at, values_at
 
@@ -70,7 +70,7 @@ def _inject(burst: Any, port: Any) -> None:
             float64s(line.weighted),
         )
         for target in range(size):
-            sent[target] = np.floor(weighted[target] * 2**CARRY_BITS + (0.5 + 2.0**-20))
+            sent[target] = in_fine_units(weighted[target])
         for target in range(size):
             carried[target] += due[target]
     places, out = int32s(port.places), int32s(port.out)

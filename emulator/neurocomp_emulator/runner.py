@@ -50,7 +50,7 @@ def rows_at_once(tables: Tables, plan: RecordPlan) -> int:
     sizes = {"spikes": 1, "poisson": 0, "current": 8, "neurons": 0}
     fed = sum(group.size * sizes[group.role] for group in circuit.populations)
     fed += 8 * DRAWS * len(circuit.plastic)
-    fed += sum(8 * projection.weights.shape[0] for projection in circuit.injected)
+    fed += 8 * sum({(p.target, p.port): p.weights.shape[0] for p in circuit.injected}.values())
     recorded = sum(circuit.populations[at].size for at in plan.spikes)
     return max(
         1,

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from neurocomp.base.errors import InputError
 
 Array: TypeAlias = NDArray[Any]
+GENEROUS_HALF = 0.5 + 2.0**-20
 NUMBER_TYPES = {bool, int, float, np.bool_, *(np.dtype(code).type for code in "bBhHiIlLqQefd")}
 
 
@@ -85,7 +86,7 @@ def positive_number(value: Any, what: str) -> float:
 
 def nearest(values: Any) -> Array:
     """Rounds halves up, also where float error has left them just short."""
-    return np.asarray(np.floor(np.asarray(values, np.float64) + (0.5 + 2.0**-20)))
+    return np.asarray(np.floor(np.asarray(values, np.float64) + GENEROUS_HALF))
 
 
 def collapse(values: Any) -> Array:

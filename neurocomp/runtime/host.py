@@ -7,8 +7,9 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from neurocomp.base.arrays import Array, nearest
+from neurocomp.base.arrays import GENEROUS_HALF, Array
 from neurocomp.base.errors import RangeError
+from neurocomp.base.jit import helper, kernel
 from neurocomp.ir.circuit import Group
 from neurocomp.ir.interpreter import noise_key
 from neurocomp.ir.network import Population
@@ -37,6 +38,16 @@ class DelayLine:
         joined = np.concatenate([self.pending, window], axis=1)
         self.pending = joined[:, window.shape[1] :].copy()
         return joined[:, : window.shape[1]]
+
+    def release_into(self, window: Array) -> Array:
+        """Adds what is due in this window. It gives the steps after that, to be added to."""
+        later = np.zeros((len(window), self.steps, window.shape[2]), window.dtype)
+        if self.pending is not None:
+            due = min(self.steps, window.shape[1])
+            window[:, :due] += self.pending[:, :due]
+            later[:, : self.steps - due] = self.pending[:, due:]
+        self.pending = later if self.steps else None
+        return later
 
 
 def sample_keys(seed: int, samples: range, population: int) -> Array:
@@ -92,6 +103,23 @@ class Held(NamedTuple):
     carried: dict[Port, Array]
 
 
+@helper
+def in_fine_units(current: float) -> int:
+    return int(np.floor(current * 2**CARRY_BITS + GENEROUS_HALF))
+
+
+@kernel
+def _add_rounded(weighted: Array, window: Array, later: Array) -> None:
+    """Delayed by as many steps as `later` has."""
+    samples, steps, size = window.shape
+    for sample in range(samples):
+        for step in range(steps):
+            due, given = step + later.shape[1], weighted[sample, step]
+            total = window[sample, due] if due < steps else later[sample, due - steps]
+            for target in range(size):
+                total[target] += in_fine_units(given[target])
+
+
 class Injector:
     """Turns currents into whole accumulator units.
 
@@ -123,7 +151,7 @@ class Injector:
 
     def _weighted(self, projection: Projection, weights: Weights, currents: Array) -> Array:
         weighted = weights.apply(currents.reshape(-1, currents.shape[2]).astype(np.float64))
-        if (excess := np.abs(weighted).max() / self.largest) > 1:
+        if (excess := max(weighted.max(), -weighted.min()) / self.largest) > 1:
             raise RangeError(
                 f"edge {projection.name}: its current (inputs up to {np.abs(currents).max():g}) "
                 f"is {excess:.3g} times what the accumulator holds at this scale; "
@@ -140,12 +168,12 @@ class Injector:
     def window(self, sent: Mapping[int, Array]) -> dict[Port, Array]:
         fine: dict[Port, Array] = {}
         for projection, weights, line in self.lines:
-            currents = sent[projection.source]
-            weighted = self._weighted(projection, weights, currents)
-            units = nearest(weighted * 2**CARRY_BITS).astype(np.int64)
-            delayed = line.pass_through(units.reshape(*currents.shape[:2], -1))
-            port = (projection.target, projection.port)
-            fine[port] = fine[port] + delayed if port in fine else delayed
+            currents, port = sent[projection.source], (projection.target, projection.port)
+            shape = *currents.shape[:2], weights.shape[0]
+            weighted = np.ascontiguousarray(self._weighted(projection, weights, currents))
+            if port not in fine:
+                fine[port] = np.zeros(shape, np.int64)
+            _add_rounded(weighted.reshape(shape), fine[port], line.release_into(fine[port]))
         return {port: self._whole(port, values) for port, values in fine.items()}
 
     def _whole(self, port: Port, fine: Array) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from neurocomp.base.arrays import Array
+from neurocomp.base.arrays import GENEROUS_HALF, Array
 from neurocomp.ir.network import Network
 from neurocomp.runtime.host import CARRY_BITS, Sources, sample_keys
 from neurocomp.runtime.inputs import Batch
@@ -175,7 +175,7 @@ class Unrolling:
         if not self.exact:
             return total
         fine = torch.stack(
-            [(own.detach() * 2**CARRY_BITS + (0.5 + 2.0**-20)).floor_().long() for own in currents]
+            [(own.detach() * 2**CARRY_BITS + GENEROUS_HALF).floor_().long() for own in currents]
         ).sum(0)
         rest = (fine & 2**CARRY_BITS - 1).cumsum(1) + self.carried.get(port, 2 ** (CARRY_BITS - 1))
         self.carried[port] = rest[:, -1:] & 2**CARRY_BITS - 1
