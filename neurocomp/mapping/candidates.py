@@ -54,7 +54,7 @@ class Prices:
 
 
 class Candidate:
-    """A proposal, and the latest round of packing it. Later ones take more cores and messages."""
+    """A proposal, and the latest round of packing it. Later ones are seldom better."""
 
     def __init__(self, proposal: Proposal, rounds: Iterator[Packing], prices: Prices) -> None:
         self.proposal, self._rounds, self._prices = proposal, rounds, prices

@@ -162,7 +162,7 @@ class Search:
             whole = self.packer.unsplit(proposal, plain.packing)
             fullness = (whole.usage / limits)[:, r.DIVISIBLE].max(axis=1)
             block = whole.core[loose]
-            futile = not _sends_more(plain, _messages_once_it_fits(whole, limits) - 1)
+            futile = not _sends_more(plain, _messages_once_it_fits(whole, limits))
             last = futile or fullness.max() <= 1 or not tries_left
             if last or fullness.mean() < _NEARLY_FITS:
                 yield from tried
