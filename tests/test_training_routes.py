@@ -256,6 +256,18 @@ def test_a_loaded_state_gets_scales_of_its_own():
     assert torch.equal(module(inputs), other(inputs))
 
 
+def test_a_module_with_delays_of_single_synapses_survives_torch_save(tmp_path):
+    graph, rng = with_hidden(size=40), np.random.default_rng(0)
+    weight = rng.normal(0.2, 0.5, (40, 12))
+    graph.edges["in", "hidden"].update(weight=weight, delay=rng.integers(1, 5, weight.shape))
+    graph.edges["hidden", "out"]["weight"] = rng.normal(size=(3, 40))
+    module, inputs = nc.training.SpikingModule(graph), torch.tensor(rng.random((2, 20, 12)) < 0.5)
+    output = module(inputs)
+    torch.save(module, tmp_path / "module.pt")
+    assert output.any()
+    assert torch.equal(torch.load(tmp_path / "module.pt", weights_only=False)(inputs), output)
+
+
 def test_an_optimiser_that_flattens_its_parameters_can_train():
     module, inputs = keeping_its_scales()
     optimiser, losses = torch.optim.LBFGS(module.parameters(), 0.1, max_iter=10), []

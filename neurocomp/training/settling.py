@@ -39,7 +39,8 @@ def in_pattern(edge: Projection, parts: Sequence[Projection]) -> Array:
     for part in parts:
         values: Array = part.weights.values
         if isinstance(own, Sparse) and values.shape != total.shape:
-            values = np.ravel(part.weights.to_sparse().matrix().tocsr()[own.targets, own.sources])
+            targets = own.targets.copy()  # SciPy refuses a read-only index that was unpickled.
+            values = np.ravel(part.weights.to_sparse().matrix().tocsr()[targets, own.sources])
         total += values * (2.0**part.format.exponent if part.format else 1.0)
     return total
 
