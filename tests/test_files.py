@@ -170,6 +170,17 @@ def test_a_save_does_not_drop_a_mask(tmp_path, suffix):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("kind", ["bfloat16", "to_sparse", "to_sparse_csr", "requires_grad_"])
+@pytest.mark.filterwarnings("ignore:Sparse CSR tensor support")
+def test_any_tensor_that_compiles_is_saved(tmp_path, kind):
+    torch, weight = pytest.importorskip("torch"), [[0, 1.5], [-0.25, 0]]
+    graph = nx.DiGraph()
+    graph.add_node("a", size=2)
+    graph.add_edge("a", "a", weight=getattr(torch.tensor(weight), kind)())
+    nc.save(graph, tmp_path / "graph.npz")
+    assert nc.load(tmp_path / "graph.npz").edges["a", "a"]["weight"].tolist() == weight
+
+
 def test_a_failed_save_loses_nothing(tmp_path):
     (path := tmp_path / "graph.json").write_text("precious")
     graph = nx.DiGraph()

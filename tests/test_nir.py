@@ -247,6 +247,14 @@ def test_edges_into_an_output_are_summed():
     assert nc.compile(graph).run(np.ones((6, 1))).output.ravel().round(2).tolist() == [1, 1, 2] * 2
 
 
+def test_a_weight_left_as_a_tensor_in_bfloat16_is_read():
+    torch, one = pytest.importorskip("torch"), np.ones(1)
+    nodes = {"in": nir.Input(np.array([2])), "out": nir.Output(np.array([1]))}
+    nodes |= {"sum": nir.Linear(torch.tensor([[0.25, 0.125]]).bfloat16()), "if": nir.IF(one, one)}
+    graph = nc.from_nir(nir.NIRGraph(nodes, [("in", "sum"), ("sum", "if"), ("if", "out")]), dt=1)
+    assert nc.simulate(graph, np.ones((6, 2))).output.ravel().tolist() == [0, 0, 1] * 2
+
+
 @pytest.mark.parametrize("leaky", [False, True])
 def test_a_threshold_fires_on_a_sum_or_a_voltage_and_resets_nothing(leaky):
     rng, one = np.random.default_rng(4), np.ones(3)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from neurocomp.base.arrays import Array
+from neurocomp.base.arrays import Array, for_numpy
 from neurocomp.base.errors import FileError
 from neurocomp.base.files import parsing
 from neurocomp.base.limits import MAX_NEURONS
@@ -27,7 +27,7 @@ _RULES = {"rule": Rule, "stdp": STDP}
 def encode(value: Any, put: Callable[[Array], Any] = np.ndarray.tolist) -> Any:
     """`put` stores an array's contents and returns what stands for them."""
     if hasattr(value, "detach"):
-        value = value.detach().cpu().numpy()
+        value = np.asarray(for_numpy(value))
     if np.ma.is_masked(value):
         raise FileError("masked values cannot be saved; say what they are with .filled(value)")
     if isinstance(value, np.generic):

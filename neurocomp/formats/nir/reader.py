@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from neurocomp.base.arrays import numbers, positive_number, whole_number
+from neurocomp.base.arrays import Array, for_numpy, numbers, positive_number, whole_number
 from neurocomp.base.errors import FileError, GraphError, InputError, NeurocompError, choices
 from neurocomp.formats.hdf5 import read_hdf5
 from neurocomp.formats.nir import structure
@@ -48,12 +48,14 @@ def from_nir(nir_graph: NirGraph, **options: Any) -> Graph:
 def _as_stored(fields: Mapping[str, Any]) -> dict[str, Any]:
     """Nested dicts of arrays, as a file gives them. Exporters leave tensors and None in nodes."""
     return {
-        str(name): _as_stored(value)
-        if isinstance(value, Mapping)
-        else np.array(value.detach().cpu().numpy() if hasattr(value, "detach") else value)
+        str(name): _as_stored(value) if isinstance(value, Mapping) else _own_array(value)
         for name, value in fields.items()
         if value is not None and name != "metadata"
     }
+
+
+def _own_array(value: Any) -> Array:
+    return np.asarray(for_numpy(value) if hasattr(value, "detach") else value).copy()
 
 
 def read_nir(
