@@ -160,6 +160,15 @@ def test_currents_out_of_range_are_refused_with_advice_that_works(size, saved, t
     assert trace_error(graph, nc.compile(graph, calibration=inputs), inputs) < 0.01
 
 
+@pytest.mark.parametrize("chip", CHIPS)
+@pytest.mark.parametrize("delay", [1, 30, 40, np.array([[2, 35, 9]])])
+def test_calibration_covers_currents_that_have_not_arrived_at_its_end(chip, delay):
+    graph, inputs = layer(np.ones(3), kind="current", model="li"), np.zeros((3, 30, 3))
+    graph.edges["in", "out"]["delay"] = delay
+    inputs[1, -1] = 50, 20, 30
+    assert not nc.compile(graph, chip, calibration=inputs).run(inputs).output.any()
+
+
 def test_a_wrap_raises_and_a_session_stays_refused_until_it_is_reset():
     rng = np.random.default_rng(0)
     graph, counts = layer(rng.random((5, 50)) * 0.1), rng.poisson(300, (30, 50))
