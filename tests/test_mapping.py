@@ -171,6 +171,50 @@ def test_fan_out_beyond_the_axons_is_relayed_where_there_is_time():
         nc.compile(graph, chip)
 
 
+def hub_and_crowd(size, **edge):
+    graph = nx.DiGraph()
+    graph.add_node("hub", bias=3.0)
+    graph.add_node("crowd", size=size, bias=1.2)
+    graph.add_edge("hub", "crowd", weight=np.full((size, 1), 0.5), **edge)
+    return graph
+
+
+@pytest.mark.parametrize(("size", "late", "delay"), [(30, False, 2), (16, True, 3), (60, False, 3)])
+def test_the_delay_that_a_refused_fan_out_advises_is_enough(size, late, delay):
+    graph = hub_and_crowd(size, delay=delay - 1)
+    if late:
+        graph.add_node("first", bias=3.0)
+        graph.add_edge("first", "hub", weight=0.5, delay=0)
+        graph.add_edge("hub", "first", weight=0.5, delay=4)
+    chip = small_chip(compartments=2, output_axons=5)
+    with pytest.raises(nc.FitError, match=f"^node 'hub'.* at least {delay} steps on hub → crowd "):
+        nc.compile(graph, chip)
+    graph.edges["hub", "crowd"]["delay"] = delay
+    np.testing.assert_array_equal(
+        nc.compile(graph, chip).run(steps=30).output, nc.simulate(graph, steps=30).output
+    )
+
+
+def test_a_fan_out_that_learns_is_not_told_to_wait():
+    graph = hub_and_crowd(30, delay=5, learning=nc.STDP(0.004, 0.005, 20, 20, 0, 1))
+    with pytest.raises(nc.FitError, match="hub → crowd learns and cannot be relayed"):
+        nc.compile(graph, small_chip(compartments=2, output_axons=5))
+
+
+@pytest.mark.parametrize("objective", ["energy", "latency", "cores"])
+def test_an_order_that_fails_late_leaves_the_others_their_chance(objective):
+    """In index order, a hub reaches too many cores only once those are split for their axons."""
+    graph, hub_of = nx.DiGraph(), np.random.default_rng(0).permutation(1200) % 30
+    for name, size in (("hubs", 30), ("crowd", 1200)):
+        graph.add_node(name, size=size, **NEURON)
+    graph.add_edge("hubs", "crowd", weight=2 * pattern(np.arange(1200), hub_of, (1200, 30)))
+    graph.add_edge("crowd", "crowd", weight=2 * sparse.identity(1200))
+    chip = small_chip(compartments=100, output_axons=20)
+    with pytest.raises(nc.FitError, match="output axons"):
+        nc.compile(graph, chip, objective="in_order")
+    assert nc.compile(graph, chip, objective=objective).usage["output_axons"].max() <= 20
+
+
 def test_a_long_delay_from_the_host_is_exact():
     graph = fed(2, np.full((2, 1), 200), delay=np.array([[3], [200]]), du=4095)
     assert np.argwhere(nc.compile(graph).run([[1]], steps=300).output).tolist() == [
@@ -410,11 +454,10 @@ def test_a_packing_that_leads_but_never_fits_does_not_win(failing_first):
         raise nc.FitError("too many axons")
 
     found = [Candidate(plain, own, Prices(demand)) for own in (iter([finished]), failing())]
-    if failing_first:  # Its failure is what calls for relays.
-        with pytest.raises(nc.FitError, match="too many axons"):
-            winner(found[::-1], lambda own: own.packing.n_cores)
-    else:
-        assert winner(found, lambda own: own.packing.n_cores).packing is finished
+    order = found[::-1] if failing_first else found
+    assert winner(order, lambda own: own.packing.n_cores).packing is finished
+    with pytest.raises(nc.FitError, match="too many axons"):
+        winner(found[1:], lambda own: own.packing.n_cores)
 
 
 def test_a_kernels_messages_follow_its_targets_to_other_cores():

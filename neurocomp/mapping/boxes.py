@@ -122,7 +122,8 @@ class BoxCutter:
         if why := r.exceeded(cut.usage.max(axis=0), limits):
             name = self.demand.circuit.populations[self.population].name
             raise FitError(
-                f"node {name!r}: even one neuron to a core needs {why}; use a smaller kernel"
+                f"node {name!r}: even one neuron to a core needs {why}; use smaller kernels or "
+                "fewer synapses, into it and out of it"
             )
         return cut
 

@@ -54,7 +54,12 @@ class Prices:
 
 
 class Candidate:
-    """A proposal, and the latest round of packing it. Later ones are seldom better."""
+    """A proposal, and the latest round of packing it. Later ones are seldom better.
+
+    One that turns out never to fit has a `failure` in place of its `packing`.
+    """
+
+    failure: FitError | None = None
 
     def __init__(self, proposal: Proposal, rounds: Iterator[Packing], prices: Prices) -> None:
         self.proposal, self._rounds, self._prices = proposal, rounds, prices
@@ -64,24 +69,34 @@ class Candidate:
         self.packing = next(self._rounds)
         self.cost = self._prices.cost_of(self.packing)
 
+    @property
+    def is_open(self) -> bool:
+        return not (self.failure or self.packing.fits)
+
     def advance(self) -> None:
         del self.packing  # Else two rounds' lists would be held at once.
-        self._take_round()
+        try:
+            self._take_round()
+        except FitError as error:
+            self.failure = error.with_traceback(None)
 
-    def reaches(self, state: Callable[[Candidate], bool]) -> bool:
-        """Whether it is in that state when it fits, if no later round can leave the state."""
-        while not (found := state(self)) and not self.packing.fits:
+    def ends_beyond(self, measure: Callable[[Candidate], float], limit: float) -> bool:
+        """Or fails. It stops as soon as a round is beyond, as the measure seldom falls again."""
+        while self.is_open and measure(self) <= limit:
             self.advance()
-        return found
+        return bool(self.failure) or measure(self) > limit
+
+
+def leader(found: list[Candidate], key: Callable[[Candidate], Any]) -> Candidate:
+    """The least so far. If all have failed, it raises the first's failure."""
+    failures = [own.failure for own in found if own.failure]
+    if len(failures) == len(found):
+        raise failures[0]
+    return min((own for own in found if not own.failure), key=key)
 
 
 def winner(found: list[Candidate], key: Callable[[Candidate], Any]) -> Candidate:
-    """The least that fits. One that cannot leaves the list, unless it is the first."""
-    while not (lead := min(found, key=key)).packing.fits:
-        try:
-            lead.advance()
-        except FitError:
-            if lead is found[0]:
-                raise
-            found.remove(lead)
+    """The least that fits."""
+    while (lead := leader(found, key)).is_open:
+        lead.advance()
     return lead

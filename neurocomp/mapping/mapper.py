@@ -24,18 +24,27 @@ from neurocomp.mapping.visits import Storage
 
 def _smallest(packer: Packer, seed: int) -> Packing:
     """No search is sure to find the fewest cores, so this takes the best of three."""
-    found = [Search(packer, "cores", math.inf, seed).best().packing]
-    for other in ("energy", "in_order") if found[0].n_cores > 1 else ():
-        with suppress(FitError):
-            found.append(Search(packer, other, math.inf, seed).best().packing)
+    found, failures = list[Packing](), list[FitError]()
+    for objective in ("cores", "energy", "in_order"):
+        try:
+            found.append(Search(packer, objective, math.inf, seed).best().packing)
+        except FitError as error:
+            failures.append(error.with_traceback(None))
+        if found and found[0].n_cores == 1:
+            break
+    if not found:
+        raise failures[0]
     return min(found, key=attrgetter("n_cores"))
 
 
 def _packed(packer: Packer, objective: Objective, max_cores: float, seed: int) -> Packing:
+    if objective == "in_order":
+        return Search(packer, objective, max_cores, seed).best().packing
     if objective != "cores":
-        packing = Search(packer, objective, max_cores, seed).best().packing
-        if packing.n_cores <= max_cores or objective == "in_order":
-            return packing
+        with suppress(FitError):
+            packing = Search(packer, objective, max_cores, seed).best().packing
+            if packing.n_cores <= max_cores:
+                return packing
     return _smallest(packer, seed)
 
 

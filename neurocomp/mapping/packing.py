@@ -117,13 +117,13 @@ class Packer:
             del packing  # Else two rounds' lists would be held at once.
         raise FitError("no packing was found within the limit on output axons; use less fan-out")
 
-    def unsplit(self, proposal: Proposal, rest: Packing) -> Packing:
-        """One core for each block, however full, beside the boxes of the `rest`.
+    def unsplit(self, proposal: Proposal, rest: Array) -> Packing:
+        """One core for each block, however full, beside the boxes on the cores `rest`.
 
         Only the blocks' cores have a `usage`.
         """
         assigned, usage = self.demand.fill(*proposal, np.full(r.RESOURCES, np.inf))
-        core = np.where(rest.core < 0, -1, rest.core + len(usage)).astype(np.int32)
+        core = np.where(rest < 0, -1, rest + len(usage)).astype(np.int32)
         core[proposal.order] = assigned
         visits = self._visits.on(core)
         usage[:, r.OUTPUT_AXONS] = np.bincount(assigned, visits.axons[proposal.order])
@@ -140,13 +140,11 @@ class Packer:
 
     def _require_fan_out(self, destinations: Array, limit: float) -> None:
         if (most := destinations.max()) > limit:
-            population = self.demand.population_of(int(destinations.argmax()))
             error = FanOutError(
-                f"node {self.demand.circuit.populations[population].name!r}: a neuron reaches "
-                f"{most:,.0f} cores, but a core has {limit:,.0f} output axons; "
-                "a delay of 2 steps on its outgoing edges leaves time for relays"
+                f"a neuron reaches {most:,.0f} cores, but a core has {limit:,.0f} output axons"
             )
-            error.population, error.ways = population, int(np.ceil(1.25 * most / limit))
+            error.population = self.demand.population_of(int(destinations.argmax()))
+            error.ways = int(min(np.ceil(1.25 * most / limit), max(limit, 2)))
             raise error
 
     def _share_axons(self, core: Array, usage: Array, limits: Array) -> tuple[int, ...]:

@@ -13,7 +13,7 @@ import numpy as np
 from neurocomp.base.arrays import Array
 from neurocomp.base.errors import FitError
 from neurocomp.mapping import resources as r
-from neurocomp.mapping.candidates import Candidate, Prices, winner
+from neurocomp.mapping.candidates import Candidate, Prices, leader, winner
 from neurocomp.mapping.layout import chips_for
 from neurocomp.mapping.neighbours import by_shared_sources
 from neurocomp.mapping.packing import Packer, Packing, Proposal
@@ -25,7 +25,8 @@ _SPREAD_UP_TO = 20_000_000  # Synapses; each try at spreading the work costs a p
 _ALWAYS_REORDERED = 5_000_000  # Synapses.
 _MANY_VISITS = 500_000  # Of spikes to cores. With so many, more cores seldom save energy.
 _WORTH_MORE_CORES, _HOPELESS = 0.97, 1.1
-_PARTITIONS = 3
+_PARTITIONS, _THOROUGH_PARTITIONS = 3, 6
+_LAST_ROOM = 1.05  # Blocks that overflow are split, which costs far more than a little room.
 _NEARLY_FITS = 1.05  # The mean fullness of blocks that are still worth splitting.
 _NEARLY_ONE = 1.1  # Messages a spike.
 
@@ -50,7 +51,7 @@ def _cores(candidate: Candidate) -> int:
 
 
 def _sends_more(candidate: Candidate, messages: float) -> bool:
-    return candidate.reaches(lambda own: _messages(own.packing) > messages)
+    return candidate.ends_beyond(lambda own: _messages(own.packing), messages)
 
 
 @dataclass
@@ -62,6 +63,7 @@ class Search:
 
     def __post_init__(self) -> None:
         self.demand, self.prices = self.packer.demand, Prices(self.packer.demand)
+        self.thorough = self.objective == "cores"  # It decides whether a network fits at all.
 
     def attempt(
         self, proposal: Proposal, time_cap: float = np.inf, step_ns: float = np.inf
@@ -91,7 +93,7 @@ class Search:
         if self.objective == "in_order" or len(plain.packing.sharing) == _cores(plain):
             return winner([plain], self.rank), None
         found, structure = [plain], Structure(self.demand)
-        if plain.reaches(lambda own: _cores(own) > 1):
+        if _cores(plain) > 1 or not plain.packing.fits:
             found = self._reordered(plain, structure)
         if self.objective == "latency":
             fewest = _cores(winner(found, _cores))
@@ -109,20 +111,30 @@ class Search:
         return best, winner(found, lambda c: (self.rank(c)[0], c.cost.messages, c.cost.energy_pj))
 
     def _reordered(self, plain: Candidate, structure: Structure) -> list[Candidate]:
-        found = [plain, *self._tried(by_settings(self.demand))]
+        found, boxes = [plain, *self._tried(by_settings(self.demand))], plain.packing.core
 
-        def lead() -> Packing:
-            return min(found, key=self.rank).packing
+        def lead() -> Candidate:
+            return leader(found, self.rank)
 
-        if self._is_scattered(lead()) or self._is_scattered(winner(found, self.rank).packing):
-            found += self._partitioned(plain, structure)
+        def best() -> Packing:
+            return winner(found, self.rank).packing
+
+        if self._is_scattered(lead().packing) or self._is_scattered(best()):
+            found += self._partitioned(plain, boxes, structure)
             # An order fills cores to the brim, but leaves more messages than a good partition.
-            halved = lead() is not plain.packing and _sends_more(
-                plain, 2 * _messages(winner(found, self.rank).packing)
-            )
-            if self.objective == "cores" or not halved:
+            halved = lead() is not plain and _sends_more(plain, 2 * _messages(best()))
+            if self.thorough or not halved:
                 found += self._tried(structure.by_bandwidth())
-        return [*found, *self._tried(by_shared_sources(self.demand, lead()))]
+        self._finish_if_thorough(found)
+        found += self._tried(by_shared_sources(self.demand, lead().packing))
+        self._finish_if_thorough(found)
+        return found
+
+    def _finish_if_thorough(self, found: list[Candidate]) -> None:
+        """Cores are merged only at the end, so one that is behind may yet have the fewest."""
+        for own in found if self.thorough else ():
+            while own.is_open:
+                own.advance()
 
     def _tried(self, proposal: Proposal | None, step_ns: float = np.inf) -> Iterator[Candidate]:
         if proposal:
@@ -142,15 +154,17 @@ class Search:
         )
         return bool(synapses <= _ALWAYS_REORDERED or 4 * _messages(packing) > by_chance)
 
-    def _partitioned(self, plain: Candidate, structure: Structure) -> Iterator[Candidate]:
+    def _partitioned(
+        self, plain: Candidate, boxes: Array, structure: Structure
+    ) -> Iterator[Candidate]:
         """Where blocks overflow, it tries again with the shares that their neurons really took."""
         if not structure.can_partition:
             return
         shares, loose, blocks = structure.shares(), self.demand.loose, 1
         limits = r.limits_of(self.demand.chip.core)
-        for tries_left in range(_PARTITIONS - 1, -1, -1):
-            needed = float(shares.sum())
-            blocks = max(math.ceil(needed * (1 if self.objective == "cores" else 1.03)), blocks + 1)
+        for tries_left in reversed(range(_THOROUGH_PARTITIONS if self.thorough else _PARTITIONS)):
+            needed = float(shares.sum()) * (1 if tries_left else _LAST_ROOM)
+            blocks = max(math.ceil(needed * (1 if self.thorough else 1.03)), blocks + 1)
             if blocks >= len(loose) / 2:
                 return
             imbalance = min(max(blocks / needed - 1.001, 0), 0.07)
@@ -159,12 +173,13 @@ class Search:
             if any(own.packing.fits and proposal.is_kept_by(own.packing) for own in tried):
                 yield from tried
                 return
-            whole = self.packer.unsplit(proposal, plain.packing)
+            whole = self.packer.unsplit(proposal, boxes)
             fullness = (whole.usage / limits)[:, r.DIVISIBLE].max(axis=1)
             block = whole.core[loose]
-            futile = not _sends_more(plain, _messages_once_it_fits(whole, limits))
+            least = _messages(whole) if self.thorough else _messages_once_it_fits(whole, limits)
+            futile = not _sends_more(plain, least)
             last = futile or fullness.max() <= 1 or not tries_left
-            if last or fullness.mean() < _NEARLY_FITS:
+            if last or self.thorough or fullness.mean() < _NEARLY_FITS:
                 yield from tried
             if last:
                 return
@@ -196,11 +211,10 @@ class Search:
             proposal = blocks if of_blocks <= cap * shrink else Proposal.of(blocks.order)
             try:
                 tried = self.attempt(proposal, cap * shrink, best.cost.latency_ns * shrink)
-                while not tried.packing.fits and tried.cost.energy_pj <= most_pj:
-                    tried.advance()
             except FitError:  # More cores mean more output axons, which ran out.
                 break
-            if not tried.packing.fits:
+            tried.ends_beyond(lambda own: own.cost.energy_pj, most_pj)
+            if tried.failure or tried.is_open:
                 break
             if tried.packing.n_cores > self.max_cores:
                 misses, shrink = misses + 1, math.sqrt(shrink)

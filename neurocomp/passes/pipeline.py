@@ -22,7 +22,7 @@ from neurocomp.mapping.layout import Mapping
 from neurocomp.mapping.mapper import map_circuit, on_given_cores
 from neurocomp.mapping.packing import FanOutError
 from neurocomp.mapping.search import Objective
-from neurocomp.passes.relays import relay_fan_out, relay_long_delays
+from neurocomp.passes.relays import fan_out_refusal, relay_fan_out, relay_long_delays
 from neurocomp.runtime.inputs import Batch
 from neurocomp.targets import target_of
 from neurocomp.targets.target import OwnCores
@@ -109,7 +109,8 @@ def _pack(job: Compilation) -> None:
         except FanOutError as error:
             relayed = relay_fan_out(job.circuit, job.chip, error.population, error.ways)
             if relayed is None or not tries_left:
-                raise
+                own = len(job.network.populations)
+                raise fan_out_refusal(job.circuit, own, error.population, str(error)) from None
             job.take(relayed)
     if len(job.circuit.populations) > len(job.network.populations):
         note = "relays carry the spikes whose delay or fan-out is beyond a core's reach"

@@ -95,9 +95,7 @@ def relay_fan_out(circuit: Circuit, chip: Chip, population: int, ways: int) -> C
     """Shares a population's targets among `ways` relays; None unless that is exact."""
     outgoing = [p for p in circuit.projections if p.source == population]
     source = circuit.populations[population]
-    # A relay takes a step, both in the graph's time and in the chip's.
-    spare = all(min(p.shortest_delay, np.min(circuit.chip_delay(p))) >= 2 for p in outgoing)
-    if source.graded or not spare or plastic_among(outgoing):
+    if source.graded or _too_prompt(circuit, outgoing) or plastic_among(outgoing):
         return None
     relays = _Relays(circuit, chip)
     relays.projections += [p for p in circuit.projections if p.source != population]
@@ -105,6 +103,33 @@ def relay_fan_out(circuit: Circuit, chip: Chip, population: int, ways: int) -> C
         at = relays.add(population, np.arange(source.size), steps=1)
         relays.projections += [replace(p, source=at, delay=p.delay - 1) for p in shares]
     return relays.finish()
+
+
+def fan_out_refusal(circuit: Circuit, own: int, population: int, excess: str) -> FitError:
+    """Why relays do not help, in the names of the user's `own` first populations."""
+    outgoing = [p for p in circuit.projections if p.source == population]
+    source, prompt = circuit.populations[population], _too_prompt(circuit, outgoing)
+    # Where retiming shortens delays, it may take as many steps as their source starts late.
+    lags = [group.lag for group in circuit.populations]
+    needed = 2 + source.lag * any(lags[p.target] < lags[p.source] for p in circuit.synaptic)
+    while population >= own:
+        (wires,) = (p for p in circuit.projections if p.target == population)
+        population, needed = wires.source, needed + wires.shortest_delay
+    if source.graded:
+        advice = "graded spikes cannot be relayed, so give it fewer targets"
+    elif plastic := plastic_among(outgoing):
+        advice = f"edge {plastic[0].name} learns and cannot be relayed, so give it fewer targets"
+    elif prompt and all(p.target < own for p in prompt):
+        edges = ", ".join(dict.fromkeys(p.name for p in prompt))
+        advice = f"a delay of at least {needed} steps on {edges} leaves time for relays"
+    else:
+        advice = "relays do not bring it within that, so give it fewer targets"
+    return FitError(f"node {circuit.populations[population].name!r}: {excess}; {advice}")
+
+
+def _too_prompt(circuit: Circuit, edges: list[Projection]) -> list[Projection]:
+    """A relay takes a step, both in the graph's time and in the chip's."""
+    return [p for p in edges if min(p.shortest_delay, np.min(circuit.chip_delay(p))) < 2]
 
 
 def _shares(projection: Projection, ways: int) -> Iterator[Projection]:
