@@ -160,13 +160,15 @@ def test_currents_out_of_range_are_refused_with_advice_that_works(size, saved, t
     assert trace_error(graph, nc.compile(graph, calibration=inputs), inputs) < 0.01
 
 
-@pytest.mark.parametrize("chip", CHIPS)
-@pytest.mark.parametrize("delay", [1, 30, 40, np.array([[2, 35, 9]])])
-def test_calibration_covers_currents_that_have_not_arrived_at_its_end(chip, delay):
-    graph, inputs = layer(np.ones(3), kind="current", model="li"), np.zeros((3, 30, 3))
+@pytest.mark.parametrize("delay", [1, 30, np.array([[2, 35, 9]])])
+def test_a_current_that_calibration_never_saw_arrive_is_refused_with_advice_that_works(delay):
+    graph, inputs = layer(np.ones(3), kind="current", model="li"), np.zeros((30, 3))
     graph.edges["in", "out"]["delay"] = delay
-    inputs[1, -1] = 50, 20, 30
-    assert not nc.compile(graph, chip, calibration=inputs).run(inputs).output.any()
+    inputs[-1] = 50, 20, 30
+    with pytest.raises(nc.RangeError, match=f"go on for its delay of {np.max(delay)} step"):
+        nc.compile(graph, calibration=inputs).run(inputs)
+    longer = np.pad(inputs, [(0, np.max(delay)), (0, 0)])
+    assert trace_error(graph, nc.compile(graph, calibration=longer), longer) < 0.01
 
 
 def test_a_wrap_raises_and_a_session_stays_refused_until_it_is_reset():

@@ -10,6 +10,7 @@ import numpy as np
 from neurocomp.base.arrays import GENEROUS_HALF, Array
 from neurocomp.base.errors import RangeError
 from neurocomp.base.jit import helper, kernel
+from neurocomp.base.units import counted
 from neurocomp.ir.circuit import Group
 from neurocomp.ir.interpreter import noise_key
 from neurocomp.ir.network import Population
@@ -152,10 +153,13 @@ class Injector:
     def _weighted(self, projection: Projection, weights: Weights, currents: Array) -> Array:
         weighted = weights.apply(currents.reshape(-1, currents.shape[2]).astype(np.float64))
         if (excess := max(weighted.max(), -weighted.min()) / self.largest) > 1:
+            delay = counted(projection.longest_delay, "step")
             raise RangeError(
                 f"edge {projection.name}: its current (inputs up to {np.abs(currents).max():g}) "
                 f"is {excess:.3g} times what the accumulator holds at this scale; "
                 "compile with calibration= set to inputs of this size"
+                + f" that go on for its delay of {delay} afterwards"
+                * bool(projection.longest_delay)
             )
         return weighted
 
