@@ -195,6 +195,22 @@ def test_the_delay_that_a_refused_fan_out_advises_is_enough(size, late, delay):
     )
 
 
+def test_any_number_of_hubs_is_relayed():
+    graph = nx.union_all([hub_and_crowd(30, delay=2)] * 20, [f"{at} " for at in range(20)])
+    program = nc.compile(graph, small_chip(compartments=2, output_axons=8))
+    ours, real = program.run(steps=30, record="all"), nc.simulate(graph, steps=30, record="all")
+    for name in graph:
+        np.testing.assert_array_equal(ours.spikes(name), real.spikes(name))
+
+
+def test_a_refusal_names_the_hub_behind_relays_for_both_delay_and_fan_out():
+    graph = hub_and_crowd(64, delay=5)
+    graph.add_node("far", size=64)
+    graph.add_edge("hub", "far", weight=0.5, delay=127)
+    with pytest.raises(nc.FitError, match=r"^node 'hub'.* 128 steps on hub → far "):
+        nc.compile(graph, small_chip(compartments=4, output_axons=8))
+
+
 def test_a_fan_out_that_learns_is_not_told_to_wait():
     graph = hub_and_crowd(30, delay=5, learning=nc.STDP(0.004, 0.005, 20, 20, 0, 1))
     with pytest.raises(nc.FitError, match="hub → crowd learns and cannot be relayed"):

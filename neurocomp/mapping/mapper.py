@@ -22,10 +22,11 @@ from neurocomp.mapping.traffic import Traffic
 from neurocomp.mapping.visits import Storage
 
 
-def _smallest(packer: Packer, seed: int) -> Packing:
-    """No search is sure to find the fewest cores, so this takes the best of three."""
+def _smallest(packer: Packer, asked: Objective, seed: int) -> Packing:
+    """No search is sure to find the fewest cores, so this takes the best of several."""
     found, failures = list[Packing](), list[FitError]()
-    for objective in ("cores", "energy", "in_order"):
+    searches: tuple[Objective, ...] = ("cores", "energy", "in_order", asked)
+    for objective in dict.fromkeys(searches):
         try:
             found.append(Search(packer, objective, math.inf, seed).best().packing)
         except FitError as error:
@@ -45,7 +46,7 @@ def _packed(packer: Packer, objective: Objective, max_cores: float, seed: int) -
             packing = Search(packer, objective, max_cores, seed).best().packing
             if packing.n_cores <= max_cores:
                 return packing
-    return _smallest(packer, seed)
+    return _smallest(packer, objective, seed)
 
 
 def map_circuit(

@@ -54,10 +54,13 @@ class Packing:
 
 
 class FanOutError(FitError):
-    """One neuron reaches more cores than a core has output axons."""
+    """Neurons reach more cores than a core has output axons.
 
-    population: int
-    ways: int
+    `ways` says among how many relays each of their populations should share its targets. The
+    message is about the first.
+    """
+
+    ways: dict[int, int]
 
 
 class Packer:
@@ -143,8 +146,12 @@ class Packer:
             error = FanOutError(
                 f"a neuron reaches {most:,.0f} cores, but a core has {limit:,.0f} output axons"
             )
-            error.population = self.demand.population_of(int(destinations.argmax()))
-            error.ways = int(min(np.ceil(1.25 * most / limit), max(limit, 2)))
+            peaks = np.maximum.reduceat(destinations, self.demand.circuit.starts[:-1])
+            error.ways = {
+                at: int(min(np.ceil(1.25 * peaks[at] / limit), max(limit, 2)))
+                for at in np.argsort(-peaks, kind="stable").tolist()
+                if peaks[at] > limit
+            }
             raise error
 
     def _share_axons(self, core: Array, usage: Array, limits: Array) -> tuple[int, ...]:

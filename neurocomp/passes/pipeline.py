@@ -28,7 +28,7 @@ from neurocomp.targets import target_of
 from neurocomp.targets.target import OwnCores
 
 _ASSUMED_RATE = 0.05  # Spikes per neuron and step, without calibration.
-_FAN_OUT_TRIES = 8
+_FAN_OUT_TRIES = 16
 
 
 @dataclass
@@ -107,11 +107,16 @@ def _pack(job: Compilation) -> None:
             job.mapping = map_circuit(job.circuit, job.chip, _rates(job), *options)
             break
         except FanOutError as error:
-            relayed = relay_fan_out(job.circuit, job.chip, error.population, error.ways)
-            if relayed is None or not tries_left:
+            circuit, worst = job.circuit, next(iter(error.ways))
+            for population, ways in error.ways.items() if tries_left else ():
+                relayed = relay_fan_out(circuit, job.chip, population, ways)
+                if relayed is None and population == worst:
+                    break
+                circuit = relayed or circuit
+            if circuit is job.circuit:
                 own = len(job.network.populations)
-                raise fan_out_refusal(job.circuit, own, error.population, str(error)) from None
-            job.take(relayed)
+                raise fan_out_refusal(circuit, own, worst, str(error)) from None
+            job.take(circuit)
     if len(job.circuit.populations) > len(job.network.populations):
         note = "relays carry the spikes whose delay or fan-out is beyond a core's reach"
         job.findings = replace(job.findings, notes=(*job.findings.notes, note))

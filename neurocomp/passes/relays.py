@@ -113,7 +113,7 @@ def fan_out_refusal(circuit: Circuit, own: int, population: int, excess: str) ->
     lags = [group.lag for group in circuit.populations]
     needed = 2 + source.lag * any(lags[p.target] < lags[p.source] for p in circuit.synaptic)
     while population >= own:
-        (wires,) = (p for p in circuit.projections if p.target == population)
+        wires = next(p for p in circuit.projections if p.target == population)
         population, needed = wires.source, needed + wires.shortest_delay
     if source.graded:
         advice = "graded spikes cannot be relayed, so give it fewer targets"
@@ -123,7 +123,7 @@ def fan_out_refusal(circuit: Circuit, own: int, population: int, excess: str) ->
         edges = ", ".join(dict.fromkeys(p.name for p in prompt))
         advice = f"a delay of at least {needed} steps on {edges} leaves time for relays"
     else:
-        advice = "relays do not bring it within that, so give it fewer targets"
+        advice = "no way to relay it was found, so give it fewer targets"
     return FitError(f"node {circuit.populations[population].name!r}: {excess}; {advice}")
 
 
