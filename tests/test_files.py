@@ -178,7 +178,17 @@ def test_any_tensor_that_compiles_is_saved(tmp_path, kind):
     graph.add_node("a", size=2)
     graph.add_edge("a", "a", weight=getattr(torch.tensor(weight), kind)())
     nc.save(graph, tmp_path / "graph.npz")
-    assert nc.load(tmp_path / "graph.npz").edges["a", "a"]["weight"].tolist() == weight
+    loaded = nc.load(tmp_path / "graph.npz").edges["a", "a"]["weight"]
+    assert sparse.issparse(loaded) == ("sparse" in kind)
+    assert sparse.coo_array(loaded).toarray().tolist() == weight
+
+
+def test_a_tensor_without_plain_numbers_is_not_saved(tmp_path):
+    torch, graph = pytest.importorskip("torch"), nx.DiGraph()
+    graph.add_node("a", bias=torch.ones(2, device="meta"))
+    with pytest.raises(nc.NeurocompError, match="plain numbers"):
+        nc.save(graph, tmp_path / "graph.npz")
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_failed_save_loses_nothing(tmp_path):

@@ -229,3 +229,28 @@ def test_poisson_trains_have_their_rate_and_follow_the_seed():
     np.testing.assert_array_equal(real, fixed)
     assert (other != fixed).any()
     assert nc.analysis.firing_rates(fixed, 0.5).mean() == pytest.approx(1200, rel=0.02)
+
+
+def test_a_sparse_tensor_keeps_each_synapse_of_a_pair_and_its_delay():
+    torch, graph = pytest.importorskip("torch"), nx.DiGraph()
+    graph.add_node("in", model="input")
+    graph.add_node("sum", model="integrator", tau_mem=1)
+    weight, delay = (
+        torch.sparse_coo_tensor([[0, 0], [0, 0]], values, (1, 1), check_invariants=True)
+        for values in ([1.0, 2.0], [2.0, 5.0])
+    )
+    graph.add_edge("in", "sum", weight=weight, delay=delay)
+    output = nc.simulate(graph, np.eye(7, 1)).output.ravel()
+    assert output.tolist() == [0, 0, 1, 1, 1, 3, 3]
+
+
+@pytest.mark.parametrize("layout", ["to_sparse", "to_sparse_csr", "to_sparse_csc"])
+@pytest.mark.filterwarnings("ignore:Sparse CS. tensor support")
+def test_synapses_that_a_sparse_tensor_lacks_do_not_learn(layout):
+    torch, graph = pytest.importorskip("torch"), nx.DiGraph()
+    graph.add_node("in", model="input", size=3)
+    graph.add_node("out", size=3, bias=2.0)
+    weight, rule = getattr(0.5 * torch.eye(3).half(), layout)(), nc.STDP(0.02, 0, 20, 20, 0, 1)
+    graph.add_edge("in", "out", weight=weight, learning=rule)
+    learnt = nc.simulate(graph, np.ones((50, 3))).weights("in", "out")
+    np.testing.assert_array_equal(sparse.coo_array(learnt).toarray(), np.eye(3))

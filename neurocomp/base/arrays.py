@@ -34,6 +34,13 @@ def for_numpy(value: Any) -> Any:
     return value
 
 
+def tensor_as_array(tensor: Any) -> Array:
+    try:
+        return np.asarray(for_numpy(tensor))
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise InputError(f"a tensor cannot be read as plain numbers ({str(error)[:200]})") from None
+
+
 def numbers(value: Any, what: str) -> Array:
     """`value` as an array of finite real numbers, in its own type and without a copy."""
     try:

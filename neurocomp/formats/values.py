@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from neurocomp.base.arrays import Array, for_numpy
+from neurocomp.base.arrays import Array, tensor_as_array
 from neurocomp.base.errors import FileError
 from neurocomp.base.files import parsing
 from neurocomp.base.limits import MAX_NEURONS
 from neurocomp.frontend.conv import Conv2d
+from neurocomp.frontend.sparse_tensors import for_scipy
 from neurocomp.ir.rule import Rule
 from neurocomp.ir.stdp import STDP
 
@@ -26,8 +27,8 @@ _RULES = {"rule": Rule, "stdp": STDP}
 
 def encode(value: Any, put: Callable[[Array], Any] = np.ndarray.tolist) -> Any:
     """`put` stores an array's contents and returns what stands for them."""
-    if hasattr(value, "detach"):
-        value = np.asarray(for_numpy(value))
+    if hasattr(value := for_scipy(value, "an attribute"), "detach"):
+        value = tensor_as_array(value)
     if np.ma.is_masked(value):
         raise FileError("masked values cannot be saved; say what they are with .filled(value)")
     if isinstance(value, np.generic):

@@ -18,6 +18,7 @@ from neurocomp.frontend.conv import Conv2d
 from neurocomp.frontend.nodes import NodeSpec
 from neurocomp.frontend.plastic import RULE_ATTRIBUTES, learns, read_plastic, third_factor_ports
 from neurocomp.frontend.repeats import Entries, has_repeats, layers, paired_delays
+from neurocomp.frontend.sparse_tensors import for_scipy
 from neurocomp.frontend.spelling import EDGE_ATTRIBUTES, edge_mistake
 from neurocomp.ir.model import Encoding, IntegerDynamics
 from neurocomp.ir.parameters import LARGEST
@@ -55,6 +56,8 @@ class EdgeReader:
                 if mistake := edge_mistake(str(key)):
                     raise GraphError(mistake)
                 self.ignored.add(str(key))
+        matrices = {key: for_scipy(given[key], key) for key in ("weight", "delay") if key in given}
+        given = {**given, **matrices}
         # In a connectome this is a label, such as "chemical"; in PyNN it is the synapse itself.
         kind = given.get("synapse_type")
         if not (kind is None or np.isscalar(kind)) or re.search(

@@ -12,6 +12,7 @@ from neurocomp.base.arrays import positive_number
 from neurocomp.base.errors import GraphError, InputError, Problems
 from neurocomp.chips import Chip
 from neurocomp.frontend.graph import Graph, to_network
+from neurocomp.frontend.sparse_tensors import for_scipy
 from neurocomp.ir.model import IntegerDynamics
 from neurocomp.ir.network import Network
 from neurocomp.ir.weights import Kernel, Sparse
@@ -76,7 +77,7 @@ def with_dormant_synapses(graph: Graph, keep_zeros: bool) -> Network:
     for at, ((*_, edge), p) in enumerate(
         zip(filled.edges(data=True), network.projections, strict=True)
     ):
-        delay, weight = edge.get("delay"), edge.get("weight")
+        delay, weight = edge.get("delay"), for_scipy(edge.get("weight"), "weight")
         has_pattern = sparse.issparse(weight) or edge.get("connect") == "one_to_one"
         may_grow = not (has_pattern or (keep_zeros and p.weights.values.any()))
         if may_grow and (sparse.issparse(delay) or np.ndim(delay)):

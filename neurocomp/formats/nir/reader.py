@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from neurocomp.base.arrays import Array, for_numpy, numbers, positive_number, whole_number
+from neurocomp.base.arrays import numbers, positive_number, tensor_as_array, whole_number
 from neurocomp.base.errors import FileError, GraphError, InputError, NeurocompError, choices
 from neurocomp.formats.hdf5 import read_hdf5
 from neurocomp.formats.nir import structure
@@ -40,7 +40,13 @@ def from_nir(nir_graph: NirGraph, **options: Any) -> Graph:
     for name in options.keys() - set(known):
         raise InputError(f"from_nir takes no option {name!r}; {choices(name, known)}")
     try:
-        return read_nir(_as_stored(nir_graph.to_dict()), **options)
+        fields = nir_graph.to_dict()
+    except (RuntimeError, TypeError) as error:  # It copies each node, which some tensors refuse.
+        raise GraphError(
+            f"NIR cannot list this graph's values ({str(error)[:200]}); give them as NumPy arrays"
+        ) from error
+    try:
+        return read_nir(_as_stored(fields), **options)
     except NeurocompError as error:
         raise GraphError(*error.problems) from error
 
@@ -48,14 +54,12 @@ def from_nir(nir_graph: NirGraph, **options: Any) -> Graph:
 def _as_stored(fields: Mapping[str, Any]) -> dict[str, Any]:
     """Nested dicts of arrays, as a file gives them. Exporters leave tensors and None in nodes."""
     return {
-        str(name): _as_stored(value) if isinstance(value, Mapping) else _own_array(value)
+        str(name): _as_stored(value)
+        if isinstance(value, Mapping)
+        else np.array(tensor_as_array(value) if hasattr(value, "detach") else value)
         for name, value in fields.items()
         if value is not None and name != "metadata"
     }
-
-
-def _own_array(value: Any) -> Array:
-    return np.asarray(for_numpy(value) if hasattr(value, "detach") else value).copy()
 
 
 def read_nir(
