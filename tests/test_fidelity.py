@@ -165,7 +165,7 @@ def test_a_current_that_calibration_never_saw_arrive_is_refused_with_advice_that
     graph, inputs = layer(np.ones(3), kind="current", model="li"), np.zeros((30, 3))
     graph.edges["in", "out"]["delay"] = delay
     inputs[-1] = 50, 20, 30
-    with pytest.raises(nc.RangeError, match=f"go on for its delay of {np.max(delay)} step"):
+    with pytest.raises(nc.RangeError, match=f"with {np.max(delay)} steps? after them"):
         nc.compile(graph, calibration=inputs).run(inputs)
     longer = np.pad(inputs, [(0, np.max(delay)), (0, 0)])
     assert trace_error(graph, nc.compile(graph, calibration=longer), longer) < 0.01

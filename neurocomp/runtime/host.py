@@ -153,13 +153,12 @@ class Injector:
     def _weighted(self, projection: Projection, weights: Weights, currents: Array) -> Array:
         weighted = weights.apply(currents.reshape(-1, currents.shape[2]).astype(np.float64))
         if (excess := max(weighted.max(), -weighted.min()) / self.largest) > 1:
-            delay = counted(projection.longest_delay, "step")
+            delay = projection.longest_delay
+            arriving = f", with {counted(delay, 'step')} after them in which to arrive"
             raise RangeError(
                 f"edge {projection.name}: its current (inputs up to {np.abs(currents).max():g}) "
                 f"is {excess:.3g} times what the accumulator holds at this scale; "
-                "compile with calibration= set to inputs of this size"
-                + f" that go on for its delay of {delay} afterwards"
-                * bool(projection.longest_delay)
+                f"compile with calibration= set to inputs of this size{arriving if delay else ''}"
             )
         return weighted
 
