@@ -195,6 +195,16 @@ def test_the_delay_that_a_refused_fan_out_advises_is_enough(size, late, delay):
     )
 
 
+def test_an_edge_with_fewer_targets_than_relays_keeps_its_synapses_delays():
+    graph = hub_and_crowd(60, delay=2)
+    graph.add_node("pair", size=2)
+    graph.add_edge("hub", "pair", weight=1.5, delay=np.array([[2], [4]]))
+    ours = nc.compile(graph, small_chip(compartments=2, output_axons=8)).run(steps=30, record="all")
+    real = nc.simulate(graph, steps=30, record="all").spikes("pair")
+    assert real.any()
+    np.testing.assert_array_equal(ours.spikes("pair"), real)
+
+
 def test_any_number_of_hubs_is_relayed():
     graph = nx.union_all([hub_and_crowd(30, delay=2)] * 20, [f"{at} " for at in range(20)])
     program = nc.compile(graph, small_chip(compartments=2, output_axons=8))

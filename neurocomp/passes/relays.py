@@ -101,7 +101,8 @@ def relay_fan_out(circuit: Circuit, chip: Chip, population: int, ways: int) -> C
     relays.projections += [p for p in circuit.projections if p.source != population]
     for shares in zip(*(_shares(projection, ways) for projection in outgoing), strict=True):
         at = relays.add(population, np.arange(source.size), steps=1)
-        relays.projections += [replace(p, source=at, delay=p.delay - 1) for p in shares]
+        used = (p for p in shares if p.weights.values.size)  # An empty one has lost its delay.
+        relays.projections += [replace(p, source=at, delay=p.delay - 1) for p in used]
     return relays.finish()
 
 
