@@ -66,8 +66,8 @@ def map_circuit(
             else "fewer neurons, synapses or weight bits"
         )
         raise FitError(
-            f"the network needs {packing.n_cores:,} cores of {chip.name}, but only "
-            f"{max_cores:,.0f} are allowed; most run out of "
+            f"the network needs {packing.n_cores:,} cores of {chip.name} in the best mapping "
+            f"found, but only {max_cores:,.0f} are allowed; most run out of "
             f"{r.LIMITS[np.bincount(fullest).argmax()].replace('_', ' ')}. "
             f"Allow more, or use {fewer}"
         )
