@@ -80,11 +80,10 @@ class Candidate:
         except FitError as error:
             self.failure = error.with_traceback(None)
 
-    def ends_beyond(self, measure: Callable[[Candidate], float], limit: float) -> bool:
-        """Or fails. It stops as soon as a round is beyond, as the measure seldom falls again."""
-        while self.is_open and measure(self) <= limit:
+    def finish(self, unless: Callable[[Candidate], bool] = lambda _: False) -> None:
+        """Takes rounds until it fits or fails, or until one gives cause to stop."""
+        while self.is_open and not unless(self):
             self.advance()
-        return bool(self.failure) or measure(self) > limit
 
 
 def leader(found: list[Candidate], key: Callable[[Candidate], Any]) -> Candidate:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from contextlib import suppress
 from operator import attrgetter
 
@@ -22,11 +23,10 @@ from neurocomp.mapping.traffic import Traffic
 from neurocomp.mapping.visits import Storage
 
 
-def _smallest(packer: Packer, asked: Objective, seed: int) -> Packing:
+def _smallest(packer: Packer, objectives: Iterable[Objective], seed: int) -> Packing:
     """No search is sure to find the fewest cores, so this takes the best of several."""
     found, failures = list[Packing](), list[FitError]()
-    searches: tuple[Objective, ...] = ("cores", "energy", "in_order", asked)
-    for objective in dict.fromkeys(searches):
+    for objective in objectives:
         try:
             found.append(Search(packer, objective, math.inf, seed).best().packing)
         except FitError as error:
@@ -41,12 +41,15 @@ def _smallest(packer: Packer, asked: Objective, seed: int) -> Packing:
 def _packed(packer: Packer, objective: Objective, max_cores: float, seed: int) -> Packing:
     if objective == "in_order":
         return Search(packer, objective, max_cores, seed).best().packing
+    searches: list[Objective] = ["cores", "energy", "in_order", objective]
     if objective != "cores":
         with suppress(FitError):
             packing = Search(packer, objective, max_cores, seed).best().packing
             if packing.n_cores <= max_cores:
                 return packing
-    return _smallest(packer, objective, seed)
+        if math.isinf(max_cores):  # That very search has just failed.
+            searches = [other for other in searches if other != objective]
+    return _smallest(packer, dict.fromkeys(searches), seed)
 
 
 def map_circuit(

@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal, TypeAlias, get_args
 
 import numpy as np
@@ -51,7 +52,13 @@ def _cores(candidate: Candidate) -> int:
 
 
 def _sends_more(candidate: Candidate, messages: float) -> bool:
-    return candidate.ends_beyond(lambda own: _messages(own.packing), messages)
+    """Or never fits. Later rounds seldom send fewer, so the first that sends more decides."""
+    candidate.finish(unless=lambda own: _messages(own.packing) > messages)
+    return bool(candidate.failure) or _messages(candidate.packing) > messages
+
+
+def _costs_more(energy_pj: float, candidate: Candidate) -> bool:
+    return candidate.cost.energy_pj > energy_pj
 
 
 @dataclass
@@ -133,8 +140,7 @@ class Search:
     def _finish_if_thorough(self, found: list[Candidate]) -> None:
         """Cores are merged only at the end, so one that is behind may yet have the fewest."""
         for own in found if self.thorough else ():
-            while own.is_open:
-                own.advance()
+            own.finish()
 
     def _tried(self, proposal: Proposal | None, step_ns: float = np.inf) -> Iterator[Candidate]:
         if proposal:
@@ -213,7 +219,7 @@ class Search:
                 tried = self.attempt(proposal, cap * shrink, best.cost.latency_ns * shrink)
             except FitError:  # More cores mean more output axons, which ran out.
                 break
-            tried.ends_beyond(lambda own: own.cost.energy_pj, most_pj)
+            tried.finish(unless=partial(_costs_more, most_pj))
             if tried.failure or tried.is_open:
                 break
             if tried.packing.n_cores > self.max_cores:

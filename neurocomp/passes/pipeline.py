@@ -107,16 +107,14 @@ def _pack(job: Compilation) -> None:
             job.mapping = map_circuit(job.circuit, job.chip, _rates(job), *options)
             break
         except FanOutError as error:
-            circuit, worst = job.circuit, next(iter(error.ways))
-            for population, ways in error.ways.items() if tries_left else ():
-                relayed = relay_fan_out(circuit, job.chip, population, ways)
-                if relayed is None and population == worst:
-                    break
-                circuit = relayed or circuit
-            if circuit is job.circuit:
+            worst, *others = error.ways
+            relayed = relay_fan_out(job.circuit, job.chip, worst, error.ways[worst])
+            if relayed is None or not tries_left:
                 own = len(job.network.populations)
-                raise fan_out_refusal(circuit, own, worst, str(error)) from None
-            job.take(circuit)
+                raise fan_out_refusal(job.circuit, own, worst, str(error)) from None
+            for other in others:
+                relayed = relay_fan_out(relayed, job.chip, other, error.ways[other]) or relayed
+            job.take(relayed)
     if len(job.circuit.populations) > len(job.network.populations):
         note = "relays carry the spikes whose delay or fan-out is beyond a core's reach"
         job.findings = replace(job.findings, notes=(*job.findings.notes, note))
