@@ -12,6 +12,7 @@ from neurocomp import models
 from neurocomp.fidelity.calibration import calibrate
 from neurocomp.frontend.graph import to_network
 from neurocomp.runtime.floats.cells import Cells
+from neurocomp.runtime.floats.waiting import plan_waiting
 from neurocomp.runtime.inputs import read_batch
 from tests.plain_floats import plain_run
 
@@ -171,6 +172,49 @@ def test_windows_and_groups_of_samples_leave_no_trace(seed):
         pieces = nc.simulate(graph, inputs, record="all")
     np.testing.assert_allclose(pieces.trace("out", "v"), whole.trace("out", "v"), atol=1e-12)
     assert pieces.counts == whole.counts
+
+
+def delayed(rng, integers=False):
+    """Each edge has one delay, and its source is no larger than its target."""
+    graph, shape = nx.MultiDiGraph(), (2, 3, 3)
+    neuron = {"model": "loihi_lif", "du": 2000, "dv": 500, "vth": 4} if integers else {}
+    graph.add_node("in", model="input", size=shape)
+    graph.add_nodes_from("ab", size=shape, **neuron)
+    graph.add_edge("in", "a", weight=rng.integers(0, 3, (18, 18)) * 2, delay=int(rng.integers(4)))
+    for source, target in ("aa", "ab", "ab", "ba", "bb"):
+        kernel, matrix = rng.integers(-3, 4, (2, 2, 3, 3)) * 2, rng.integers(-3, 4, (18, 18)) * 2
+        weight = [nc.Conv2d(kernel, padding=1), matrix, sparse.csr_array(matrix)][rng.integers(3)]
+        stored = {"weight_exp": int(rng.integers(-2, 2))} if integers else {}
+        graph.add_edge(source, target, weight=weight, delay=int(rng.integers(1, 5)), **stored)
+    for name in "ab":
+        graph.add_edge(name, name, weight=-2, connect="one_to_one", delay=int(rng.integers(16, 34)))
+    assert len(plan_waiting(to_network(graph)).queues) >= 2
+    return graph, {"in": rng.poisson(0.2, (3, 90, *shape))}
+
+
+@given(st.integers(0, 2**32))
+def test_spikes_that_wait_at_their_source_arrive_as_in_numpy(seed):
+    graph, inputs = delayed(np.random.default_rng(seed))
+    with pytest.MonkeyPatch.context() as patch:  # So that a later sample takes over the queues.
+        patch.setattr("neurocomp.runtime.reference._STATES_AT_ONCE", 300)
+        assert assert_as_in_numpy(graph, inputs, [40, 90, 90]).spikes("a").any()
+
+
+@given(st.integers(0, 2**32))
+def test_integer_spikes_that_wait_at_their_source_arrive_as_on_the_chip(seed):
+    graph, inputs = delayed(np.random.default_rng(seed), integers=True)
+    ours = nc.simulate(graph, inputs, record="all")
+    chips = nc.compile(graph, "lava").run(inputs, record="all")
+    for name in "ab":
+        np.testing.assert_array_equal(ours.trace(name, "v"), chips.trace(name, "v"))
+
+
+def test_spikes_of_a_large_source_wait_at_a_small_target():
+    graph = nx.DiGraph()
+    graph.add_node("many", size=1000)
+    graph.add_node("few", size=10)
+    graph.add_edge("many", "few", delay=100)
+    assert plan_waiting(to_network(graph)).values == 10 * 128
 
 
 def test_a_state_that_becomes_infinite_is_an_error():

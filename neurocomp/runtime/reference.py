@@ -15,7 +15,8 @@ from neurocomp.ir.network import Network
 from neurocomp.models.equations import Equations
 from neurocomp.runtime.changes import windows_between
 from neurocomp.runtime.floats.cells import Watch
-from neurocomp.runtime.floats.simulation import Simulation, is_current, ring_depths
+from neurocomp.runtime.floats.simulation import Simulation
+from neurocomp.runtime.floats.waiting import is_current, plan_waiting
 from neurocomp.runtime.inputs import Batch
 from neurocomp.runtime.learning import Learnt, Plastic
 from neurocomp.runtime.recording import Recording, RecordPlan
@@ -89,7 +90,7 @@ def _updates_in_a_step(model: object) -> int:
 def _shape_of_a_window(network: Network, batch: Batch, plan: RecordPlan) -> tuple[int, int]:
     """How many samples run side by side, and for how many steps at a time."""
     sizes = [population.size for population in network.populations]
-    waiting = sum(sizes[at] * depth for (at, _), depth in ring_depths(network).items())
+    waiting = plan_waiting(network).values
     if 8 * waiting > MAX_RECORDING_BYTES:
         raise InputError(
             f"in float, the spikes on their way take {waiting / 2**27:,.0f} GiB, past the limit of "

@@ -27,8 +27,9 @@ GROUP = record(
     "keys streams noise trains most",
     "sent fires graded links link_count probes probe_count copy",
     "sent_counts fan_out peak cells cell_values held",
+    "queue_depth queued_counts queued_ids queued_values",
 )
-LINK = record("synapses ring delay shift via_scratch")
+LINK = record("synapses ring queued delay shift via_scratch")
 PROBE = record("state kept count out")
 _run_at, _group_at, _link_at, _probe_at, _row_at = map(record_at, (RUN, GROUP, LINK, PROBE, ROW))
 
@@ -103,6 +104,30 @@ def _note(run: Any, group: Any, sample: int, row: int, count: int) -> None:
 
 
 @helper
+def _queued(group: Any, sample: int, step: int) -> tuple[Any, Any, Any]:
+    """Where the sources that sent in a step lie, their values, and their number."""
+    slot = sample * group.queue_depth + (step & (group.queue_depth - 1))
+    return (
+        int32s(group.queued_ids + 4 * slot * group.size),
+        float64s(group.queued_values + 8 * slot * group.size),
+        int64s(group.queued_counts + 8 * slot),
+    )
+
+
+@helper
+def _deliver(run: Any, link: Any, spikes: Any, sample: int, step: int) -> None:
+    synapses, ring = synapses_at(link.synapses, 0), _row_at(link.ring, 0)
+    into = _now(link.ring, sample, step + link.delay)
+    if synapses.delays:
+        place = ring.base + sample * ring.per_sample, ring.mask, ring.per_step
+        spread_later(synapses, spikes[0], spikes[1], spikes[2], place, step)
+    else:
+        spread(synapses, spikes[0], spikes[1], spikes[2], run.scratch if link.via_scratch else into)
+    if link.via_scratch:
+        move_sums(synapses, float64s(run.scratch), float64s(into), link.shift)
+
+
+@helper
 def _send(run: Any, group: Any, sample: int, step: int) -> None:
     row = (run.first_sample + sample) * run.steps + step
     for number in range(group.probe_count):
@@ -114,19 +139,18 @@ def _send(run: Any, group: Any, sample: int, step: int) -> None:
             float64s(probe.out)[row * probe.count + at] = state[int64s(probe.kept)[at]]
     count = _list_sent(run, group, sample, step)
     _note(run, group, sample, row, count)
-    spikes = int32s(run.ids), float64s(run.values), count
-    for number in range(group.link_count if count else 0):
-        link = _link_at(group.links, number)
-        synapses, ring = synapses_at(link.synapses, 0), _row_at(link.ring, 0)
-        into = _now(link.ring, sample, step + link.delay)
-        first_stop = run.scratch if link.via_scratch else into
-        if synapses.delays:
-            place = ring.base + sample * ring.per_sample, ring.mask, ring.per_step
-            spread_later(synapses, *spikes, place, step)
-        else:
-            spread(synapses, *spikes, first_stop)
-        if link.via_scratch:
-            move_sums(synapses, float64s(run.scratch), float64s(into), link.shift)
+    if group.queue_depth:
+        ids, values, number_sent = _queued(group, sample, step)
+        number_sent[0] = count
+        for spike in range(count):
+            ids[spike], values[spike] = int32s(run.ids)[spike], float64s(run.values)[spike]
+    for number in range(group.link_count if count or group.queue_depth else 0):
+        link, spikes = _link_at(group.links, number), (int32s(run.ids), float64s(run.values), count)
+        if link.queued:
+            ids, values, number_sent = _queued(group, sample, step - link.queued)
+            spikes = ids, values, number_sent[0]
+        if spikes[2]:
+            _deliver(run, link, spikes, sample, step)
 
 
 @kernel

@@ -11,7 +11,7 @@ import numpy as np
 
 from neurocomp.base.arrays import Array
 from neurocomp.base.errors import RangeError
-from neurocomp.base.intrinsics import address
+from neurocomp.base.intrinsics import address, barely_used
 from neurocomp.ir.model import Dynamics, IntegerDynamics
 from neurocomp.ir.network import Network
 from neurocomp.ir.projection import Projection
@@ -21,24 +21,12 @@ from neurocomp.runtime.floats.cells import Cells, Watch, padded, row_of
 from neurocomp.runtime.floats.code import ROW
 from neurocomp.runtime.floats.engine import GROUP, LINK, PROBE, RUN, advance
 from neurocomp.runtime.floats.spreading import lay_out
+from neurocomp.runtime.floats.waiting import is_current, plan_waiting
 from neurocomp.runtime.host import DelayLine, Injector, Port, given_by_host, sample_keys
 from neurocomp.runtime.inputs import Batch
 from neurocomp.runtime.learning import Plastic
 from neurocomp.runtime.recording import Events, Recording, RecordPlan
 from neurocomp.runtime.trains import SPARE, draw, table_of
-
-
-def is_current(network: Network, projection: Projection) -> bool:
-    return network.populations[projection.source].role == "current"
-
-
-def ring_depths(network: Network) -> dict[Port, int]:
-    """For each port that spikes reach, a power of two that exceeds their delay."""
-    depths = defaultdict[Port, int](int)
-    for p in (p for p in network.projections if not is_current(network, p)):
-        needed = 1 if p.plasticity else 1 << p.longest_delay.bit_length()
-        depths[p.target, p.port] = max(depths[p.target, p.port], needed)
-    return depths
 
 
 class Simulation:
@@ -63,7 +51,8 @@ class Simulation:
         self.sent = [np.zeros(size, np.int64) for size in sizes]
         self.peaks, self.totals = np.zeros(len(sizes)), np.zeros((batch.samples, 2), np.int64)
         self._kept: list[Array] = []
-        self.order = network.update_order()
+        self.order, self._waiting = network.update_order(), plan_waiting(network)
+        self._queued_counts: list[Array] = []
         self._table, self._sent_rows = np.zeros(len(sizes), GROUP), np.zeros(len(sizes), ROW)
         self.groups = dict(zip(self.order, self._table, strict=True))
         self.cells = dict(self._cells(watch))
@@ -98,7 +87,7 @@ class Simulation:
             defaultdict[int, dict[str, int]](dict),
             defaultdict(set),
         )
-        for (at, port), depth in ring_depths(network).items():
+        for (at, port), depth in self._waiting.rings.items():
             depths[at][port] = depth
         for p in (p for p in network.projections if is_current(network, p)):
             fed[p.target].add(p.port)
@@ -122,6 +111,11 @@ class Simulation:
             group["copy"] = address(self._copies[at])
         if at in self._events:
             group["cells"], group["cell_values"] = map(address, self._events[at])
+        if depth := self._waiting.queues.get(at):
+            self._queued_counts.append(counts := np.zeros(self.samples * depth, np.int64))
+            group["queue_depth"], group["queued_counts"] = depth, address(counts)
+            for name, kind in (("queued_ids", np.int32), ("queued_values", np.float64)):
+                group[name] = self._keep(barely_used(len(counts) * population.size, kind))
         fan_out = sum((p.weights.fan_out() for p in leaving), np.zeros(population.size, np.int64))
         links = [link for p in leaving if not p.plasticity for link in self._links(p)]
         group["links"], group["link_count"] = self._keep(np.array(links, LINK)), len(links)
@@ -130,6 +124,7 @@ class Simulation:
     def _links(self, p: Projection) -> Iterator[tuple[int, ...]]:
         ring = self._keep(np.array([self.cells[p.target].ring_of(p.port)], ROW))
         exponent = p.format.exponent if p.format else 0
+        queued = self._waiting.steps_queued(p)
         if exponent > 0:
             p = p.scaled(2.0**exponent)
         # A negative exponent floors the sum of each delay by itself.
@@ -137,7 +132,8 @@ class Simulation:
             one = isinstance(delay, int)
             self._kept += (arrays := lay_out(weights, None if one else np.asarray(delay)))
             via_scratch = exponent < 0 or isinstance(weights, Kernel)
-            yield address(arrays[0]), ring, int(delay) if one else 0, max(-exponent, 0), via_scratch
+            in_ring = int(delay) - queued if one else 0
+            yield address(arrays[0]), ring, queued, in_ring, max(-exponent, 0), via_scratch
 
     def _probe(self) -> None:
         probes = defaultdict(list)
@@ -168,6 +164,8 @@ class Simulation:
         network, self._run["cleared"] = self.network, step
         for cells in self.cells.values():
             cells.clear()
+        for counts in self._queued_counts:
+            counts[:] = 0
         currents = [p for p in network.projections if is_current(network, p)]
         whole = [p for p in currents if isinstance(self.cells[p.target].model, IntegerDynamics)]
         self._injector = Injector(whole)
