@@ -221,6 +221,17 @@ def test_a_refusal_names_the_hub_behind_relays_for_both_delay_and_fan_out():
         nc.compile(graph, small_chip(compartments=4, output_axons=8))
 
 
+@pytest.mark.parametrize("delay", [3, 100, 200])
+def test_a_refused_kernel_names_its_source_and_no_relay(delay):
+    graph = nx.DiGraph()
+    graph.add_node("image", size=(1, 6, 6), **NEURON)
+    graph.add_node("edges", size=(4, 6, 6), **NEURON)
+    kernel = nc.Conv2d(np.full((4, 1, 3, 3), 2), padding=1)
+    graph.add_edge("image", "edges", weight=kernel, delay=delay)
+    with pytest.raises(nc.FitError, match=r"^node 'image'.* 18 output axons"):
+        nc.compile(graph, small_chip(compartments=4, output_axons=8))
+
+
 def test_a_fan_out_that_learns_is_not_told_to_wait():
     graph = hub_and_crowd(30, delay=5, learning=nc.STDP(0.004, 0.005, 20, 20, 0, 1))
     with pytest.raises(nc.FitError, match="hub → crowd learns and cannot be relayed"):
@@ -239,6 +250,19 @@ def test_an_order_that_fails_late_leaves_the_others_their_chance(objective):
     with pytest.raises(nc.FitError, match="output axons"):
         nc.compile(graph, chip, objective="in_order")
     assert nc.compile(graph, chip, objective=objective).usage["output_axons"].max() <= 20
+
+
+@pytest.mark.parametrize("objective", ["energy", "latency", "cores"])
+@pytest.mark.parametrize("delay", [1, 2])
+def test_a_fan_out_that_another_order_gathers_needs_no_relays(objective, delay):
+    """In index order, each hub reaches all 20 cores. Its own targets would fill one."""
+    graph, hub_of = nx.DiGraph(), np.arange(1000) % 20
+    for name, size in (("hubs", 20), ("crowd", 1000)):
+        graph.add_node(name, size=size, **NEURON)
+    weight = 2 * pattern(np.arange(1000), hub_of, (1000, 20))
+    graph.add_edge("hubs", "crowd", weight=weight, delay=delay)
+    program = nc.compile(graph, small_chip(compartments=50, output_axons=8), objective=objective)
+    assert program.usage["compartments"].sum() == 1020
 
 
 def test_a_long_delay_from_the_host_is_exact():

@@ -130,6 +130,14 @@ class Circuit:
         own = [bool(group.neurons and group.neurons.compartments) for group in self.populations]
         return np.repeat(own, np.diff(self.starts))
 
+    def behind_relays(self, population: int) -> tuple[Group, int]:
+        """The user's population whose spikes this one sends, and how many steps later."""
+        steps = 0
+        while population not in self.nodes.populations:
+            wires = next(p for p in self.projections if p.target == population)
+            population, steps = wires.source, steps + wires.shortest_delay
+        return self.populations[population], steps
+
     def is_line(self, population: int) -> bool:
         return population in self.on_chip and not self.on_chip[population].compartments
 

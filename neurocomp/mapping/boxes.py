@@ -120,10 +120,10 @@ class BoxCutter:
                     return cut
         cut = self._measure((1, 1, 1), slots)
         if why := r.exceeded(cut.usage.max(axis=0), limits):
-            name = self.demand.circuit.populations[self.population].name
+            origin, _ = self.demand.circuit.behind_relays(self.population)
             raise FitError(
-                f"node {name!r}: even one neuron to a core needs {why}; use smaller kernels or "
-                "fewer synapses, into it and out of it"
+                f"node {origin.name!r}: even one neuron to a core needs {why}; use smaller "
+                "kernels or fewer synapses, into it and out of it"
             )
         return cut
 

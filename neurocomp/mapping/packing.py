@@ -106,7 +106,7 @@ class Packer:
             fits = bool((usage[:, r.OUTPUT_AXONS] <= limits[r.OUTPUT_AXONS]).all())
             packing = Packing(core, usage, sharing, visits, fits)
             if not fits:
-                self._require_fan_out(actual * (core >= 0), limits[r.OUTPUT_AXONS])
+                excess = self._fan_out_error(actual * (core >= 0), limits[r.OUTPUT_AXONS])
                 # A margin hastens the end, but would split the blocks that fit.
                 over = usage[:, r.OUTPUT_AXONS] > limits[r.OUTPUT_AXONS]
                 actual[over[core] if proposal.breaks.any() else ...] *= 1.01**attempt**1.5
@@ -117,6 +117,8 @@ class Packer:
             yield packing
             if fits:
                 return
+            if excess:  # Only now, as the packing is the yardstick for other orders that may fit.
+                raise excess
             del packing  # Else two rounds' lists would be held at once.
         raise FitError("no packing was found within the limit on output axons; use less fan-out")
 
@@ -141,18 +143,19 @@ class Packer:
                 )
         return slots
 
-    def _require_fan_out(self, destinations: Array, limit: float) -> None:
-        if (most := destinations.max()) > limit:
-            error = FanOutError(
-                f"a neuron reaches {most:,.0f} cores, but a core has {limit:,.0f} output axons"
-            )
-            peaks = np.maximum.reduceat(destinations, self.demand.circuit.starts[:-1])
-            error.ways = {
-                at: int(min(np.ceil(1.25 * peaks[at] / limit), max(limit, 2)))
-                for at in np.argsort(-peaks, kind="stable").tolist()
-                if peaks[at] > limit
-            }
-            raise error
+    def _fan_out_error(self, destinations: Array, limit: float) -> FanOutError | None:
+        if (most := destinations.max()) <= limit:
+            return None
+        error = FanOutError(
+            f"a neuron reaches {most:,.0f} cores, but a core has {limit:,.0f} output axons"
+        )
+        peaks = np.maximum.reduceat(destinations, self.demand.circuit.starts[:-1])
+        error.ways = {
+            at: int(min(np.ceil(1.25 * peaks[at] / limit), max(limit, 2)))
+            for at in np.argsort(-peaks, kind="stable").tolist()
+            if peaks[at] > limit
+        }
+        return error
 
     def _share_axons(self, core: Array, usage: Array, limits: Array) -> tuple[int, ...]:
         """A neuron with too many inputs has a core to itself, where equal ones share an axon."""

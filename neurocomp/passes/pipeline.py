@@ -110,8 +110,7 @@ def _pack(job: Compilation) -> None:
             worst, *others = error.ways
             relayed = relay_fan_out(job.circuit, job.chip, worst, error.ways[worst])
             if relayed is None or not tries_left:
-                own = len(job.network.populations)
-                raise fan_out_refusal(job.circuit, own, worst, str(error)) from None
+                raise fan_out_refusal(job.circuit, worst, str(error)) from None
             for other in others:
                 relayed = relay_fan_out(relayed, job.chip, other, error.ways[other]) or relayed
             job.take(relayed)

@@ -106,26 +106,24 @@ def relay_fan_out(circuit: Circuit, chip: Chip, population: int, ways: int) -> C
     return relays.finish()
 
 
-def fan_out_refusal(circuit: Circuit, own: int, population: int, excess: str) -> FitError:
-    """Why relays do not help, in the names of the user's `own` first populations."""
+def fan_out_refusal(circuit: Circuit, population: int, excess: str) -> FitError:
+    """Why relays do not help, in the names of the user's nodes and edges."""
     outgoing = [p for p in circuit.projections if p.source == population]
     source, prompt = circuit.populations[population], _too_prompt(circuit, outgoing)
     # Where retiming shortens delays, it may take as many steps as their source starts late.
     lags = [group.lag for group in circuit.populations]
     needed = 2 + source.lag * any(lags[p.target] < lags[p.source] for p in circuit.synaptic)
-    while population >= own:
-        wires = next(p for p in circuit.projections if p.target == population)
-        population, needed = wires.source, needed + wires.shortest_delay
+    origin, relayed = circuit.behind_relays(population)
     if source.graded:
         advice = "graded spikes cannot be relayed, so give it fewer targets"
     elif plastic := plastic_among(outgoing):
         advice = f"edge {plastic[0].name} learns and cannot be relayed, so give it fewer targets"
-    elif prompt and all(p.target < own for p in prompt):
+    elif prompt and all(p.target in circuit.nodes.populations for p in prompt):
         edges = ", ".join(dict.fromkeys(p.name for p in prompt))
-        advice = f"a delay of at least {needed} steps on {edges} leaves time for relays"
+        advice = f"a delay of at least {relayed + needed} steps on {edges} leaves time for relays"
     else:
         advice = "no way to relay it was found, so give it fewer targets"
-    return FitError(f"node {circuit.populations[population].name!r}: {excess}; {advice}")
+    return FitError(f"node {origin.name!r}: {excess}; {advice}")
 
 
 def _too_prompt(circuit: Circuit, edges: list[Projection]) -> list[Projection]:
