@@ -456,6 +456,19 @@ def ring(size, fan_out, shuffled=True):
     return graph
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_an_order_is_tried_where_a_partitions_blocks_had_to_be_split(seed):
+    """The neurons alone fill 40 cores, and all but the spikes at a border need one axon."""
+    rng, graph, size = np.random.default_rng(0), nx.DiGraph(), 20_000
+    hidden, targets = rng.permutation(size), np.repeat(np.arange(size), 4)
+    sources = (targets + rng.integers(-5, 6, len(targets))) % size
+    graph.add_node("cells", size=size, **NEURON)
+    weight = 2 * pattern(hidden[targets], hidden[sources], (size, size))
+    graph.add_edge("cells", "cells", weight=weight)
+    chip = small_chip(compartments=512, output_axons=522)
+    assert nc.compile(graph, chip, seed=seed).mapping.n_cores <= 41
+
+
 def convolution():
     graph = nx.DiGraph()
     graph.add_node("image", size=(2, 24, 24), **NEURON)

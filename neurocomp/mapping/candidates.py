@@ -73,6 +73,12 @@ class Candidate:
     def is_open(self) -> bool:
         return not (self.failure or self.packing.fits)
 
+    @property
+    def keeps_its_blocks(self) -> bool:
+        """Whether each block of the proposal lies on one core."""
+        order, breaks = self.proposal
+        return not (np.diff(self.packing.core[order]) != 0)[~breaks[1:]].any()
+
     def advance(self) -> None:
         del self.packing  # Else two rounds' lists would be held at once.
         try:

@@ -33,10 +33,6 @@ class Proposal(NamedTuple):
     def of(cls, order: Array) -> Proposal:
         return cls(order, np.zeros(len(order), bool))
 
-    def is_kept_by(self, packing: Packing) -> bool:
-        """Whether each block lies on one core."""
-        return not (np.diff(packing.core[self.order]) != 0)[~self.breaks[1:]].any()
-
 
 @dataclass(frozen=True, eq=False)
 class Packing:

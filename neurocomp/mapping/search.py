@@ -128,9 +128,10 @@ class Search:
 
         if self._is_scattered(lead().packing) or self._is_scattered(best()):
             found += self._partitioned(plain, boxes, structure)
-            # An order fills cores to the brim, but leaves more messages than a good partition.
+            # An order fills cores to the brim, but leaves more messages than a good partition:
+            # one that halves them, and whose blocks need no splitting.
             halved = lead() is not plain and _sends_more(plain, 2 * _messages(best()))
-            if self.thorough or not halved:
+            if self.thorough or not (halved and winner(found, self.rank).keeps_its_blocks):
                 found += self._tried(structure.by_bandwidth())
         self._finish_if_thorough(found)
         found += self._tried(by_shared_sources(self.demand, lead().packing))
@@ -176,7 +177,7 @@ class Search:
             imbalance = min(max(blocks / needed - 1.001, 0), 0.07)
             proposal = structure.partition(shares, blocks, imbalance, self.seed)
             tried = [*self._tried(proposal)]
-            if any(own.packing.fits and proposal.is_kept_by(own.packing) for own in tried):
+            if any(own.packing.fits and own.keeps_its_blocks for own in tried):
                 yield from tried
                 return
             whole = self.packer.unsplit(proposal, boxes)
