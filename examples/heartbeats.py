@@ -1,6 +1,6 @@
 """Finds ventricular beats in patients that it never saw. A demonstration, not a medical device.
 
-    pip install wfdb
+    pip install "wfdb<8"
     python examples/heartbeats.py FOLDER [EPOCHS]
 
 FOLDER holds the MIT-BIH Arrhythmia Database (Moody and Mark 2001), from
