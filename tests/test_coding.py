@@ -87,3 +87,30 @@ def test_analysis_of_clocks_and_of_noise():
         nc.analysis.interval_cv(noise).mean(),
         nc.analysis.synchrony(noise, 0.5, 5),
     ) == pytest.approx((1, 0.1), rel=0.06)
+
+
+@pytest.mark.parametrize("kind", [np.int8, np.int16, np.float16])
+def test_settings_of_narrow_types_encode_as_plain_numbers_do(kind):
+    given = np.array([-100, 20, 100], kind) * kind(1 if kind is np.int8 else 320)
+
+    def codes(steps, low, high):
+        windowed = [code(steps, low, high) for code in (Rate, Latency, Phase)]
+        return [*windowed, Population(steps, low, high).then(Rate(steps))]
+
+    narrow = codes(np.uint8(200), given.min(), given.max())
+    for ours, plain in zip(narrow, codes(200, given[0].item(), given[2].item()), strict=True):
+        assert ours.resolution == plain.resolution
+        np.testing.assert_array_equal(ours.encode(given), plain.encode(given.tolist()))
+        np.testing.assert_allclose(ours.decode(ours.encode(given)), given, atol=plain.resolution)
+
+
+def test_a_delta_code_follows_unsigned_samples_below_its_start():
+    spikes = Delta(10, start=128).encode(np.array([128, 98, 148], np.uint8))
+    assert spikes.tolist() == [[0, 0], [0, 3], [5, 0]]
+
+
+def test_uneven_rows_and_arrays_of_objects_are_named():
+    with pytest.raises(nc.InputError, match="rows differ in length"):
+        Rate(4).encode([np.zeros(2), np.zeros(3)])
+    with pytest.raises(nc.InputError, match="astype"):
+        Rate(4).encode(np.array([0.5, 1], object))

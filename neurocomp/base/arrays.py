@@ -45,14 +45,20 @@ def numbers(value: Any, what: str) -> Array:
     """`value` as an array of finite real numbers, in its own type and without a copy."""
     try:
         array = np.asarray(for_numpy(value))
+        hint = "; convert its objects with .astype(float)" * (
+            array.dtype == object and array.ndim > 0
+        )
     except np.ma.MaskError:
         raise InputError(
             f"{what} has masked values; say what they are with .filled(value)"
         ) from None
-    except (ValueError, TypeError, RuntimeError):
+    except (ValueError, TypeError, RuntimeError) as error:
         array = np.asarray(None)
+        hint = "; its rows differ in length, so pad them" * ("inhomogeneous" in str(error))
     if array.dtype.kind not in "biuf":
-        raise InputError(f"{what} must be a number or an array of them, not {reprlib.repr(value)}")
+        raise InputError(
+            f"{what} must be a number or an array of them, not {reprlib.repr(value)}{hint}"
+        )
     if array.dtype.kind == "f" and array.size and not np.isfinite([array.min(), array.max()]).all():
         raise InputError(f"{what} holds NaN or infinity; every value must be finite")
     return array

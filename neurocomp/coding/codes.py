@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +13,14 @@ from numpy.typing import ArrayLike
 from neurocomp.base.arrays import Array, nearest, numbers, positive_number, whole_number
 from neurocomp.base.errors import InputError
 from neurocomp.base.limits import MAX_ARRAY_BYTES, MAX_SPIKE_COUNT
+
+
+def widen_numbers(settings: Any) -> None:
+    """Makes a frozen dataclass's NumPy numbers Python's. Those of narrow types would overflow."""
+    for field in fields(settings):
+        value = getattr(settings, field.name)
+        if getattr(value, "ndim", None) == 0:
+            object.__setattr__(settings, field.name, value.item())
 
 
 def _unit_range(values: ArrayLike, low: float, high: float) -> Array:
@@ -63,6 +72,9 @@ class _Windowed(Code):
     low: float = 0.0
     high: float = 1.0
 
+    def __post_init__(self) -> None:
+        widen_numbers(self)
+
     @abstractmethod
     def _fire(self, levels: Array, time: Array, seed: int) -> Array:
         """`levels` is (samples, 1, *shape) from 0 to 1, and `time` broadcasts against it."""
@@ -100,6 +112,7 @@ class Rate(_Windowed):
     peak: float = 1.0
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if positive_number(self.peak, "peak") > 1:
             raise InputError(f"peak is {self.peak:g}; it is at most 1 spike a step")
 
@@ -156,6 +169,7 @@ class Phase(_Windowed):
     period: int = 8
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         whole_number(self.period, "period", 2, whole_number(self.steps, "steps", 2))
 
     @property
@@ -189,7 +203,8 @@ class Delta(Code):
     def _encode(self, values: Array, seed: int) -> Array:
         if values.ndim < 2:
             raise InputError("a delta code needs a signal, with a time axis")
-        levels = (values - self.start) / positive_number(self.threshold, "threshold")
+        threshold = positive_number(self.threshold, "threshold")
+        levels = (values.astype(np.float64) - self.start) / threshold
         changes, sent = np.zeros(values.shape), np.zeros(values[:, 0].shape)
         for step in range(values.shape[1]):
             changes[:, step] = np.trunc(levels[:, step] - sent)
@@ -217,6 +232,9 @@ class Population:
     low: float = 0.0
     high: float = 1.0
     circular: bool = False
+
+    def __post_init__(self) -> None:
+        widen_numbers(self)
 
     @property
     def _spacing(self) -> float:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from neurocomp.base.arrays import Array, numbers, positive_number, whole_number
 from neurocomp.base.errors import InputError
 from neurocomp.base.limits import MAX_ARRAY_BYTES
-from neurocomp.coding.codes import Code, Delta
+from neurocomp.coding.codes import Code, Delta, widen_numbers
 
 _CELLS_AT_ONCE, _LONGEST_WINDOW, _MOST_CHANNELS = 2**21, 2**16, 512
 _WAV_TYPES = {"uint8": (128, 128), "int16": (0, 2**15), "int32": (0, 2**31)}  # Silence, full scale.
@@ -23,7 +23,7 @@ class Filterbank:
     """The energy of a sound in `channels` mel bands, every `step_ms`.
 
     It is on a scale of decibels, from 0 at `range_db` below a full-scale tone to 1 at such a tone.
-    A step hears only the `window_ms` before its end, so a stream can be coded as it comes.
+    A step hears only the `window_ms` before its end, and each call starts from silence.
     `high_hz` is half the sample rate by default.
     """
 
@@ -37,6 +37,7 @@ class Filterbank:
     range_db: float = 80.0
 
     def __post_init__(self) -> None:
+        widen_numbers(self)
         for name in ("sample_rate", "step_ms", "range_db", "low_hz"):
             positive_number(getattr(self, name), name)
         whole_number(self.channels, "channels", 1, _MOST_CHANNELS)
@@ -139,8 +140,14 @@ def _within_full_scale(sound: ArrayLike, batched: bool) -> Array:
             "(recordings, samples)" if batched else "(samples,), or pass batched=True for several"
         )
         raise InputError(f"the sound has shape {given.shape}; mix it to one channel, as {wanted}")
+    if batched and isinstance(sound, list | tuple):  # Each has the full scale of its own type.
+        return np.array([_scaled(numbers(own, "the sound")) for own in sound])
+    return _scaled(np.atleast_2d(given))
+
+
+def _scaled(given: Array) -> Array:
     silence, full = _WAV_TYPES.get(given.dtype.name, (0, 1))
-    scaled = (np.atleast_2d(given).astype(np.float64) - silence) / full
+    scaled = (given.astype(np.float64) - silence) / full
     peak = np.abs(scaled).max()
     if peak > _LOUDEST or (given.dtype == np.int32 and 0 < peak <= 2**-16):
         raise InputError(
