@@ -115,3 +115,39 @@ def test_alarms_are_hits_repeats_or_false():
 
 def test_an_alarm_that_never_stops_is_false_again_and_again():
     assert detections(np.ones(1000), [], dt=10, hold_ms=500).false_alarms == 20
+
+
+def test_each_recording_of_a_list_has_the_full_scale_of_its_own_type():
+    tone, bank = 0.3 * np.sin(np.arange(4000) / 3), Filterbank(8000, 16, 16)
+    stored = (tone * 2**15).astype(np.int16), (tone * 2**31).astype(np.int32), tone
+    stored += ((tone * 128 + 128.5).astype(np.uint8),)
+    peaks = bank.encode(stored, batched=True).max(axis=(1, 2))
+    np.testing.assert_allclose(peaks, bank.encode(tone).max(), atol=0.002)
+
+
+def test_a_sample_rate_of_a_narrow_type_gives_as_many_steps():
+    assert len(Filterbank(np.uint16(44100), 16, 10).encode(np.zeros(44100))) == 100
+
+
+def single_read_out(**attributes):
+    graph = nx.DiGraph(**attributes)
+    graph.add_node("in", model="input", size=3)
+    graph.add_node("out", model="li", tau_mem=1.0)
+    graph.add_edge("in", "out", weight=np.array([[1.0, 1e-4, -1.0]]), delay=0)
+    return graph, np.eye(3)[:, None]
+
+
+def test_a_single_output_has_answers_only_if_it_is_binary():
+    graph, inputs = single_read_out()
+    with pytest.raises(nc.InputError, match="binary=True"):
+        _ = nc.simulate(graph, inputs).answers
+    compared = nc.compare(graph, inputs)
+    assert (compared.agreement, compared.chip_answers) == (1, None)
+
+
+def test_a_binary_output_agrees_by_its_answers_and_not_by_close_totals():
+    """Rounding loses the second weight, and with it a yes."""
+    compared = nc.compare(*single_read_out(binary=True))
+    assert compared.float_answers.tolist() == [1, 1, 0]
+    assert compared.chip_answers.tolist() == [1, 0, 0]
+    assert compared.agreement == pytest.approx(2 / 3)

@@ -151,9 +151,10 @@ class Run:
         The graph's `answer_by` can put the largest or the last step in place of the sum.
         A tie goes to the lowest index. -1 is no answer: no output fired, or a read-out stayed at
         rest or has the same total for every output. The one output of a `binary` graph answers 1
-        if its total is above 0, and otherwise 0.
+        if its total is above 0, and otherwise 0. Any other single output is refused.
         """
         totals = self._by_class(self._totals)
+        scoring.require_a_choice(totals)
         found = scoring.winners(totals, self._answered, totals.shape[1])
         return frozen(found if self.batch.batched else found[0])
 

@@ -38,6 +38,14 @@ def scores(output: Array, batch: Batch, answer_by: AnswerBy) -> Array:
     return np.asarray(np.where(batch.running[..., None], output, output.min()).max(axis=1))
 
 
+def require_a_choice(totals: Array) -> None:
+    if totals.shape[1] == 1:
+        raise InputError(
+            "a single output neuron is always the largest, so it names no class; give each class "
+            "an output, or set binary=True on the graph for an answer of 1 where it is above 0"
+        )
+
+
 def winners(totals: Array, answered: Array, classes: int) -> Array:
     """Per sample, the class whose group of outputs has the largest total; the lowest, in a tie."""
     sums = totals.reshape(len(totals), classes, -1).sum(axis=2)
@@ -75,11 +83,7 @@ def matched(
         }
         hint = hints.get(len(given), "")
         raise InputError(f"there are {len(given):,} labels for {samples:,} samples{hint}")
-    if outputs == 1:
-        raise InputError(
-            "a single output neuron is always the largest, so it names no class; give each class "
-            "an output, or set binary=True on the graph for an answer of 1 where it is above 0"
-        )
+    require_a_choice(totals)
     count = outputs if classes is None else whole_number(classes, "classes", 2, outputs)
     if outputs % count:
         raise InputError(

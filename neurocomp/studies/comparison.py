@@ -108,11 +108,16 @@ def compare(
     network = program.origin.network
     batch = read_batch(network, inputs, steps, time_major, lengths, seed)
     totals = {at: np.zeros(6) for at, p in enumerate(network.populations) if p.role == "neurons"}
-    answers, first, classifies = [], None, _classifies(graph, network, batch)
+    answers, agreed, first, nodes = [], [], None, network.nodes
+    classifies = _classifies(graph, network, batch)
+    has_answers = nodes.binary or sum(nodes[name].size for name in nodes.outputs) > 1
     learnt = {p.name: np.zeros(2) for p in network.plastic}
     for real, fixed in _runs(program, network, replace(batch, batched=True, time_major=False)):
-        if classifies:
-            answers.append([real.answers, fixed.answers, _agree(real, fixed)])
+        if classifies and has_answers:
+            answers.append([real.answers, fixed.answers])
+            agreed.append(real.answers == fixed.answers)
+        elif classifies:
+            agreed.append(_totals_agree(real, fixed))
         first = first or first_difference(program, real, fixed)
         for at, total in totals.items():
             total += _sums(network, at, real, fixed)
@@ -125,10 +130,10 @@ def compare(
                 wanted - p.learning.start["weights"],
             )
             learnt[p.name] += np.sum(gaps[0] ** 2), max(np.sum(gaps[1] ** 2), wanted.size * unit**2)
-    float_answers = chip_answers = agreement = None
-    if classifies:
-        float_answers, chip_answers, agreed = frozen(np.concatenate(answers, axis=1))
-        agreement = float(np.mean(agreed))
+    float_answers, chip_answers = (
+        frozen(np.concatenate(answers, axis=1)) if answers else (None,) * 2
+    )
+    agreement = float(np.mean(np.concatenate(agreed))) if agreed else None
     populations = {}
     for at, (float_spikes, chip_spikes, differing, either, squares, signal) in totals.items():
         population = network.populations[at]
@@ -170,12 +175,10 @@ def _classifies(graph: Graph, network: Network, batch: Batch) -> bool:
     return not reached.isdisjoint(outputs)
 
 
-def _agree(real: Run, fixed: Run) -> Array:
-    """Per sample. Silence agrees only with silence, and a single output's answer is its total."""
-    a, b = (run.output.sum(axis=1).reshape(run.samples, -1) for run in (real, fixed))
-    if a.shape[1] == 1:
-        return np.asarray((np.abs(a - b) <= np.maximum(_CLOSE * np.abs(a), 1)).ravel())
-    return np.asarray(real.answers == fixed.answers)
+def _totals_agree(real: Run, fixed: Run) -> Array:
+    """Per sample, of a single output that names no class."""
+    a, b = (run.output.sum(axis=1).ravel() for run in (real, fixed))
+    return np.asarray(np.abs(a - b) <= np.maximum(_CLOSE * np.abs(a), 1))
 
 
 def _main_state(variables: tuple[str, ...]) -> str:
