@@ -3,8 +3,10 @@
 import networkx as nx
 import numpy as np
 import pytest
+from scipy import sparse
 
 import neurocomp as nc
+from tests.test_mapping import small_chip
 from tests.test_training import classifier, task
 
 torch = pytest.importorskip("torch")
@@ -213,6 +215,68 @@ def test_another_trainings_checkpoint_is_refused_and_left_alone(tmp_path):
         with pytest.raises(nc.FileError, match="no checkpoint"):
             nc.training.fit(classifier(0), inputs, labels, epochs=2, checkpoint=path)
         assert path.read_bytes() == content
+
+
+def shifted(graph, by):
+    graph.edges["in", "out"]["weight"] = sparse.csr_array(np.eye(3, 12, by))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda graph: graph.graph.update(answer_by="last"),
+        lambda graph: shifted(graph, 1),
+        lambda graph: graph.nodes["out"].update(trained_ranges={"peak": 0, "swing": 9}),
+    ],
+)
+def test_a_checkpoint_is_refused_for_a_graph_with_the_same_weights_read_otherwise(change, tmp_path):
+    graph = single_layer(3)
+    shifted(graph, 0)
+    nc.training.fit(graph, *task(), epochs=1, checkpoint=tmp_path / "a.pt")
+    change(graph)
+    with pytest.raises(nc.FileError, match="differs in the graph;"):
+        nc.training.fit(graph, *task(), epochs=2, checkpoint=tmp_path / "a.pt")
+
+
+def test_a_checkpoint_is_refused_for_a_changed_chip_of_the_same_name(tmp_path):
+    nc.training.fit(single_layer(3), *task(), epochs=1, checkpoint=tmp_path / "a.pt")
+    with pytest.raises(nc.FileError, match="differs in chip;"):
+        nc.training.fit(
+            single_layer(3), *task(), small_chip(compartments=9), checkpoint=tmp_path / "a.pt"
+        )
+
+
+@pytest.mark.parametrize("of_the_last_class", [0, 2])
+def test_balanced_validation_scores_the_mean_recall(of_the_last_class):
+    (inputs, labels), seen = task(), []
+    learnt = [*np.flatnonzero(labels < 2), *np.flatnonzero(labels == 2)[:of_the_last_class]]
+    held_out = np.flatnonzero((labels > 0) | (np.arange(len(labels)) < 20))
+    trained = nc.training.fit(
+        single_layer(3),
+        inputs[learnt],
+        labels[learnt],
+        epochs=6,
+        class_weight="balanced",
+        validation=(inputs[held_out], labels[held_out]),
+        on_epoch=lambda *own: seen.append(own[2]),
+    )
+    recall = nc.compile(trained).run(inputs[held_out]).confusion(labels[held_out]).recall
+    assert np.ptp(recall) > 0.1
+    assert max(seen) == pytest.approx(recall.mean())
+
+
+def test_delays_that_start_past_the_longest_asked_for_are_refused():
+    graph = single_layer(3)
+    graph.edges["in", "out"]["delay"] = 10
+    with pytest.raises(nc.InputError, match=r"in → out starts with a delay of 10 ms, past .*4 ms"):
+        nc.training.fit(graph, *task(), train=("weights", "delays"), longest_delay=4)
+
+
+def test_a_single_read_out_that_rests_far_from_zero_is_told_so():
+    (inputs, labels), graph = task(), single_layer(1)
+    graph.nodes["out"]["v_rest"] = -65
+    with pytest.raises(nc.InputError, match="rests at -65"):
+        nc.training.fit(graph, inputs, labels == 1)
 
 
 def test_fine_tuning_keeps_pruned_weights_at_zero():

@@ -3,6 +3,7 @@
 import networkx as nx
 import numpy as np
 import pytest
+from scipy import sparse
 
 import neurocomp as nc
 from neurocomp.runtime.inputs import read_batch
@@ -254,6 +255,38 @@ def test_a_loaded_state_gets_scales_of_its_own():
     other.synapse_list[1].weight.detach().mul_(9)
     module.load_state_dict(other.state_dict())
     assert torch.equal(module(inputs), other(inputs))
+
+
+def test_a_saved_state_holds_the_ranges_that_were_widened(tmp_path):
+    graph, inputs = with_hidden(), np.tile(task(4)[0], (1, 200, 1))
+    graph.nodes["out"]["model"] = "integrator"
+    saved, loaded = (nc.training.SpikingModule(graph) for _ in range(2))
+    saved(inputs)
+    torch.save({name: own.clone() for name, own in saved.state_dict().items()}, tmp_path / "a.pt")
+    loaded.load_state_dict(torch.load(tmp_path / "a.pt"))
+    assert loaded.to_graph().nodes["out"]["trained_ranges"]
+    ours = nc.compile(loaded.to_graph()).run(inputs).output
+    np.testing.assert_array_equal(ours, saved(inputs).detach())
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+def test_a_state_of_other_synapses_is_refused_and_loads_nothing(form):
+    graphs = with_hidden(), with_hidden()
+    for at, graph in enumerate(graphs):
+        graph.edges["hidden", "out"]["weight"] = form((at + 1) * np.eye(3, 16, at))
+    saved, module = map(nc.training.SpikingModule, graphs)
+    with pytest.raises(nc.InputError, match="other synapses on edge hidden → out"):
+        module.load_state_dict(saved.state_dict())
+    assert module.synapse_list[1].weight.max() == 2
+
+
+@pytest.mark.parametrize("name", ["log_threshold", "log_stretch"])
+def test_learnt_factors_are_not_applied_twice(name):
+    saved = nc.training.SpikingModule(with_hidden(), train=ALL)
+    saved.get_parameter(f"neurons.0.{name}").detach().fill_(0.3)
+    again = nc.training.SpikingModule(saved.to_graph(), train=ALL, keep_zeros=False)
+    with pytest.raises(nc.InputError, match="other thresholds or time constants"):
+        again.load_state_dict(saved.state_dict())
 
 
 def test_a_module_with_delays_of_single_synapses_survives_torch_save(tmp_path):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import zlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -81,12 +81,14 @@ class Network:
         return self if self.trained_for == chip else replace(self, trained_for=None)
 
     def fingerprint(self) -> str:
-        """It changes with any parameter, weight or delay."""
+        """It changes with any parameter, synapse, weight or delay."""
         parts: list[Any] = [self.dt]
         for population in self.populations:
-            parts += [population.model.name, *vars(population.model.p).values()]
+            parts += [population.size, population.model.name, *vars(population.model.p).values()]
         for p in self.projections:
             parts += [p.source, p.target, p.port, p.delay, p.weights.values]
+            wiring = (field.name for field in fields(p.weights) if field.name != "values")
+            parts += [np.asarray(getattr(p.weights, name), np.int32) for name in wiring]
             parts += [p.plasticity.rule, *p.plasticity.start.values()] if p.plasticity else []
         digest = 0
         for part in parts:

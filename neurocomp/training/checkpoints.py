@@ -13,7 +13,7 @@ import torch
 from neurocomp.base.errors import FileError
 from neurocomp.base.files import writing
 
-_FORMAT = "neurocomp checkpoint 2"
+_FORMAT = "neurocomp checkpoint 3"
 
 
 @dataclass(frozen=True)

@@ -131,19 +131,17 @@ def fit(
     counts = objective.count_classes(examples)
     objective.require_two_classes(counts)
     if class_weight is not None:
-        objective.weigh_classes(class_weight, counts)
-        if held_counts is not None and np.isnan(objective.best_guess(held_counts)):
-            raise InputError("the validation data holds only classes whose class_weight is 0")
+        objective.weigh_classes(class_weight, counts, held_counts)
 
     _prepare(objective, examples, seed, "weights" in train)
     trainer, saved = Trainer(objective, rate, float(prune), window), None
     if checkpoint is not None:
         settings = {
-            "the graph": module.network.fingerprint(),
+            "the graph": _identity(module.network),
             "the data": examples.checksum(),
             "validation": held_out and held_out.checksum(),
-            "chip": module.chip.name,
-            "class_weight": objective.class_weight.tolist(),
+            "chip": module.chip.model_dump_json(),
+            "class_weight": (objective.class_weight.tolist(), objective.held_out_weight.tolist()),
             "loss": getattr(objective.own_loss, "__name__", callable(loss)),
             "train": [own.requires_grad for own in module.parameters()],
             "longest_delay": [own.delays for own in module.synapse_list],
@@ -164,6 +162,7 @@ def fit(
     guess = objective.best_guess(counts)
     if len(learnt) * examples.count >= _ENOUGH_BATCHES and 1 - max(learnt) > 0.9 * (1 - guess):
         _require_centred_currents(module.network, examples.telling)
+        _require_rest_at_zero(module.network)
         warn(
             f"training learnt next to nothing: it reached {max(learnt):.1%}, and always giving one "
             f"answer reaches {guess:.1%}. Give rare classes a class_weight, "
@@ -172,6 +171,25 @@ def fit(
     if trainer.best:
         trainer.return_to(trainer.best)
     return module.to_graph()
+
+
+def _identity(network: Network) -> tuple[object, ...]:
+    """All that a training takes from its graph."""
+    nodes, ranges = network.nodes, (population.ranges for population in network.populations)
+    reading = [nodes[name] for name in nodes.outputs], nodes.answer_by
+    return network.fingerprint(), reading, [own and own.to_attribute() for own in ranges]
+
+
+def _require_rest_at_zero(network: Network) -> None:
+    """A single read-out answers by its sign, which it may never change if it rests far from 0."""
+    for name in network.nodes.outputs * network.nodes.binary:
+        population = network.populations[network.nodes[name].population]
+        rest = float(np.mean(getattr(population.model.p, "v_rest", 0)))
+        if rest and "spikes" not in population.variables:
+            raise InputError(
+                f"training learnt nothing, as {name!r} answers 1 above 0 but rests at {rest:g}; "
+                "give it v_rest=0"
+            )
 
 
 def _require_centred_currents(network: Network, batch: Batch) -> None:

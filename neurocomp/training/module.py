@@ -32,6 +32,7 @@ from neurocomp.training.energy import Prices
 from neurocomp.training.layers import while_running
 from neurocomp.training.scales import Scales, Setting
 from neurocomp.training.settling import settled
+from neurocomp.training.states import Notes, require_fitting
 from neurocomp.training.surrogates import Surrogate, straight_through
 from neurocomp.training.synapses import Synapses
 from neurocomp.training.trainable import (
@@ -130,9 +131,22 @@ class SpikingModule(nn.Module):
         """A copy makes its own scales, which hold tensors of a graph of gradients."""
         return vars(self) | {"_last": None, "_scales": None, "_unchecked": []}
 
-    def _load_from_state_dict(self, *given: Any) -> None:
-        super()._load_from_state_dict(*given)
-        self._scales = None
+    def _notes(self) -> Notes:
+        return Notes.of(self.ranges, self.synapse_list, self.neuron_map)
+
+    def get_extra_state(self) -> Tensor:
+        """For `state_dict`: the ranges, and what tells a module that the state does not fit."""
+        return self._notes().packed()
+
+    def set_extra_state(self, state: Tensor) -> None:
+        """For `load_state_dict`: takes over the ranges."""
+        if (ranges := Notes.unpacked(state).ranges) != self._notes().ranges:
+            self.ranges = [Observed.from_attribute(own) if own else None for own in ranges]
+
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *given: Any) -> None:
+        require_fitting(state, prefix, self._notes(), self.network, [*self.neuron_map])
+        super()._load_from_state_dict(state, prefix, *given)
+        self._scales, self._unchecked = None, []
 
     def to_graph(self) -> Graph:
         """The graph with the present parameters. It compiles to the integers that this runs.

@@ -24,6 +24,23 @@ Loss: TypeAlias = Literal["count", "voltage"] | Callable[[Tensor, Tensor], Tenso
 ClassWeight: TypeAlias = Literal["balanced"] | Mapping[int, float] | ArrayLike
 
 
+def _class_weights(given: ClassWeight, counts: Array) -> Array:
+    if isinstance(given, str):
+        if given != "balanced":
+            raise InputError(
+                f"class_weight is {given!r}; give 'balanced', or a number for each class"
+            )
+        given = 1 / counts.clip(1)
+    elif isinstance(given, Mapping):
+        given = list((dict.fromkeys(range(len(counts)), 1.0) | dict(given)).values())
+    weights = numbers(given, "class_weight").astype(float)
+    if weights.shape != counts.shape or weights.min() < 0:
+        raise InputError(
+            f"class_weight needs a number of at least 0 for each of {len(counts)} classes"
+        )
+    return weights
+
+
 class Objective:
     """A batch is measured by three sums: of its loss, of what it got right, and of its weight."""
 
@@ -41,7 +58,7 @@ class Objective:
                     f"loss is {loss!r}; 'count' needs an output that fires, 'voltage' an li"
                 )
         self.log_gain = next(module.parameters()).new_zeros(()).requires_grad_(not self.own_loss)
-        self.class_weight = self.log_gain.new_ones(max(self.outputs, 2))
+        self.class_weight = self.held_out_weight = self.log_gain.new_ones(max(self.outputs, 2))
         self.first_energy, self.per_step = 1.0, False
 
     def _classes(self, batch: Batch, labels: Array) -> Array:
@@ -83,24 +100,19 @@ class Objective:
         weighted = self.class_weight.cpu().numpy() * counts
         return float(weighted.max() / weighted.sum()) if weighted.any() else math.nan
 
-    def weigh_classes(self, given: ClassWeight, counts: Array) -> None:
+    def weigh_classes(self, given: ClassWeight, counts: Array, held_out: Array | None) -> None:
+        """The validation data is balanced by its own counts, and so scored by its mean recall."""
         if self.own_loss:
             raise InputError("class_weight is for fit's own loss; weigh the classes in yours")
-        if isinstance(given, str):
-            if given != "balanced":
-                raise InputError(
-                    f"class_weight is {given!r}; give 'balanced', or a number for each class"
-                )
-            given = 1 / counts.clip(1)
-        elif isinstance(given, Mapping):
-            given = list((dict.fromkeys(range(len(counts)), 1.0) | dict(given)).values())
-        weights = numbers(given, "class_weight").astype(float)
-        if weights.shape != counts.shape or weights.min() < 0 or not weights @ counts:
-            raise InputError(
-                f"class_weight needs a number of at least 0 for each of {len(counts)} classes, "
-                "and one above 0 for a class that occurs"
-            )
+        weights = _class_weights(given, counts)
+        if not weights @ counts:
+            raise InputError("class_weight needs a number above 0 for a class that occurs")
         self.class_weight = self.log_gain.new_tensor(weights * counts.sum() / (weights @ counts))
+        if held_out is not None:
+            weights = _class_weights(given, held_out)
+            if not weights @ held_out:
+                raise InputError("the validation data holds only classes whose class_weight is 0")
+            self.held_out_weight = self.log_gain.new_tensor(weights)
 
     @torch.no_grad()
     def start_from(self, probe: Batch) -> None:
@@ -110,11 +122,14 @@ class Objective:
         self.log_gain.fill_(-math.log(max(float(scores.std(correction=0)), 1.0)))
         self.first_energy = float(self.module.energy()) if self.energy_weight else 1.0
 
-    def measure(self, given: Labelled, window: int | None = None, ramp: float = 1) -> Tensor:
+    def measure(
+        self, given: Labelled, window: int | None = None, ramp: float = 1, held_out: bool = False
+    ) -> Tensor:
         """Where gradients are on, it takes them, window by window."""
         (batch, labels), start, earlier = given, 0, None
         wanted = labels if self.own_loss else self._classes(*given)
         by_step, sums = wanted.shape[1:2] == (batch.steps,), self.log_gain.new_zeros(3)
+        weights = self.held_out_weight if held_out else self.class_weight
         for output in self.module.windows(batch, window or batch.steps):
             steps = output.shape[1]
             own = wanted[:, start : start + steps] if by_step else wanted
@@ -126,12 +141,15 @@ class Objective:
                 )
             elif by_step:
                 loss, found = self._cross_entropy(
-                    output.flatten(2).flatten(0, 1), own.flatten(), True
+                    output.flatten(2).flatten(0, 1), own.flatten(), weights, True
                 )
                 sums = sums + found
             else:
                 scores = self._scores(output.flatten(2), earlier, batch, start)
-                (loss, sums), earlier = self._cross_entropy(scores, own, False), scores.detach()
+                (loss, sums), earlier = (
+                    self._cross_entropy(scores, own, weights, False),
+                    scores.detach(),
+                )
             if torch.is_grad_enabled():
                 if self.energy_weight:
                     loss = loss + self.energy_weight * ramp * self.module.energy() / (
@@ -174,8 +192,8 @@ class Objective:
         return scores if earlier is None else torch.maximum(scores, earlier)
 
     def _cross_entropy(
-        self, scores: Tensor, wanted: Array, per_step: bool
+        self, scores: Tensor, wanted: Array, weights: Tensor, per_step: bool
     ) -> tuple[Tensor, Tensor]:
         summed = self.fires and (per_step or self.module.network.nodes.answer_by in SUMMED)
         reading = Reading(self.fires, summed, revives=self.fires and not per_step)
-        return cross_entropy(scores, self.log_gain, wanted, self.class_weight, reading)
+        return cross_entropy(scores, self.log_gain, wanted, weights, reading)

@@ -141,12 +141,19 @@ def learnable_delays(
         raise InputError(
             f"longest_delay is {steps} steps of {network.dt:g} ms; {chip.name} holds 2 to {limit}"
         )
-    return [
+    found = [
         max(steps, p.longest_delay)
         * (1 <= p.shortest_delay <= p.longest_delay <= limit)
         * (not isinstance(p.weights, Kernel) and network.populations[p.source].role != "current")
         for p in network.projections
     ]
+    for p, most in zip(network.projections, found, strict=True):
+        if longest is not None and most > steps:
+            raise InputError(
+                f"edge {p.name} starts with a delay of {most * network.dt:g} ms, past "
+                f"longest_delay ({steps * network.dt:g} ms); shorten the one, or lengthen the other"
+            )
+    return found
 
 
 def fixed_populations(network: Network, chip: Chip | None) -> set[int]:

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from neurocomp.ir.observed import Observed
 from neurocomp.training.adam import Adam
 from neurocomp.training.blocks import keep_freed_memory
 from neurocomp.training.examples import Examples
@@ -94,7 +93,8 @@ class Trainer:
         ranges = None
         while ranges is not self.module.ranges:  # An overflow widens them, and so moves the scales.
             ranges = self.module.ranges
-            score = _mean([self.objective.measure(own, self.window) for own in examples.batches()])
+            batches, measure = examples.batches(), self.objective.measure
+            score = _mean([measure(own, self.window, held_out=True) for own in batches])
         rank = [float(np.nan_to_num(score.accuracy)), -score.loss]
         if may_keep and (not self.best or rank > self.best["rank"]):
             self.best = {"rank": rank, **self._network()}
@@ -103,13 +103,11 @@ class Trainer:
     def _network(self) -> dict[str, Any]:
         return {
             "parameters": copy.deepcopy(self.module.state_dict()),
-            "ranges": [own and own.to_attribute() for own in self.module.ranges],
             "dead_zones": [own.dead_zone for own in self.module.synapse_list],
         }
 
     def return_to(self, network: dict[str, Any]) -> None:
         self.module.load_state_dict(network["parameters"])
-        self.module.ranges = [own and Observed.from_attribute(own) for own in network["ranges"]]
         for own, dead_zone in zip(self.module.synapse_list, network["dead_zones"], strict=True):
             own.dead_zone = dead_zone
 
