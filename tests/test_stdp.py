@@ -72,6 +72,38 @@ def test_float_sums_all_pairs_and_the_chips_follow(rule):
             assert rule.w_min <= found.min() <= found.max() <= rule.w_max * (1 + 1e-9)
 
 
+ONE_SIDED = nc.STDP(0.004, 0, 15, 25, 0, 0.1, tau_eligibility=40)
+
+
+def punished(by_spikes):
+    """Each reward falls into a step in which all targets fire."""
+    graph, inputs = taught(ONE_SIDED), lesson(ONE_SIDED, 200)
+    when = np.arange(200)[:, None] % 40 == 39
+    inputs |= {"teacher": inputs["teacher"] | when, "reward": when * -0.8}
+    wanted = by_hand(ONE_SIDED, inputs)
+    if by_spikes:
+        graph.nodes["reward"]["kind"], inputs["reward"] = "spikes", when
+        graph.edges["reward", "post"]["weight"] *= -0.8
+    return graph, inputs, wanted
+
+
+@pytest.mark.parametrize("by_spikes", [False, True])
+@pytest.mark.parametrize("chip", CHIPS)
+def test_a_negative_reward_counts_in_a_step_in_which_the_target_fires(chip, by_spikes):
+    graph, inputs, wanted = punished(by_spikes)
+    found = nc.compile(graph, chip).run(inputs).weights(*EDGE)
+    assert (found - 0.05).mean() == pytest.approx((wanted - 0.05).mean(), rel=0.1)
+
+
+@pytest.mark.lava
+@pytest.mark.parametrize("by_spikes", [False, True])
+def test_lavas_own_process_keeps_such_a_reward_too(by_spikes):
+    graph, inputs, _ = punished(by_spikes)
+    program = nc.compile(graph, "loihi2")
+    assert program.circuit.plastic[0].learning.computes_as_lava
+    assert_same_run(program.run(inputs), program.run(inputs, backend="lava"))
+
+
 @pytest.mark.lava
 @pytest.mark.parametrize(
     ("rule", "chip"), [(RULES[1], "loihi2"), (RULES[2], "loihi2"), (PLAIN, "loihi1")]

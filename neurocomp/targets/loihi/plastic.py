@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
@@ -14,11 +15,17 @@ from neurocomp.base.errors import FitError
 from neurocomp.ir.findings import WeightError
 from neurocomp.ir.observed import ASSUMED_COUNT, ASSUMED_CURRENT
 from neurocomp.ir.projection import Projection, WeightFormat
-from neurocomp.ir.stdp import REWARD_PORT
+from neurocomp.ir.stdp import REWARD_PORT, STDP
 from neurocomp.ir.weights import row_total
 from neurocomp.targets.loihi.lowering import Lowering
 from neurocomp.targets.loihi.rounding import WeightRules
-from neurocomp.targets.loihi.stdp import HEADROOM, REWARD_TRACE, lower_stdp
+from neurocomp.targets.loihi.stdp import (
+    HEADROOM,
+    PENALTY_TRACE,
+    REWARD_TRACE,
+    lower_stdp,
+    reward_traces,
+)
 from neurocomp.targets.loihi.weights import LARGEST_MANTISSA, MANTISSA_BITS
 from neurocomp.targets.target import Request
 
@@ -94,9 +101,12 @@ class StdpEdges:
             edge = replace(edge, port=lowering.feeds(edge.port, False)[0].port)
             given = unit, self._reward_unit, request.network.dt, self.seen.get(at)
             yield at, [lower_stdp(edge, exponent, *given, request.chip.learning)]
+        rules_in_use = (edge.learning.rule for edge in self.plastic.values())
+        turned = any(PENALTY_TRACE in reward_traces(cast(STDP, own)) for own in rules_in_use)
+        signs = {REWARD_TRACE: 1, PENALTY_TRACE: -1} if turned else {REWARD_TRACE: 1}
         for at, edge in self.rewards.items():
-            edge = replace(edge, port=REWARD_TRACE).scaled(1 / self._reward_unit)
-            yield at, [edge] if self._is_current(edge) else list(_whole(edge))
+            fed = [replace(edge, port=to).scaled(x / self._reward_unit) for to, x in signs.items()]
+            yield at, fed if self._is_current(edge) else [x for own in fed for x in _whole(own)]
 
     def _is_current(self, edge: Projection) -> bool:
         return self.request.network.populations[edge.source].role == "current"

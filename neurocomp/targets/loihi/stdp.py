@@ -27,7 +27,7 @@ from neurocomp.ir.stdp import STDP
 from neurocomp.ir.stdp_learner import Peaks
 from neurocomp.targets.loihi.weights import LARGEST_MANTISSA, MANTISSA_BITS, MANTISSA_LIMITS
 
-REWARD_TRACE = "y2"
+REWARD_TRACE, PENALTY_TRACE = "y2", "y3"
 HEADROOM = 1.5  # Over what calibration saw.
 _ZERO = "x2"  # No spike changes it, so with an offset it is a constant factor.
 # Room for so many spikes in a trace, and so many pairs in an eligibility, where nothing was seen.
@@ -35,6 +35,15 @@ _USUAL_SPIKES, _USUAL_PAIRS = 5, 8
 _LEAST_IMPULSE, _FEWEST_LEVELS, _SLOWEST_ELIGIBILITY = 0.1, 16, 4096
 _CLOSE = 0.01
 _EXPONENTS = range(LOWEST_RULE_EXPONENT, HIGHEST_RULE_EXPONENT + 1)
+
+
+def reward_traces(stdp: STDP) -> tuple[str, ...]:
+    """Without a trace of the target's own, the rule is one of Lava's, in which a spike of the
+    target erases a negative reward. So a second trace brings the reward with its sign turned.
+    """
+    if not stdp.tau_eligibility:
+        return ()
+    return (REWARD_TRACE,) if stdp.a_minus else (REWARD_TRACE, PENALTY_TRACE)
 
 
 def lower_stdp(
@@ -68,21 +77,24 @@ def lower_stdp(
             pairing.append(term._replace(dependency=when, factors=(Factor(trace),)))
             settings[f"{trace}_impulse"] = impulse
     pairing.sort(key=lambda term: term.mantissa)  # So that a sum does not saturate on its way.
-    changes = pairing
+    changes, erased = pairing, []
     if stdp.tau_eligibility:
         fading = _fading(edge.name, stdp.tau_eligibility / dt, arithmetic)
         settings["dt"] = rule_text([*pairing, fading])
         factors = Factor("t"), Factor(REWARD_TRACE)
         changes = [_multiple(edge.name, pair_unit * reward_unit / unit, factors, arithmetic)]
+    if PENALTY_TRACE in reward_traces(stdp):
+        mantissa, shift, _, (tag, _, *constants) = changes[0]
+        erased = [Term(-mantissa, shift, "y0", (tag, Factor(PENALTY_TRACE), *constants))]
     # The lower bound's terms hold a weight one above it, all but once in 128 times.
     lowest = low + (low > MANTISSA_LIMITS[mode][0] and bool(changes))
-    terms = [*changes, *_bounding(changes, low, high, mode)]
+    terms = [*changes, *erased, *_bounding(changes, low, high, mode)]
     start = np.clip(np.rint(edge.learning.start["weights"] / unit), lowest, high).astype(np.int16)
     plasticity = Plasticity(
         Rule(rule_text(terms), **settings),
         {"weights": start},
         (low, high),
-        (REWARD_TRACE,) * bool(stdp.tau_eligibility),
+        reward_traces(stdp),
         unit=unit,
         arithmetic=arithmetic,
     )
