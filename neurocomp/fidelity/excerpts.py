@@ -7,7 +7,9 @@ every machine checks the same.
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -22,6 +24,8 @@ _LARGE_SECONDS = 0.1
 _FEWEST_STEPS = 200
 _TIME_CONSTANTS_TO_SETTLE, _USUAL_STEPS = 10, 1000
 _CELLS_TO_SCAN, _CELLS_AT_ONCE = 2**22, 2**17
+_FOR_A_SCHEDULE = 16  # Times the affordable steps, to reach a Poisson drive's last change.
+_STRETCHES, _LIKE_LEVEL, _NEW_SHARE = 8, 1.25, 0.1
 
 
 def _step_seconds(network: Network) -> tuple[float, float]:
@@ -69,25 +73,68 @@ def settling_steps(network: Network) -> int:
     wanted = max(_TIME_CONSTANTS_TO_SETTLE * slowest_steps(network), _USUAL_STEPS)
     schedules = (p.trains.starts for p in network.populations if p.trains)
     last_change = max((int(starts[-1]) for starts in schedules if starts is not None), default=0)
-    return min(last_change + wanted, affordable_steps(network))
+    affordable = affordable_steps(network)
+    return min(last_change + min(wanted, affordable), _FOR_A_SCHEDULE * affordable)
+
+
+def telling_steps(network: Network, batch: Batch, least_steps: int = 0) -> range:
+    """As many as are affordable, from where the input starts; all, if it changes after those."""
+    steps = min(batch.steps, max(affordable_steps(network), least_steps))
+    if steps == batch.steps:
+        return range(steps)
+    scheduled = any(p.trains and p.trains.starts is not None for p in network.populations)
+    starts = (_first_input(array) for array in batch.arrays.values())
+    start = 0 if batch.changes or scheduled else min(min(starts, default=0), batch.steps - steps)
+    window, end = range(start, start + steps), int(batch.lengths.max())
+    if end <= window.stop:
+        return window
+    seen, count = _drives(network, batch, window), min(math.ceil(end / steps) - 1, _STRETCHES)
+    for low, high in pairwise(np.linspace(window.stop, end, count + 1).astype(np.int64).tolist()):
+        later = _drives(network, batch, range(min(low, high - steps), high))
+        if not all(_is_like(seen[at], later[at]) for at in seen):
+            return range(batch.steps)
+    return window
+
+
+def _drives(network: Network, batch: Batch, steps: range) -> dict[int, Array]:
+    """For each population of the host's, the means of its elements' parts above and below 0."""
+    drives = defaultdict[int, Array](lambda: np.zeros(0))
+    cells = len(steps) * sum(array[:, 0].size for array in batch.arrays.values())
+    stride = cells * _STRETCHES // _CELLS_TO_SCAN + 1
+    for name, array in batch.arrays.items():
+        node = network.nodes[name]
+        running = np.arange(steps.start, steps.stop, stride) < batch.lengths[:, None]
+        given = array[:, steps.start : steps.stop : stride]
+        rows = np.nan_to_num(given[running[:, : given.shape[1]]].astype(float), posinf=0, neginf=0)
+        rows = rows.reshape(len(rows), node.size) / max(np.count_nonzero(running), 1)
+        parts = drives[node.population], rows.clip(min=0).sum(axis=0), -rows.clip(max=0).sum(axis=0)
+        drives[node.population] = np.concatenate(parts)
+    for at, population in enumerate(network.populations):
+        if (trains := population.trains) and trains.starts is not None:
+            held = np.diff(trains.starts.clip(steps.start, steps.stop), append=steps.stop)
+            drives[at] = held @ trains.probability * trains.sources / len(steps)
+    return drives
+
+
+def _is_like(seen: Array, later: Array) -> bool:
+    """Whether it is about as strong, and on the same elements."""
+    levels, new = (seen.sum(), later.sum()), np.maximum(later - 2 * seen, 0).sum()
+    return bool(max(levels) <= _LIKE_LEVEL * min(levels) and new <= _NEW_SHARE * levels[1])
 
 
 def excerpt(network: Network, batch: Batch, least_steps: int = 0) -> Batch:
     """The batch itself if it is brief. Else the strongest sample, the faintest, and a spread of
-    the others; and of long ones, the steps from where their input starts.
+    the others; and of long ones, the `telling_steps`.
     """
-    steps = min(batch.steps, max(affordable_steps(network), least_steps))
-    samples = max(int(_SECONDS_FOR_SAMPLES / (steps * _step_seconds(network)[1])), 1)
+    window = telling_steps(network, batch, least_steps)
+    samples = max(int(_SECONDS_FOR_SAMPLES / (len(window) * _step_seconds(network)[1])), 1)
     if samples < batch.samples:
         batch = batch.chosen(telling_samples(batch, samples))
-    if steps == batch.steps:
+    if len(window) == batch.steps:
         return batch
-    starts = (_first_input(array) for array in batch.arrays.values())
-    start = 0 if batch.changes else min(min(starts, default=0), batch.steps - steps)
-    arrays = {name: array[:, start : start + steps] for name, array in batch.arrays.items()}
-    return replace(
-        batch, arrays=arrays, steps=steps, lengths=(batch.lengths - start).clip(0, steps)
-    )
+    arrays = {name: array[:, window.start : window.stop] for name, array in batch.arrays.items()}
+    lengths = (batch.lengths - window.start).clip(0, len(window))
+    return replace(batch, arrays=arrays, steps=len(window), lengths=lengths)
 
 
 def telling_samples(batch: Batch, count: int) -> Array:

@@ -14,7 +14,7 @@ from neurocomp.base.errors import InputError, RangeError, VerificationError, cho
 from neurocomp.fidelity import advice
 from neurocomp.fidelity.behaviour import Deviation, deviations, never_recover, on_chip, unmapped
 from neurocomp.fidelity.coverage import Coverage
-from neurocomp.fidelity.excerpts import affordable_steps, excerpt, slowest_steps
+from neurocomp.fidelity.excerpts import affordable_steps, excerpt, slowest_steps, telling_steps
 from neurocomp.fidelity.input_ranges import counts_past_cap, values_past_range
 from neurocomp.fidelity.reference import Reference
 from neurocomp.fidelity.replays import replay_learning, strained
@@ -172,7 +172,7 @@ class Guard:
         if not (self.coverage and self.findings.tolerance):
             return False
         network, profile = self.coverage.network, self.coverage.profile(batch)
-        if self.coverage.covers(profile, min(batch.steps, self._steps_to_check)):
+        if self.coverage.covers(profile, len(telling_steps(network, batch, self._steps_to_check))):
             return False
         reference = Reference.run(network, excerpt(network, batch, self._steps_to_check))
         verdict = reference.judge(self.mapping, self.tolerance, unfinished)

@@ -110,6 +110,12 @@ class Logbook:
         ranges = stated_ranges(self.guard.coverage.network, self._nodes)
         return np.repeat(ranges, np.diff(self._ends), axis=0).T
 
+    @cached_property
+    def _read_outs(self) -> set[int]:
+        circuit = self.guard.circuit
+        outputs = (circuit.nodes[name].population for name in circuit.nodes.outputs)
+        return {at for at in outputs if "spikes" not in circuit.populations[at].variables}
+
     def _due(self, growing: bool) -> float:
         due = 1.1 * self._checked if growing else max(2 * self._checked, _FIRST_CHECK)
         return min(due, _SETTLED) if self._checked < _SETTLED else due
@@ -131,9 +137,10 @@ class Logbook:
         growing = sum(pinned.values()) > self._pinned
         if growing and steps > self._room:
             raise guard.out_of_range(min(pinned))
-        if steps >= min(self._due(growing), self._room) > self._checked or (
-            growing and not self._pinned
-        ):
+        for at in sorted(pinned.keys() & self._read_outs):  # Each step of theirs is acted on.
+            raise guard.out_of_range(at)
+        doubled = sum(pinned.values()) > 2 * self._pinned
+        if doubled or steps >= min(self._due(growing), self._room) > self._checked:
             kept = int(min(steps, self._room))
             slack = _EARLY_SLACK if steps < _SETTLED and added < _FIRST_CHECK and not pinned else 1
             guard.check(self._batch(kept), tally, self.plan, unfinished=True, slack=slack)
