@@ -3,7 +3,9 @@
 import json
 import os
 import pickle
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import networkx as nx
 import numpy as np
@@ -247,3 +249,48 @@ def test_compare_exits_by_rates_where_nothing_is_classified(cli):
     nc.save(graph, "free.json")
     assert cli("compare free.json --steps 300 --json")["agreement"] is None
     assert "'cell' is 100.0% from float" in cli("compare free.json --steps 300 --weight-bits 2", 1)
+
+
+def input_to_two(**edge):
+    graph = nx.DiGraph()
+    graph.add_node("in", model="input", size=2)
+    graph.add_node("out", model="integrator", size=2)
+    graph.add_edge("in", "out", **edge)
+    return graph
+
+
+def test_a_sparse_delay_may_lack_its_zeros_or_have_entries_to_spare_but_not_both():
+    weight, pulse = sparse.csr_array([[0, 1], [0, 1]]), np.ones((1, 2))
+    for delay, arrivals in (([[0, 0], [0, 7]], [0, 7]), ([[3, 5], [0, 7]], [5, 7])):
+        graph = input_to_two(weight=weight, delay=sparse.csr_array(delay))
+        assert nc.simulate(graph, pulse, 10).output.argmax(axis=0).tolist() == arrivals
+    transposed = sparse.csr_array([[0, 5], [0, 7]]).T
+    with pytest.raises(nc.GraphError, match=r"none for the synapse at \(0, 1\)"):
+        nc.simulate(input_to_two(weight=weight, delay=transposed), pulse)
+
+
+class InSeconds(np.ndarray):
+    """As Brian2's quantities are: an array of SI values, with a dimension beside it."""
+
+    dim = SimpleNamespace(is_dimensionless=False)
+
+
+def test_a_value_with_a_unit_is_refused_wherever_it_is_given(tmp_path):
+    quantity, plain = np.array(0.1).view(InSeconds), input_to_two(connect="all")
+    for delay in (quantity, [[quantity, quantity]] * 2):
+        graph = input_to_two(connect="all", delay=delay)
+        with pytest.raises(nc.GraphError, match="delay has a unit"):
+            nc.compile(graph)
+        with pytest.raises(nc.FileError, match="has a unit"):
+            nc.save(graph, tmp_path / "a.npz")
+    with pytest.raises(nc.InputError, match="has a unit"):
+        nc.simulate(plain, np.ones((3, 2)).view(InSeconds))
+    with pytest.raises(nc.InputError, match="has a unit"):
+        nc.compile(plain).start().step(np.ones(2).view(InSeconds))
+
+
+def test_no_seed_is_not_taken_for_seed_zero():
+    graph = input_to_two(connect="all")
+    for run in (partial(nc.simulate, graph), nc.compile(graph).run):
+        with pytest.raises(nc.InputError, match="seed must be one whole number, not None"):
+            run(np.ones((3, 2)), seed=None)

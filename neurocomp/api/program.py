@@ -40,7 +40,7 @@ class Program(Executable):
         *,
         time_major: bool = False,
         lengths: ArrayLike | None = None,
-        seed: int | None = 0,
+        seed: int = 0,
         overflow: Overflow = "raise",
         executor: Workers | None = None,
         count_steps: bool = False,

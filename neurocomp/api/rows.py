@@ -25,7 +25,6 @@ _UNUSUAL = (
     OverflowError,
     RuntimeError,
     struct.error,
-    np.ma.MaskError,
 )
 _shape_of = attrgetter("shape")
 

@@ -22,7 +22,7 @@ def simulate(
     *,
     time_major: bool = False,
     lengths: ArrayLike | None = None,
-    seed: int | None = 0,
+    seed: int = 0,
     progress: Callable[[float], None] | None = None,
 ) -> Result:
     """Runs a graph in float64. `loihi_*` nodes, being integers already, run as Lava runs them.

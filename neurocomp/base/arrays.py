@@ -22,15 +22,29 @@ def frozen(array: Any, dtype: Any = None) -> Array:
     return view
 
 
+class DroppedError(ValueError):
+    """NumPy would silently drop a part of what a value means."""
+
+
+def dropped_by_numpy(value: Any) -> str:
+    """A mask, or a unit of Brian2, Pint or Neo; with what to do about it. Else nothing."""
+    if np.ma.is_masked(value):
+        return "masked values; say what they are with .filled(value)"
+    plain = getattr(getattr(value, "dim", None), "is_dimensionless", True)
+    if not plain or len(getattr(value, "dimensionality", ())):
+        return "a unit; give a plain number, with times in ms and rates in Hz, as in delay / ms"
+    return ""
+
+
 def for_numpy(value: Any) -> Any:
-    """Tensors as NumPy takes them, also inside lists. It would drop a mask, so that raises."""
+    """Tensors as NumPy takes them, also inside lists."""
     if isinstance(value, list | tuple):
         return value if NUMBER_TYPES.issuperset(map(type, value)) else list(map(for_numpy, value))
     if hasattr(value, "detach"):
         value = value.detach().cpu().to_dense()
         return value.float() if "bfloat16" in str(value.dtype) else value  # NumPy lacks it.
-    if np.ma.is_masked(value):
-        raise np.ma.MaskError
+    if dropped := dropped_by_numpy(value):
+        raise DroppedError(dropped)
     return value
 
 
@@ -48,10 +62,8 @@ def numbers(value: Any, what: str) -> Array:
         hint = "; convert its objects with .astype(float)" * (
             array.dtype == object and array.ndim > 0
         )
-    except np.ma.MaskError:
-        raise InputError(
-            f"{what} has masked values; say what they are with .filled(value)"
-        ) from None
+    except DroppedError as error:
+        raise InputError(f"{what} has {error}") from None
     except (ValueError, TypeError, RuntimeError) as error:
         array = np.asarray(None)
         hint = "; its rows differ in length, so pad them" * ("inhomogeneous" in str(error))
@@ -72,7 +84,7 @@ def first_fraction(array: Array) -> float | None:
 
 
 def whole_number(value: Any, what: str, low: int, high: int | None = None) -> int:
-    array = numbers(value, what)
+    array = numbers(() if value is None else value, what)
     if array.ndim or first_fraction(array) is not None or array.dtype.kind == "b":
         raise InputError(f"{what} must be one whole number, not {reprlib.repr(value)}")
     if array < low or (high is not None and array > high):

@@ -139,7 +139,7 @@ def run(
             steps,
             record,
             backend,
-            seed=shared.get("seed"),
+            seed=shared.get("seed", 0),
             overflow=overflow,
             executor=executor,
             progress=update,

@@ -120,7 +120,7 @@ def calibration(graph: Graph, shared: Shared, steps: int | None, inputs: Any) ->
     network = to_network(graph)
     if not has_real_neurons(network) or any(p.ranges for p in network.populations):
         return None
-    batch = read_batch(network, inputs, steps, seed=shared.get("seed"))
+    batch = read_batch(network, inputs, steps, seed=shared.get("seed", 0))
     part = excerpt(network, batch.chosen(telling_samples(batch, _CALIBRATION_SAMPLES)))
     size = run_size(part.samples, part.steps)
     print(printable(f"note: calibrating on {size} of {shared['input']}"), file=sys.stderr)

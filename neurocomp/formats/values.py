@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from neurocomp.base.arrays import Array, tensor_as_array
+from neurocomp.base.arrays import Array, dropped_by_numpy, tensor_as_array
 from neurocomp.base.errors import FileError
 from neurocomp.base.files import parsing
 from neurocomp.base.limits import MAX_NEURONS
@@ -29,8 +29,8 @@ def encode(value: Any, put: Callable[[Array], Any] = np.ndarray.tolist) -> Any:
     """`put` stores an array's contents and returns what stands for them."""
     if hasattr(value := for_scipy(value, "an attribute"), "detach"):
         value = tensor_as_array(value)
-    if np.ma.is_masked(value):
-        raise FileError("masked values cannot be saved; say what they are with .filled(value)")
+    if dropped := dropped_by_numpy(value):
+        raise FileError(f"an attribute cannot be saved, as it has {dropped}")
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, float) and not math.isfinite(value):

@@ -254,7 +254,21 @@ def _at_synapses(table: Any, listed: Sparse) -> Any:
             table.indices, listed.targets
         ):
             return table.data
+        _require_lined_up(table, listed)
     return table[listed.targets, listed.sources]
+
+
+def _require_lined_up(delay: Any, listed: Sparse) -> None:
+    """A missing entry may be a delay of 0, and a spare one a lost weight's. Both mean a mix-up."""
+    stored = sparse.csc_matrix((np.ones(delay.nnz, bool), delay.indices, delay.indptr), delay.shape)
+    found = np.ravel(stored[listed.targets, listed.sources])
+    if not found.all() and delay.nnz > np.count_nonzero(found):
+        at = found.argmin()
+        raise GraphError(
+            f"the sparse delay has entries where weight has none, but none for the synapse at "
+            f"({listed.targets[at]}, {listed.sources[at]}); build both as (target, source) from "
+            "the same index arrays, or give delay as a dense matrix"
+        )
 
 
 def encoding_of(source: NodeSpec, target: NodeSpec) -> Encoding | None:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from neurocomp.base.arrays import Array, first_fraction, numbers, whole_number
+from neurocomp.base.arrays import Array, dropped_by_numpy, first_fraction, numbers, whole_number
 from neurocomp.base.errors import InputError, Problems, choices, warn
 from neurocomp.base.limits import MAX_SPIKE_COUNT, MAX_STEPS
 from neurocomp.ir.circuit import Circuit
@@ -133,7 +133,7 @@ def read_batch(
     steps: int | None,
     time_major: bool = False,
     lengths: Any = None,
-    seed: int | None = 0,
+    seed: int = 0,
 ) -> Batch:
     problems, nodes = Problems(InputError), input_nodes(form)
     arrays, batched = {}, False
@@ -168,7 +168,7 @@ def read_batch(
         )
     if first_fraction(lengths) is not None or lengths.min() < 0 or lengths.max() > steps:
         raise InputError(f"lengths must be whole numbers from 0 to the {steps} steps of the run")
-    seed = whole_number(0 if seed is None else seed, "seed", 0)
+    seed = whole_number(seed, "seed", 0)
     return Batch(arrays, steps, lengths.astype(np.int64), batched, time_major, seed)
 
 
@@ -201,7 +201,7 @@ def _as_array(given: Any) -> Array:
         given = given.toarray()
     if isinstance(given, np.ndarray) and given.dtype.names:
         raise InputError("it is an array of events; nc.data.bin_events turns those into steps")
-    if isinstance(given, np.ndarray) and given.dtype.kind in "biuf" and not np.ma.is_masked(given):
+    if isinstance(given, np.ndarray) and given.dtype.kind in "biuf" and not dropped_by_numpy(given):
         return given
     return numbers(given, "it")
 
