@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from neurocomp.base.arrays import Array, numbers, whole_number
+from neurocomp.base.arrays import Array, numbers, one_number, whole_number
 from neurocomp.base.errors import InputError
 from neurocomp.base.limits import MAX_NEURONS, MAX_SYNAPSES
 
@@ -47,12 +47,13 @@ def _matrix(
     rows: Array, columns: Array, shape: tuple[int, int], weight: Weight, rng: np.random.Generator
 ) -> sparse.csr_array:
     values = numbers(weight(rng, len(rows)) if callable(weight) else weight, "weight")
+    values = values.astype(np.float32) if values.dtype == np.float16 else values  # SciPy lacks it.
     return sparse.csr_array((np.broadcast_to(values, len(rows)), (rows, columns)), shape)
 
 
 def one_to_one(size: int, weight: Weight = 1, seed: int = 0) -> sparse.csr_array:
     """Connects each neuron to the one with the same index."""
-    index = np.arange(whole_number(size, "size", 1, MAX_NEURONS))
+    index = np.arange(size := whole_number(size, "size", 1, MAX_NEURONS))
     return _matrix(index, index, (size, size), weight, np.random.default_rng(seed))
 
 
@@ -67,8 +68,7 @@ def fixed_probability(
     """Connects each pair independently. Only the gaps between synapses are drawn."""
     targets, choices = _sizes(sources, targets, self_connections)
     rng = np.random.default_rng(seed)
-    if not 0 <= probability <= 1:
-        raise InputError(f"probability is {probability!r}; it must be from 0 to 1")
+    probability = one_number(probability, "probability", 0, 1)
     _require_room(expected := targets * choices * probability)
     cells = np.array([-1], np.int64)
     while probability and cells[-1] < targets * choices:

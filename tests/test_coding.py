@@ -114,3 +114,13 @@ def test_uneven_rows_and_arrays_of_objects_are_named():
         Rate(4).encode([np.zeros(2), np.zeros(3)])
     with pytest.raises(nc.InputError, match="astype"):
         Rate(4).encode(np.array([0.5, 1], object))
+
+
+def test_other_helpers_take_numbers_of_any_type():
+    currents, neuron = [10, 60, 200, 250], {"bias": 100, "v_th": 150, "duration_ms": 100}
+    plain = nc.analysis.f_i_curve(currents, **neuron)
+    assert (np.diff(plain) > 0).all()
+    np.testing.assert_array_equal(nc.analysis.f_i_curve(np.uint8(currents), **neuron), plain)
+    assert nc.connect.fixed_probability(100, 100, np.int8(1), np.float16(0.5)).sum() == 5000
+    assert nc.connect.one_to_one(12.0).nnz == 12
+    assert Phase(16, period=8.0).decode(Phase(16, period=8).encode([1.0])) == [1]

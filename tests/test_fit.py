@@ -1,5 +1,7 @@
 """`fit` on data as it really comes: padded, unbalanced, labelled by step, or from a loader."""
 
+from functools import partial
+
 import networkx as nx
 import numpy as np
 import pytest
@@ -236,6 +238,23 @@ def test_a_checkpoint_is_refused_for_a_graph_with_the_same_weights_read_otherwis
     change(graph)
     with pytest.raises(nc.FileError, match="differs in the graph;"):
         nc.training.fit(graph, *task(), epochs=2, checkpoint=tmp_path / "a.pt")
+
+
+@pytest.mark.parametrize(
+    "losses",
+    [
+        (torch.nn.MSELoss(), torch.nn.L1Loss()),
+        [partial(torch.nn.functional.huber_loss, delta=delta) for delta in (1, 2)],
+        (lambda a, b: (a - b).abs().mean(), lambda a, b: (a - b).square().mean()),
+    ],
+)
+def test_a_checkpoint_tells_losses_without_a_name_apart(losses, tmp_path):
+    inputs, path = task()[0], tmp_path / "a.pt"
+    fit = partial(nc.training.fit, single_layer(3), inputs, 1.0 * inputs[..., :3], checkpoint=path)
+    for epochs in (1, 2):
+        fit(epochs=epochs, loss=losses[0])
+    with pytest.raises(nc.FileError, match="differs in loss;"):
+        fit(epochs=3, loss=losses[1])
 
 
 def test_a_checkpoint_is_refused_for_a_changed_chip_of_the_same_name(tmp_path):

@@ -1,5 +1,7 @@
 """Training's quick ways against its plain ones and the emulator, for every kind of model."""
 
+import copy
+
 import networkx as nx
 import numpy as np
 import pytest
@@ -287,6 +289,63 @@ def test_learnt_factors_are_not_applied_twice(name):
     again = nc.training.SpikingModule(saved.to_graph(), train=ALL, keep_zeros=False)
     with pytest.raises(nc.InputError, match="other thresholds or time constants"):
         again.load_state_dict(saved.state_dict())
+
+
+def test_a_state_with_its_nodes_in_another_order_is_refused():
+    def branches(order):
+        graph = nx.DiGraph()
+        graph.add_node("in", model="input", size=2)
+        graph.add_nodes_from([*order, "out"], size=2)
+        for name in "ab":
+            graph.add_edges_from([("in", name), (name, "out")], connect="all")
+        return nc.training.SpikingModule(graph)
+
+    with pytest.raises(nc.InputError, match="another order"):
+        branches("ba").load_state_dict(branches("ab").state_dict())
+
+
+@pytest.mark.parametrize("count", [3, 7])
+def test_states_can_be_averaged_whether_or_not_their_ranges_were_widened(count):
+    module = nc.training.SpikingModule(with_hidden())
+    plain = copy.deepcopy(module.state_dict())
+    module.calibrate(read_batch(module.network, task(4)[0], None))
+    widened, ranges = module.state_dict(), module.to_graph().nodes["out"]["trained_ranges"]
+    other = nc.training.SpikingModule(with_hidden())
+    other.load_state_dict({k: plain[k] / count + widened[k] * (1 - 1 / count) for k in plain})
+    found = other.to_graph().nodes["out"]["trained_ranges"]
+    assert found == {name: pytest.approx(own) for name, own in ranges.items()}
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+def test_an_average_over_buffers_keeps_the_synapses_in_place(form):
+    graph, inputs = with_hidden(), task(4)[0]
+    weight = graph.edges["in", "hidden"]["weight"]
+    graph.edges["in", "hidden"]["weight"] = form(weight * (weight > 0))
+    module, swa = nc.training.SpikingModule(graph), torch.optim.swa_utils
+    for mean in (None, swa.get_ema_multi_avg_fn(0.9)):
+        averaged = swa.AveragedModel(module, multi_avg_fn=mean, use_buffers=True)
+        for _ in range(5):
+            averaged.update_parameters(module)
+        assert torch.equal(averaged(inputs), module(inputs))
+    moved = module.to("meta").synapses[0]
+    assert (moved.kept if form is np.array else moved.places).is_meta
+
+
+def test_a_weight_that_a_hook_would_derive_is_refused():
+    from torch.nn.utils import prune
+
+    module, inputs = keeping_its_scales()
+    prune.l1_unstructured(module.synapses[0], "weight", 0.5)
+    for use in (lambda: module(inputs), module.to_graph):
+        with pytest.raises(nc.InputError, match="hook"):
+            use()
+
+
+def test_a_weight_of_another_shape_is_refused():
+    module = nc.training.SpikingModule(with_hidden())
+    module.synapses[0].weight.data = module.synapses[0].weight.data.T
+    with pytest.raises(nc.InputError, match=r"must stay \(16, 12\)"):
+        module.to_graph()
 
 
 def test_a_module_with_delays_of_single_synapses_survives_torch_save(tmp_path):

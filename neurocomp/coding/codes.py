@@ -170,7 +170,8 @@ class Phase(_Windowed):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        whole_number(self.period, "period", 2, whole_number(self.steps, "steps", 2))
+        period = whole_number(self.period, "period", 2, whole_number(self.steps, "steps", 2))
+        object.__setattr__(self, "period", period)
 
     @property
     def resolution(self) -> float:

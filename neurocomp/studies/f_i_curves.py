@@ -25,7 +25,7 @@ def f_i_curve(
 
     The curve on a chip shows whatever rounding does, and so is held to no tolerance.
     """
-    levels = numbers(currents, "currents").ravel()
+    levels = numbers(currents, "currents").ravel().astype(float)
     graph: nx.DiGraph[str] = nx.DiGraph(dt=dt)
     graph.add_node("neurons", **{**node, "size": len(levels), "bias": levels + node.get("bias", 0)})
     steps = round(positive_number(duration_ms, "duration_ms") / positive_number(dt, "dt"))

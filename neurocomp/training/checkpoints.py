@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,20 @@ from neurocomp.base.errors import FileError
 from neurocomp.base.files import writing
 
 _FORMAT = "neurocomp checkpoint 3"
+
+
+def identity_of(function: Any) -> tuple[object, ...]:
+    """Its name, its plain settings and, for a lambda, its code: the same in every process."""
+    if isinstance(function, partial):
+        return identity_of(function.func), _plain([*function.args, *function.keywords.values()])
+    if (name := getattr(function, "__name__", None)) == "<lambda>":
+        code = function.__code__
+        return code.co_code, code.co_names, _plain(code.co_consts)
+    return (name or type(function).__name__,)
+
+
+def _plain(values: Iterable[object]) -> list[object]:
+    return [own for own in values if isinstance(own, int | float | str)]
 
 
 @dataclass(frozen=True)

@@ -146,7 +146,8 @@ class _Loaded(Examples):
             for row in labels.reshape(len(labels), -1)
         ]
         sums = [zlib.crc32(row[row != NO_LABEL].tobytes()) for row in rows]
-        return zlib.crc32(repr((self.count, sorted(sums) if self.generators else sums)).encode())
+        batches = self.count, self.loader.batch_size
+        return zlib.crc32(repr((batches, sorted(sums) if self.generators else sums)).encode())
 
 
 def _parts(given: Any, what: str) -> Sequence[Any]:

@@ -27,7 +27,7 @@ from neurocomp.runtime.inputs import Batch, Inputs
 from neurocomp.targets import target_of
 from neurocomp.targets.target import OwnCores
 from neurocomp.training.balancing import balance, spread_delays
-from neurocomp.training.checkpoints import Checkpoint
+from neurocomp.training.checkpoints import Checkpoint, identity_of
 from neurocomp.training.examples import Examples, read_examples, read_validation
 from neurocomp.training.module import SpikingModule
 from neurocomp.training.objective import ClassWeight, Loss, Objective
@@ -142,7 +142,7 @@ def fit(
             "validation": held_out and held_out.checksum(),
             "chip": module.chip.model_dump_json(),
             "class_weight": (objective.class_weight.tolist(), objective.held_out_weight.tolist()),
-            "loss": getattr(objective.own_loss, "__name__", callable(loss)),
+            "loss": objective.own_loss and identity_of(objective.own_loss),
             "train": [own.requires_grad for own in module.parameters()],
             "longest_delay": [own.delays for own in module.synapse_list],
             "surrogate": module.surrogate,

@@ -32,7 +32,7 @@ from neurocomp.training.energy import Prices
 from neurocomp.training.layers import while_running
 from neurocomp.training.scales import Scales, Setting
 from neurocomp.training.settling import settled
-from neurocomp.training.states import Notes, require_fitting
+from neurocomp.training.states import StateLayout
 from neurocomp.training.surrogates import Surrogate, straight_through
 from neurocomp.training.synapses import Synapses
 from neurocomp.training.trainable import (
@@ -122,6 +122,7 @@ class SpikingModule(nn.Module):
         self.ranges = [population.ranges for population in network.populations]
         self._given = [parameter.detach().clone() for parameter in self.parameters()], self.ranges
         self._loops, self._prices = loops_of(network), cast(Prices | None, None)
+        self._layout = StateLayout(network, self.synapse_list, self.neuron_map)
         self._last: _Call | None = None
         self._scales: Scales | None = None
         self._unchecked: list[tuple[Batch, Tensor]] = []
@@ -131,20 +132,17 @@ class SpikingModule(nn.Module):
         """A copy makes its own scales, which hold tensors of a graph of gradients."""
         return vars(self) | {"_last": None, "_scales": None, "_unchecked": []}
 
-    def _notes(self) -> Notes:
-        return Notes.of(self.ranges, self.synapse_list, self.neuron_map)
-
     def get_extra_state(self) -> Tensor:
         """For `state_dict`: the ranges, and what tells a module that the state does not fit."""
-        return self._notes().packed()
+        return self._layout.packed(self.ranges)
 
     def set_extra_state(self, state: Tensor) -> None:
         """For `load_state_dict`: takes over the ranges."""
-        if (ranges := Notes.unpacked(state).ranges) != self._notes().ranges:
-            self.ranges = [Observed.from_attribute(own) if own else None for own in ranges]
+        if not torch.equal(state.cpu().double(), self.get_extra_state()):
+            self.ranges = self._layout.ranges(state)
 
     def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *given: Any) -> None:
-        require_fitting(state, prefix, self._notes(), self.network, [*self.neuron_map])
+        self._layout.require_fitting(state, prefix)
         super()._load_from_state_dict(state, prefix, *given)
         self._scales, self._unchecked = None, []
 
@@ -222,6 +220,7 @@ class SpikingModule(nn.Module):
         if self.mode not in ("chip", "float"):
             raise InputError(f"mode is {self.mode!r}; {choices(self.mode, ('chip', 'float'))}")
         parameters = list(self.parameters())
+        self._require_no_hooks()
         if any(parameter.dtype != torch.float64 for parameter in parameters):
             raise InputError("the module's parameters must stay in float64, as the graph's are")
         in_time = learning and self.mode == "chip" and self._calls < self.rescale_every
@@ -340,7 +339,16 @@ class SpikingModule(nn.Module):
             return rehearsed(quantised, self.chip, bits, DEFAULT_TOLERANCE)[0]
         return quantised
 
+    def _require_no_hooks(self) -> None:
+        """Its parts are never called, so a weight that a hook derives would go stale."""
+        if any(own._forward_pre_hooks for own in (*self.synapse_list, *self.neuron_map.values())):
+            raise InputError(
+                "a part of the module has a hook, as torch.nn.utils.prune adds, that would never "
+                "run; use torch.nn.utils.parametrize, or set the graph's weights to 0"
+            )
+
     def _present_network(self) -> Network:
+        self._require_no_hooks()
         if not all(parameter.isfinite().all() for parameter in self.parameters()):
             raise InputError(
                 "a weight has become NaN or infinite; lower the learning rate, or check that the "

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from neurocomp.base.arrays import Array
-from neurocomp.base.errors import GraphError
+from neurocomp.base.errors import GraphError, InputError
 from neurocomp.ir.projection import Projection, compact_delay
 from neurocomp.ir.weights import Dense, Kernel, Sparse
 from neurocomp.training.layers import Path
@@ -64,21 +64,21 @@ class Synapses(nn.Module):
             )
         self.weight = nn.Parameter(self.laid_out(weights.values, torch.float64).contiguous())
         pruned = keep_zeros and weights.values.any() and not weights.values.all()
-        self.register_buffer(
-            "kept",
-            self.laid_out(weights.values != 0, torch.bool).contiguous() if pruned else None,
-            persistent=False,
-        )
+        self.kept = self.laid_out(weights.values != 0, torch.bool).contiguous() if pruned else None
         self.delay = nn.Parameter(
             torch.tensor(np.resize(projection.delay, weights.values.size * bool(longest))).double()
         )
         if isinstance(weights, Sparse):
             rank = np.resize(np.searchsorted(self.delays, projection.delay), len(weights.values))
-            self.register_buffer(
-                "places",
-                torch.tensor(np.array([rank, weights.sources, weights.targets], np.int64)),
-                persistent=False,
-            )
+            self.places = torch.tensor(np.array([rank, weights.sources, weights.targets], np.int64))
+
+    def _apply(self, move: Callable[[Tensor], Tensor], recurse: bool = True) -> Synapses:
+        """Moves `kept` and `places` too. As buffers, they would be averaged with the weights."""
+        for name in ("kept", "places"):
+            if (own := getattr(self, name, None)) is not None:
+                setattr(self, name, move(own))
+        super()._apply(move, recurse)  # type: ignore[no-untyped-call]
+        return self
 
     def laid_out(
         self, values: Array, dtype: torch.dtype, device: torch.device | str = "cpu"
@@ -115,6 +115,11 @@ class Synapses(nn.Module):
         return self.delay.detach().round().clamp(1, self.delays[-1]).long()
 
     def current(self) -> Projection:
+        if self.weight.shape != (shape := self.projection.weights.values.shape):
+            raise InputError(
+                f"edge {self.projection.name}: its weight has become {tuple(self.weight.shape)}, "
+                f"but must stay {shape}"
+            )
         values, projection = np.array(self.values().cpu().numpy(), order="C"), self.projection
         delay = (
             compact_delay(self.whole_delays().cpu().numpy())
