@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import neurocomp as nc
+from neurocomp.fidelity.coverage import Coverage
 from neurocomp.fidelity.excerpts import affordable_steps, excerpt
 from neurocomp.frontend.graph import to_network
 from neurocomp.runtime.inputs import read_batch
@@ -77,3 +78,42 @@ def test_a_session_never_hands_back_a_read_out_that_was_clamped():
     assert len(outputs) > 2500
     real = nc.simulate(graph, inputs).output
     np.testing.assert_allclose(outputs, real[: len(outputs)], rtol=0.01)
+
+
+def driven(size=1):
+    return layer(np.ones((size, 1)), kind="current")
+
+
+@pytest.mark.parametrize("lengths", [[2000, 40_000], [40_000, 2000]])
+def test_a_short_sample_does_not_hide_the_change_in_a_long_one(lengths, monkeypatch):
+    monkeypatch.setattr("neurocomp.fidelity.excerpts._SECONDS_FOR_SAMPLES", 0)
+    inputs = np.full((2, 40_000, 1), 3.0)
+    inputs[:, 2000:] = 0.1
+    inputs[np.argmin(lengths)] = 9
+    network = to_network(driven())
+    assert (
+        excerpt(network, read_batch(network, inputs, None, lengths=lengths)).lengths.max() == 40_000
+    )
+
+
+def test_a_rhythm_is_not_taken_for_a_steady_drive_of_the_same_mean():
+    rhythm, steady = 2.0 * (np.arange(30_000) // 100 % 2)[:, None], np.ones((30_000, 1))
+    network = to_network(driven(300))
+    both = read_batch(network, np.concatenate([rhythm, steady]), None)
+    assert excerpt(network, both).steps == 60_000
+    coverage = Coverage(network)
+    first, shifted, other = (
+        coverage.profile(read_batch(network, own, None)) for own in (rhythm, 2 - rhythm, steady)
+    )
+    coverage.add(first, 1000, ample=True)
+    assert coverage.covers(shifted, 1000)
+    assert not coverage.covers(other, 1000)
+
+
+def test_a_poisson_rhythm_that_ends_is_a_change():
+    graph, rates = alone(1.0), [*[40, 0] * 100, 20]
+    graph.add_node("drive", model="poisson", rate_hz=rates, rate_times=20 * np.arange(201))
+    graph.add_edge("drive", "n")
+    network = to_network(graph)
+    steps = [excerpt(network, read_batch(network, None, own)).steps for own in (4000, 9000)]
+    assert steps == [affordable_steps(network), 9000]

@@ -11,19 +11,21 @@ from typing import NamedTuple
 import numpy as np
 
 from neurocomp.base.arrays import Array
+from neurocomp.fidelity.drives import LIKE_LEVEL, NEW_SHARE, swell_of
 from neurocomp.fidelity.excerpts import is_large
 from neurocomp.ir.network import Network
 from neurocomp.ir.weights import Kernel
 from neurocomp.runtime.inputs import Batch, input_nodes
 
-_CELLS_TO_SCAN = 2**21
-_LIKE_LEVEL, _LIKE_LENGTH, _NEW_SHARE = 1.25, 1.5, 0.1
+_CELLS_TO_SCAN, _CELLS_FOR_SWELL = 2**21, 2**17
+_LIKE_LENGTH = 1.5
 _REMEMBERED = 256
 
 
 class Profile(NamedTuple):
     """The mean of each input element's positive part and of its negative one, times its weights;
-    and their sum for each input population. Only a `large` run is passed for being like another.
+    and their sum and swell for each input population. Only a `large` run is passed for being like
+    another.
     """
 
     elements: Array
@@ -53,6 +55,7 @@ class Coverage:
 
     def profile(self, batch: Batch) -> Profile:
         means = {at: np.zeros((2, len(weights))) for at, weights in self._weights.items()}
+        swells = dict.fromkeys(means, 0.0)
         identity = [batch.seed, len(batch.changes), zlib.crc32(batch.lengths.tobytes())]
         for name, array in batch.arrays.items():
             node, stride = self.network.nodes[name], array.size // _CELLS_TO_SCAN + 1
@@ -66,9 +69,10 @@ class Coverage:
                 own[1] = -_column_sums(np.minimum(rows, 0))
                 own[0] += own[1]
             own /= len(rows)
+            swells[node.population] += swell_of(rows[:: rows.size // _CELLS_FOR_SWELL | 1])
         parts = [(means[at] * weights).ravel() for at, weights in self._weights.items()]
         elements = np.concatenate([np.zeros(1), *parts])
-        levels = np.array([part.sum() for part in parts])
+        levels = np.array([*(part.sum() for part in parts), *swells.values()])
         # What is learnt depends on the timing of the inputs, however many they are.
         large = is_large(self.network, batch) and not (self.network.plastic or batch.changes)
         return Profile(elements, levels, tuple(identity), large)
@@ -91,15 +95,15 @@ class Coverage:
             "spikes" in p.variables for p in self.network.populations if p.role == "neurons"
         )
         pooled = profile.large and rates_only and not self._refused
-        familiar = pooled and beyond <= _NEW_SHARE * profile.elements.sum()
+        familiar = pooled and beyond <= NEW_SHARE * profile.elements.sum()
         return any(
             check.identity == profile.identity
             or (
                 check.ample
                 and familiar
                 and steps <= _LIKE_LENGTH * check.steps
-                and (profile.levels <= _LIKE_LEVEL * check.levels).all()
-                and (check.levels <= _LIKE_LEVEL * profile.levels).all()
+                and (profile.levels <= LIKE_LEVEL * check.levels).all()
+                and (check.levels <= LIKE_LEVEL * profile.levels).all()
             )
             for check in tuple(self._checks)
         )

@@ -7,13 +7,13 @@ every machine checks the same.
 from __future__ import annotations
 
 import math
-from collections import defaultdict
 from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
 from neurocomp.base.arrays import Array
+from neurocomp.fidelity.drives import drives_in
 from neurocomp.ir.model import RealDynamics
 from neurocomp.ir.network import Network
 from neurocomp.ir.weights import Kernel
@@ -25,7 +25,7 @@ _FEWEST_STEPS = 200
 _TIME_CONSTANTS_TO_SETTLE, _USUAL_STEPS = 10, 1000
 _CELLS_TO_SCAN, _CELLS_AT_ONCE = 2**22, 2**17
 _FOR_A_SCHEDULE = 16  # Times the affordable steps, to reach a Poisson drive's last change.
-_STRETCHES, _LIKE_LEVEL, _NEW_SHARE = 8, 1.25, 0.1
+_STRETCHES = 8
 
 
 def _step_seconds(network: Network) -> tuple[float, float]:
@@ -88,38 +88,12 @@ def telling_steps(network: Network, batch: Batch, least_steps: int = 0) -> range
     window, end = range(start, start + steps), int(batch.lengths.max())
     if end <= window.stop:
         return window
-    seen, count = _drives(network, batch, window), min(math.ceil(end / steps) - 1, _STRETCHES)
+    seen, count = drives_in(network, batch, window), min(math.ceil(end / steps) - 1, _STRETCHES)
     for low, high in pairwise(np.linspace(window.stop, end, count + 1).astype(np.int64).tolist()):
-        later = _drives(network, batch, range(min(low, high - steps), high))
-        if not all(_is_like(seen[at], later[at]) for at in seen):
+        later = drives_in(network, batch, range(min(low, high - steps), high))
+        if not all(seen[at].is_like(later[at]) for at in seen):
             return range(batch.steps)
     return window
-
-
-def _drives(network: Network, batch: Batch, steps: range) -> dict[int, Array]:
-    """For each population of the host's, the means of its elements' parts above and below 0."""
-    drives = defaultdict[int, Array](lambda: np.zeros(0))
-    cells = len(steps) * sum(array[:, 0].size for array in batch.arrays.values())
-    stride = cells * _STRETCHES // _CELLS_TO_SCAN + 1
-    for name, array in batch.arrays.items():
-        node = network.nodes[name]
-        running = np.arange(steps.start, steps.stop, stride) < batch.lengths[:, None]
-        given = array[:, steps.start : steps.stop : stride]
-        rows = np.nan_to_num(given[running[:, : given.shape[1]]].astype(float), posinf=0, neginf=0)
-        rows = rows.reshape(len(rows), node.size) / max(np.count_nonzero(running), 1)
-        parts = drives[node.population], rows.clip(min=0).sum(axis=0), -rows.clip(max=0).sum(axis=0)
-        drives[node.population] = np.concatenate(parts)
-    for at, population in enumerate(network.populations):
-        if (trains := population.trains) and trains.starts is not None:
-            held = np.diff(trains.starts.clip(steps.start, steps.stop), append=steps.stop)
-            drives[at] = held @ trains.probability * trains.sources / len(steps)
-    return drives
-
-
-def _is_like(seen: Array, later: Array) -> bool:
-    """Whether it is about as strong, and on the same elements."""
-    levels, new = (seen.sum(), later.sum()), np.maximum(later - 2 * seen, 0).sum()
-    return bool(max(levels) <= _LIKE_LEVEL * min(levels) and new <= _NEW_SHARE * levels[1])
 
 
 def excerpt(network: Network, batch: Batch, least_steps: int = 0) -> Batch:
@@ -129,7 +103,10 @@ def excerpt(network: Network, batch: Batch, least_steps: int = 0) -> Batch:
     window = telling_steps(network, batch, least_steps)
     samples = max(int(_SECONDS_FOR_SAMPLES / (len(window) * _step_seconds(network)[1])), 1)
     if samples < batch.samples:
-        batch = batch.chosen(telling_samples(batch, samples))
+        chosen = telling_samples(batch, samples)
+        if len(window) > max(batch.lengths[chosen].max(), affordable_steps(network)):
+            chosen = np.union1d(chosen, batch.lengths.argmax())  # The change may come after theirs.
+        batch = batch.chosen(chosen)
     if len(window) == batch.steps:
         return batch
     arrays = {name: array[:, window.start : window.stop] for name, array in batch.arrays.items()}
@@ -141,10 +118,14 @@ def telling_samples(batch: Batch, count: int) -> Array:
     """Up to `count` samples, in order, spread over the range of their inputs' strengths."""
     strength = batch.lengths * 1e-30
     for array in batch.arrays.values():
-        scanned = array[:, :: max(array.size // _CELLS_TO_SCAN, 1)]
+        stride = max(array.size // _CELLS_TO_SCAN, 1)
+        scanned = array[:, ::stride]
         pieces = np.array_split(scanned, min(scanned.size // _CELLS_AT_ONCE + 1, len(array)))
-        own = np.concatenate(
-            [np.abs(piece.reshape(len(piece), -1), dtype=float).sum(axis=1) for piece in pieces]
+        by_step = np.concatenate(
+            [np.abs(own.reshape(*own.shape[:2], -1), dtype=float).sum(axis=2) for own in pieces]
+        )
+        own = by_step.sum(
+            axis=1, where=np.arange(0, array.shape[1], stride) < batch.lengths[:, None]
         )
         own = np.nan_to_num(own, posinf=0)  # Such inputs are refused where they are used.
         strength = strength + own / (own.max() or 1)
