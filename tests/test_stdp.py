@@ -95,6 +95,27 @@ def test_a_negative_reward_counts_in_a_step_in_which_the_target_fires(chip, by_s
     assert (found - 0.05).mean() == pytest.approx((wanted - 0.05).mean(), rel=0.1)
 
 
+@pytest.mark.parametrize("chip", CHIPS)
+def test_weights_that_sink_under_a_steady_reward_are_refused_and_pulses_mend_that(chip):
+    rule = nc.STDP(0.0004, 0.0004, 20, 20, 0, 0.1, tau_eligibility=100)
+    program, inputs = nc.compile(taught(rule), chip), lesson(rule, 6000)
+    inputs["reward"] = np.random.default_rng(0).normal(0, 0.3, (6000, 1))
+    assert program.run(inputs, overflow="count").weights(*EDGE).mean() < 0.045
+    with pytest.raises(nc.RangeError, match=r"weights sink.*pulses"):
+        program.run(inputs)
+    inputs["reward"] *= 3 * (np.arange(6000)[:, None] % 50 == 0)
+    assert program.run(inputs).weights(*EDGE).mean() == pytest.approx(0.05, abs=0.003)
+
+
+def test_a_count_that_learnt_weights_change_is_blamed_on_their_edge():
+    """Two weights of a half just reach the threshold, so small errors in them change the count."""
+    rule = nc.STDP(0.004, 0.004, 20, 20, 0, 1, tau_eligibility=100)
+    inputs, pulses = lesson(rule, 6000), np.arange(6000)[:, None] % 50 == 0
+    inputs["reward"] = np.random.default_rng(3).normal(0, 0.3, (6000, 1)) * pulses
+    with pytest.raises(nc.RangeError, match=r"it fires .* cause is that on edge pre → post"):
+        nc.compile(taught(rule, 0.5), "loihi2").run(inputs)
+
+
 @pytest.mark.lava
 @pytest.mark.parametrize("by_spikes", [False, True])
 def test_lavas_own_process_keeps_such_a_reward_too(by_spikes):

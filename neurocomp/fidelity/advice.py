@@ -38,9 +38,14 @@ def what_went_wrong(
     after_spikes = any(
         d.spikes for d in verdict.deviations if d.population in wiring.upstream({at})
     )
+    well_rounded = (worst.estimate or 0) < tolerance / 10
+    learnt = [own for own in verdict.learning if own.deviation.population in wiring.upstream({at})]
     if at in verdict.saturated:
         cause = "its state meets the end of the chip's range"
-    elif after_spikes and not verdict.of(at).spikes and (worst.estimate or 0) < tolerance / 10:
+    elif learnt and well_rounded:
+        edge = max(learnt, key=lambda own: own.deviation.error)
+        cause = f"on edge {edge.edge}, {edge.cause}"
+    elif after_spikes and not verdict.of(at).spikes and well_rounded:
         cause = "rounding moves some of the spikes before it by a step or more"
     elif worst.name == name:
         cause = worst.cause

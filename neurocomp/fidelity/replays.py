@@ -24,6 +24,11 @@ from neurocomp.runtime.tally import Tally
 
 _NEGLIGIBLE_CLIPS = 0.002  # Of the kicks. What is learnt is a small difference of large sums.
 
+_FLOORED = (
+    "the chip rounds down in each step that has a reward, so the weights sink; give the reward "
+    "as fewer and larger pulses, with exactly 0 between them"
+)
+
 
 class Replayed(NamedTuple):
     """A read-out's own error, and in how many steps and neurons its sources differ from float."""
@@ -121,13 +126,22 @@ def replay_learning(network: Network, mapping: Mapping, batch: Batch) -> list[Le
         unit, wanted = mapping.circuit.plastic[number].learning.unit, real.learnt[number, "weights"]
         assert unit
         change = max(_rms(wanted - p.learning.start["weights"]), unit)
-        error = _rms(fixed.learnt[number, "weights"] * unit - wanted)
+        errors = fixed.learnt[number, "weights"] * unit - wanted
         # Few synapses scatter about their expected scatter, too.
         margin = 2 + 2 / math.sqrt(wanted.size)
         chance = margin * math.sqrt(np.mean(learnt.scatter[number]) + unit**2 / 4)
-        deviation = Deviation(p.target, error / change, chance / change, None)
+        deviation = Deviation(p.target, _rms(errors) / change, chance / change, None)
         found.append(Learning(p.name, deviation, learning_cause(mapping, number, tally)))
+        floored = np.mean(learnt.rewarded_steps[number]) * _floor_loss(mapping, number)
+        if (drift := min(floored * unit, -errors.mean())) > unit:  # No scatter excuses that.
+            found.append(Learning(p.name, Deviation(p.target, drift / change, 0, None), _FLOORED))
     return found
+
+
+def _floor_loss(mapping: Mapping, number: int) -> float:
+    """The weight levels that a step with a reward loses: half of its product's lowest bit."""
+    own = mapping.circuit.plastic[number].learning
+    return 2.0 ** own.integer_rule.terms["w"][0].exponent / 2 if own.third_factors else 0
 
 
 def _rms(values: Array) -> float:

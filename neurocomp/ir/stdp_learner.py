@@ -31,6 +31,7 @@ class StdpLearner:
     """It is used as `Learner` is.
 
     `scatter` is the variance that each weight would have by now, had it been rounded at random.
+    `rewarded_steps` are those in which a reward met a synapse's eligibility, on average.
     """
 
     def __init__(self, rule: STDP, pattern: Sparse, start: Array, dt: float) -> None:
@@ -41,6 +42,7 @@ class StdpLearner:
         self.keep = {name: math.exp(-dt / tau) for name, tau in rule.time_constants.items()}
         self.state, self.scatter = {"weights": start.copy()}, np.zeros(len(start))
         self.updates, self.peaks = np.zeros(pattern.n_targets, np.int64), Peaks()
+        self.rewarded_steps = 0.0
         self.clear()
 
     def clear(self) -> None:
@@ -80,6 +82,8 @@ class StdpLearner:
         keep, held = self.keep["tau_eligibility"], np.abs(self.eligibility)
         largest = float(np.abs(reward).max())
         self.peaks = self.peaks.join(Peaks(eligibility=float(held.max(initial=0)), reward=largest))
+        pair = max(self.rule.a_plus, self.rule.a_minus)
+        room = max(_USUAL_PAIRS * pair, 2 * self.peaks.eligibility)
         if largest:
             # A tag's error lasts as long as it does, and so meets each reward in that time.
             overlap, targets = reward * (reward + 2 * self._past_rewards), self.pattern.targets
@@ -88,10 +92,9 @@ class StdpLearner:
                 self.eligibility * reward[targets],
                 self._tag_scatter * overlap[targets],
             )
+            held_levels = np.minimum(held * (_LEVELS / (room or 1)), 1)
+            self.rewarded_steps += held_levels @ (reward != 0)[targets] / max(len(targets), 1)
         self._past_rewards = keep * (self._past_rewards + reward)
-        room = max(
-            _USUAL_PAIRS * max(self.rule.a_plus, self.rule.a_minus), 2 * self.peaks.eligibility
-        )
         self._tag_scatter *= keep**2
         self._tag_scatter += _rounding(held * (1 - keep), room / _LEVELS)
 

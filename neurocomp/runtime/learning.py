@@ -80,13 +80,15 @@ class Plastic:
 class Learnt:
     """What the plastic projections of a NumPy run came to, each by its number.
 
-    `scatter` is the mean, over samples and synapses, of `StdpLearner.scatter`.
+    `scatter` is the mean over synapses of `StdpLearner.scatter`. It and `rewarded_steps` have a
+    value for each sample.
     """
 
     recording: Recording
     updates: dict[int, Array] = field(default_factory=dict)
     peaks: dict[int, Peaks] = field(default_factory=dict)
     scatter: dict[int, list[float]] = field(default_factory=dict)
+    rewarded_steps: dict[int, list[float]] = field(default_factory=dict)
 
     def add(self, plastic: Plastic) -> None:
         """Takes samples that have run to their end."""
@@ -99,3 +101,4 @@ class Learnt:
             if isinstance(learner, StdpLearner):
                 self.peaks[number] = learner.peaks.join(self.peaks.get(number, Peaks()))
                 self.scatter.setdefault(number, []).append(max(float(learner.scatter.mean()), 0))
+                self.rewarded_steps.setdefault(number, []).append(learner.rewarded_steps)
