@@ -117,3 +117,31 @@ def test_a_poisson_rhythm_that_ends_is_a_change():
     network = to_network(graph)
     steps = [excerpt(network, read_batch(network, None, own)).steps for own in (4000, 9000)]
     assert steps == [affordable_steps(network), 9000]
+
+
+def on_the_edge():
+    """The chip's rounded decay leaves it silent at a current of 1.03, where float fires."""
+    graph = layer(np.ones((300, 1)), kind="current", tau_mem=630)
+    return graph, nc.compile(graph)
+
+
+def test_a_small_rise_past_a_threshold_is_a_change():
+    (graph, program), inputs = on_the_edge(), np.repeat([[0.9], [1.03]], 10_000, axis=0)
+    assert nc.simulate(graph, inputs).counts.spikes > 1000
+    assert not program.run(inputs, overflow="count").counts.spikes
+    with pytest.raises(nc.RangeError, match="fires 0 times"):
+        program.run(inputs)
+
+
+def test_a_silent_run_does_not_vouch_for_a_slightly_stronger_one():
+    _, program = on_the_edge()
+    assert not program.run(np.full((15_000, 1), 0.9)).counts.spikes
+    with pytest.raises(nc.RangeError, match="fires 0 times"):
+        program.run(np.full((15_000, 1), 1.03))
+
+
+def test_a_run_does_not_vouch_for_like_inputs_that_give_unlike_rates():
+    program = nc.compile(layer(np.ones((300, 1)), kind="current", tau_mem=300))
+    assert program.run(np.full((15_000, 1), 1.24)).counts.spikes
+    with pytest.raises(nc.RangeError, match="fires 0 times"):
+        program.run(np.full((15_000, 1), 1.0002))

@@ -15,6 +15,7 @@ from tests.plastic import EDGE, ONE_TO_ONE
 CHIPS = ["loihi1", "loihi2"]
 PLAIN = nc.STDP(0.004, 0.005, 15, 25, 0, 0.1)
 REWARDED = nc.STDP(0.004, 0.002, 15, 25, -0.05, 0.1, tau_eligibility=40)
+SLOW = nc.STDP(0.0004, 0.0004, 20, 20, 0, 0.1, tau_eligibility=100)
 
 
 def taught(rule, weight=0.05, sources=20, targets=6):
@@ -97,14 +98,38 @@ def test_a_negative_reward_counts_in_a_step_in_which_the_target_fires(chip, by_s
 
 @pytest.mark.parametrize("chip", CHIPS)
 def test_weights_that_sink_under_a_steady_reward_are_refused_and_pulses_mend_that(chip):
-    rule = nc.STDP(0.0004, 0.0004, 20, 20, 0, 0.1, tau_eligibility=100)
-    program, inputs = nc.compile(taught(rule), chip), lesson(rule, 6000)
+    program, inputs = nc.compile(taught(SLOW), chip), lesson(SLOW, 6000)
     inputs["reward"] = np.random.default_rng(0).normal(0, 0.3, (6000, 1))
     assert program.run(inputs, overflow="count").weights(*EDGE).mean() < 0.045
     with pytest.raises(nc.RangeError, match=r"weights sink.*pulses"):
         program.run(inputs)
     inputs["reward"] *= 3 * (np.arange(6000)[:, None] % 50 == 0)
     assert program.run(inputs).weights(*EDGE).mean() == pytest.approx(0.05, abs=0.003)
+
+
+@pytest.mark.parametrize("seconds_for_samples", [0, 100])
+def test_other_samples_do_not_hide_one_whose_weights_sink(seconds_for_samples, monkeypatch):
+    monkeypatch.setattr("neurocomp.fidelity.excerpts._SECONDS_FOR_SAMPLES", seconds_for_samples)
+    inputs = {name: np.stack([own] * 4) for name, own in lesson(SLOW, 2000).items()}
+    inputs["reward"][:] = 3 * (np.arange(2000)[:, None] % 20 == 0)
+    program = nc.compile(taught(SLOW), "loihi1")
+    assert program.run(inputs).weights(*EDGE).shape == (4, 6, 20)
+    inputs["reward"][2] = 0.05
+    with pytest.raises(nc.RangeError, match="weights sink"):
+        program.run(inputs)
+
+
+def test_a_session_hands_back_no_weights_that_sank_since_its_last_check():
+    graph, inputs = taught(SLOW), lesson(SLOW, 3100)
+    inputs["reward"] = 0.05 * (np.arange(3100)[:, None] > 1700)
+    session = nc.compile(graph, "loihi1").start()
+    for step in range(3100):
+        session.step({name: own[step] for name, own in inputs.items()})
+        if step == 1700:
+            assert session.weights(*EDGE) == pytest.approx(0.05, abs=0.001)
+    for read in (lambda: session.weights(*EDGE), lambda: session.to_graph(graph)):
+        with pytest.raises(nc.RangeError, match="weights sink"):
+            read()
 
 
 def test_a_count_that_learnt_weights_change_is_blamed_on_their_edge():

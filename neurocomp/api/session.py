@@ -97,6 +97,7 @@ class Session:
     def weights(self, source: Hashable, target: Hashable, key: Hashable = None) -> Array:
         """The present (target, source) weights of an edge that learns, in the graph's units."""
         edge = self.program.circuit.nodes.plastic_edge(source, target, key)
+        self._check_weights()
         listed = self._stepper.learnt(edge.number, "weights")
         return EdgeWeights(self.program.circuit, edge).read(listed)
 
@@ -117,7 +118,13 @@ class Session:
 
         With `learning=False` they stay as they are from then on.
         """
+        self._check_weights()
         return learnt_graph(graph, self.program.circuit, self._stepper.learnt, learning)
+
+    def _check_weights(self) -> None:
+        if self._logbook and self.program.guard.rewards:
+            self._end_burst()
+            self._logbook.before_reading_weights(self.steps)
 
     def scale_noise(self, factor: float, node: Hashable = None) -> None:
         """From the next step on, the noise of a node, or of all, is `factor` times the graph's."""

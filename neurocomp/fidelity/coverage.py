@@ -11,11 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from neurocomp.base.arrays import Array
-from neurocomp.fidelity.drives import LIKE_LEVEL, NEW_SHARE, swell_of
+from neurocomp.fidelity.drives import NEW_SHARE, are_level, swell_of
 from neurocomp.fidelity.excerpts import is_large
+from neurocomp.ir.model import RealDynamics
 from neurocomp.ir.network import Network
 from neurocomp.ir.weights import Kernel
 from neurocomp.runtime.inputs import Batch, input_nodes
+from neurocomp.runtime.tally import Tally
 
 _CELLS_TO_SCAN, _CELLS_FOR_SWELL = 2**21, 2**17
 _LIKE_LENGTH = 1.5
@@ -25,17 +27,19 @@ _REMEMBERED = 256
 class Profile(NamedTuple):
     """The mean of each input element's positive part and of its negative one, times its weights;
     and their sum and swell for each input population. Only a `large` run is passed for being like
-    another.
+    another, and only if its `rates` are too: near a threshold, like inputs have unlike effects.
     """
 
     elements: Array
     levels: Array
+    rates: Array
     identity: tuple[int, ...]
     large: bool
 
 
 class _Check(NamedTuple):
     levels: Array
+    rates: Array
     identity: tuple[int, ...]
     steps: int
     ample: bool
@@ -53,7 +57,8 @@ class Coverage:
     _envelope: Array = field(default_factory=lambda: np.zeros(1))
     _refused: bool = False
 
-    def profile(self, batch: Batch) -> Profile:
+    def profile(self, batch: Batch, tally: Tally | None = None) -> Profile:
+        """Without the `tally` of the run, it stands only for the very same inputs."""
         means = {at: np.zeros((2, len(weights))) for at, weights in self._weights.items()}
         swells = dict.fromkeys(means, 0.0)
         identity = [batch.seed, len(batch.changes), zlib.crc32(batch.lengths.tobytes())]
@@ -75,7 +80,15 @@ class Coverage:
         levels = np.array([*(part.sum() for part in parts), *swells.values()])
         # What is learnt depends on the timing of the inputs, however many they are.
         large = is_large(self.network, batch) and not (self.network.plastic or batch.changes)
-        return Profile(elements, levels, tuple(identity), large)
+        rates = self._rates(tally) if tally and means else np.zeros(0)
+        return Profile(elements, levels, rates, tuple(identity), large)
+
+    def _rates(self, tally: Tally) -> Array:
+        """The spikes in a step, for each population in the user's units."""
+        starts, models = self.network.starts, (p.model for p in self.network.populations)
+        judged = (at for at, model in enumerate(models) if isinstance(model, RealDynamics))
+        spikes = np.array([tally.sent[starts[at] : starts[at + 1]].sum() for at in judged])
+        return np.asarray(spikes / max(tally.lengths.sum(), 1))
 
     def distrust(self) -> None:
         """Once any inputs were refused, likeness says too little about this program."""
@@ -83,7 +96,7 @@ class Coverage:
 
     def add(self, profile: Profile, steps: int, ample: bool) -> None:
         """`steps` were checked. Only an `ample` margin vouches for other inputs than these."""
-        self._checks.append(_Check(profile.levels, profile.identity, steps, ample))
+        self._checks.append(_Check(profile.levels, profile.rates, profile.identity, steps, ample))
         if ample:
             self._envelope = np.maximum(self._envelope, profile.elements)
 
@@ -94,7 +107,8 @@ class Coverage:
         rates_only = all(
             "spikes" in p.variables for p in self.network.populations if p.role == "neurons"
         )
-        pooled = profile.large and rates_only and not self._refused
+        # Silence does not tell how near the threshold is.
+        pooled = profile.large and rates_only and profile.rates.all() and not self._refused
         familiar = pooled and beyond <= NEW_SHARE * profile.elements.sum()
         return any(
             check.identity == profile.identity
@@ -102,8 +116,8 @@ class Coverage:
                 check.ample
                 and familiar
                 and steps <= _LIKE_LENGTH * check.steps
-                and (profile.levels <= LIKE_LEVEL * check.levels).all()
-                and (check.levels <= LIKE_LEVEL * profile.levels).all()
+                and are_level(profile.levels, check.levels)
+                and are_level(profile.rates, check.rates)
             )
             for check in tuple(self._checks)
         )

@@ -13,22 +13,35 @@ from neurocomp.ir.circuit import PoissonTrains
 from neurocomp.ir.network import Network
 from neurocomp.runtime.inputs import Batch
 
-LIKE_LEVEL, NEW_SHARE = 1.25, 0.1
+NEW_SHARE = 0.1
+_LIKE_LEVEL, _STANDARD_ERRORS = 1.25, 6
 _CELLS_TO_SCAN = 2**19
 
 
 class Drive(NamedTuple):
-    """The `means` of each element's parts above and below 0, and the `swell` of them all."""
+    """The `means` of each element's parts above and below 0, with the squares of their standard
+    errors as `noise`; and the `swell` of them all.
+    """
 
     means: Array
+    noise: Array
     swell: float
 
     def is_like(self, later: Drive) -> bool:
-        """Whether that is about as strong and as even, and on the same elements."""
-        levels = np.array([[own.means.sum(), own.swell] for own in (self, later)])
-        new = np.maximum(later.means - 2 * self.means, 0).sum()
-        alike = (levels.max(axis=0) <= LIKE_LEVEL * levels.min(axis=0)).all()
-        return bool(alike and new <= NEW_SHARE * later.means.sum())
+        """Whether that is about as strong and as even, and differs only as chance would have it.
+
+        Near a threshold, the least true change may matter.
+        """
+        gaps, noise = later.means - self.means, later.noise + self.noise
+        gaps, noise = np.append(gaps, gaps.sum()), np.append(noise, noise.sum())
+        chance = _STANDARD_ERRORS * np.sqrt(noise) + 1e-9 * np.append(self.means, self.means.sum())
+        levels = (np.array([own.means.sum(), own.swell]) for own in (self, later))
+        moved = np.maximum(later.means - 2 * self.means, 0).sum() > NEW_SHARE * later.means.sum()
+        return are_level(*levels) and not (moved or (np.abs(gaps) > chance).any())
+
+
+def are_level(these: Array, those: Array) -> bool:
+    return bool((np.maximum(these, those) <= _LIKE_LEVEL * np.minimum(these, those)).all())
 
 
 def swell_of(rows: Array) -> float:
@@ -47,18 +60,22 @@ def drives_in(network: Network, batch: Batch, steps: range) -> dict[int, Drive]:
         taken = given[running[:, : given.shape[1]]].reshape(-1, node.size)
         rows = np.zeros((int(running.sum()) or 1, node.size))  # Silence follows an input.
         rows[: len(taken)] = np.nan_to_num(taken, posinf=0, neginf=0)
-        means = [rows.clip(min=0).mean(axis=0), -rows.clip(max=0).mean(axis=0)]
-        found[node.population].append(Drive(np.concatenate(means), swell_of(rows)))
+        parts = np.hstack([rows, -rows]).clip(min=0)
+        drive = Drive(parts.mean(axis=0), parts.var(axis=0) / len(rows), swell_of(rows))
+        found[node.population].append(drive)
     for at, population in enumerate(network.populations):
         if (trains := population.trains) and trains.starts is not None:
             found[at].append(_scheduled(trains, trains.starts, steps))
-    return {
-        at: Drive(np.concatenate([own.means for own in nodes]), sum(own.swell for own in nodes))
-        for at, nodes in found.items()
-    }
+    return {at: _joined(nodes) for at, nodes in found.items()}
+
+
+def _joined(nodes: list[Drive]) -> Drive:
+    means, noise, swells = zip(*nodes, strict=True)
+    return Drive(np.concatenate(means), np.concatenate(noise), sum(swells))
 
 
 def _scheduled(trains: PoissonTrains, starts: Array, steps: range) -> Drive:
     shares = np.diff(starts.clip(steps.start, steps.stop), append=steps.stop) / len(steps)
     shares, rates = shares[shares > 0], trains.probability[shares > 0] * trains.sources
-    return Drive(shares @ rates, math.sqrt(shares @ rates.sum(axis=1) ** 2))
+    means, swell = shares @ rates, math.sqrt(shares @ rates.sum(axis=1) ** 2)
+    return Drive(means, shares @ (rates - means) ** 2 / len(steps), swell)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import zlib
+from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,7 +13,7 @@ import numpy as np
 
 from neurocomp.base.arrays import Array
 from neurocomp.base.errors import InputError, RangeError, VerificationError, choices, warn
-from neurocomp.fidelity import advice
+from neurocomp.fidelity import advice, sinking
 from neurocomp.fidelity.behaviour import Deviation, deviations, never_recover, on_chip, unmapped
 from neurocomp.fidelity.coverage import Coverage
 from neurocomp.fidelity.excerpts import affordable_steps, excerpt, slowest_steps, telling_steps
@@ -33,6 +35,7 @@ from neurocomp.runtime.tally import Tally
 Overflow: TypeAlias = Literal["raise", "count"]
 _GO_ON = "overflow='count' goes on and shows what the chip would do"
 _TIME_CONSTANTS_TO_SHOW = 3
+_TIME_CONSTANTS_TO_FIRE = 10  # A neuron that is only just above its threshold takes that long.
 
 
 def raises(overflow: object) -> bool:
@@ -55,6 +58,7 @@ class Guard:
     coverage: Coverage | None
     _harmless: set[tuple[int, ...]] = field(default_factory=set)
     _rightly_learnt: set[tuple[int, ...]] = field(default_factory=set)
+    _afloat: tuple[int, ...] = ()
 
     @property
     def circuit(self) -> Circuit:
@@ -114,7 +118,7 @@ class Guard:
                 raise self.out_of_range(at)
         for at in sorted(never_recover(self.circuit) & self.pinned(tally).keys()):
             raise self.out_of_range(at)
-        whole = self._check_against_float(batch, unfinished, slack)
+        whole = self._check_against_float(batch, tally, unfinished, slack)
         if not whole and self.affected(tally, "saturations"):
             self._check_saturations(batch, tally)
         if not (whole or unfinished) and (excess := self.strain(tally)).max(initial=0) > 0:
@@ -122,6 +126,24 @@ class Guard:
             if (identity := _identity(tally)) not in self._rightly_learnt:
                 self.require_learning(batch.part(worst, worst + 1))
                 self._rightly_learnt = {identity}
+        if not (whole or unfinished) and self.rewards:
+            self._check_sinking(batch)
+
+    @cached_property
+    def rewards(self) -> list[Hashable]:
+        """The input nodes whose rewards may sink weights past the tolerance, if there is one."""
+        judged = self.findings.tolerance and self.coverage
+        return sinking.reward_inputs(judged.network) if judged else []
+
+    def _check_sinking(self, batch: Batch) -> None:
+        """It adds up over a run, so all of the sample with the most rewards is held to float."""
+        lost = sinking.most_levels_lost(self.mapping, self.rewards, batch)
+        if lost[worst := int(lost.argmax())] > sinking.NEGLIGIBLE_LEVELS:
+            sample = batch.part(worst, worst + 1)
+            given = (zlib.crc32(own.tobytes()) for own in sample.arrays.values())
+            if (identity := (batch.seed, worst, int(sample.lengths[0]), *given)) != self._afloat:
+                self.require_learning(sample)
+                self._afloat = identity
 
     def strain(self, tally: Tally) -> Array:
         """`strained`, for the edges that learn in the user's units."""
@@ -139,7 +161,7 @@ class Guard:
                 )
 
     def require_learning(self, sample: Batch | None) -> None:
-        """Where traces were clipped, all of a sample is held to float, however long it is."""
+        """All of a sample is held to float, however long it is."""
         if not (self.coverage and sample):
             raise RangeError(
                 "the traces of an edge that learns outgrew the bits that the chip "
@@ -167,14 +189,19 @@ class Guard:
                 f"range {count:,} times; {self._way_out(worst)}"
             )
 
-    def _check_against_float(self, batch: Batch, unfinished: bool, slack: float) -> bool:
+    def _check_against_float(
+        self, batch: Batch, tally: Tally, unfinished: bool, slack: float
+    ) -> bool:
         """Whether all of the batch is known to be right."""
         if not (self.coverage and self.findings.tolerance):
             return False
-        network, profile = self.coverage.network, self.coverage.profile(batch)
+        network, profile = self.coverage.network, self.coverage.profile(batch, tally)
         if self.coverage.covers(profile, len(telling_steps(network, batch, self._steps_to_check))):
             return False
         reference = Reference.run(network, excerpt(network, batch, self._steps_to_check))
+        settled = _TIME_CONSTANTS_TO_FIRE * slowest_steps(network)
+        if reference.has_a_silent_population and reference.batch.steps < min(settled, batch.steps):
+            reference = Reference.run(network, excerpt(network, batch, settled))
         verdict = reference.judge(self.mapping, self.tolerance, unfinished)
         verdict = reference.allowing_for_chance(verdict, self.mapping, self.tolerance, unfinished)
         if verdict.wrong(slack * self.tolerance):

@@ -11,6 +11,7 @@ import numpy as np
 
 from neurocomp.base.arrays import Array
 from neurocomp.base.errors import RangeError
+from neurocomp.fidelity import sinking
 from neurocomp.fidelity.guard import Guard, has_a_floor
 from neurocomp.fidelity.input_ranges import stated_ranges
 from neurocomp.runtime.backend import Terms
@@ -44,6 +45,9 @@ class Logbook:
     _pinned: int = 0
     _calmest: Array | float = 0.0
     _clips_allowed: int = 8
+    _read_at: int = 0
+    _may_have_sunk: float = 0.0
+    _sinking_allowed: float = sinking.NEGLIGIBLE_LEVELS
     _problems: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
@@ -156,12 +160,20 @@ class Logbook:
             self.guard.require_learning(self._batch(steps) if steps <= self._room else None)
             self._calmest, self._clips_allowed = strain, 2 * self._clips_allowed
 
+    def before_reading_weights(self, steps: int) -> None:
+        """Holds them to float each time that the rewarded steps have grown by a quarter."""
+        guard, steps = self.guard, int(min(steps, self._room))
+        new = self._rows(self._read_at, steps)
+        lost = self._may_have_sunk + sinking.most_levels_lost(guard.mapping, guard.rewards, new)[0]
+        if lost > self._sinking_allowed:
+            guard.require_learning(self._batch(steps))
+            self._sinking_allowed = max(1.25 * lost, lost + sinking.NEGLIGIBLE_LEVELS)
+        self._read_at, self._may_have_sunk = steps, lost
+
+    def _rows(self, start: int, stop: int) -> Batch:
+        columns = np.split(self._inputs[None, start:stop], self._ends[1:-1], 2)
+        arrays, steps = dict(zip(self._nodes, columns, strict=False)), max(stop - start, 0)
+        return Batch(arrays, steps, np.array([steps]), False, seed=self.seed)
+
     def _batch(self, steps: int) -> Batch:
-        arrays = dict(
-            zip(
-                self._nodes, np.split(self._inputs[None, :steps], self._ends[1:-1], 2), strict=False
-            )
-        )
-        return Batch(
-            arrays, steps, np.array([steps]), False, seed=self.seed, changes=tuple(self._changes)
-        )
+        return replace(self._rows(0, steps), changes=tuple(self._changes))

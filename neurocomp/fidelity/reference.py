@@ -68,6 +68,10 @@ class Reference:
     def run(cls, network: Network, batch: Batch) -> Reference:
         return cls(network, batch, in_float(network, batch))
 
+    @property
+    def has_a_silent_population(self) -> bool:
+        return not all(own.any() for own in self.behaviour.measures.values())
+
     def judge(self, mapping: Mapping, tolerance: float, unfinished: bool = False) -> Verdict:
         found = on_chip(mapping, self.batch)
         wrapped, saturated = (

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from neurocomp.base.arrays import Array
+from neurocomp.fidelity import sinking
 from neurocomp.fidelity.behaviour import Deviation, deviations, in_float, on_chip
 from neurocomp.ir.learner import CLIPPED, CLIPPED_FACTORS, KICKS
 from neurocomp.ir.network import Network
@@ -23,11 +24,6 @@ from neurocomp.runtime.reference import run_reference
 from neurocomp.runtime.tally import Tally
 
 _NEGLIGIBLE_CLIPS = 0.002  # Of the kicks. What is learnt is a small difference of large sums.
-
-_FLOORED = (
-    "the chip rounds down in each step that has a reward, so the weights sink; give the reward "
-    "as fewer and larger pulses, with exactly 0 between them"
-)
 
 
 class Replayed(NamedTuple):
@@ -132,16 +128,13 @@ def replay_learning(network: Network, mapping: Mapping, batch: Batch) -> list[Le
         chance = margin * math.sqrt(np.mean(learnt.scatter[number]) + unit**2 / 4)
         deviation = Deviation(p.target, _rms(errors) / change, chance / change, None)
         found.append(Learning(p.name, deviation, learning_cause(mapping, number, tally)))
-        floored = np.mean(learnt.rewarded_steps[number]) * _floor_loss(mapping, number)
-        if (drift := min(floored * unit, -errors.mean())) > unit:  # No scatter excuses that.
-            found.append(Learning(p.name, Deviation(p.target, drift / change, 0, None), _FLOORED))
+        lost = np.array(learnt.rewarded_steps[number]) * sinking.loss_in_a_step(mapping, number)
+        sunk = np.minimum(lost * unit, -errors.mean(axis=1))  # No scatter excuses that.
+        changes = np.sqrt(np.mean((wanted - p.learning.start["weights"]) ** 2, axis=1))
+        if (shares := sunk / changes.clip(unit) * (sunk > sinking.NEGLIGIBLE_LEVELS * unit)).any():
+            deviation = Deviation(p.target, float(shares.max()), 0, None)
+            found.insert(-1, Learning(p.name, deviation, sinking.CAUSE))  # It has a remedy.
     return found
-
-
-def _floor_loss(mapping: Mapping, number: int) -> float:
-    """The weight levels that a step with a reward loses: half of its product's lowest bit."""
-    own = mapping.circuit.plastic[number].learning
-    return 2.0 ** own.integer_rule.terms["w"][0].exponent / 2 if own.third_factors else 0
 
 
 def _rms(values: Array) -> float:
