@@ -5,6 +5,7 @@ import numpy as np
 from scipy import sparse
 
 import neurocomp as nc
+from neurocomp.ir.learner import REWARDED_STEPS
 
 
 def small_chip(base="loihi1", mesh=None, **core):
@@ -122,6 +123,9 @@ def assert_same_run(ours, theirs):
                 )
     for kept in ("learning", "learnt"):
         np.testing.assert_equal(getattr(ours.recording, kept), getattr(theirs.recording, kept))
+    np.testing.assert_array_equal(
+        *(own.ledger.tally.strain[..., REWARDED_STEPS] for own in (ours, theirs))
+    )
     assert ours.counts == theirs.counts
     assert ours.cost == theirs.cost
     np.testing.assert_array_equal(

@@ -9,6 +9,7 @@ import pytest
 from scipy import sparse
 
 import neurocomp as nc
+from neurocomp.ir.learner import REWARDED_STEPS
 from tests.circuits import assert_same_run
 from tests.plastic import EDGE, ONE_TO_ONE
 
@@ -107,6 +108,25 @@ def test_weights_that_sink_under_a_steady_reward_are_refused_and_pulses_mend_tha
     assert program.run(inputs).weights(*EDGE).mean() == pytest.approx(0.05, abs=0.003)
 
 
+def taught_by_a_critic():
+    """A neuron hands the reward on."""
+    graph = taught(SLOW)
+    graph.remove_edge("reward", "post")
+    graph.add_node("critic", tau_mem=1)
+    graph.add_edge("reward", "critic", weight=2, delay=0)
+    graph.add_edge("critic", "post", weight=np.full((6, 1), 0.05), port="reward")
+    return graph
+
+
+@pytest.mark.parametrize("chip", CHIPS)
+def test_each_sample_counts_the_steps_that_had_a_reward(chip):
+    lessons = [lesson(REWARDED, 100, seed) for seed in range(3)]
+    inputs = {name: np.stack([own[name] for own in lessons]) for name in lessons[0]}
+    strain = nc.compile(taught(REWARDED), chip).run(inputs).ledger.tally.strain
+    wanted = np.count_nonzero(inputs["reward"], axis=(1, 2))
+    np.testing.assert_array_equal(strain[:, 0, REWARDED_STEPS], wanted)
+
+
 @pytest.mark.parametrize("seconds_for_samples", [0, 100])
 def test_other_samples_do_not_hide_one_whose_weights_sink(seconds_for_samples, monkeypatch):
     monkeypatch.setattr("neurocomp.fidelity.excerpts._SECONDS_FOR_SAMPLES", seconds_for_samples)
@@ -119,9 +139,10 @@ def test_other_samples_do_not_hide_one_whose_weights_sink(seconds_for_samples, m
         program.run(inputs)
 
 
-def test_a_session_hands_back_no_weights_that_sank_since_its_last_check():
-    graph, inputs = taught(SLOW), lesson(SLOW, 3100)
-    inputs["reward"] = 0.05 * (np.arange(3100)[:, None] > 1700)
+@pytest.mark.parametrize(("graph", "reward"), [(taught(SLOW), 0.05), (taught_by_a_critic(), 1.0)])
+def test_a_session_hands_back_no_weights_that_sank_since_its_last_check(graph, reward):
+    inputs = lesson(SLOW, 3100)
+    inputs["reward"] = reward * (np.arange(3100)[:, None] > 1700)
     session = nc.compile(graph, "loihi1").start()
     for step in range(3100):
         session.step({name: own[step] for name, own in inputs.items()})

@@ -16,6 +16,7 @@ from neurocomp.ir.learner import (
     DRAWS,
     HIGHEST_TAG,
     HIGHEST_TRACE,
+    REWARDED_STEPS,
     ROUNDING,
 )
 from neurocomp.runtime.draws import step_key
@@ -93,7 +94,7 @@ def _take_sources(run: Any, learner: Any, step: int, clock: int, draws: int) -> 
 
 @helper
 def _take_targets(run: Any, learner: Any, step: int, clock: int, draws: int) -> None:
-    side = side_at(learner.sides, 1)
+    side, factors = side_at(learner.sides, 1), 0
     for number in range(side.first_tile, side.last_tile):
         tile = tile_at(run.tiles, number)
         slot, neurons = slot_at(tile, step), int32s(tile.neurons)
@@ -106,6 +107,8 @@ def _take_targets(run: Any, learner: Any, step: int, clock: int, draws: int) -> 
                 int32s(trace.values)[neurons[place]] = given
                 int64s(learner.strain)[CLIPPED_FACTORS] += abs(given) > HIGHEST_TRACE
                 int32s(side.live)[neurons[place] // r.TRACE_BLOCK] = 1
+                factors |= given
+    int64s(learner.strain)[REWARDED_STEPS] += factors != 0
 
 
 @helper

@@ -122,9 +122,9 @@ class Session:
         return learnt_graph(graph, self.program.circuit, self._stepper.learnt, learning)
 
     def _check_weights(self) -> None:
-        if self._logbook and self.program.guard.rewards:
+        if self._logbook and self.program.guard.watches_sinking:
             self._end_burst()
-            self._logbook.before_reading_weights(self.steps)
+            self._logbook.before_reading_weights(self._stepper.tally())
 
     def scale_noise(self, factor: float, node: Hashable = None) -> None:
         """From the next step on, the noise of a node, or of all, is `factor` times the graph's."""

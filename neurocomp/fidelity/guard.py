@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -126,18 +125,19 @@ class Guard:
             if (identity := _identity(tally)) not in self._rightly_learnt:
                 self.require_learning(batch.part(worst, worst + 1))
                 self._rightly_learnt = {identity}
-        if not (whole or unfinished) and self.rewards:
-            self._check_sinking(batch)
+        if not (whole or unfinished) and self.watches_sinking:
+            self._check_sinking(batch, tally)
 
     @cached_property
-    def rewards(self) -> list[Hashable]:
-        """The input nodes whose rewards may sink weights past the tolerance, if there is one."""
-        judged = self.findings.tolerance and self.coverage
-        return sinking.reward_inputs(judged.network) if judged else []
+    def watches_sinking(self) -> bool:
+        """Whether rewards may sink weights past the tolerance, if there is one."""
+        edges = range(len(self.circuit.plastic))
+        rewarded = any(sinking.loss_in_a_step(self.mapping, number) for number in edges)
+        return bool(rewarded and self.findings.tolerance and self.coverage)
 
-    def _check_sinking(self, batch: Batch) -> None:
+    def _check_sinking(self, batch: Batch, tally: Tally) -> None:
         """It adds up over a run, so all of the sample with the most rewards is held to float."""
-        lost = sinking.most_levels_lost(self.mapping, self.rewards, batch)
+        lost = sinking.most_levels_lost(self.mapping, tally)
         if lost[worst := int(lost.argmax())] > sinking.NEGLIGIBLE_LEVELS:
             sample = batch.part(worst, worst + 1)
             given = (zlib.crc32(own.tobytes()) for own in sample.arrays.values())

@@ -45,8 +45,6 @@ class Logbook:
     _pinned: int = 0
     _calmest: Array | float = 0.0
     _clips_allowed: int = 8
-    _read_at: int = 0
-    _may_have_sunk: float = 0.0
     _sinking_allowed: float = sinking.NEGLIGIBLE_LEVELS
     _problems: tuple[str, ...] = ()
 
@@ -160,20 +158,15 @@ class Logbook:
             self.guard.require_learning(self._batch(steps) if steps <= self._room else None)
             self._calmest, self._clips_allowed = strain, 2 * self._clips_allowed
 
-    def before_reading_weights(self, steps: int) -> None:
+    def before_reading_weights(self, tally: Tally) -> None:
         """Holds them to float each time that the rewarded steps have grown by a quarter."""
-        guard, steps = self.guard, int(min(steps, self._room))
-        new = self._rows(self._read_at, steps)
-        lost = self._may_have_sunk + sinking.most_levels_lost(guard.mapping, guard.rewards, new)[0]
+        (lost,), steps = sinking.most_levels_lost(self.guard.mapping, tally), int(tally.lengths[0])
         if lost > self._sinking_allowed:
-            guard.require_learning(self._batch(steps))
-            self._sinking_allowed = max(1.25 * lost, lost + sinking.NEGLIGIBLE_LEVELS)
-        self._read_at, self._may_have_sunk = steps, lost
-
-    def _rows(self, start: int, stop: int) -> Batch:
-        columns = np.split(self._inputs[None, start:stop], self._ends[1:-1], 2)
-        arrays, steps = dict(zip(self._nodes, columns, strict=False)), max(stop - start, 0)
-        return Batch(arrays, steps, np.array([steps]), False, seed=self.seed)
+            self.guard.require_learning(self._batch(int(min(steps, self._room))))
+            allowed = max(1.25 * lost, lost + sinking.NEGLIGIBLE_LEVELS)
+            self._sinking_allowed = allowed if steps < self._room else np.inf
 
     def _batch(self, steps: int) -> Batch:
-        return replace(self._rows(0, steps), changes=tuple(self._changes))
+        columns = np.split(self._inputs[None, :steps], self._ends[1:-1], 2)
+        arrays, changes = dict(zip(self._nodes, columns, strict=False)), tuple(self._changes)
+        return Batch(arrays, steps, np.array([steps]), False, seed=self.seed, changes=changes)

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
-
 import numpy as np
 
 from neurocomp.base.arrays import Array
-from neurocomp.ir.network import Network
+from neurocomp.ir.learner import REWARDED_STEPS
 from neurocomp.mapping.layout import Mapping
-from neurocomp.runtime.inputs import Batch, input_nodes
+from neurocomp.runtime.tally import Tally
 
 NEGLIGIBLE_LEVELS = 1
 CAUSE = (
@@ -25,19 +23,7 @@ def loss_in_a_step(mapping: Mapping, number: int) -> float:
     return 2.0 ** own.integer_rule.terms["w"][0].exponent / 2 if rewarded else 0
 
 
-def reward_inputs(network: Network) -> list[Hashable]:
-    """The input nodes that feed a reward to an edge which learns in the user's units."""
-    edges = (p for p in network.plastic if not p.format)
-    ports = {(p.target, port) for p in edges for port in p.learning.third_factors}
-    sources = {p.source for p in network.projections if (p.target, p.port) in ports}
-    return [name for name, node in input_nodes(network).items() if node.population in sources]
-
-
-def most_levels_lost(mapping: Mapping, rewards: list[Hashable], batch: Batch) -> Array:
+def most_levels_lost(mapping: Mapping, tally: Tally) -> Array:
     """For each sample, if every reward met an eligibility."""
-    rewarded = np.zeros((batch.samples, batch.steps), bool)
-    for name in batch.arrays.keys() & rewards:
-        given = batch.arrays[name][:, : batch.steps]
-        rewarded[:, : given.shape[1]] |= given.any(axis=tuple(range(2, given.ndim)))
-    loss = max(loss_in_a_step(mapping, at) for at in range(len(mapping.circuit.plastic)))
-    return np.asarray(loss * (rewarded & batch.running).sum(axis=1))
+    losses = [loss_in_a_step(mapping, number) for number in range(tally.strain.shape[1])]
+    return np.asarray((tally.strain[..., REWARDED_STEPS] * losses).max(axis=1, initial=0))

@@ -14,8 +14,8 @@ from .interpreter import RANDOM_BITS, evaluate, noise_key, random_bits, step_key
 
 HIGHEST_TRACE, HIGHEST_TAG = 127, 255
 # A learner's `strain` counts traces and tags that were too large for their bits, all the kicks of
-# its traces, and third factors that were too large.
-CLIPPED, KICKS, CLIPPED_FACTORS = STRAINS = range(3)
+# its traces, third factors that were too large, and the steps that had any third factor.
+CLIPPED, KICKS, CLIPPED_FACTORS, REWARDED_STEPS = STRAINS = range(4)
 OVERWRITE, ADD, ADD_AND_WRAP = 1, 2, 3  # What a payload does to x1: Lava's graded_spike_cfg.
 # The columns of `SharedDraws.take`. The first two are from 0 to 1, the others from 0 to 127.
 DECAY, KICK, EARLY_KICK, ROUNDING = 0, 2, 4, 6  # All but the last: the source's, then the target's.
@@ -115,6 +115,7 @@ class Learner:
         total = np.zeros(self.sizes[1], np.int64)
         np.add.at(total, targets[active], self.state["weights"][active] * sent[sources[active]])
         spikes = [self._take_payloads(sent), np.asarray(fired) != 0]
+        self.strain[REWARDED_STEPS] += any(np.any(own) for own in factors.values())
         for name, trace in self.traces.items():
             side = self._side(name)
             if trace.given:
