@@ -8,6 +8,7 @@ from pathlib import Path
 import networkx as nx
 import numpy as np
 import pytest
+from llvmlite import binding
 from scipy import stats
 
 import neurocomp as nc
@@ -86,14 +87,17 @@ def test_samples_seeds_and_nodes_have_trains_of_their_own():
     assert np.abs(np.corrcoef(rasters) - np.eye(8)).max() < 0.04
 
 
-def test_a_processor_without_wide_vectors_draws_the_same(tmp_path):
+@pytest.mark.parametrize("features", ["", "+avx2"])
+def test_a_processor_without_wide_vectors_draws_the_same(features, tmp_path):
+    if features and not binding.get_host_cpu_features().get("avx2"):
+        pytest.skip("this processor has no AVX2")
     code = (
         "import sys; from tests.test_trains import drawn_by_the_host as drawn; "
         "sys.stdout.buffer.write(drawn().tobytes())"
     )
     plain = {
         "NUMBA_CPU_NAME": "generic",
-        "NUMBA_CPU_FEATURES": "",
+        "NUMBA_CPU_FEATURES": features,
         "NEUROCOMP_CACHE": str(tmp_path),
     }
     found = subprocess.check_output(

@@ -74,17 +74,35 @@ def store_masked(builder: Any, value: Any, place: Any, present: Any) -> None:
 def store_chosen(context: Any, builder: Any, lanes: Any, chosen: Any, address: Any) -> None:
     """Stores those of sixteen 32-bit lanes side by side. It may overwrite all sixteen places."""
     # LLVM's general form compresses straight into memory, which some processors do very slowly.
-    if "+avx512f" in context.codegen().magic_tuple()[2]:
+    features = context.codegen().magic_tuple()[2]
+    if "+avx512f" in features:
         packed = llvm_call(
             builder, "x86.avx512.mask.compress.v16i32", lanes.type, lanes, lanes, chosen
         )
         builder.store(packed, pointer(builder, address, lanes.type), align=4)
+        return
+    if "+avx2" in features:
+        _store_chosen_by_table(context, builder, lanes, chosen, address)
         return
     for lane in map(I32, range(16)):
         builder.store(builder.extract_element(lanes, lane), pointer(builder, address, I32))
         address = builder.add(
             address, builder.select(builder.extract_element(chosen, lane), I64(4), I64(0))
         )
+
+
+def _store_chosen_by_table(context: Any, b: Any, lanes: Any, chosen: Any, address: Any) -> None:
+    """Eight lanes at a time. For each choice of them, a table has the order with those first."""
+    orders = np.argsort(~np.arange(256)[:, None] >> np.arange(8) & 1, kind="stable")
+    table = context.insert_const_bytes(b.module, orders.astype(np.uint8).tobytes(), "lane_orders")
+    eight, table = ir.VectorType(I32, 8), b.bitcast(table, ir.VectorType(I8, 8).as_pointer())
+    for first in (0, 8):
+        half = eight(list(range(first, first + 8)))
+        choice = b.zext(b.bitcast(b.shuffle_vector(chosen, chosen, half), I8), I64)
+        order = b.zext(b.load(b.gep(table, [choice]), align=1), eight)
+        packed = llvm_call(b, "x86.avx2.permd", eight, b.shuffle_vector(lanes, lanes, half), order)
+        b.store(packed, pointer(b, address, eight), align=4)
+        address = b.add(address, b.shl(b.ctpop(choice), I64(2)))
 
 
 def _pointer_to(element: Any) -> Any:
