@@ -25,11 +25,10 @@ def workloads() -> Any:
 
 def machine() -> str:
     info = Path("/proc/cpuinfo")
-    named = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    return (
-        f"{os.cpu_count()} cores of {named[1] if named else platform.machine()}, Python "
-        f"{platform.python_version()}"
-    )
+    processor = platform.machine()
+    if named := info.exists() and re.search(r"model name\s*: (.*)", text := info.read_text()):
+        processor = f"{named[1]} {'with' if 'avx512f' in text else 'without'} AVX-512"
+    return f"{os.cpu_count()} cores of {processor}, Python {platform.python_version()}"
 
 
 def fastest(work: Callable[[], Any], repeats: int = 5) -> tuple[float, Any]:

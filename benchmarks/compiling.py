@@ -56,11 +56,24 @@ def synapses(count: int) -> nx.DiGraph:
     return graph
 
 
-def integer_synapses(count: int) -> nx.DiGraph:
-    graph, size = nx.DiGraph(), count // 100
+def integer_loop(weight: sparse.csr_array) -> nx.DiGraph:
+    graph, size = nx.DiGraph(), weight.shape[0]
     graph.add_node("cells", model="loihi_lif", size=size, du=4095, dv=200, vth=100, bias_mant=400)
-    graph.add_edge("cells", "cells", weight=nc.connect.fixed_in_degree(size, size, 100, weight=-2))
+    graph.add_edge("cells", "cells", weight=weight)
     return graph
+
+
+def integer_synapses(count: int) -> nx.DiGraph:
+    return integer_loop(nc.connect.fixed_in_degree(count // 100, count // 100, 100, weight=-2))
+
+
+def shuffled_ring(count: int) -> nx.DiGraph:
+    """Each neuron draws 100 inputs from some hundreds of neighbours."""
+    rng, size = np.random.default_rng(0), count // 100
+    hidden, targets = rng.permutation(size), np.arange(count) // 100
+    sources = (targets + rng.normal(0, 200, count).astype(int)) % size
+    places = hidden[targets], hidden[sources]
+    return integer_loop(sparse.csr_array((np.full(count, -2), places), (size, size)))
 
 
 def sheet(neurons: int) -> nx.DiGraph:
@@ -81,6 +94,9 @@ AXES = {
     "Populations in a chain": Axis(populations, (3, 30, 300)),
     "Random synapses, 100 a neuron": Axis(synapses, (20_000, 200_000, 2_000_000)),
     "The same, in integers": Axis(integer_synapses, (50_000, 500_000, 5_000_000)),
+    "Synapses of a shuffled ring, in integers": Axis(
+        shuffled_ring, (100_000, 1_000_000, 10_000_000)
+    ),
     "Neurons of a shuffled sheet, in integers": Axis(sheet, (1_000, 10_000, 100_000)),
     "The same, on `loihi2`": Axis(sheet, (2_000, 20_000, 200_000), "loihi2"),
 }
