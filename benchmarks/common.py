@@ -25,8 +25,8 @@ def workloads() -> Any:
 
 def machine() -> str:
     info = Path("/proc/cpuinfo")
-    processor = platform.machine()
-    if named := info.exists() and re.search(r"model name\s*: (.*)", text := info.read_text()):
+    processor, text = platform.machine(), info.read_text() if info.exists() else ""
+    if named := re.search(r"model name\s*: (.*)", text):
         processor = f"{named[1]} {'with' if 'avx512f' in text else 'without'} AVX-512"
     return f"{os.cpu_count()} cores of {processor}, Python {platform.python_version()}"
 

@@ -58,7 +58,7 @@ class Coverage:
     _refused: bool = False
 
     def profile(self, batch: Batch, tally: Tally | None = None) -> Profile:
-        """Without the `tally` of the run, it stands only for the very same inputs."""
+        """Without the run's `tally` it has no rates, so must not be `ample` for any inputs."""
         means = {at: np.zeros((2, len(weights))) for at, weights in self._weights.items()}
         swells = dict.fromkeys(means, 0.0)
         identity = [batch.seed, len(batch.changes), zlib.crc32(batch.lengths.tobytes())]

@@ -121,19 +121,20 @@ def replay_learning(network: Network, mapping: Mapping, batch: Batch) -> list[Le
     for number, p in edges.items():
         unit, wanted = mapping.circuit.plastic[number].learning.unit, real.learnt[number, "weights"]
         assert unit
-        change = max(_rms(wanted - p.learning.start["weights"]), unit)
+        moves = wanted - p.learning.start["weights"]
         errors = fixed.learnt[number, "weights"] * unit - wanted
+        # Sinking comes first, as it has a remedy. No scatter excuses it.
+        lost = np.array(learnt.rewarded_steps[number]) * sinking.loss_in_a_step(mapping, number)
+        sunk = np.minimum(lost * unit, -errors.mean(axis=1))
+        changes = np.sqrt(np.mean(moves**2, axis=1))
+        if (shares := sunk / changes.clip(unit) * (sunk > sinking.NEGLIGIBLE_LEVELS * unit)).any():
+            deviation = Deviation(p.target, float(shares.max()), 0, None)
+            found.append(Learning(p.name, deviation, sinking.CAUSE))
         # Few synapses scatter about their expected scatter, too.
-        margin = 2 + 2 / math.sqrt(wanted.size)
+        change, margin = max(_rms(moves), unit), 2 + 2 / math.sqrt(wanted.size)
         chance = margin * math.sqrt(np.mean(learnt.scatter[number]) + unit**2 / 4)
         deviation = Deviation(p.target, _rms(errors) / change, chance / change, None)
         found.append(Learning(p.name, deviation, learning_cause(mapping, number, tally)))
-        lost = np.array(learnt.rewarded_steps[number]) * sinking.loss_in_a_step(mapping, number)
-        sunk = np.minimum(lost * unit, -errors.mean(axis=1))  # No scatter excuses that.
-        changes = np.sqrt(np.mean((wanted - p.learning.start["weights"]) ** 2, axis=1))
-        if (shares := sunk / changes.clip(unit) * (sunk > sinking.NEGLIGIBLE_LEVELS * unit)).any():
-            deviation = Deviation(p.target, float(shares.max()), 0, None)
-            found.insert(-1, Learning(p.name, deviation, sinking.CAUSE))  # It has a remedy.
     return found
 
 
