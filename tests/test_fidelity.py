@@ -354,6 +354,18 @@ def test_a_short_session_is_checked(level, calibration):
         program.start().run(inputs)
 
 
+@pytest.mark.parametrize(("seed", "chip", "near"), [(209, "loihi1", True), (295, "loihi2", False)])
+def test_a_read_out_that_nothing_has_reached_may_rest_only_just_off_its_place(seed, chip, near):
+    graph, calibration, inputs = plausible(seed)
+    program, (*_, rest) = nc.compile(graph, chip, calibration), graph.nodes(data="v_rest")
+    swing = np.abs(program.run(inputs).output - rest[1]).mean()
+    offset = np.abs(program.run(0 * inputs, overflow="count").output - rest[1]).max()
+    assert 0 < offset < 0.01 * swing if near else offset > 0.05 * swing
+    session = program.start()
+    with contextlib.nullcontext() if near else pytest.raises(nc.RangeError, match="wholly off"):
+        [session.step(row) for row in 0 * inputs]
+
+
 def test_chaos_is_not_taken_for_error():
     rng = np.random.default_rng(0)
     graph = alone(1.0, size=60, bias=1.3, tau_syn=3.0, v_init=rng.random(60))

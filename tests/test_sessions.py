@@ -22,6 +22,7 @@ from neurocomp.api.rows import InputRow
 from neurocomp_emulator import stepper
 
 STEPS = 40
+STATEFUL = ("session.py", "stepper.py", "shield.py")
 COPIES = [copy.copy, copy.deepcopy, lambda thing: pickle.loads(pickle.dumps(thing))]
 
 
@@ -101,14 +102,14 @@ def test_programs_and_results_can_be_copied(case, twin_of):
         assert (result.counts, result.cost) == (whole.counts, whole.cost)
 
 
-def interrupted(call, at):
+def interrupted(call, at, files=STATEFUL):
     """Raises KeyboardInterrupt before this thread's `at`th bytecode in the stateful modules."""
     if threading.current_thread() is not threading.main_thread():
         pytest.skip("signals reach only the main thread")
     seen, before = itertools.count(), sys.gettrace()
 
     def trace(frame, event, _):
-        if not frame.f_code.co_filename.endswith(("session.py", "stepper.py", "shield.py")):
+        if not frame.f_code.co_filename.endswith(files):
             return None
         frame.f_trace_opcodes = True
         if event == "opcode" and next(seen) == at:
@@ -409,4 +410,4 @@ def test_the_check_sees_inputs_as_given_when_they_stop_being_bytes(later):
     for row in rows[:-1]:
         session.step(row)
     session.run(rows[-1:])
-    np.testing.assert_array_equal(session._logbook._batch(STEPS).arrays["in"][0], rows)
+    np.testing.assert_array_equal(session._logbook.page.batch(0, STEPS).arrays["in"][0], rows)

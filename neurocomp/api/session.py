@@ -55,7 +55,7 @@ class Session:
             raise BackendError(f"the backend {backend!r} has no start(), so it runs no sessions")
         self._stepper = found.start(setup)
         judged = strict and program.findings.populations
-        self._logbook = Logbook(program.guard, self._plan, self._seed) if judged else None
+        self._logbook = Logbook.opened(program.guard, self._plan, self._seed) if judged else None
         self._warned, self._frames, self._clears = False, FrameLog(), 0
         self._burst: Burst | None = None
         self._options = {"backend": backend, "overflow": overflow, "session": True}
@@ -83,7 +83,7 @@ class Session:
         """Returns to the initial state and weights, with nothing in flight or counted."""
         self._burst = None
         self._warned, self._frames, self._clears = False, FrameLog(), 0
-        self._logbook = self._logbook and Logbook(self.program.guard, self._plan, self._seed)
+        self._logbook = self._logbook and Logbook.opened(self.program.guard, self._plan, self._seed)
         self._stepper.reset()
 
     def clear(self) -> None:
@@ -124,7 +124,7 @@ class Session:
     def _check_weights(self) -> None:
         if self._logbook and self.program.guard.watches_sinking:
             self._end_burst()
-            self._logbook.before_reading_weights(self._stepper.tally())
+            self._logbook.before_reading_weights(self._stepper)
 
     def scale_noise(self, factor: float, node: Hashable = None) -> None:
         """From the next step on, the noise of a node, or of all, is `factor` times the graph's."""
@@ -135,7 +135,7 @@ class Session:
         self._end_burst()
         self._stepper.change(change)
         if self._logbook:
-            self._logbook.note(change)
+            self._logbook.page.note(change)
 
     def run(self, inputs: Inputs | None = None, steps: int | None = None) -> Result:
         """Runs on from where it stands. The result holds these steps' recordings, and the
@@ -153,11 +153,11 @@ class Session:
         self._plan.require_room(self.program.circuit, 1, batch.steps)
         if self._logbook:
             self.program.guard.require_within_caps(batch)
-            self._logbook.before(batch, self.steps)
+            self._logbook.before(batch, self._stepper)
         self._frames = self._frames.then(batch, self.steps)
         recording, tally = self._stepper.advance(batch)
         if self._logbook:
-            self._logbook.after(tally, batch.steps)
+            self._logbook.after(self._stepper, tally, batch.steps)
         return Result(
             self.program,
             replace(batch, seed=self._seed),
@@ -212,7 +212,7 @@ class Session:
         """Enters its inputs in the logs. After an interrupt, doing so again does no harm."""
         if (burst := self._burst) and (steps := len(rows := burst.inputs)):
             if self._logbook:
-                self._logbook.enter(rows, burst.first_step)
+                self._logbook.page.enter(rows, burst.first_step)
             piece = Batch({"all": rows[None]} if rows.size else {}, steps, np.array([steps]), False)
             self._frames = self._frames.then(piece, burst.first_step)
         self._burst = None
@@ -221,7 +221,7 @@ class Session:
         self._end_burst()
         tally = self._stepper.tally()
         if self._logbook:
-            self._logbook.after(tally, 1)
+            self._logbook.after(self._stepper, tally, 1)
         self._ledger(tally)
 
     @cached_property

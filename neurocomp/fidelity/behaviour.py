@@ -49,12 +49,14 @@ class Deviation(NamedTuple):
     """How far a population is from where it should be, relative to that.
 
     `chance` is the error that says nothing: a few spikes, or the scatter of a chaotic network.
+    `size` is what the error is a share of.
     """
 
     population: int
     error: float
     chance: float
     spikes: tuple[int, int] | None  # Those wanted and those found; None for a trace.
+    size: float = 1.0
 
     def exceeds(self, tolerance: float) -> bool:
         return self.error > max(tolerance, self.chance)
@@ -231,8 +233,8 @@ def deviations(
         differences = (own - right).astype(np.float64)
         squares = float(np.vdot(differences, differences))
         if right.ndim == 2:
-            error = math.sqrt(squares / max(float(np.vdot(right, right)), 1e-200))
-            listed.append(Deviation(at, error, 0.0, None))
+            size = math.sqrt(max(float(np.vdot(right, right)), 1e-200))
+            listed.append(Deviation(at, math.sqrt(squares) / size, 0.0, None, size))
             continue
         spikes = int(right.sum()), int(own.sum())
         # In a loop one moved spike changes all later ones, and counts scatter as Poisson's do.
@@ -243,5 +245,15 @@ def deviations(
         chance += unfinished * np.count_nonzero(differences)
         total = max(spikes[0], 1)
         error = abs(spikes[1] - spikes[0]) / total
-        listed.append(Deviation(at, error, max(chance, FEW_SPIKES) / total, spikes))
+        listed.append(Deviation(at, error, max(chance, FEW_SPIKES) / total, spikes, total))
     return listed
+
+
+def count_deviations(circuit: Circuit, wanted: Tally, found: Tally) -> list[Deviation]:
+    """Those of the spiking populations in two unfinished runs, of which nothing was recorded."""
+    spiking = [at for at, own in _watched(circuit).items() if not own.trace]
+    behaviours = (
+        Behaviour({at: own.sent[circuit.span(at)] for at in spiking}, own, own.lengths)
+        for own in (wanted, found)
+    )
+    return deviations(circuit, next(behaviours), next(behaviours), unfinished=True)

@@ -18,8 +18,8 @@ from neurocomp.fidelity.calibration import calibrate
 from neurocomp.fidelity.coverage import Coverage
 from neurocomp.fidelity.excerpts import settling_steps
 from neurocomp.fidelity.input_ranges import counts_past_cap
+from neurocomp.fidelity.learning import Learning
 from neurocomp.fidelity.rehearsal import rehearsed
-from neurocomp.fidelity.replays import Learning
 from neurocomp.fidelity.search import DEFAULT_TOLERANCE, Search
 from neurocomp.ir.findings import PopulationFacts
 from neurocomp.ir.model import RealDynamics

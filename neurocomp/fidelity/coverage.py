@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from neurocomp.base.arrays import Array
-from neurocomp.fidelity.drives import NEW_SHARE, are_level, swell_of
+from neurocomp.fidelity.drives import are_level, lies_within, swell_of
 from neurocomp.fidelity.excerpts import is_large
 from neurocomp.ir.model import RealDynamics
 from neurocomp.ir.network import Network
@@ -35,6 +35,12 @@ class Profile(NamedTuple):
     rates: Array
     identity: tuple[int, ...]
     large: bool
+
+    def is_like(self, later: Profile) -> bool:
+        if not later.rates.all():  # Silence does not tell how near the threshold is.
+            return self.identity == later.identity
+        level = are_level(self.levels, later.levels) and are_level(self.rates, later.rates)
+        return level and lies_within(later.elements, self.elements)
 
 
 class _Check(NamedTuple):
@@ -84,9 +90,10 @@ class Coverage:
         return Profile(elements, levels, rates, tuple(identity), large)
 
     def _rates(self, tally: Tally) -> Array:
-        """The spikes in a step, for each population in the user's units."""
+        """The spikes in a step, for each spiking population in the user's units."""
         starts, models = self.network.starts, (p.model for p in self.network.populations)
-        judged = (at for at, model in enumerate(models) if isinstance(model, RealDynamics))
+        real = ((at, model) for at, model in enumerate(models) if isinstance(model, RealDynamics))
+        judged = (at for at, model in real if "spikes" in model.recordable)
         spikes = np.array([tally.sent[starts[at] : starts[at + 1]].sum() for at in judged])
         return np.asarray(spikes / max(tally.lengths.sum(), 1))
 
@@ -102,14 +109,12 @@ class Coverage:
 
     def covers(self, profile: Profile, steps: int) -> bool:
         """Whether a check of this many steps would tell nothing new."""
-        beyond = np.maximum(profile.elements - 2 * self._envelope, 0).sum()
         # A trace depends on the timing of its inputs, which their means do not show.
         rates_only = all(
             "spikes" in p.variables for p in self.network.populations if p.role == "neurons"
         )
-        # Silence does not tell how near the threshold is.
         pooled = profile.large and rates_only and profile.rates.all() and not self._refused
-        familiar = pooled and beyond <= NEW_SHARE * profile.elements.sum()
+        familiar = pooled and lies_within(profile.elements, self._envelope)
         return any(
             check.identity == profile.identity
             or (

@@ -13,7 +13,7 @@ from neurocomp.ir.circuit import PoissonTrains
 from neurocomp.ir.network import Network
 from neurocomp.runtime.inputs import Batch
 
-NEW_SHARE = 0.1
+_NEW_SHARE = 0.1
 _LIKE_LEVEL, _STANDARD_ERRORS = 1.25, 6
 _CELLS_TO_SCAN = 2**19
 
@@ -36,12 +36,17 @@ class Drive(NamedTuple):
         gaps, noise = np.append(gaps, gaps.sum()), np.append(noise, noise.sum())
         chance = _STANDARD_ERRORS * np.sqrt(noise) + 1e-9 * np.append(self.means, self.means.sum())
         levels = (np.array([own.means.sum(), own.swell]) for own in (self, later))
-        moved = np.maximum(later.means - 2 * self.means, 0).sum() > NEW_SHARE * later.means.sum()
+        moved = not lies_within(later.means, self.means)
         return are_level(*levels) and not (moved or (np.abs(gaps) > chance).any())
 
 
 def are_level(these: Array, those: Array) -> bool:
     return bool((np.maximum(these, those) <= _LIKE_LEVEL * np.minimum(these, those)).all())
+
+
+def lies_within(means: Array, known: Array) -> bool:
+    """Whether little of a drive comes through elements that have carried much less so far."""
+    return bool(np.maximum(means - 2 * known, 0).sum() <= _NEW_SHARE * means.sum())
 
 
 def swell_of(rows: Array) -> float:

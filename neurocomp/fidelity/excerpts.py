@@ -7,7 +7,6 @@ every machine checks the same.
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -107,11 +106,7 @@ def excerpt(network: Network, batch: Batch, least_steps: int = 0) -> Batch:
         if len(window) > max(batch.lengths[chosen].max(), affordable_steps(network)):
             chosen = np.union1d(chosen, batch.lengths.argmax())  # The change may come after theirs.
         batch = batch.chosen(chosen)
-    if len(window) == batch.steps:
-        return batch
-    arrays = {name: array[:, window.start : window.stop] for name, array in batch.arrays.items()}
-    lengths = (batch.lengths - window.start).clip(0, len(window))
-    return replace(batch, arrays=arrays, steps=len(window), lengths=lengths)
+    return batch if len(window) == batch.steps else batch.during(window)
 
 
 def telling_samples(batch: Batch, count: int) -> Array:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import zlib
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -17,8 +18,9 @@ from neurocomp.fidelity.behaviour import Deviation, deviations, never_recover, o
 from neurocomp.fidelity.coverage import Coverage
 from neurocomp.fidelity.excerpts import affordable_steps, excerpt, slowest_steps, telling_steps
 from neurocomp.fidelity.input_ranges import counts_past_cap, values_past_range
+from neurocomp.fidelity.learning import Learning, replay_learning, strained
+from neurocomp.fidelity.leeway import Leeway
 from neurocomp.fidelity.reference import Reference
-from neurocomp.fidelity.replays import replay_learning, strained
 from neurocomp.fidelity.search import DEFAULT_TOLERANCE, Search
 from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.findings import Findings
@@ -27,6 +29,7 @@ from neurocomp.ir.neurons import Neurons
 from neurocomp.ir.ranges import INT32, value_ranges
 from neurocomp.ir.step import LIMITS, SATURATING
 from neurocomp.mapping.layout import Mapping
+from neurocomp.models.lif import Lif
 from neurocomp.runtime.inputs import Batch, input_nodes
 from neurocomp.runtime.recording import RecordPlan
 from neurocomp.runtime.tally import Tally
@@ -57,7 +60,6 @@ class Guard:
     coverage: Coverage | None
     _harmless: set[tuple[int, ...]] = field(default_factory=set)
     _rightly_learnt: set[tuple[int, ...]] = field(default_factory=set)
-    _afloat: tuple[int, ...] = ()
 
     @property
     def circuit(self) -> Circuit:
@@ -96,16 +98,11 @@ class Guard:
                 warn(f"node {name!r}: an accumulator or current wrapped {count:,} times")
 
     def check(
-        self,
-        batch: Batch,
-        tally: Tally,
-        plan: RecordPlan,
-        unfinished: bool = False,
-        slack: float = 1,
+        self, batch: Batch, tally: Tally, plan: RecordPlan, leeway: Leeway | None = None
     ) -> None:
-        """Raises `RangeError` unless the run kept the contract, with `slack` times its tolerance.
+        """Raises `RangeError` unless the run kept the contract.
 
-        In an `unfinished` run, each neuron may still be about to fire its next spike.
+        A session has `leeway`. It is unfinished, so each neuron may be about to fire again.
         """
         if not self.findings.populations:
             return
@@ -117,16 +114,11 @@ class Guard:
                 raise self.out_of_range(at)
         for at in sorted(never_recover(self.circuit) & self.pinned(tally).keys()):
             raise self.out_of_range(at)
-        whole = self._check_against_float(batch, tally, unfinished, slack)
+        whole = self._check_against_float(batch, tally, leeway)
         if not whole and self.affected(tally, "saturations"):
             self._check_saturations(batch, tally)
-        if not (whole or unfinished) and (excess := self.strain(tally)).max(initial=0) > 0:
-            worst = int(excess.max(axis=1).argmax())
-            if (identity := _identity(tally)) not in self._rightly_learnt:
-                self.require_learning(batch.part(worst, worst + 1))
-                self._rightly_learnt = {identity}
-        if not (whole or unfinished) and self.watches_sinking:
-            self._check_sinking(batch, tally)
+        if self.circuit.plastic and not (whole or leeway):
+            self._check_learning(batch, tally)
 
     @cached_property
     def watches_sinking(self) -> bool:
@@ -135,15 +127,24 @@ class Guard:
         rewarded = any(sinking.loss_in_a_step(self.mapping, number) for number in edges)
         return bool(rewarded and self.findings.tolerance and self.coverage)
 
-    def _check_sinking(self, batch: Batch, tally: Tally) -> None:
-        """It adds up over a run, so all of the sample with the most rewards is held to float."""
-        lost = sinking.most_levels_lost(self.mapping, tally)
-        if lost[worst := int(lost.argmax())] > sinking.NEGLIGIBLE_LEVELS:
+    def _check_learning(self, batch: Batch, tally: Tally) -> None:
+        """Clips and sinking add up over a run, so the worst sample of each is replayed whole."""
+        risks = [self.strain(tally)]
+        if self.watches_sinking:
+            risks.append(sinking.most_levels_lost(self.mapping, tally) - sinking.NEGLIGIBLE_LEVELS)
+        passed = set()
+        for worst in sorted({int(x.max(axis=1).argmax()) for x in risks if x.max(initial=0) > 0}):
             sample = batch.part(worst, worst + 1)
             given = (zlib.crc32(own.tobytes()) for own in sample.arrays.values())
-            if (identity := (batch.seed, worst, int(sample.lengths[0]), *given)) != self._afloat:
-                self.require_learning(sample)
-                self._afloat = identity
+            passed.add(identity := (batch.seed, worst, int(sample.lengths[0]), *given))
+            if identity not in self._rightly_learnt:
+                self.require_learning(self._replayed(sample))
+        self._rightly_learnt = passed
+
+    def _replayed(self, sample: Batch) -> list[Learning] | None:
+        if not self.coverage:
+            return None
+        return replay_learning(self.coverage.network, self.mapping, sample)
 
     def strain(self, tally: Tally) -> Array:
         """`strained`, for the edges that learn in the user's units."""
@@ -160,14 +161,14 @@ class Guard:
                     f"{self._way_out(None)}"
                 )
 
-    def require_learning(self, sample: Batch | None) -> None:
-        """All of a sample is held to float, however long it is."""
-        if not (self.coverage and sample):
+    def require_learning(self, findings: Iterable[Learning] | None) -> None:
+        """None stands for clips that cannot be held to float."""
+        if findings is None:
             raise RangeError(
                 "the traces of an edge that learns outgrew the bits that the chip "
                 f"has for them; {self._way_out(None)}"
             )
-        for own in replay_learning(self.coverage.network, self.mapping, sample):
+        for own in findings:
             if own.deviation.exceeds(self.tolerance):
                 raise RangeError(f"{own.problem(self.tolerance)}; {self._way_out(None)}")
 
@@ -189,22 +190,23 @@ class Guard:
                 f"range {count:,} times; {self._way_out(worst)}"
             )
 
-    def _check_against_float(
-        self, batch: Batch, tally: Tally, unfinished: bool, slack: float
-    ) -> bool:
+    def _check_against_float(self, batch: Batch, tally: Tally, leeway: Leeway | None) -> bool:
         """Whether all of the batch is known to be right."""
         if not (self.coverage and self.findings.tolerance):
             return False
         network, profile = self.coverage.network, self.coverage.profile(batch, tally)
-        if self.coverage.covers(profile, len(telling_steps(network, batch, self._steps_to_check))):
+        steps = len(telling_steps(network, batch, self._steps_to_check))
+        if not (leeway and leeway.usual is not None) and self.coverage.covers(profile, steps):
             return False
         reference = Reference.run(network, excerpt(network, batch, self._steps_to_check))
         settled = _TIME_CONSTANTS_TO_FIRE * slowest_steps(network)
         if reference.has_a_silent_population and reference.batch.steps < min(settled, batch.steps):
             reference = Reference.run(network, excerpt(network, batch, settled))
-        verdict = reference.judge(self.mapping, self.tolerance, unfinished)
+        verdict = reference.judge(self.mapping, self.tolerance, unfinished := bool(leeway))
+        if leeway:
+            verdict = leeway.granted(verdict, reference.behaviour, self.tolerance)
         verdict = reference.allowing_for_chance(verdict, self.mapping, self.tolerance, unfinished)
-        if verdict.wrong(slack * self.tolerance):
+        if verdict.wrong(self.tolerance * (leeway.slack if leeway else 1)):
             self.coverage.distrust()
             problem = advice.what_went_wrong(network, self.findings, verdict, self.tolerance)
             raise RangeError(f"{problem}; {self._way_out(reference.batch)}")
@@ -231,25 +233,37 @@ class Guard:
         if wrong and batch.samples > 1:  # The contract is about the whole run.
             wrong = self._harm(batch, saturated)
         if wrong:
-            names = [self.circuit.populations[at].name for at in (min(saturated), wrong.population)]
-            raise RangeError(
-                f"node {names[0]!r}: its state met the end of the chip's range, which puts "
-                f"{names[1]!r} {min(wrong.error, 1):.0%} off; {self._way_out(batch)}"
-            )
+            raise self.harmed(min(saturated), wrong, batch)
         self._harmless = {identity}
 
+    def harmed(self, saturated: int, wrong: Deviation, batch: Batch | None) -> RangeError:
+        names = [self.circuit.populations[at].name for at in (saturated, wrong.population)]
+        return RangeError(
+            f"node {names[0]!r}: its state met the end of the chip's range, which puts "
+            f"{names[1]!r} {min(wrong.error, 1):.0%} off; {self._way_out(batch)}"
+        )
+
+    def may_remember_a_floor(self, steps: int) -> bool:
+        """Whether a LIF that met its lower limit may be wrong for a good part of so many steps."""
+        if not self.coverage:
+            return True
+        network = self.coverage.network
+        lifs = [p.model for p in network.populations if isinstance(p.model, Lif)]
+        slow = _TIME_CONSTANTS_TO_FIRE * slowest_steps(network) > steps
+        return any(slow or not own.leaks for own in lifs)
+
     def _harm(self, batch: Batch, saturated: set[int]) -> Deviation | None:
-        if saturated <= self._unlimited[1]:
-            wanted = on_chip(self._unlimited[0], batch)
+        if saturated <= self.unlimited[1]:
+            wanted = on_chip(self.unlimited[0], batch)
         elif self.coverage:
             wanted = Reference.run(self.coverage.network, batch).behaviour
         else:
-            raise self.out_of_range(min(saturated - self._unlimited[1]))
+            raise self.out_of_range(min(saturated - self.unlimited[1]))
         found = deviations(self.circuit, wanted, on_chip(self.mapping, batch))
         return next((own for own in found if own.exceeds(self.tolerance)), None)
 
     @cached_property
-    def _unlimited(self) -> tuple[Mapping, set[int]]:
+    def unlimited(self) -> tuple[Mapping, set[int]]:
         """The circuit with 32-bit states, and the populations whose step allows that."""
         groups, widened = list(self.circuit.populations), set()
         for at, neurons in self.circuit.on_chip.items():

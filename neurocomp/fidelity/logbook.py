@@ -1,33 +1,47 @@
-"""The contract for a session: its inputs are kept, and checked as a run whenever they double."""
+"""The contract for a session: its inputs are kept, and checked as a run whenever they double.
+
+Once they fill a page, each further page is checked by itself, and then dropped.
+"""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from neurocomp.base.arrays import Array
 from neurocomp.base.errors import RangeError
-from neurocomp.fidelity import sinking
+from neurocomp.fidelity.carry_over import CarryOver
+from neurocomp.fidelity.coverage import Profile
 from neurocomp.fidelity.guard import Guard, has_a_floor
 from neurocomp.fidelity.input_ranges import stated_ranges
-from neurocomp.runtime.backend import Terms
-from neurocomp.runtime.changes import Change, SetWeights
+from neurocomp.fidelity.leeway import Leeway
+from neurocomp.fidelity.pages import Page
+from neurocomp.runtime.backend import Stepper, Terms
+from neurocomp.runtime.changes import ScaleNoise, SetWeights
 from neurocomp.runtime.inputs import Batch, input_nodes
 from neurocomp.runtime.recording import RecordPlan
 from neurocomp.runtime.tally import Tally
 
 _FIRST_CHECK, _SETTLED = 8, 100
 _EARLY_SLACK = 5  # A trace that has barely left rest is all rounding, and may yet come right.
-_KEPT_CELLS = 2**24
+_REMEMBERED_PAGES = 32
 
 
-def _are_bytes(values: Array) -> bool:
-    within = values.min(initial=0) >= 0 and values.max(initial=0) <= 255
-    return bool(within and (values.astype(np.uint8) == values).all())
+class _Passed(NamedTuple):
+    """A page's inputs and rates, where there is a float network; and its saturations in a step."""
+
+    profile: Profile | None
+    saturations: Array
+
+    def vouches_for(self, later: _Passed) -> bool:
+        alike = not (self.profile and later.profile) or self.profile.is_like(later.profile)
+        return alike and bool((later.saturations <= 2 * self.saturations).all())
 
 
 @dataclass(eq=False)
@@ -36,81 +50,53 @@ class Logbook:
 
     guard: Guard
     plan: RecordPlan
-    seed: int
-    _inputs: Array = field(default_factory=lambda: np.zeros((0, 0), np.uint8))
-    _changes: list[Change] = field(default_factory=list)
+    page: Page
+    _carried: CarryOver
+    _given: tuple[Batch, int] | None = None  # Inputs that may reach past the page, and their start.
     _checked: int = 0
-    _cells: int = 0
-    _room: float = np.inf
+    _usual: Mapping[int, float] = field(default_factory=dict)
+    _passed: tuple[_Passed, ...] = ()
+    _earlier: Tally | None = None  # As it was when a page was last turned.
     _pinned: int = 0
-    _calmest: Array | float = 0.0
-    _clips_allowed: int = 8
-    _sinking_allowed: float = sinking.NEGLIGIBLE_LEVELS
     _problems: tuple[str, ...] = ()
 
-    def __post_init__(self) -> None:
-        self._nodes = input_nodes(self.guard.circuit)
-        self._ends = np.cumsum([0, *(node.size for node in self._nodes.values())]).tolist()
-        width = self._ends[-1]
-        self._inputs = self._inputs.reshape(len(self._inputs), width)
-        self._room = min(self._room, _KEPT_CELLS // width or 1 if width else np.inf)
+    @classmethod
+    def opened(cls, guard: Guard, plan: RecordPlan, seed: int) -> Logbook:
+        return cls(guard, plan, Page.opening(guard.circuit, seed), CarryOver(guard))
 
     def copy(self) -> Logbook:
-        return replace(self, _inputs=self._inputs.copy(), _changes=self._changes.copy())
+        return replace(self, page=self.page.copy(), _carried=replace(self._carried))
 
-    def note(self, change: Change) -> None:
-        """Weights take room too. Where that runs out, the checks end with the steps before."""
-        if change.step < self._room:
-            self._changes.append(change)
-            self._cells += 2 * len(change.values) if isinstance(change, SetWeights) else 64
-            if self._cells > _KEPT_CELLS:
-                self._room = max(change.step, 1)
-
-    def before(self, batch: Batch, start: int) -> None:
-        """Notes inputs that begin at step `start`. If they never run, later ones replace them."""
+    def before(self, batch: Batch, stepper: Stepper) -> None:
+        """Notes the inputs of the next steps."""
         if self._problems:
             raise RangeError(*(f"{problem}; reset() the session" for problem in self._problems))
-        if start >= self._room:
-            return
-        steps = int(min(batch.steps, self._room - start))
-        rows = np.zeros((steps, self._ends[-1]))
-        for name, (first, last) in zip(self._nodes, pairwise(self._ends), strict=True):
-            given = batch.arrays[name][0, :steps] if name in batch.arrays else rows[:0, first:last]
-            rows[: len(given), first:last] = given.reshape(len(given), last - first)
-        self.enter(rows, start)
-
-    def enter(self, rows: Array, start: int) -> None:
-        """The same for rows that each hold all input nodes. They are kept as bytes if they fit."""
-        stop = int(min(start + len(rows), self._room))
-        rows, kept = rows[: max(stop - start, 0)], self._inputs
-        kind = kept.dtype if kept.dtype == float or _are_bytes(rows) else np.dtype(float)
-        if len(kept) < stop or kind != kept.dtype:
-            self._inputs = np.zeros((int(min(2 * stop, self._room)), kept.shape[1]), kind)
-            earlier = kept[: min(start, stop)]
-            self._inputs[: len(earlier)] = earlier
-        self._inputs[start:stop] = rows
+        self._turn_pages(stepper)
+        self._given = batch, stepper.steps
+        self.page.enter_batch(*self._given)
 
     def terms(self, widest: Terms, steps: int) -> Terms:
         """Those under which single steps need no check, up to the last of them."""
-        circuit, due = self.guard.circuit, min(self._due(False), self._room)
-        quiet = max(math.ceil(due) - steps, 1) if due > self._checked else widest.steps
+        circuit, room = self.guard.circuit, max(self.page.stop - steps, 0)
+        quiet = room if self.page.first else max(math.ceil(self._due(False)) - steps, 1)
         scaled = {at: own for at, own in circuit.on_chip.items() if own.is_scaled}
         return Terms(
-            0 if self._problems else min(quiet, widest.steps),
+            0 if self._problems else min(quiet, room, widest.steps),
             self._input_range[0],
             self._input_range[1],
             scaled.keys(),
             [at for at, own in scaled.items() if not has_a_floor(own)],
             [at for at, p in enumerate(circuit.plastic) if p.learning.unit],
-            self._clips_allowed,
+            self._carried.clips_allowed,
         )
 
     @cached_property
     def _input_range(self) -> Array:
-        if not (self.guard.coverage and self._nodes):
+        nodes = input_nodes(self.guard.circuit)
+        if not (self.guard.coverage and nodes):
             return np.array([[-np.inf], [np.inf]])
-        ranges = stated_ranges(self.guard.coverage.network, self._nodes)
-        return np.repeat(ranges, np.diff(self._ends), axis=0).T
+        ranges = stated_ranges(self.guard.coverage.network, nodes)
+        return np.repeat(ranges, [node.size for node in nodes.values()], axis=0).T
 
     @cached_property
     def _read_outs(self) -> set[int]:
@@ -122,51 +108,82 @@ class Logbook:
         due = 1.1 * self._checked if growing else max(2 * self._checked, _FIRST_CHECK)
         return min(due, _SETTLED) if self._checked < _SETTLED else due
 
-    def after(self, tally: Tally, added: int) -> None:
+    @contextmanager
+    def _judging(self) -> Iterator[None]:
         try:
-            self._check(tally, int(tally.lengths[0]), added)
-            if self.guard.circuit.plastic:
-                self._check_learning(tally, int(tally.lengths[0]))
+            yield
         except RangeError as error:
             self._problems = error.problems
             raise
 
+    def after(self, stepper: Stepper, tally: Tally, added: int) -> None:
+        with self._judging():
+            self._check(tally, int(tally.lengths[0]), added)
+            self.guard.require_whole_rewards(tally)
+            self._turn_pages(stepper)
+            if self.guard.circuit.plastic:
+                self._carried.check_clips(self.page, tally)
+        self._given = None
+
     def _check(self, tally: Tally, steps: int, added: int) -> None:
-        guard, pinned = self.guard, {}
-        if tally.overflows.any() or tally.saturations.any():
-            guard.require_no_wrap(tally, self._batch(steps) if steps <= self._room else None)
+        guard, pinned, all_kept = self.guard, {}, not self.page.first and steps <= self.page.stop
+        if tally.overflows.any():
+            guard.require_no_wrap(tally, self.page.batch(0, steps) if all_kept else None)
+        if tally.saturations.any():
             pinned = guard.pinned(tally)
-        growing = sum(pinned.values()) > self._pinned
-        if growing and steps > self._room:
-            raise guard.out_of_range(min(pinned))
         for at in sorted(pinned.keys() & self._read_outs):  # Each step of theirs is acted on.
             raise guard.out_of_range(at)
-        doubled = sum(pinned.values()) > 2 * self._pinned
-        if doubled or steps >= min(self._due(growing), self._room) > self._checked:
-            kept = int(min(steps, self._room))
-            slack = _EARLY_SLACK if steps < _SETTLED and added < _FIRST_CHECK and not pinned else 1
-            guard.check(self._batch(kept), tally, self.plan, unfinished=True, slack=slack)
-            self._checked = steps if steps < self._room else 2**62
-            self._pinned = sum(pinned.values())
+        growing, doubled = (sum(pinned.values()) > times * self._pinned for times in (1, 2))
+        if not all_kept:
+            if growing:
+                raise guard.out_of_range(min(pinned))
+        elif doubled or steps >= self._due(growing):
+            early = steps < _SETTLED and added < _FIRST_CHECK and not pinned
+            leeway = Leeway(_EARLY_SLACK if early else 1)
+            guard.check(self.page.batch(0, steps), tally, self.plan, leeway)
+            self._checked, self._pinned = steps, sum(pinned.values())
 
-    def _check_learning(self, tally: Tally, steps: int) -> None:
-        """Clips count from the lowest point of the strain, so that a calm past excuses none."""
-        self.guard.require_whole_rewards(tally)
-        strain = self.guard.strain(tally)
-        self._calmest = np.minimum(self._calmest, strain)
-        if (strain - self._calmest).max(initial=0) > self._clips_allowed:
-            self.guard.require_learning(self._batch(steps) if steps <= self._room else None)
-            self._calmest, self._clips_allowed = strain, 2 * self._clips_allowed
+    def _turn_pages(self, stepper: Stepper) -> None:
+        if stepper.steps < self.page.stop:
+            return
+        tally = stepper.tally()
+        with self._judging():
+            while stepper.steps >= self.page.stop:
+                self._check_page(stepper, tally.since(self._earlier) if self._earlier else tally)
+                self._carried.close(self.page, tally)
+                following = self.page.following()
+                if self._given:
+                    following.enter_batch(*self._given)
+                self.page = following
+            self._carried.check_floors(self.page, tally)
+        self._earlier = tally
 
-    def before_reading_weights(self, tally: Tally) -> None:
-        """Holds them to float each time that the rewarded steps have grown by a quarter."""
-        (lost,), steps = sinking.most_levels_lost(self.guard.mapping, tally), int(tally.lengths[0])
-        if lost > self._sinking_allowed:
-            self.guard.require_learning(self._batch(int(min(steps, self._room))))
-            allowed = max(1.25 * lost, lost + sinking.NEGLIGIBLE_LEVELS)
-            self._sinking_allowed = allowed if steps < self._room else np.inf
+    def _check_page(self, stepper: Stepper, recent: Tally) -> None:
+        """As a run of its own, if the session has doubled or no page like it has passed."""
+        page, coverage = self.page, self.guard.coverage
+        batch = page.batch(page.first, page.stop)
+        profile = coverage.profile(batch, recent) if coverage else None
+        own = _Passed(profile, recent.saturations / max(recent.lengths[0], 1))
+        if page.stop < 2 * self._checked and any(x.vouches_for(own) for x in self._passed):
+            return
+        if page.first:
+            batch = replace(batch, changes=(*self._resuming(stepper), *batch.changes))
+        slack = _EARLY_SLACK if batch.steps < _SETTLED else 1
+        leeway = Leeway(slack, self._usual)
+        self.guard.check(batch, recent, self.plan, leeway)
+        self._usual = leeway.busiest
+        self._passed = (*self._passed, own)[-_REMEMBERED_PAGES:]
+        if page.stop >= 2 * self._checked:
+            self._checked = page.stop
 
-    def _batch(self, steps: int) -> Batch:
-        columns = np.split(self._inputs[None, :steps], self._ends[1:-1], 2)
-        arrays, changes = dict(zip(self._nodes, columns, strict=False)), tuple(self._changes)
-        return Batch(arrays, steps, np.array([steps]), False, seed=self.seed, changes=changes)
+    def _resuming(self, stepper: Stepper) -> Iterator[SetWeights | ScaleNoise]:
+        """A page's run starts from rest, but with the session's noise and its present weights."""
+        for at, level in self.page.noise.items():
+            yield ScaleNoise(0, (at,), level)
+        for number, p in enumerate(self.guard.circuit.plastic):
+            weights = stepper.learnt(number, "weights") * float(p.learning.unit or 1)
+            yield SetWeights(0, number, np.arange(len(weights)), weights)
+
+    def before_reading_weights(self, stepper: Stepper) -> None:
+        self._turn_pages(stepper)
+        self._carried.check_sinking(self.page, stepper.tally())

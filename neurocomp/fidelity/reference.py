@@ -20,14 +20,17 @@ from neurocomp.fidelity.behaviour import (
     sensitive,
 )
 from neurocomp.fidelity.excerpts import is_large
-from neurocomp.fidelity.replays import Learning, replay_learning, replay_read_outs
+from neurocomp.fidelity.learning import Learning, replay_learning
+from neurocomp.fidelity.replays import replay_read_outs
 from neurocomp.ir.network import Network
 from neurocomp.ir.projection import Projection
 from neurocomp.mapping.layout import Mapping
+from neurocomp.models.lif import Lif
 from neurocomp.runtime.changes import SetWeights
 from neurocomp.runtime.inputs import Batch
 
 _FEW_MOVED = 6  # Three spikes, each gone from one step and come in another.
+_OFF_REST = 1000  # In the chip's integers: a part in 8,000 of a membrane's range on Loihi.
 _NUDGE, _LEARNING_NUDGE = 2.0**-10, 2.0**-8
 _NUDGED_RUNS, _NUDGE_MARGIN = 3, 2.5
 
@@ -80,11 +83,25 @@ class Reference:
         )
         wrapped |= saturated & never_recover(mapping.circuit)
         listed = deviations(self.network, self.behaviour, found, unfinished)
+        listed = [
+            d._replace(chance=d.error) if self._rests(d.population, found, mapping) else d
+            for d in listed
+        ]
         if not (unfinished or self.network.trained_for or is_large(self.network, self.batch)):
             listed = [self._confirmed(d) if tolerance < d.error <= d.chance else d for d in listed]
         return Verdict(
             listed, wrapped, saturated, replay_learning(self.network, mapping, self.batch)
         )
+
+    def _rests(self, at: int, found: Behaviour, mapping: Mapping) -> bool:
+        """Whether nothing has reached a read-out, which a compensating bias holds just off rest."""
+        own = self.network.populations[at]
+        if "spikes" in own.variables or not isinstance(own.model, Lif):
+            return False
+        unit = mapping.circuit.on_chip[at].views[own.variables[0]].unit
+        if unit is None or self.behaviour.measures[at].any():
+            return False
+        return bool(np.abs(found.measures[at]).max(initial=0) <= _OFF_REST * unit.min())
 
     def _confirmed(self, deviation: Deviation) -> Deviation:
         """A loop's allowance stands only as far as the float network scatters too, when nudged."""

@@ -24,6 +24,6 @@ def loss_in_a_step(mapping: Mapping, number: int) -> float:
 
 
 def most_levels_lost(mapping: Mapping, tally: Tally) -> Array:
-    """For each sample, if every reward met an eligibility."""
+    """By sample and plastic projection, if every reward met an eligibility."""
     losses = [loss_in_a_step(mapping, number) for number in range(tally.strain.shape[1])]
-    return np.asarray((tally.strain[..., REWARDED_STEPS] * losses).max(axis=1, initial=0))
+    return np.asarray(tally.strain[..., REWARDED_STEPS] * losses)

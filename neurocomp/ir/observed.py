@@ -10,7 +10,7 @@ import numpy as np
 
 from neurocomp.base.arrays import Array, numbers
 from neurocomp.base.errors import GraphError
-from neurocomp.ir.stdp_learner import Peaks
+from neurocomp.ir.stdp import Peaks
 
 # The inputs that a summary speaks of, where nothing was observed.
 ASSUMED_COUNT, ASSUMED_CURRENT = 1, 4

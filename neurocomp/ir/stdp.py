@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import KW_ONLY, dataclass
+from typing import NamedTuple
 
 from neurocomp.base.arrays import one_number, positive_number
 from neurocomp.base.errors import GraphError, Problems
@@ -73,3 +74,15 @@ class STDP:
     def time_constants(self) -> dict[str, float]:
         """By name, in ms."""
         return {k: v for k, v in vars(self).items() if k.startswith("tau") and v is not None}
+
+
+class Peaks(NamedTuple):
+    """The most that the two traces held, in spikes; and the largest eligibility and reward."""
+
+    source: float = 0.0
+    target: float = 0.0
+    eligibility: float = 0.0
+    reward: float = 0.0
+
+    def join(self, other: Peaks) -> Peaks:
+        return Peaks(*map(max, self, other))

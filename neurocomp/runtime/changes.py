@@ -35,6 +35,11 @@ class ScaleNoise(NamedTuple):
 Change: TypeAlias = Clear | SetWeights | ScaleNoise
 
 
+def changes_during(changes: Sequence[Change], steps: range) -> tuple[Change, ...]:
+    """Counted from the first of these steps."""
+    return tuple(own._replace(step=own.step - steps.start) for own in changes if own.step in steps)
+
+
 def windows_between(
     changes: Sequence[Change], steps: int, width: int
 ) -> Iterator[tuple[list[Change], range]]:

@@ -17,7 +17,7 @@ from neurocomp.base.limits import MAX_SPIKE_COUNT, MAX_STEPS
 from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.network import Network
 from neurocomp.ir.nodes import Node
-from neurocomp.runtime.changes import Change
+from neurocomp.runtime.changes import Change, changes_during
 
 
 class SparseArray(Protocol):
@@ -74,6 +74,13 @@ class Batch:
             lengths=self.lengths[start:stop],
             first_sample=self.first_sample + start,
         )
+
+    def during(self, steps: range) -> Batch:
+        """These steps as a batch of their own."""
+        arrays = {name: array[:, steps.start : steps.stop] for name, array in self.arrays.items()}
+        lengths = (self.lengths - steps.start).clip(0, len(steps))
+        changes = changes_during(self.changes, steps)
+        return replace(self, arrays=arrays, steps=len(steps), lengths=lengths, changes=changes)
 
     def chosen(self, samples: Array) -> Batch:
         """These samples as a batch of their own, whose Poisson trains are those of its places."""

@@ -11,10 +11,10 @@ import numpy as np
 from neurocomp.base.arrays import Array
 from neurocomp.ir.learner import Learner
 from neurocomp.ir.projection import Projection
-from neurocomp.ir.stdp import STDP
-from neurocomp.ir.stdp_learner import Peaks, StdpLearner
+from neurocomp.ir.stdp import STDP, Peaks
 from neurocomp.runtime.changes import SetWeights
 from neurocomp.runtime.recording import Recording
+from neurocomp.runtime.stdp_learner import StdpLearner
 
 
 class Plastic:
@@ -78,17 +78,11 @@ class Plastic:
 
 @dataclass
 class Learnt:
-    """What the plastic projections of a NumPy run came to, each by its number.
-
-    `scatter` is the mean over synapses of `StdpLearner.scatter`. It and `rewarded_steps` have a
-    value for each sample.
-    """
+    """What the plastic projections of a NumPy run came to, each by its number."""
 
     recording: Recording
     updates: dict[int, Array] = field(default_factory=dict)
     peaks: dict[int, Peaks] = field(default_factory=dict)
-    scatter: dict[int, list[float]] = field(default_factory=dict)
-    rewarded_steps: dict[int, list[float]] = field(default_factory=dict)
 
     def add(self, plastic: Plastic) -> None:
         """Takes samples that have run to their end."""
@@ -100,5 +94,3 @@ class Learnt:
                     final[sample] = learner.state[name]
             if isinstance(learner, StdpLearner):
                 self.peaks[number] = learner.peaks.join(self.peaks.get(number, Peaks()))
-                self.scatter.setdefault(number, []).append(max(float(learner.scatter.mean()), 0))
-                self.rewarded_steps.setdefault(number, []).append(learner.rewarded_steps)

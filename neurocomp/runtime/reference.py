@@ -41,10 +41,8 @@ def run_reference(
     batch: Batch,
     plan: RecordPlan,
     watch: Watch | None = None,
-    forced: Mapping[int, Array] = {},
     progress: Callable[[float], None] | None = None,
 ) -> FloatRun:
-    """Populations in `forced` send those (samples, steps, elements), whatever they compute."""
     for population in network.populations:
         if isinstance(model := population.model, IntegerDynamics) and not model.takes_sums:
             raise InputError(
@@ -52,7 +50,7 @@ def run_reference(
                 f"run nc.compile(graph, {model.chip!r})"
             )
     at_once, width = _shape_of_a_window(network, batch, plan)
-    simulation = Simulation(network, batch, plan, (at_once, width), watch, forced)
+    simulation = Simulation(network, batch, plan, (at_once, width), watch)
     recording, done = simulation.recording, 0
     learnt, total = Learnt(recording), max(int(batch.lengths.sum()), 1)
     for first in range(0, batch.samples, at_once):

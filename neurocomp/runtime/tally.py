@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -54,6 +54,11 @@ class Tally:
         return cls(
             lengths, per_sample, sent, active, overflows, saturations, np.zeros(len(WORK), np.int64)
         )
+
+    def since(self, earlier: Tally) -> Tally:
+        """A session's, with the steps, spikes and saturations that came after `earlier`."""
+        names = ("lengths", "sent", "saturations")
+        return replace(self, **{x: getattr(self, x) - getattr(earlier, x) for x in names})
 
     @classmethod
     def joined(cls, parts: Sequence[Tally]) -> Tally:

@@ -9,7 +9,7 @@ import numpy as np
 
 from neurocomp.api.floats import run_in_float
 from neurocomp.api.program import Program
-from neurocomp.fidelity.replays import learning_cause
+from neurocomp.fidelity.learning import learning_cause
 from neurocomp.ir.network import Network
 from neurocomp.runs.run import Run
 from neurocomp.targets.quantising import Quantised

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -33,7 +33,7 @@ class Simulation:
     """It takes up to `samples` at a time, for up to `width` steps. Counts go on over all of them.
 
     `totals` has each sample's spikes and synaptic events, and `peaks` the most that each
-    population sent. Those in `forced` send these (samples, steps, elements), whatever they compute.
+    population sent.
     """
 
     def __init__(
@@ -43,9 +43,8 @@ class Simulation:
         plan: RecordPlan,
         shape: tuple[int, int],
         watch: Watch | None,
-        forced: Mapping[int, Array],
     ) -> None:
-        self.network, self.plan, self.forced, self.samples = network, plan, forced, shape[0]
+        self.network, self.plan, self.samples = network, plan, shape[0]
         self.recording = Recording.empty(plan, batch.samples, batch.steps, np.float64, network)
         sizes = [population.size for population in network.populations]
         self.sent = [np.zeros(size, np.int64) for size in sizes]
@@ -147,7 +146,7 @@ class Simulation:
 
     def begin(self, part: Batch, first: int, plastic: Sequence[Plastic]) -> None:
         """Starts the samples of the batch from `first` on."""
-        self.part, self.first, self.plastic = part, first, plastic
+        self.part, self.plastic = part, plastic
         self._lengths, self._keys = np.array(part.lengths, np.int64), {}
         self._run["samples"], self._run["first_sample"] = part.samples, first
         self._run["lengths"] = address(self._lengths)
@@ -220,10 +219,7 @@ class Simulation:
             )
         for (at, port), window in currents.items():
             self.cells[at].feed(port, window, steps.start)
-        samples, fed = slice(self.first, self.first + part.samples), []
-        sent |= {
-            at: spikes[samples, steps.start : steps.stop] for at, spikes in self.forced.items()
-        }
+        fed = []
         for at, values in sent.items():
             if network.populations[at].role == "current":
                 self.peaks[at] = max(self.peaks[at], float(values.max()), -float(values.min()))

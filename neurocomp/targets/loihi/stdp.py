@@ -23,8 +23,7 @@ from neurocomp.ir.rule import (
     Term,
     rule_text,
 )
-from neurocomp.ir.stdp import STDP
-from neurocomp.ir.stdp_learner import Peaks
+from neurocomp.ir.stdp import STDP, Peaks
 from neurocomp.targets.loihi.weights import LARGEST_MANTISSA, MANTISSA_BITS, MANTISSA_LIMITS
 
 REWARD_TRACE, PENALTY_TRACE = "y2", "y3"

@@ -1,0 +1,39 @@
+"""What the check of a session allows beyond that of a run."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from neurocomp.fidelity.behaviour import Behaviour
+from neurocomp.fidelity.reference import Verdict
+
+
+@dataclass(eq=False)
+class Leeway:
+    """`slack` multiplies the tolerance.
+
+    For a full page, `usual` is each population's activity on the pages before. Its check is then
+    never skipped, and leaves the activity that it saw in `seen`.
+    """
+
+    slack: float
+    usual: Mapping[int, float] | None = None
+    seen: dict[int, float] = field(default_factory=dict)
+
+    def granted(self, verdict: Verdict, wanted: Behaviour, tolerance: float) -> Verdict:
+        """As in one long run, errors in a quiet stretch count against the busier ones."""
+        steps, allowed = max(int(wanted.lengths.sum()), 1), []
+        for own in verdict.deviations:
+            at = own.population
+            self.seen[at] = own.size / (steps if own.spikes else math.sqrt(steps))
+            excused = tolerance * (self.usual or {}).get(at, 0) / self.seen[at]
+            allowed.append(own._replace(chance=max(own.chance, excused)))
+        return verdict._replace(deviations=allowed)
+
+    @property
+    def busiest(self) -> dict[int, float]:
+        """What is `usual` from now on."""
+        usual, seen = self.usual or {}, self.seen
+        return {at: max(usual.get(at, 0), seen.get(at, 0)) for at in {*usual, *seen}}
