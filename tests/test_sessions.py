@@ -259,13 +259,21 @@ FORMS = [
     torch.tensor,
     lambda values: list(torch.tensor(values / 1, requires_grad=True).bfloat16()),
     np.ma.array,
+    lambda values: values.astype(">f8"),
+    lambda values: pickle.loads(pickle.dumps(values.astype(np.uint16))),
+    lambda values: np.flip(np.flip(values).astype(np.int16)),
+    lambda values: np.repeat(values.ravel(), 3).astype(np.int32)[1::3],
+    lambda values: np.array(values.item()) if values.size == 1 else values.astype(np.float16),
+    lambda values: [np.float32(x) for x in values.ravel()],
 ]
 
 
 @given(st.integers(0, 2**32))
 def test_each_node_may_come_in_another_form_in_each_step(seed):
     rng, graph = np.random.default_rng(seed), nx.DiGraph()
-    shapes = [[(1,), (1,), (3,), (2, 1, 3)][at] for at in rng.integers(0, 4, rng.integers(2, 9))]
+    shapes = [
+        [(1,), (1,), (3,), (2, 1, 3), (3, 2)][at] for at in rng.integers(0, 5, rng.integers(2, 9))
+    ]
     for at, shape in enumerate(shapes):
         graph.add_node(at, model="input", size=shape)
         graph.add_edge(at, "out", weight=np.full((1, np.prod(shape)), 0.1))
@@ -276,6 +284,26 @@ def test_each_node_may_come_in_another_form_in_each_step(seed):
         values = [rng.integers(0, 100, shape) for shape in shapes]
         row = reader.read({at: forms[at](values[at]) for at in rng.permutation(len(shapes))})
         np.testing.assert_array_equal(row, np.concatenate(values, None))
+
+
+@pytest.mark.parametrize("kind", list("?bBhHiIlLqQefd"))
+def test_every_type_of_number_is_read_with_its_sign_and_range(kind):
+    graph = nx.DiGraph([("a", "out"), ("b", "out")])
+    graph.add_nodes_from("ab", model="input", kind="current", size=3)
+    nx.set_edge_attributes(graph, np.ones((1, 3)), "weight")
+    values = np.array([-1, 0, -120]).astype(kind)
+    row = InputRow(nc.compile(graph).circuit).read({"b": list(values), "a": values})
+    np.testing.assert_array_equal(row, np.tile(values.astype(float), 2))
+
+
+@pytest.mark.parametrize(
+    "wrong", [np.ones((2, 3)), np.ones((2, 3)).tolist(), [[1, 1], [1], [1, 1]]]
+)
+def test_a_transposed_or_ragged_value_is_not_read(wrong):
+    graph = nx.DiGraph([("a", "out"), ("b", "out")])
+    graph.add_nodes_from("ab", model="input", size=(3, 2))
+    nx.set_edge_attributes(graph, np.ones((1, 6)), "weight")
+    assert InputRow(nc.compile(graph).circuit).read({"a": np.ones(6), "b": wrong}) is None
 
 
 def test_single_steps_feed_a_convolution_with_currents():

@@ -238,15 +238,21 @@ def store_release(_: Any, address: Any, value: Any) -> Any:
     return types.void(types.int64, types.int64), code
 
 
-@intrinsic
-def call(_: Any, function: Any, arguments: Any) -> Any:
-    """Calls the machine code at an address, with a tuple of integers as 64-bit arguments."""
+def _caller(result: Any) -> Any:
+    """A function that calls the machine code at an address, with a tuple of 64-bit integers."""
 
-    def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        given = zip(cgutils.unpack_tuple(builder, args[1], len(arguments)), arguments, strict=True)
-        values = [context.cast(builder, value, kind, types.int64) for value, kind in given]
-        return builder.call(
-            pointer(builder, args[0], ir.FunctionType(I64, [I64] * len(values))), values
-        )
+    def call(_: Any, function: Any, arguments: Any) -> Any:
+        def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            given = zip(
+                cgutils.unpack_tuple(builder, args[1], len(arguments)), arguments, strict=True
+            )
+            values = [context.cast(builder, value, kind, types.int64) for value, kind in given]
+            kind = ir.FunctionType(context.get_value_type(result), [I64] * len(values))
+            return builder.call(pointer(builder, args[0], kind), values)
 
-    return types.int64(types.int64, arguments), code
+        return result(types.int64, arguments), code
+
+    return intrinsic(call)
+
+
+call, call_for_float = map(_caller, (types.int64, types.float64))
