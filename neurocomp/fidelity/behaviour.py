@@ -145,8 +145,11 @@ def calibrated_in_float(network: Network, batch: Batch) -> tuple[Behaviour, list
     return _behaviour(network, batch, plan, *run[:2]), calibration.observed_in(run, network, batch)
 
 
-def on_chip(mapping: CoreMapping, batch: Batch) -> Behaviour:
+def on_chip(mapping: CoreMapping, batch: Batch, known: Tally | None = None) -> Behaviour:
+    """A `known` tally of this batch saves the run, where only counts of spikes matter."""
     plan = _plan(mapping.circuit, batch)
+    if known and not (plan.spikes or plan.traces):
+        return _behaviour(mapping.circuit, batch, plan, Recording(), known)
     return _behaviour(
         mapping.circuit, batch, plan, *find_backend("emulator").run(Job(mapping, batch, plan))
     )

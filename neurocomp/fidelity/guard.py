@@ -196,13 +196,15 @@ class Guard:
             return False
         network, profile = self.coverage.network, self.coverage.profile(batch, tally)
         steps = len(telling_steps(network, batch, self._steps_to_check))
-        if not (leeway and leeway.usual is not None) and self.coverage.covers(profile, steps):
+        is_a_page = bool(leeway and leeway.usual is not None)  # The tally is then of other steps.
+        if not is_a_page and self.coverage.covers(profile, steps):
             return False
         reference = Reference.run(network, excerpt(network, batch, self._steps_to_check))
         settled = _TIME_CONSTANTS_TO_FIRE * slowest_steps(network)
         if reference.has_a_silent_population and reference.batch.steps < min(settled, batch.steps):
             reference = Reference.run(network, excerpt(network, batch, settled))
-        verdict = reference.judge(self.mapping, self.tolerance, unfinished := bool(leeway))
+        known = tally if reference.batch is batch and not is_a_page else None
+        verdict = reference.judge(self.mapping, self.tolerance, unfinished := bool(leeway), known)
         if leeway:
             verdict = leeway.granted(verdict, reference.behaviour, self.tolerance)
         verdict = reference.allowing_for_chance(verdict, self.mapping, self.tolerance, unfinished)

@@ -28,6 +28,7 @@ from neurocomp.mapping.layout import Mapping
 from neurocomp.models.lif import Lif
 from neurocomp.runtime.changes import SetWeights
 from neurocomp.runtime.inputs import Batch
+from neurocomp.runtime.tally import Tally
 
 _FEW_MOVED = 6  # Three spikes, each gone from one step and come in another.
 _OFF_REST = 1000  # In the chip's integers: a part in 8,000 of a membrane's range on Loihi.
@@ -75,8 +76,14 @@ class Reference:
     def has_a_silent_population(self) -> bool:
         return not all(own.any() for own in self.behaviour.measures.values())
 
-    def judge(self, mapping: Mapping, tolerance: float, unfinished: bool = False) -> Verdict:
-        found = on_chip(mapping, self.batch)
+    def judge(
+        self,
+        mapping: Mapping,
+        tolerance: float,
+        unfinished: bool = False,
+        known: Tally | None = None,
+    ) -> Verdict:
+        found = on_chip(mapping, self.batch, known)
         wrapped, saturated = (
             {at for at in found.measures if counts[at]}
             for counts in (found.tally.overflows, found.tally.saturations)
