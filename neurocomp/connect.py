@@ -38,6 +38,13 @@ def _chosen_sources(targets: Array, choices: Array, self_connections: bool) -> A
     return choices if self_connections else choices + (choices >= targets)
 
 
+def _generator(seed: int) -> np.random.Generator:
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise InputError(f"seed is {seed!r}; it must be an integer, 0 or more") from None
+
+
 def _require_room(synapses: float) -> None:
     if synapses > MAX_SYNAPSES:
         raise InputError(f"that makes {synapses:,.0f} synapses; the limit is {MAX_SYNAPSES:,}")
@@ -54,7 +61,7 @@ def _matrix(
 def one_to_one(size: int, weight: Weight = 1, seed: int = 0) -> sparse.csr_array:
     """Connects each neuron to the one with the same index."""
     index = np.arange(size := whole_number(size, "size", 1, MAX_NEURONS))
-    return _matrix(index, index, (size, size), weight, np.random.default_rng(seed))
+    return _matrix(index, index, (size, size), weight, _generator(seed))
 
 
 def fixed_probability(
@@ -67,7 +74,7 @@ def fixed_probability(
 ) -> sparse.csr_array:
     """Connects each pair independently. Only the gaps between synapses are drawn."""
     targets, choices = _sizes(sources, targets, self_connections)
-    rng = np.random.default_rng(seed)
+    rng = _generator(seed)
     probability = one_number(probability, "probability", 0, 1)
     _require_room(expected := targets * choices * probability)
     cells = np.array([-1], np.int64)
@@ -94,7 +101,7 @@ def fixed_in_degree(
     ((20, 100), 100)
     """
     targets, choices = _sizes(sources, targets, self_connections)
-    rng = np.random.default_rng(seed)
+    rng = _generator(seed)
     _require_room(targets * (degree := whole_number(degree, "degree", 0, choices)))
     rows = np.repeat(np.arange(targets, dtype=np.int64), degree)
     columns = np.concatenate(

@@ -116,6 +116,15 @@ def test_uneven_rows_and_arrays_of_objects_are_named():
         Rate(4).encode(np.array([0.5, 1], object))
 
 
+@pytest.mark.parametrize("seed", [-1, 0.5, "a"])
+def test_a_bad_seed_is_named(seed):
+    for connect, sizes in (("one_to_one", [3]), ("fixed_probability", [3, 3, 0.5])):
+        with pytest.raises(nc.InputError, match="seed is"):
+            getattr(nc.connect, connect)(*sizes, seed=seed)
+    with pytest.raises(nc.InputError, match="seed is"):
+        nc.connect.fixed_in_degree(3, 3, 1, seed=seed)
+
+
 def test_other_helpers_take_numbers_of_any_type():
     currents, neuron = [10, 60, 200, 250], {"bias": 100, "v_th": 150, "duration_ms": 100}
     plain = nc.analysis.f_i_curve(currents, **neuron)
