@@ -1,6 +1,7 @@
 """`fit` on data as it really comes: padded, unbalanced, labelled by step, or from a loader."""
 
 from functools import partial
+from types import FunctionType
 
 import networkx as nx
 import numpy as np
@@ -240,15 +241,37 @@ def test_a_checkpoint_is_refused_for_a_graph_with_the_same_weights_read_otherwis
         nc.training.fit(graph, *task(), epochs=2, checkpoint=tmp_path / "a.pt")
 
 
+def weighted_by(share):
+    past = []
+
+    def loss(output, labels):
+        past.append((torch.as_tensor(share) * (output - labels).abs()).mean())
+        return past[-1]
+
+    return loss
+
+
+def reading_a_global(share):
+    return FunctionType((lambda a, b: SHARE * (a - b).abs().mean()).__code__, {"SHARE": share})
+
+
+SHARE = 1
+
+
 @pytest.mark.parametrize(
     "losses",
     [
+        [weighted_by(share) for share in (1.0, 2.0)],
+        [weighted_by(torch.tensor([1, 1, share])) for share in (1.0, 2.0)],
+        [reading_a_global(share) for share in (1, 2)],
+        [torch.nn.HuberLoss(delta=delta) for delta in (1, 2)],
+        [torch.nn.BCEWithLogitsLoss(pos_weight=torch.full((3,), x)) for x in (1.0, 2.0)],
         (torch.nn.MSELoss(), torch.nn.L1Loss()),
         [partial(torch.nn.functional.huber_loss, delta=delta) for delta in (1, 2)],
         (lambda a, b: (a - b).abs().mean(), lambda a, b: (a - b).square().mean()),
     ],
 )
-def test_a_checkpoint_tells_losses_without_a_name_apart(losses, tmp_path):
+def test_a_checkpoint_tells_losses_apart_that_have_the_same_name_or_none(losses, tmp_path):
     inputs, path = task()[0], tmp_path / "a.pt"
     fit = partial(nc.training.fit, single_layer(3), inputs, 1.0 * inputs[..., :3], checkpoint=path)
     for epochs in (1, 2):
