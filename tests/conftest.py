@@ -57,3 +57,8 @@ def cli(tmp_path, monkeypatch, capsys):
         return json.loads(printed.out) if "--json" in command else printed.out + printed.err
 
     return run
+
+
+@pytest.fixture
+def pages_of(monkeypatch):
+    return lambda cells: monkeypatch.setattr("neurocomp.fidelity.pages._KEPT_CELLS", cells)

@@ -17,12 +17,7 @@ from tests.test_sessions import interrupted, part
 from tests.test_stdp import SLOW, by_hand, lesson, taught
 
 LESSON_WIDTH = 27
-LOGGING = ("session.py", "logbook.py", "pages.py", "carry_over.py", "shadows.py")
-
-
-@pytest.fixture
-def pages_of(monkeypatch):
-    return lambda cells: monkeypatch.setattr("neurocomp.fidelity.pages._KEPT_CELLS", cells)
+LOGGING = ("session.py", "logbook.py", "pages.py", "carry_over.py", "shadows.py", "float_shadow.py")
 
 
 def in_steps(session, inputs):
@@ -211,14 +206,17 @@ def test_a_later_page_is_checked_with_the_noise_and_weights_that_were_set(pages_
 
 
 @pytest.mark.parametrize("released", [False, True])
-def test_a_neuron_without_leak_is_not_let_off_its_floor_by_a_new_page(released, pages_of):
+@pytest.mark.parametrize("tolerance", [None, 0.1])
+def test_a_neuron_without_leak_is_not_let_off_its_floor_by_a_new_page(
+    tolerance, released, pages_of
+):
     pages_of(2 * 10_000)
     graph = layer([[0.5, -4.0]], model="if")
-    session = nc.compile(graph).start()
+    session = nc.compile(graph, tolerance=tolerance).start()
     assert session.run(np.tile([0, 1], (20_000, 1))).counts.saturations
     later = np.tile([1, 0] if released else [0, 1], (20_000, 1))
     if released:
-        with pytest.raises(nc.RangeError, match="end of the chip's range, which puts"):
+        with pytest.raises(nc.RangeError, match=r"its state me.* the end of the chip's range"):
             session.run(later)
     else:
         assert not session.run(later).output.any()

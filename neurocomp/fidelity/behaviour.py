@@ -61,6 +61,9 @@ class Deviation(NamedTuple):
     def exceeds(self, tolerance: float) -> bool:
         return self.error > max(tolerance, self.chance)
 
+    def excused(self) -> Deviation:
+        return self._replace(chance=self.error)
+
     @property
     def beyond_chance(self) -> float:
         return self.error if self.error > self.chance else 0.0
@@ -97,19 +100,20 @@ def _watched(form: Form) -> dict[int, _Watched]:
     return found
 
 
-def _plan(form: Form, batch: Batch) -> RecordPlan:
+def plan_for(form: Form, steps: int) -> RecordPlan:
+    """What to record of so many steps, in all samples together."""
     watched, traces = _watched(form), {}
     for at, (variable, _) in watched.items():
         size = form.populations[at].size
         if variable:
-            stride = math.ceil(size * batch.samples * batch.steps / _TRACED_CELLS)
+            stride = math.ceil(size * steps / _TRACED_CELLS)
             traces[at, variable] = np.arange(0, size, stride)
     return RecordPlan(
         frozenset(at for at, w in watched.items() if w.bursts and not w.trace), traces
     )
 
 
-def _behaviour(
+def behaviour_in(
     form: Form, batch: Batch, plan: RecordPlan, recording: Recording, tally: Tally
 ) -> Behaviour:
     starts = form.starts
@@ -134,23 +138,25 @@ def _behaviour(
 
 
 def in_float(network: Network, batch: Batch) -> Behaviour:
-    plan = _plan(network, batch)
-    return _behaviour(network, batch, plan, *run_reference(network, batch, plan)[:2])
+    plan = plan_for(network, batch.samples * batch.steps)
+    return behaviour_in(network, batch, plan, *run_reference(network, batch, plan)[:2])
 
 
 def calibrated_in_float(network: Network, batch: Batch) -> tuple[Behaviour, list[Observed]]:
     """What `in_float` and `calibrate` give, from one run."""
-    plan = _plan(network, batch)
+    plan = plan_for(network, batch.samples * batch.steps)
     run = run_reference(network, batch, plan, calibration.measures)
-    return _behaviour(network, batch, plan, *run[:2]), calibration.observed_in(run, network, batch)
+    return behaviour_in(network, batch, plan, *run[:2]), calibration.observed_in(
+        run, network, batch
+    )
 
 
 def on_chip(mapping: CoreMapping, batch: Batch, known: Tally | None = None) -> Behaviour:
     """A `known` tally of this batch saves the run, where only counts of spikes matter."""
-    plan = _plan(mapping.circuit, batch)
+    plan = plan_for(mapping.circuit, batch.samples * batch.steps)
     if known and not (plan.spikes or plan.traces):
-        return _behaviour(mapping.circuit, batch, plan, Recording(), known)
-    return _behaviour(
+        return behaviour_in(mapping.circuit, batch, plan, Recording(), known)
+    return behaviour_in(
         mapping.circuit, batch, plan, *find_backend("emulator").run(Job(mapping, batch, plan))
     )
 
@@ -217,7 +223,7 @@ def never_recover(circuit: Circuit) -> set[int]:
     }
 
 
-def _totalled(form: Form) -> set[int]:
+def totalled(form: Form) -> set[int]:
     """The output read-outs of a graph which says that their sum over time is its result."""
     outputs = {form.nodes[name].population for name in form.nodes.outputs}
     read_outs = {at for at in outputs if "spikes" not in form.populations[at].variables}
@@ -228,7 +234,7 @@ def deviations(
     form: Form, wanted: Behaviour, found: Behaviour, unfinished: bool = False
 ) -> list[Deviation]:
     """In an `unfinished` run, each neuron's last spike may only be late."""
-    chaotic, summed, listed = sensitive(form), _totalled(form), []
+    chaotic, summed, listed = sensitive(form), totalled(form), []
     for at in wanted.measures:
         right, own = (
             x.running_total(at) if at in summed else x.measures[at] for x in (wanted, found)

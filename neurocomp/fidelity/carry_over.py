@@ -1,4 +1,4 @@
-"""The errors of a session that add up over all its pages: in weights, and at a LIF's floor."""
+"""The errors of a session that add up over all its pages: in weights, and in slow neurons."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from neurocomp.base.arrays import Array
 from neurocomp.fidelity import sinking
+from neurocomp.fidelity.float_shadow import FloatShadow
 from neurocomp.fidelity.guard import Guard
 from neurocomp.fidelity.pages import Page
 from neurocomp.fidelity.shadows import LearningShadow, Shadow
@@ -25,6 +26,12 @@ class CarryOver:
     _lost_when_judged: Array | float = 0.0
     _learning: LearningShadow | None = None
     _unlimited: Shadow | None = None
+    _float: FloatShadow | None = None
+
+    def judges_alone(self, page: Page) -> bool:
+        """From rest, a page shows little of a slow network; but more of its loops than a shadow."""
+        followed = bool(self._float and not self._float.has_loops)
+        return followed and self.guard.is_slow_for(page.stop - page.first)
 
     def close(self, page: Page, tally: Tally) -> None:
         """Follows a full page, if a check may call for it when it is gone."""
@@ -34,9 +41,21 @@ class CarryOver:
             self._check_learning(page, tally, page.stop)
         elif guard.watches_sinking or tally.strain[..., CLIPPED].any():
             self._follow_learning(page, page.stop)
-        if not (page.first or self._unlimited) and guard.may_remember_a_floor(page.stop):
-            self._unlimited = Shadow(guard.unlimited[0], page.seed)
+        if not (page.first or self._unlimited or self._float) and guard.may_remember(page.stop):
+            self._begin_following(page)
         self._unlimited = self._unlimited and self._unlimited.up_to(page.stop, page)
+        self._float = self._float and self._float.through(page)
+        if self._float and page.first:
+            found = self._float.deviations(guard.tolerance)
+            guard.require_near_float([*found], self._float.chip.tally())
+
+    def _begin_following(self, page: Page) -> None:
+        """Where float has no say in rounding, only the end of a range is left to watch."""
+        guard = self.guard
+        if guard.coverage and guard.findings.tolerance and not guard.coverage.network.trained_for:
+            self._float = FloatShadow.opening(guard.coverage.network, guard.mapping, page)
+        else:
+            self._unlimited = Shadow(guard.unlimited[0], page.seed)
 
     def check_floors(self, page: Page, tally: Tally) -> None:
         """What a slow neuron lost at its lower limit may show only pages later."""

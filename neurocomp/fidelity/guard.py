@@ -19,8 +19,8 @@ from neurocomp.fidelity.coverage import Coverage
 from neurocomp.fidelity.excerpts import affordable_steps, excerpt, slowest_steps, telling_steps
 from neurocomp.fidelity.input_ranges import counts_past_cap, values_past_range
 from neurocomp.fidelity.learning import Learning, replay_learning, strained
-from neurocomp.fidelity.leeway import Leeway
-from neurocomp.fidelity.reference import Reference
+from neurocomp.fidelity.leeway import Leeway, slack_after
+from neurocomp.fidelity.reference import Reference, Verdict
 from neurocomp.fidelity.search import DEFAULT_TOLERANCE, Search
 from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.findings import Findings
@@ -245,14 +245,27 @@ class Guard:
             f"{names[1]!r} {min(wrong.error, 1):.0%} off; {self._way_out(batch)}"
         )
 
-    def may_remember_a_floor(self, steps: int) -> bool:
-        """Whether a LIF that met its lower limit may be wrong for a good part of so many steps."""
+    def may_remember(self, steps: int) -> bool:
+        """Whether an error may last, or go on growing, for a good part of so many steps."""
         if not self.coverage:
             return True
-        network = self.coverage.network
-        lifs = [p.model for p in network.populations if isinstance(p.model, Lif)]
-        slow = _TIME_CONSTANTS_TO_FIRE * slowest_steps(network) > steps
-        return any(slow or not own.leaks for own in lifs)
+        models = (p.model for p in self.coverage.network.populations)
+        return self.is_slow_for(steps) or not all(x.leaks for x in models if isinstance(x, Lif))
+
+    def is_slow_for(self, steps: int) -> bool:
+        assert self.coverage
+        return _TIME_CONSTANTS_TO_FIRE * slowest_steps(self.coverage.network) > steps
+
+    def require_near_float(self, found: list[Deviation], tally: Tally) -> None:
+        """For a session whose inputs are gone, so that no way out can be tried on them."""
+        assert self.coverage
+        verdict = Verdict(found, set(), set(self.affected(tally, "saturations")))
+        if verdict.wrong(self.tolerance * slack_after(int(tally.lengths[0]))):
+            network = self.coverage.network
+            problem = advice.what_went_wrong(network, self.findings, verdict, self.tolerance)
+            raise RangeError(
+                f"{problem}; program.run() on the same inputs looks for a way out ({_GO_ON})"
+            )
 
     def _harm(self, batch: Batch, saturated: set[int]) -> Deviation | None:
         if saturated <= self.unlimited[1]:

@@ -9,6 +9,13 @@ from dataclasses import dataclass, field
 from neurocomp.fidelity.behaviour import Behaviour
 from neurocomp.fidelity.reference import Verdict
 
+SETTLED = 100
+_EARLY_SLACK = 5  # A trace that has barely left rest is all rounding, and may yet come right.
+
+
+def slack_after(steps: int) -> float:
+    return _EARLY_SLACK if steps < SETTLED else 1
+
 
 @dataclass(eq=False)
 class Leeway:

@@ -20,7 +20,7 @@ from neurocomp.fidelity.carry_over import CarryOver
 from neurocomp.fidelity.coverage import Profile
 from neurocomp.fidelity.guard import Guard, has_a_floor
 from neurocomp.fidelity.input_ranges import stated_ranges
-from neurocomp.fidelity.leeway import Leeway
+from neurocomp.fidelity.leeway import SETTLED, Leeway, slack_after
 from neurocomp.fidelity.pages import Page
 from neurocomp.runtime.backend import Stepper, Terms
 from neurocomp.runtime.changes import ScaleNoise, SetWeights
@@ -28,8 +28,7 @@ from neurocomp.runtime.inputs import Batch, input_nodes
 from neurocomp.runtime.recording import RecordPlan
 from neurocomp.runtime.tally import Tally
 
-_FIRST_CHECK, _SETTLED = 8, 100
-_EARLY_SLACK = 5  # A trace that has barely left rest is all rounding, and may yet come right.
+_FIRST_CHECK = 8
 _REMEMBERED_PAGES = 32
 
 
@@ -106,7 +105,7 @@ class Logbook:
 
     def _due(self, growing: bool) -> float:
         due = 1.1 * self._checked if growing else max(2 * self._checked, _FIRST_CHECK)
-        return min(due, _SETTLED) if self._checked < _SETTLED else due
+        return min(due, SETTLED) if self._checked < SETTLED else due
 
     @contextmanager
     def _judging(self) -> Iterator[None]:
@@ -138,8 +137,7 @@ class Logbook:
             if growing:
                 raise guard.out_of_range(min(pinned))
         elif doubled or steps >= self._due(growing):
-            early = steps < _SETTLED and added < _FIRST_CHECK and not pinned
-            leeway = Leeway(_EARLY_SLACK if early else 1)
+            leeway = Leeway(slack_after(steps) if added < _FIRST_CHECK and not pinned else 1)
             guard.check(self.page.batch(0, steps), tally, self.plan, leeway)
             self._checked, self._pinned = steps, sum(pinned.values())
 
@@ -149,7 +147,9 @@ class Logbook:
         tally = stepper.tally()
         with self._judging():
             while stepper.steps >= self.page.stop:
-                self._check_page(stepper, tally.since(self._earlier) if self._earlier else tally)
+                if not self._carried.judges_alone(self.page):
+                    recent = tally.since(self._earlier) if self._earlier else tally
+                    self._check_page(stepper, recent)
                 self._carried.close(self.page, tally)
                 following = self.page.following()
                 if self._given:
@@ -168,8 +168,7 @@ class Logbook:
             return
         if page.first:
             batch = replace(batch, changes=(*self._resuming(stepper), *batch.changes))
-        slack = _EARLY_SLACK if batch.steps < _SETTLED else 1
-        leeway = Leeway(slack, self._usual)
+        leeway = Leeway(slack_after(batch.steps), self._usual)
         self.guard.check(batch, recent, self.plan, leeway)
         self._usual = leeway.busiest
         self._passed = (*self._passed, own)[-_REMEMBERED_PAGES:]

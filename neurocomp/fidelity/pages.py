@@ -41,9 +41,12 @@ class Page:
         columns = {name: slice(*span) for name, span in zip(sizes, pairwise(ends), strict=True)}
         return cls(columns, seed, 0, 0, np.zeros((0, ends[-1])), [], {}).following()
 
+    @property
+    def most_steps(self) -> int:
+        return _KEPT_CELLS // max(int(self.inputs.shape[1]), 1) or 1
+
     def following(self) -> Page:
-        width, noise = self.inputs.shape[1], self.noise.copy()
-        stop = self.stop + (_KEPT_CELLS // max(width, 1) or 1)
+        width, noise, stop = self.inputs.shape[1], self.noise.copy(), self.stop + self.most_steps
         page = Page(self.columns, self.seed, self.stop, stop, np.zeros((0, width), "u1"), [], noise)
         for change in self.changes:
             if change.step >= self.stop:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -22,6 +22,7 @@ from neurocomp.fidelity.behaviour import (
 from neurocomp.fidelity.excerpts import is_large
 from neurocomp.fidelity.learning import Learning, replay_learning
 from neurocomp.fidelity.replays import replay_read_outs
+from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.network import Network
 from neurocomp.ir.projection import Projection
 from neurocomp.mapping.layout import Mapping
@@ -33,7 +34,7 @@ from neurocomp.runtime.tally import Tally
 _FEW_MOVED = 6  # Three spikes, each gone from one step and come in another.
 _OFF_REST = 1000  # In the chip's integers: a part in 8,000 of a membrane's range on Loihi.
 _NUDGE, _LEARNING_NUDGE = 2.0**-10, 2.0**-8
-_NUDGED_RUNS, _NUDGE_MARGIN = 3, 2.5
+_NUDGED_RUNS, NUDGE_MARGIN = 3, 2.5
 
 
 class Verdict(NamedTuple):
@@ -89,10 +90,11 @@ class Reference:
             for counts in (found.tally.overflows, found.tally.saturations)
         )
         wrapped |= saturated & never_recover(mapping.circuit)
-        listed = deviations(self.network, self.behaviour, found, unfinished)
         listed = [
-            d._replace(chance=d.error) if self._rests(d.population, found, mapping) else d
-            for d in listed
+            d.excused()
+            if rests(self.network, mapping.circuit, d.population, self.behaviour, found)
+            else d
+            for d in deviations(self.network, self.behaviour, found, unfinished)
         ]
         if not (unfinished or self.network.trained_for or is_large(self.network, self.batch)):
             listed = [self._confirmed(d) if tolerance < d.error <= d.chance else d for d in listed]
@@ -100,22 +102,12 @@ class Reference:
             listed, wrapped, saturated, replay_learning(self.network, mapping, self.batch)
         )
 
-    def _rests(self, at: int, found: Behaviour, mapping: Mapping) -> bool:
-        """Whether nothing has reached a read-out, which a compensating bias holds just off rest."""
-        own = self.network.populations[at]
-        if "spikes" in own.variables or not isinstance(own.model, Lif):
-            return False
-        unit = mapping.circuit.on_chip[at].views[own.variables[0]].unit
-        if unit is None or self.behaviour.measures[at].any():
-            return False
-        return bool(np.abs(found.measures[at]).max(initial=0) <= _OFF_REST * unit.min())
-
     def _confirmed(self, deviation: Deviation) -> Deviation:
         """A loop's allowance stands only as far as the float network scatters too, when nudged."""
         if deviation.population not in self._sensitive:
             return deviation
         shown = max(own[deviation.population].chance for own in self._nudged)
-        return deviation._replace(chance=min(deviation.chance, _NUDGE_MARGIN / 2 * shown))
+        return deviation._replace(chance=min(deviation.chance, NUDGE_MARGIN / 2 * shown))
 
     def allowing_for_chance(
         self, verdict: Verdict, mapping: Mapping, tolerance: float, unfinished: bool = False
@@ -135,7 +127,7 @@ class Reference:
         }
         for at in (wrong & self._sensitive) - chances.keys():
             if verdict.of(at).spikes or self._is_chaotic(at, tolerance):
-                chances[at] = _NUDGE_MARGIN * self._scatter[at]
+                chances[at] = NUDGE_MARGIN * self._scatter[at]
         allowed = (
             d._replace(chance=max(d.chance, chances.get(d.population, 0)))
             for d in verdict.deviations
@@ -178,12 +170,28 @@ class Reference:
     @cached_property
     def _nudged(self) -> list[dict[int, Deviation]]:
         """For each of a few float runs with slightly other weights, how far it is from this one."""
-        rng, runs = np.random.default_rng(0), []
-        for _ in range(_NUDGED_RUNS):
-            projections = tuple(p if p.format else _nudge(p, rng) for p in self.network.projections)
-            nudged = in_float(replace(self.network, projections=projections), self.batch)
-            runs.append({d.population: d for d in deviations(self.network, self.behaviour, nudged)})
-        return runs
+        runs = (in_float(own, self.batch) for own in nudged_networks(self.network))
+        return [
+            {d.population: d for d in deviations(self.network, self.behaviour, own)} for own in runs
+        ]
+
+
+def rests(network: Network, circuit: Circuit, at: int, wanted: Behaviour, found: Behaviour) -> bool:
+    """Whether nothing has reached a read-out, which a compensating bias holds just off rest."""
+    own = network.populations[at]
+    if "spikes" in own.variables or not isinstance(own.model, Lif):
+        return False
+    unit = circuit.on_chip[at].views[own.variables[0]].unit
+    if unit is None or wanted.measures[at].any():
+        return False
+    return bool(np.abs(found.measures[at]).max(initial=0) <= _OFF_REST * unit.min())
+
+
+def nudged_networks(network: Network) -> Iterator[Network]:
+    rng = np.random.default_rng(0)
+    for _ in range(_NUDGED_RUNS):
+        projections = tuple(p if p.format else _nudge(p, rng) for p in network.projections)
+        yield replace(network, projections=projections)
 
 
 def _nudge(p: Projection, rng: np.random.Generator) -> Projection:

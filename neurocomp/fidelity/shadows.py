@@ -14,7 +14,7 @@ import numpy as np
 
 from neurocomp.base.arrays import Array
 from neurocomp.fidelity import learning
-from neurocomp.fidelity.behaviour import Deviation, count_deviations
+from neurocomp.fidelity.behaviour import Behaviour, Deviation, behaviour_in, count_deviations
 from neurocomp.fidelity.learning import FloatEdge, Learning
 from neurocomp.fidelity.pages import Page
 from neurocomp.ir.network import Network
@@ -30,7 +30,7 @@ Own = TypeVar("Own", bound="Shadow")
 
 class Shadow:
     def __init__(self, mapping: Mapping, seed: int, plan: RecordPlan = NOTHING) -> None:
-        self._mapping = mapping
+        self.mapping, self._plan = mapping, plan
         self._chip = find_backend("emulator").start(Setup(mapping, plan, seed, False, {}))
 
     @property
@@ -49,7 +49,10 @@ class Shadow:
 
     def count_deviations(self, tally: Tally) -> list[Deviation]:
         """How far a session that has taken as many steps is from it."""
-        return count_deviations(self._mapping.circuit, self._chip.tally(), tally)
+        return count_deviations(self.mapping.circuit, self.tally(), tally)
+
+    def tally(self) -> Tally:
+        return self._chip.tally()
 
     def _copy(self: Own) -> Own:
         twin = copy.copy(self)
@@ -66,6 +69,34 @@ class Shadow:
         return self._chip.advance(piece)[0]
 
 
+class WatchedShadow(Shadow):
+    """It tells how the chip behaved on each page."""
+
+    _pieces: list[Behaviour]
+
+    def through(self, page: Page) -> tuple[WatchedShadow, Behaviour]:
+        later = self.up_to(page.stop, page)
+        pieces, later._pieces, measures = later._pieces, [], {}
+        for at in pieces[0].measures:
+            parts = [piece.measures[at] for piece in pieces]
+            measures[at] = np.concatenate(parts) if parts[0].ndim == 2 else np.sum(parts, axis=0)
+        tally = later.tally().since(self.tally())
+        return later, Behaviour(measures, tally, tally.lengths)
+
+    def _copy(self) -> WatchedShadow:
+        twin = super()._copy()
+        twin._pieces = []
+        return twin
+
+    def _advance(self, piece: Batch) -> Recording:
+        earlier, recording = self.tally(), super()._advance(piece)
+        recent = self.tally().since(earlier)
+        self._pieces.append(
+            behaviour_in(self.mapping.circuit, piece, self._plan, recording, recent)
+        )
+        return recording
+
+
 class LearningShadow(Shadow):
     """It feeds its spikes to the float rules."""
 
@@ -79,7 +110,7 @@ class LearningShadow(Shadow):
         for edge in self._edges:
             latest, (learnt, errors) = edge.lesson(self._on_chip(edge)), self._earlier[edge.number]
             whole = latest._replace(learnt=latest.learnt + learnt, errors=latest.errors + errors)
-            about = self._network, self._mapping, edge.number
+            about = self._network, self.mapping, edge.number
             yield from learning.sunken(*about, [latest, whole])
             yield learning.scattered(*about, [whole._replace(errors=latest.errors)], tally)
 
@@ -110,12 +141,12 @@ class LearningShadow(Shadow):
 
     def _advance(self, piece: Batch) -> Recording:
         recording = super()._advance(piece)
-        sent = learning.Sent(self._network, self._mapping, piece, recording)
+        sent = learning.Sent(self._network, self.mapping, piece, recording)
         window = sent.window(0, range(piece.steps))
         for edge in self._edges:
             edge.follow(window)
         return recording
 
     def _on_chip(self, edge: FloatEdge) -> Array:
-        unit = learning.unit_of(self._mapping, edge.number)
+        unit = learning.unit_of(self.mapping, edge.number)
         return np.asarray(self._chip.learnt(edge.number, "weights") * unit)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from neurocomp.ir.stdp import STDP, Peaks
 from neurocomp.runtime.changes import SetWeights
 from neurocomp.runtime.recording import Recording
 from neurocomp.runtime.stdp_learner import StdpLearner
+
+Memory: TypeAlias = tuple[list[Learner | StdpLearner], Array, deque[Array]]
 
 
 class Plastic:
@@ -55,6 +58,12 @@ class Plastic:
         self._forget_spikes()
         for learner in self.learners:
             learner.clear()
+
+    def memory(self) -> Memory:
+        return self.learners, self.arriving, self._travelling
+
+    def take_on(self, memory: Memory) -> None:
+        self.learners, self.arriving, self._travelling = memory
 
     def set(self, change: SetWeights) -> None:
         for learner in self.learners:

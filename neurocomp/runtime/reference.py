@@ -15,7 +15,7 @@ from neurocomp.ir.network import Network
 from neurocomp.models.equations import Equations
 from neurocomp.runtime.changes import windows_between
 from neurocomp.runtime.floats.cells import Watch
-from neurocomp.runtime.floats.simulation import Simulation
+from neurocomp.runtime.floats.simulation import Paused, Simulation
 from neurocomp.runtime.floats.waiting import is_current, plan_waiting
 from neurocomp.runtime.inputs import Batch
 from neurocomp.runtime.learning import Learnt, Plastic
@@ -34,6 +34,7 @@ class FloatRun(NamedTuple):
     learnt: Learnt
     peaks: Array
     measured: Mapping[int, Mapping[Hashable, Array]]
+    end: Paused
 
 
 def run_reference(
@@ -42,7 +43,9 @@ def run_reference(
     plan: RecordPlan,
     watch: Watch | None = None,
     progress: Callable[[float], None] | None = None,
+    after: Paused | None = None,
 ) -> FloatRun:
+    """A single sample can go on `after` the `end` of another run."""
     for population in network.populations:
         if isinstance(model := population.model, IntegerDynamics) and not model.takes_sums:
             raise InputError(
@@ -60,6 +63,8 @@ def run_reference(
             for number, projection in enumerate(network.plastic)
         ]
         simulation.begin(part, first, plastic)
+        if after:
+            simulation.resume(after)
         for changes, steps in windows_between(part.changes, int(part.lengths.max()), width):
             for change in changes:
                 simulation.change(change)
@@ -77,7 +82,7 @@ def run_reference(
         at: {key: own.value[: cells.size] for key, own in cells.measured.items()}
         for at, cells in simulation.cells.items()
     }
-    return FloatRun(recording, tally, learnt, simulation.peaks, measured)
+    return FloatRun(recording, tally, learnt, simulation.peaks, measured, simulation.paused())
 
 
 def _updates_in_a_step(model: object) -> int:

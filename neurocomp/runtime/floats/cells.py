@@ -78,7 +78,7 @@ class Cells:
 
     def clear(self) -> None:
         """Returns to the initial state, with nothing on its way."""
-        self.states[:], self._state = self.initial, self.model.initial()
+        self.states[:], self.numpy_state = self.initial, self.model.initial()
         for ring in self.rings.values():
             ring[:] = 0
 
@@ -181,12 +181,11 @@ class Cells:
             noise = noise_operands(
                 keys.T[..., None], step, np.arange(self.size), model.streams, level
             )
-        before = (
-            model.initial() if model.clears and model.clears.due(step - cleared) else self._state
-        )
-        self._state, sent, measures = self._step(before, arriving, currents, noise)
+        due = model.clears and model.clears.due(step - cleared)
+        before = model.initial() if due else self.numpy_state
+        self.numpy_state, sent, measures = self._step(before, arriving, currents, noise)
         for at, name in enumerate(self.names):
-            self.states[:samples, at, : self.size] = self._state[name]
+            self.states[:samples, at, : self.size] = self.numpy_state[name]
         if sent is not None:
             self.sent[:samples, 0, : self.size] = (
                 sent if model.graded else np.asarray(sent, np.int64)

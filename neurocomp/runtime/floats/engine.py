@@ -20,7 +20,8 @@ from neurocomp.runtime.floats.code import ROW
 from neurocomp.runtime.floats.spreading import move_sums, spread, spread_later, synapses_at
 
 RUN = record(
-    "groups samples first_sample steps lengths cleared draw ids counts values scratch totals"
+    "groups samples first_sample first_step steps lengths cleared",
+    "draw ids counts values scratch totals",
 )
 GROUP = record(
     "size stride code rows uniform states initial state_count interval first_clear",
@@ -129,7 +130,7 @@ def _deliver(run: Any, link: Any, spikes: Any, sample: int, step: int) -> None:
 
 @helper
 def _send(run: Any, group: Any, sample: int, step: int) -> None:
-    row = (run.first_sample + sample) * run.steps + step
+    row = (run.first_sample + sample) * run.steps + step - run.first_step
     for number in range(group.probe_count):
         probe = _probe_at(group.probes, number)
         state = float64s(

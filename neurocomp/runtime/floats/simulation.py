@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import copy
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from neurocomp.base.arrays import Array
 from neurocomp.base.errors import RangeError
 from neurocomp.base.intrinsics import address, barely_used
-from neurocomp.ir.model import Dynamics, IntegerDynamics
+from neurocomp.ir.model import Dynamics, IntegerDynamics, Variables
 from neurocomp.ir.network import Network
 from neurocomp.ir.projection import Projection
 from neurocomp.ir.weights import Kernel
@@ -22,11 +23,23 @@ from neurocomp.runtime.floats.code import ROW
 from neurocomp.runtime.floats.engine import GROUP, LINK, PROBE, RUN, advance
 from neurocomp.runtime.floats.spreading import lay_out
 from neurocomp.runtime.floats.waiting import is_current, plan_waiting
-from neurocomp.runtime.host import DelayLine, Injector, Port, given_by_host, sample_keys
+from neurocomp.runtime.host import DelayLine, Held, Injector, Port, given_by_host, sample_keys
 from neurocomp.runtime.inputs import Batch
-from neurocomp.runtime.learning import Plastic
+from neurocomp.runtime.learning import Memory, Plastic
 from neurocomp.runtime.recording import Events, Recording, RecordPlan
 from neurocomp.runtime.trains import SPARE, draw, table_of
+
+
+class Paused(NamedTuple):
+    """All that one sample carries from a step to the next. It holds no address."""
+
+    steps: int
+    cleared: int
+    arrays: list[Array]
+    numpy_states: list[Variables]
+    injected: Held
+    delayed: list[DelayLine]
+    learning: list[Memory]
 
 
 class Simulation:
@@ -52,6 +65,7 @@ class Simulation:
         self._kept: list[Array] = []
         self.order, self._waiting = network.update_order(), plan_waiting(network)
         self._queued_counts: list[Array] = []
+        self._queued: list[Array] = []
         self._table, self._sent_rows = np.zeros(len(sizes), GROUP), np.zeros(len(sizes), ROW)
         self.groups = dict(zip(self.order, self._table, strict=True))
         self.cells = dict(self._cells(watch))
@@ -114,7 +128,8 @@ class Simulation:
             self._queued_counts.append(counts := np.zeros(self.samples * depth, np.int64))
             group["queue_depth"], group["queued_counts"] = depth, address(counts)
             for name, kind in (("queued_ids", np.int32), ("queued_values", np.float64)):
-                group[name] = self._keep(barely_used(len(counts) * population.size, kind))
+                self._queued.append(queue := barely_used(len(counts) * population.size, kind))
+                group[name] = address(queue)
         fan_out = sum((p.weights.fan_out() for p in leaving), np.zeros(population.size, np.int64))
         links = [link for p in leaving if not p.plasticity for link in self._links(p)]
         group["links"], group["link_count"] = self._keep(np.array(links, LINK)), len(links)
@@ -175,6 +190,41 @@ class Simulation:
             for delay, weights in p.by_delay()
         ]
 
+    @property
+    def _first_step(self) -> int:
+        return int(self._run["first_step"][0])
+
+    def _changing_arrays(self) -> list[Array]:
+        of_cells = ((x.states, x.noise, *x.rings.values()) for x in self.cells.values())
+        return [*self._queued_counts, *self._queued, *(x for own in of_cells for x in own)]
+
+    def paused(self) -> Paused:
+        """After its last window."""
+        return Paused(
+            int(self._lengths[0]),
+            int(self._run["cleared"][0]),
+            self._changing_arrays(),
+            [cells.numpy_state for cells in self.cells.values()],
+            self._injector.held(),
+            [line for *_, line in self._lines],
+            [edge.memory() for edge in self.plastic],
+        )
+
+    def resume(self, paused: Paused) -> None:
+        """Makes the sample just begun follow on from that one, which stays as it is."""
+        self._run["first_step"], self._run["cleared"] = paused.steps, paused.cleared
+        self._lengths += paused.steps
+        for array, values in zip(self._changing_arrays(), paused.arrays, strict=True):
+            array[...] = values
+        own = copy.deepcopy(paused._replace(arrays=[]))
+        for cells, state in zip(self.cells.values(), own.numpy_states, strict=True):
+            cells.numpy_state = state
+        self._injector.take_on(own.injected)
+        self._lines = [(*x[:2], line) for x, line in zip(self._lines, own.delayed, strict=True)]
+        for edge, memory in zip(self.plastic, own.learning, strict=True):
+            edge.take_on(memory)
+            edge.lengths = self._lengths
+
     def change(self, change: Change) -> None:
         if isinstance(change, SetWeights):
             self.plastic[change.number].set(change)
@@ -182,13 +232,15 @@ class Simulation:
             for at in self.cells.keys() & change.populations:
                 self.cells[at].set_noise_level(change.level)
         else:
-            self._clear(change.step)
+            self._clear(self._first_step + change.step)
             for edge in self.plastic:
                 edge.clear()
 
     def window(self, steps: range) -> None:
         """Runs these steps of the samples at hand."""
-        fed = self._feed(steps)
+        given = self.part.window(self.network, steps.start, steps.stop)
+        steps = range(self._first_step + steps.start, self._first_step + steps.stop)
+        fed = self._feed(given, steps)
         if len(stages := self._stages()) == 1 and not self.plastic:
             advance(address(self._run), 0, 2 * len(self.order), steps.start, steps.stop)
         else:
@@ -206,10 +258,9 @@ class Simulation:
                     "is infinite or NaN, even in float; use a smaller dt, or weaker input"
                 )
 
-    def _feed(self, steps: range) -> list[Array]:
-        network, part = self.network, self.part
-        given = part.window(network, steps.start, steps.stop)
-        sent = given_by_host(network, given, (part.samples, len(steps)))
+    def _feed(self, given: Mapping[int, Array], steps: range) -> list[Array]:
+        network = self.network
+        sent = given_by_host(network, given, (self.part.samples, len(steps)))
         currents: dict[Port, Any] = self._injector.window(sent)
         for p, weights, line in self._lines:
             due = line.pass_through(sent[p.source])
