@@ -74,10 +74,11 @@ class Candidate:
         return not (self.failure or self.packing.fits)
 
     @property
-    def keeps_its_blocks(self) -> bool:
-        """Whether each block of the proposal lies on one core."""
+    def split_share(self) -> float:
+        """How often a block of the proposal goes on on another core, on average."""
         order, breaks = self.proposal
-        return not (np.diff(self.packing.core[order]) != 0)[~breaks[1:]].any()
+        splits = np.count_nonzero(np.diff(self.packing.core[order])[~breaks[1:]])
+        return splits / (1 + np.count_nonzero(breaks[1:]))
 
     def advance(self) -> None:
         del self.packing  # Else two rounds' lists would be held at once.

@@ -66,11 +66,9 @@ class Structure:
             return None
         if self.pins.nnz > _WIDE_AXONS * self.pins.shape[0] and not self._has_clusters:
             return None
-        loose = self.demand.loose
-        pins = self.pins.tocoo()
-        axons, neurons = pins.row, pins.col
-        shape = (self.pins.shape[0],) * 2
-        graph = sparse.csr_matrix((np.ones(len(axons), bool), (axons, loose[neurons])), shape)
+        loose, pins, size = self.demand.loose, self.pins, self.pins.shape[0]
+        starts = pins.indptr[np.searchsorted(loose, np.arange(size + 1))]
+        graph = sparse.csr_matrix((pins.data, pins.indices, starts), (size, size))
         order = reverse_cuthill_mckee(graph)
         return Proposal.of(order[np.isin(order, loose)])
 

@@ -28,6 +28,7 @@ _MANY_VISITS = 500_000  # Of spikes to cores. With so many, more cores seldom sa
 _WORTH_MORE_CORES, _HOPELESS = 0.97, 1.1
 _PARTITIONS, _THOROUGH_PARTITIONS = 3, 6
 _LAST_ROOM = 1.05  # Blocks that overflow are split, which costs far more than a little room.
+_FEW_SPLITS = 0.02  # They take fewer cores than that room would.
 _NEARLY_FITS = 1.05  # The mean fullness of blocks that are still worth splitting.
 _NEARLY_ONE = 1.1  # Messages a spike.
 
@@ -129,14 +130,17 @@ class Search:
         if self._is_scattered(lead().packing) or self._is_scattered(best()):
             found += self._partitioned(plain, boxes, structure)
             # An order fills cores to the brim, but leaves more messages than a good partition:
-            # one that halves them, and whose blocks need no splitting.
+            # one that halves them, and whose blocks need next to no splitting.
             halved = lead() is not plain and _sends_more(plain, 2 * _messages(best()))
-            if self.thorough or not (halved and winner(found, self.rank).keeps_its_blocks):
+            if self.thorough or not (halved and self._is_whole(winner(found, self.rank))):
                 found += self._tried(structure.by_bandwidth())
         self._finish_if_thorough(found)
         found += self._tried(by_shared_sources(self.demand, lead().packing))
         self._finish_if_thorough(found)
         return found
+
+    def _is_whole(self, candidate: Candidate) -> bool:
+        return candidate.split_share <= (0 if self.thorough else _FEW_SPLITS)
 
     def _finish_if_thorough(self, found: list[Candidate]) -> None:
         """Cores are merged only at the end, so one that is behind may yet have the fewest."""
@@ -177,7 +181,7 @@ class Search:
             imbalance = min(max(blocks / needed - 1.001, 0), 0.07)
             proposal = structure.partition(shares, blocks, imbalance, self.seed)
             tried = [*self._tried(proposal)]
-            if any(own.packing.fits and own.keeps_its_blocks for own in tried):
+            if any(own.packing.fits and self._is_whole(own) for own in tried):
                 yield from tried
                 return
             whole = self.packer.unsplit(proposal, boxes)
