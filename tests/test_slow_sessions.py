@@ -54,6 +54,32 @@ def test_a_neuron_without_leak_that_would_fire_only_after_some_pages(pages_of):
             run(inputs)
 
 
+def test_a_drift_in_other_equations_than_a_lifs(pages_of):
+    pages_of(4 * 512)
+    weights = np.array([1, -0.3317, -0.3241, -0.3442]) * 0.013 / 32
+    graph = layer(weights, model="sigma_delta", activation="identity", v_th=1e-3)
+    inputs = (np.arange(12_288)[:, None] % 128 < 64) == (np.arange(4) == 0)
+    program = nc.compile(graph, "loihi2", calibration=inputs[:512])
+    program.run(inputs[:512])
+    for run in (program.run, program.start().run):
+        with pytest.raises(nc.RangeError, match="its trace on the chip"):
+            run(inputs)
+
+
+def test_a_loop_of_quick_neurons_that_latches_in_the_last_step_of_a_page(pages_of):
+    pages_of(2 * 512)
+    graph = layer(2 * np.eye(2))
+    graph.add_edge("out", "out", weight=np.diag([2.0, 0]))
+    graph.add_node("cells", size=20)
+    graph.add_edge("out", "cells", weight=np.tile([0.115, 6], (20, 1)))
+    inputs = np.random.default_rng(0).random((8192, 2)) < [0, 0.02]
+    program = nc.compile(graph, "loihi1", calibration=inputs[:512])
+    inputs[1023, 0] = True
+    for run in (program.run, program.start().run):
+        with pytest.raises(nc.RangeError, match="node 'cells': it fires"):
+            run(inputs)
+
+
 def test_a_long_good_past_does_not_hide_a_wrong_page(pages_of):
     pages_of(21 * 200)
     program = nc.compile(layer(np.tile([0.05, *[1, -0.997] * 10], (20, 1)), model="if"), "loihi1")
@@ -122,6 +148,29 @@ def test_chaos_is_no_reason_to_refuse_a_slow_loop(pages_of):
     inputs, program = rng.random((4000, 20)) < 0.1, nc.compile(graph)
     found, wanted = program.start().run(inputs).output, nc.simulate(graph, inputs).output
     assert rms(found - wanted) > 0.2 * rms(wanted)
+
+
+def test_a_later_page_is_not_refused_for_what_a_start_from_rest_would_do(pages_of):
+    pages_of(20 * 500)
+    rng = np.random.default_rng(4)
+    graph = layer(rng.uniform(0, 0.1, (100, 20)))
+    graph.add_edge("out", "out", weight=np.eye(100) - 1)
+    inputs, program = rng.random((3000, 20)) < 0.1, nc.compile(graph)
+    with pytest.raises(nc.RangeError, match="wrapped"):  # From rest, the rivals fire together.
+        program.run(inputs[1000:1500])
+    np.testing.assert_array_equal(program.start().run(inputs).output, program.run(inputs).output)
+
+
+def test_what_a_loop_learns_on_a_later_page_is_still_checked(pages_of, monkeypatch):
+    pages_of(400)
+    graph = nx.DiGraph([("in", "out", {"weight": 0.1, "learning": nc.STDP(0, 0, 5, 5, 0, 1)})])
+    graph.add_edge("out", "out", weight=0.1)
+    graph.nodes["in"]["model"] = "input"
+    session, replayed, replay = nc.compile(graph).start(), [], guard.Guard.replayed
+    session.run(np.zeros((400, 1)))
+    monkeypatch.setattr(guard.Guard, "replayed", lambda *all: replayed.append(all) or replay(*all))
+    session.run(np.ones((400, 1)))
+    assert [batch.arrays["in"].sum() for _, batch in replayed] == [400]
 
 
 def with_all_that_carries_over():

@@ -1,4 +1,4 @@
-"""The errors of a session that add up over all its pages: in weights, and in slow neurons."""
+"""The errors of a session that add up over all its pages: in weights, and in lasting states."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from neurocomp.base.arrays import Array
 from neurocomp.fidelity import sinking
 from neurocomp.fidelity.float_shadow import FloatShadow
 from neurocomp.fidelity.guard import Guard
+from neurocomp.fidelity.memory import lifs_forget, steps_to_forget, surely_forgets
 from neurocomp.fidelity.pages import Page
 from neurocomp.fidelity.shadows import LearningShadow, Shadow
 from neurocomp.ir.learner import CLIPPED
@@ -29,9 +30,12 @@ class CarryOver:
     _float: FloatShadow | None = None
 
     def judges_alone(self, page: Page) -> bool:
-        """From rest, a page shows little of a slow network; but more of its loops than a shadow."""
-        followed = bool(self._float and not self._float.has_loops)
-        return followed and self.guard.is_slow_for(page.stop - page.first)
+        """Run from rest, a page says little of a slow network, or of one with loops."""
+        if not self._float:
+            return False
+        return (
+            self._float.has_loops or steps_to_forget(self._float.network) > page.stop - page.first
+        )
 
     def close(self, page: Page, tally: Tally) -> None:
         """Follows a full page, if a check may call for it when it is gone."""
@@ -41,7 +45,7 @@ class CarryOver:
             self._check_learning(page, tally, page.stop)
         elif guard.watches_sinking or tally.strain[..., CLIPPED].any():
             self._follow_learning(page, page.stop)
-        if not (page.first or self._unlimited or self._float) and guard.may_remember(page.stop):
+        if not (page.first or self._unlimited or self._float):
             self._begin_following(page)
         self._unlimited = self._unlimited and self._unlimited.up_to(page.stop, page)
         self._float = self._float and self._float.through(page)
@@ -51,10 +55,11 @@ class CarryOver:
 
     def _begin_following(self, page: Page) -> None:
         """Where float has no say in rounding, only the end of a range is left to watch."""
-        guard = self.guard
-        if guard.coverage and guard.findings.tolerance and not guard.coverage.network.trained_for:
-            self._float = FloatShadow.opening(guard.coverage.network, guard.mapping, page)
-        else:
+        guard, network = self.guard, self.guard.coverage and self.guard.coverage.network
+        if network and guard.findings.tolerance and not network.trained_for:
+            if not surely_forgets(network, page.stop):
+                self._float = FloatShadow.opening(network, guard.mapping, page)
+        elif not (network and lifs_forget(network, page.stop)):
             self._unlimited = Shadow(guard.unlimited[0], page.seed)
 
     def check_floors(self, page: Page, tally: Tally) -> None:

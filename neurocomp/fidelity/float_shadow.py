@@ -99,13 +99,17 @@ class FloatShadow:
         )
 
     @property
+    def network(self) -> Network:
+        return self.runs[0].network
+
+    @property
     def has_loops(self) -> bool:
         return len(self.runs) > 1
 
     def through(self, page: Page) -> FloatShadow:
         if self.chip.steps == page.stop:  # The page was being turned when an interrupt came.
             return self
-        network, batch = self.runs[0].network, page.batch(page.first, page.stop)
+        network, batch = self.network, page.batch(page.first, page.stop)
         chip, found = self.chip.through(page)
         runs, measured = zip(*(own.through(batch, self.plan) for own in self.runs), strict=True)
         wanted, circuit = measured[0], chip.mapping.circuit
@@ -116,7 +120,7 @@ class FloatShadow:
 
     def deviations(self, tolerance: float) -> Iterator[Deviation]:
         """Those since the session began, with what a run allows for chance."""
-        loose = sensitive(self.runs[0].network)
+        loose = sensitive(self.network)
         for at, own in self.gaps[0].deviations.items():
             scatter = max((gap.deviations[at].error for gap in self.gaps[1:]), default=0)
             chaotic = at in loose and bool(own.spikes or scatter > tolerance)

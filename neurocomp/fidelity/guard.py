@@ -20,6 +20,7 @@ from neurocomp.fidelity.excerpts import affordable_steps, excerpt, slowest_steps
 from neurocomp.fidelity.input_ranges import counts_past_cap, values_past_range
 from neurocomp.fidelity.learning import Learning, replay_learning, strained
 from neurocomp.fidelity.leeway import Leeway, slack_after
+from neurocomp.fidelity.memory import steps_to_forget
 from neurocomp.fidelity.reference import Reference, Verdict
 from neurocomp.fidelity.search import DEFAULT_TOLERANCE, Search
 from neurocomp.ir.circuit import Circuit
@@ -29,7 +30,6 @@ from neurocomp.ir.neurons import Neurons
 from neurocomp.ir.ranges import INT32, value_ranges
 from neurocomp.ir.step import LIMITS, SATURATING
 from neurocomp.mapping.layout import Mapping
-from neurocomp.models.lif import Lif
 from neurocomp.runtime.inputs import Batch, input_nodes
 from neurocomp.runtime.recording import RecordPlan
 from neurocomp.runtime.tally import Tally
@@ -37,7 +37,6 @@ from neurocomp.runtime.tally import Tally
 Overflow: TypeAlias = Literal["raise", "count"]
 _GO_ON = "overflow='count' goes on and shows what the chip would do"
 _TIME_CONSTANTS_TO_SHOW = 3
-_TIME_CONSTANTS_TO_FIRE = 10  # A neuron that is only just above its threshold takes that long.
 
 
 def raises(overflow: object) -> bool:
@@ -138,10 +137,10 @@ class Guard:
             given = (zlib.crc32(own.tobytes()) for own in sample.arrays.values())
             passed.add(identity := (batch.seed, worst, int(sample.lengths[0]), *given))
             if identity not in self._rightly_learnt:
-                self.require_learning(self._replayed(sample))
+                self.require_learning(self.replayed(sample))
         self._rightly_learnt = passed
 
-    def _replayed(self, sample: Batch) -> list[Learning] | None:
+    def replayed(self, sample: Batch) -> list[Learning] | None:
         if not self.coverage:
             return None
         return replay_learning(self.coverage.network, self.mapping, sample)
@@ -200,7 +199,7 @@ class Guard:
         if not is_a_page and self.coverage.covers(profile, steps):
             return False
         reference = Reference.run(network, excerpt(network, batch, self._steps_to_check))
-        settled = _TIME_CONSTANTS_TO_FIRE * slowest_steps(network)
+        settled = steps_to_forget(network)
         if reference.has_a_silent_population and reference.batch.steps < min(settled, batch.steps):
             reference = Reference.run(network, excerpt(network, batch, settled))
         known = tally if reference.batch is batch and not is_a_page else None
@@ -244,17 +243,6 @@ class Guard:
             f"node {names[0]!r}: its state met the end of the chip's range, which puts "
             f"{names[1]!r} {min(wrong.error, 1):.0%} off; {self._way_out(batch)}"
         )
-
-    def may_remember(self, steps: int) -> bool:
-        """Whether an error may last, or go on growing, for a good part of so many steps."""
-        if not self.coverage:
-            return True
-        models = (p.model for p in self.coverage.network.populations)
-        return self.is_slow_for(steps) or not all(x.leaks for x in models if isinstance(x, Lif))
-
-    def is_slow_for(self, steps: int) -> bool:
-        assert self.coverage
-        return _TIME_CONSTANTS_TO_FIRE * slowest_steps(self.coverage.network) > steps
 
     def require_near_float(self, found: list[Deviation], tally: Tally) -> None:
         """For a session whose inputs are gone, so that no way out can be tried on them."""

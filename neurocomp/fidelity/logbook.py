@@ -147,9 +147,7 @@ class Logbook:
         tally = stepper.tally()
         with self._judging():
             while stepper.steps >= self.page.stop:
-                if not self._carried.judges_alone(self.page):
-                    recent = tally.since(self._earlier) if self._earlier else tally
-                    self._check_page(stepper, recent)
+                self._check_page(stepper, tally.since(self._earlier) if self._earlier else tally)
                 self._carried.close(self.page, tally)
                 following = self.page.following()
                 if self._given:
@@ -161,6 +159,8 @@ class Logbook:
     def _check_page(self, stepper: Stepper, recent: Tally) -> None:
         """As a run of its own, if the session has doubled or no page like it has passed."""
         page, coverage = self.page, self.guard.coverage
+        if (followed := self._carried.judges_alone(page)) and not self.guard.circuit.plastic:
+            return
         batch = page.batch(page.first, page.stop)
         profile = coverage.profile(batch, recent) if coverage else None
         own = _Passed(profile, recent.saturations / max(recent.lengths[0], 1))
@@ -168,9 +168,12 @@ class Logbook:
             return
         if page.first:
             batch = replace(batch, changes=(*self._resuming(stepper), *batch.changes))
-        leeway = Leeway(slack_after(batch.steps), self._usual)
-        self.guard.check(batch, recent, self.plan, leeway)
-        self._usual = leeway.busiest
+        if followed:
+            self.guard.require_learning(self.guard.replayed(batch))
+        else:
+            leeway = Leeway(slack_after(batch.steps), self._usual)
+            self.guard.check(batch, recent, self.plan, leeway)
+            self._usual = leeway.busiest
         self._passed = (*self._passed, own)[-_REMEMBERED_PAGES:]
         if page.stop >= 2 * self._checked:
             self._checked = page.stop
