@@ -255,7 +255,20 @@ def reading_a_global(share):
     return FunctionType((lambda a, b: SHARE * (a - b).abs().mean()).__code__, {"SHARE": share})
 
 
-SHARE = 1
+def written(source, *values):
+    for value in values:
+        exec(source.replace("@", value).replace("CACHED", "@functools.cache"), names := {})
+        yield names["loss"]
+
+
+SHARE, ERROR = 1, "(a - b).abs().mean()"
+WRITTEN = [
+    f"K = @\ndef loss(a, b): return sum(K * {ERROR} for _ in range(2))",
+    f"import functools\nCACHED\ndef k(): return @\ndef loss(a, b): return k() * {ERROR}",
+    "W = slice(@)\ndef loss(a, b): return (a - b)[W].abs().mean()",
+    f"class A:\n def _k(s): return @\n def __call__(s, a, b): return s._k() * {ERROR}\nloss = A()",
+    f"class A:\n def f(s, a, b): return s._k * {ERROR}\nx = A(); x._k = @; loss = x.f",
+]
 
 
 @pytest.mark.parametrize(
@@ -264,6 +277,7 @@ SHARE = 1
         [weighted_by(share) for share in (1.0, 2.0)],
         [weighted_by(torch.tensor([1, 1, share])) for share in (1.0, 2.0)],
         [reading_a_global(share) for share in (1, 2)],
+        *([*written(source, "1", "2")] for source in WRITTEN),
         [torch.nn.HuberLoss(delta=delta) for delta in (1, 2)],
         [torch.nn.BCEWithLogitsLoss(pos_weight=torch.full((3,), x)) for x in (1.0, 2.0)],
         (torch.nn.MSELoss(), torch.nn.L1Loss()),

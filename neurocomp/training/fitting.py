@@ -27,8 +27,9 @@ from neurocomp.runtime.inputs import Batch, Inputs
 from neurocomp.targets import target_of
 from neurocomp.targets.target import OwnCores
 from neurocomp.training.balancing import balance, spread_delays
-from neurocomp.training.checkpoints import Checkpoint, identity_of
+from neurocomp.training.checkpoints import Checkpoint
 from neurocomp.training.examples import Examples, read_examples, read_validation
+from neurocomp.training.identity import identity_of
 from neurocomp.training.module import SpikingModule
 from neurocomp.training.objective import ClassWeight, Loss, Objective
 from neurocomp.training.surrogates import Surrogate
