@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from hypothesis import given
@@ -439,3 +440,16 @@ def test_the_check_sees_inputs_as_given_when_they_stop_being_bytes(later):
         session.step(row)
     session.run(rows[-1:])
     np.testing.assert_array_equal(session._logbook.page.batch(0, STEPS).arrays["in"][0], rows)
+
+
+def test_columns_that_are_named_after_input_nodes_go_to_those_nodes():
+    graph = nx.DiGraph([("left", "out", {"weight": 1.0}), ("right", "out", {"weight": -1.0})])
+    nx.set_node_attributes(graph, {"left": "input", "right": "input", "out": "li"}, "model")
+    program, table = nc.compile(graph), pd.DataFrame({"right": [0] * 5, "left": [1] * 5})
+    wanted, session = program.run(np.tile([1, 0], (5, 1))).output, program.start()
+    np.testing.assert_array_equal(program.run(table).output, wanted)
+    np.testing.assert_array_equal([session.step(row) for _, row in table.iterrows()], wanted)
+    np.testing.assert_array_equal(program.run(pd.DataFrame([[1, 0]] * 5)).output, wanted)
+    assert wanted[-1] > 0
+    with pytest.raises(nc.InputError, match="'rigth' is not an input node"):
+        program.run(table.rename(columns={"right": "rigth"}))

@@ -12,7 +12,7 @@ from neurocomp.api.node_values import NodeValues
 from neurocomp.base.arrays import Array, for_numpy, numbers
 from neurocomp.base.errors import InputError
 from neurocomp.ir.circuit import Circuit
-from neurocomp.runtime.inputs import input_nodes
+from neurocomp.runtime.inputs import by_its_labels, input_nodes
 from neurocomp.runtime.recording import default_variable
 
 _UNUSUAL = (KeyError, TypeError, ValueError, OverflowError, RuntimeError)
@@ -36,6 +36,7 @@ class InputRow:
         try:
             if type(inputs) is dict:
                 return self._by_name(inputs)
+            inputs = by_its_labels(inputs, self.names)
             # As a plain dict, since a defaultdict would make up what is missing.
             return (
                 self._by_name(dict(inputs)) if isinstance(inputs, Mapping) else self._whole(inputs)

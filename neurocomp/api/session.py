@@ -27,7 +27,7 @@ from neurocomp.runs.weights import EdgeWeights, learnt_graph
 from neurocomp.runtime.annealing import noise_level, noisy_populations
 from neurocomp.runtime.backend import CLOSED, NOTABLE, Burst, Setup, Terms, find_backend
 from neurocomp.runtime.changes import Change, Clear, ScaleNoise, SetWeights
-from neurocomp.runtime.inputs import Batch, Inputs, SparseArray, read_batch
+from neurocomp.runtime.inputs import Batch, Inputs, SparseArray, by_its_labels, read_batch
 from neurocomp.runtime.recording import Record, plan_recording
 from neurocomp.runtime.tally import Tally
 
@@ -184,7 +184,7 @@ class Session:
                 self._check_burst()
             if outcome <= NOTABLE:
                 return writer.read(out)
-        if isinstance(inputs, Mapping):
+        if isinstance(inputs := by_its_labels(inputs, reader.names), Mapping):
             inputs = {name: reader.as_a_run(value, [name]) for name, value in inputs.items()}
         elif inputs is not None:
             inputs = reader.as_a_run(inputs, reader.names)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeAlias
 
@@ -179,12 +179,22 @@ def read_batch(
     return Batch(arrays, steps, lengths.astype(np.int64), batched, time_major, seed)
 
 
+def by_its_labels(inputs: Any, names: Collection[Hashable]) -> Any:
+    """A table or row, as pandas has them, becomes a dict if its labels name any input nodes."""
+    if len(names) < 2 or isinstance(inputs, Mapping) or not hasattr(inputs, "keys"):
+        return inputs
+    labels = list(inputs.keys())
+    if labels == list(range(len(labels))) or set(names).isdisjoint(labels):
+        return inputs
+    return {label: inputs[label] for label in labels}
+
+
 def _by_node(
     inputs: Any, nodes: Mapping[Hashable, Node], problems: Problems
 ) -> dict[Hashable, Any]:
     if inputs is None:
         return {}
-    if isinstance(inputs, Mapping):
+    if isinstance(inputs := by_its_labels(inputs, nodes), Mapping):
         for name in inputs.keys() - nodes.keys():
             problems.add(f"{name!r} is not an input node; {choices(name, nodes)}")
         for name in nodes.keys() - inputs.keys():
