@@ -67,8 +67,14 @@ def load_masked(builder: Any, place: Any, kind: Any, present: Any) -> Any:
 
 
 def store_masked(builder: Any, value: Any, place: Any, present: Any) -> None:
-    name = f"masked.store.{_name_of(value.type)}.p0"
-    llvm_call(builder, name, ir.VoidType(), value, place, I32(4), present)
+    """AMD's processors without AVX-512 are very slow at this, so whole vectors go the plain way."""
+    name, bits = f"masked.store.{_name_of(value.type)}.p0", ir.IntType(value.type.count)
+    whole = builder.icmp_signed("==", builder.bitcast(present, bits), bits(-1))
+    with builder.if_else(whole) as (all_lanes, some_lanes):
+        with all_lanes:
+            builder.store(value, place, align=4)
+        with some_lanes:
+            llvm_call(builder, name, ir.VoidType(), value, place, I32(4), present)
 
 
 def store_chosen(context: Any, builder: Any, lanes: Any, chosen: Any, address: Any) -> None:
