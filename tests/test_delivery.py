@@ -146,12 +146,13 @@ def test_digests_count_as_visits_do_where_the_slowest_part_keeps_changing(slow, 
     assert_as_replayed(program, result)
 
 
-@pytest.mark.parametrize("avx512", ["as it is", "without"])
+@pytest.mark.parametrize("avx512", [True, False])
 def test_large_tiles_with_limits_here_and_there_and_blocks_that_sleep(avx512, monkeypatch):
-    if avx512 == "without":
-        for module in (neuron_kernel, vector_code):
-            monkeypatch.setattr(module, "has_avx512", lambda: False)
-        monkeypatch.setattr(neuron_kernel, "_compiled", neuron_kernel._compiled.__wrapped__)
+    # Any processor can run the sixteen lanes that AVX-512 gets, if not its own instructions.
+    monkeypatch.setattr(neuron_kernel, "has_avx512", lambda: avx512)
+    monkeypatch.setattr(neuron_kernel, "_compiled", neuron_kernel._compiled.__wrapped__)
+    if not avx512:
+        monkeypatch.setattr(vector_code, "has_avx512", lambda: False)
     rng, graph, size = np.random.default_rng(0), nx.DiGraph(), 45_003
     sources = rng.integers(0, 300, 20_000) * 150
     targets = (sources + rng.integers(0, 3000, len(sources)) * (sources % 9000 < 4000)) % size

@@ -22,10 +22,7 @@ from neurocomp.ir.step import SATURATING, Op
 from neurocomp_emulator import records
 from neurocomp_emulator.vector_code import VectorCode, as_far_as_it_matters
 
-_LANES = 16
-_NARROW, _FLAGS = ir.VectorType(I32, _LANES), ir.IntType(_LANES)
 _FLAG = ir.IntType(1)
-_EVERY_LANE = ir.VectorType(_FLAG, _LANES)(1)
 
 
 def uniform_layout(neurons: Neurons) -> tuple[list[str], list[str]]:
@@ -78,7 +75,9 @@ class _Emitter(VectorCode):
     """
 
     def __init__(self, shape: Shape) -> None:
-        super().__init__(shape.simplified, _LANES, arguments=9)
+        # Without AVX-512, sixteen lanes would take more registers than there are.
+        super().__init__(shape.simplified, 16 if has_avx512() else 8, arguments=9)
+        self.bits, self.every_lane = ir.IntType(self.lanes), ir.VectorType(_FLAG, self.lanes)(1)
         self.shape = shape
         self.header, self.rows, self.registers, self.uniform = self.function.args[:4]
         self.stride, self.count, self.port_rows, self.fired, self.has_input = self.function.args[4:]
@@ -89,7 +88,7 @@ class _Emitter(VectorCode):
     def emit(self) -> str:
         b, uniform, self.varying = self.b, self.shape.uniform, self.shape.varying
         self.constants = {
-            name: splat(b, b.load(self._pointer(self.uniform, 4 * at, I32)), _LANES)
+            name: splat(b, b.load(self._pointer(self.uniform, 4 * at, I32)), self.lanes)
             for at, name in enumerate(uniform)
         }
         words = (records.NOISE_KEY, records.NOISE_KEY + 1, records.NOISE_LEVEL)
@@ -116,18 +115,18 @@ class _Emitter(VectorCode):
         """With input, it takes whole vectors until one meets a limit. Gives where it ended."""
         b, entry, self.hopeful = self.b, self.b.block, True
         loop, within, done = (self.function.append_basic_block() for _ in range(3))
-        end = b.mul(b.and_(self.count, I64(-_LANES)), self.has_input)
+        end = b.mul(b.and_(self.count, I64(-self.lanes)), self.has_input)
         b.cbranch(b.icmp_signed("<", first, end), loop, done)
         b.position_at_end(loop)
         self.index = b.phi(I64)
         self._compute()
         computed = b.block
-        clear = b.zext(b.bitcast(self._clear_of_limits(), _FLAGS), I64)
-        all_clear = b.icmp_signed("==", clear, b.xor(self.zero, I64(2**_LANES - 1)))
+        clear = b.zext(b.bitcast(self._clear_of_limits(), self.bits), I64)
+        all_clear = b.icmp_signed("==", clear, b.xor(self.zero, I64(2**self.lanes - 1)))
         b.cbranch(all_clear, within, done).set_weights([100, 1])
         b.position_at_end(within)
-        self._store(_EVERY_LANE)
-        following = b.add(self.index, I64(_LANES))
+        self._store(self.every_lane)
+        following = b.add(self.index, I64(self.lanes))
         self.index.add_incoming(first, entry)
         self.index.add_incoming(following, within)
         b.cbranch(b.icmp_signed("<", following, end), loop, done)
@@ -145,26 +144,31 @@ class _Emitter(VectorCode):
         With input it takes only one vector. Gives where it ended, and whether they may change.
         """
         b, entry, self.hopeful = self.b, self.b.block, False
-        one = self._least(b.add(first, I64(_LANES)), self.count)
+        one = self._least(b.add(first, I64(self.lanes)), self.count)
         end = b.select(b.trunc(self.has_input, _FLAG), one, self.count)
         count = self._everywhere(self.count)
-        lanes = b.add(self._everywhere(first), _NARROW(list(range(_LANES))))
-        starts = [first, lanes, self._everywhere(self.has_input), _NARROW(0), _NARROW(0)]
+        lanes = b.add(self._everywhere(first), self.narrow(list(range(self.lanes))))
+        starts = [first, lanes, self._everywhere(self.has_input), self.narrow(0), self.narrow(0)]
         loop, done = self.function.append_basic_block(), self.function.append_basic_block()
         b.branch(loop)
         b.position_at_end(loop)
         self.index = b.phi(I64)
         self.limited = {records.OVERFLOWS: [], records.SATURATIONS: []}
-        lane, unsettled, *counted = carried = [b.phi(_NARROW) for _ in range(4)]
+        lane, unsettled, *counted = carried = [b.phi(self.narrow) for _ in range(4)]
         present = b.icmp_signed("<", lane, count)
         self._compute()
         changed, totals = self._store(present), []
         for total, flags in zip(counted, self.limited.values(), strict=True):
             for flag in flags:
-                total = b.sub(total, b.sext(b.and_(flag, present), _NARROW))
+                total = b.sub(total, b.sext(b.and_(flag, present), self.narrow))
             totals.append(total)
-        following = b.add(self.index, I64(_LANES))
-        after = [following, b.add(lane, _NARROW(_LANES)), b.or_(unsettled, changed), *totals]
+        following = b.add(self.index, I64(self.lanes))
+        after = [
+            following,
+            b.add(lane, self.narrow(self.lanes)),
+            b.or_(unsettled, changed),
+            *totals,
+        ]
         for phi, start, later in zip([self.index, *carried], starts, after, strict=True):
             phi.add_incoming(start, entry)
             phi.add_incoming(later, b.block)
@@ -172,7 +176,7 @@ class _Emitter(VectorCode):
         b.position_at_end(done)
         with b.if_then(self._any(b.or_(*totals)), likely=False):
             for field, total in zip(self.limited, totals, strict=True):
-                met = b.zext(llvm_call(b, f"vector.reduce.add.v{_LANES}i32", I32, total), I64)
+                met = b.zext(llvm_call(b, f"vector.reduce.add.v{self.lanes}i32", I32, total), I64)
                 counter = self._pointer(self.header, 8 * field, I64)
                 b.store(b.add(met, b.load(counter)), counter)
         unrest = b.zext(self._any(reduce(b.or_, after[2:])), I64)
@@ -180,7 +184,7 @@ class _Emitter(VectorCode):
 
     def _value(self, op: Op, position: int) -> Any:
         resets = op.code == "select" and self.step.ops[op.args[1]] == Op("const", (), 0)
-        if resets and has_avx512() and (other := self.values[op.args[2]]).type == _NARROW:
+        if resets and has_avx512() and (other := self.values[op.args[2]]).type == self.narrow:
             return self.b.select(self._truth(self.values[op.args[0]]), self.zeros, other)
         return super()._value(op, position)
 
@@ -190,7 +194,7 @@ class _Emitter(VectorCode):
         # Limits lie evenly about 0, to within one. So of values with the same limit, only the
         # largest in size is compared.
         (low, high), b = untouched(op), self.b
-        size = llvm_call(b, f"abs.v{_LANES}{x.type.element}", x.type, x, _FLAG(0))
+        size = llvm_call(b, f"abs.v{self.lanes}{x.type.element}", x.type, x, _FLAG(0))
         if (key := (x.type.element.width, min(-low, high))) in self.sizes:
             size = b.select(b.icmp_unsigned(">", size, self.sizes[key]), size, self.sizes[key])
         self.sizes[key] = size
@@ -200,7 +204,7 @@ class _Emitter(VectorCode):
         """The lanes in which no value can have met one."""
         b, sizes = self.b, self.sizes.items()
         within = (b.icmp_unsigned("<=", size, size.type(most)) for (_, most), size in sizes)
-        return reduce(b.and_, within, _EVERY_LANE)
+        return reduce(b.and_, within, self.every_lane)
 
     def _compute(self) -> None:
         b, ports = self.b, self.shape.own_ports
@@ -213,9 +217,9 @@ class _Emitter(VectorCode):
     def _store(self, present: Any) -> Any:
         """Returns lanes that are 0 if the next step would change nothing."""
         b, step = self.b, self.step
-        after = [self._as(self.values[at], _NARROW) for at in step.updates]
+        after = [self._as(self.values[at], self.narrow) for at in step.updates]
         for at in range(len(self.ports)):
-            b.store(_NARROW(0), self._row(at, self.port_rows), align=4)
+            b.store(self.narrow(0), self._row(at, self.port_rows), align=4)
         for at, value in enumerate(after):
             b.store(value, self._row(records.STATES + at), align=4)
         changes = [b.xor(old, new) for old, new in zip(self.states, after, strict=True)]
@@ -226,19 +230,19 @@ class _Emitter(VectorCode):
             spike = self.values[step.spike]
             fired = b.and_(self._truth(spike), present)
             bitmap = b.add(self.fired, b.lshr(self.index, I64(3)))
-            b.store(b.bitcast(fired, _FLAGS), self._pointer(bitmap, 0, _FLAGS))
-            changes.append(b.sext(fired, _NARROW))
+            b.store(b.bitcast(fired, self.bits), self._pointer(bitmap, 0, self.bits))
+            changes.append(b.sext(fired, self.narrow))
             if not self.shape.spikes_leave_state:
-                holdings[0] = b.select(fired, _NARROW(1), holdings[0])
+                holdings[0] = b.select(fired, self.narrow(1), holdings[0])
             if step.graded:
-                b.store(self._as(spike, _NARROW), self._row(records.PAYLOAD), align=4)
+                b.store(self._as(spike, self.narrow), self._row(records.PAYLOAD), align=4)
         active = b.load(self._row(records.ACTIVE), align=4)
         b.store(reduce(b.add, holdings, active), self._row(records.ACTIVE), align=4)
         return reduce(b.or_, self.ports + changes)
 
     def _one_if_any(self, bits: Any) -> Any:
         """Quicker than a comparison, as processors have few units for masks."""
-        return llvm_call(self.b, f"umin.v{_LANES}i32", _NARROW, bits, _NARROW(1))
+        return llvm_call(self.b, f"umin.v{self.lanes}i32", self.narrow, bits, self.narrow(1))
 
     def _row(self, row: int, base: Any = None) -> Any:
         """Its start is found once, before the loops, so that they need only one index."""
@@ -247,7 +251,7 @@ class _Emitter(VectorCode):
             with b.goto_entry_block():
                 start = b.add(key[1], b.mul(self.stride, I64(row)))
                 self.row_starts[key] = b.inttoptr(start, I32.as_pointer())
-        return b.bitcast(b.gep(self.row_starts[key], [self.index]), _NARROW.as_pointer())
+        return b.bitcast(b.gep(self.row_starts[key], [self.index]), self.narrow.as_pointer())
 
     def _operand(self, op: Op) -> Any:
         if op.code == "noise_level":
@@ -270,8 +274,8 @@ class _Emitter(VectorCode):
         b, sizes = self.b, self.shape.table_sizes
         start = 4 * (len(self.constants) + sum(sizes[:number]))
         index = self._least(self._most(index, index.type(0)), index.type(sizes[number] - 1))
-        index, value = self._as(index, self.wide), _NARROW(0)
-        for lane in map(I32, range(_LANES)):
+        index, value = self._as(index, self.wide), self.narrow(0)
+        for lane in map(I32, range(self.lanes)):
             cell = b.add(self.uniform, b.shl(b.extract_element(index, lane), I64(2)))
             value = b.insert_element(value, b.load(self._pointer(cell, start, I32)), lane)
         return value
