@@ -86,7 +86,8 @@ def _by_events(first_part: int, last_part: int, job_address: int) -> int:
 
 def _run(sent: Tensor, sums: Tensor, matrix: Tensor, backward: bool) -> None:
     (samples, steps, sources), item = sent.shape, sent.element_size()
-    parts = parts_for(-(-sources // 64) if backward else samples * steps, sums.numel())
+    cells = max(sums.numel(), sent.numel() // 8)  # With few targets, finding spikes takes most.
+    parts = parts_for(-(-sources // 64) if backward else samples * steps, cells)
     rooms = np.empty(parts * WORD_ROOM, np.uint8)
     job = (
         *(sent.data_ptr(), item * sent.stride(0), item * sent.stride(1)),
