@@ -39,6 +39,7 @@ def _chosen_sources(targets: Array, choices: Array, self_connections: bool) -> A
 
 
 def _generator(seed: int) -> np.random.Generator:
+    """It takes whatever NumPy takes as a seed, which is more than `whole_number` does."""
     try:
         return np.random.default_rng(seed)
     except (TypeError, ValueError):

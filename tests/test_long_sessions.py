@@ -206,9 +206,15 @@ def test_a_later_page_is_checked_with_the_noise_and_weights_that_were_set(pages_
 
 
 @pytest.mark.parametrize("released", [False, True])
-@pytest.mark.parametrize("tolerance", [None, 0.1])
+@pytest.mark.parametrize(
+    ("tolerance", "message"),
+    [
+        (None, "its state met the end of the chip's range, which puts"),
+        (0.1, "for 0 in float, .* its state meets the end of the chip's range"),
+    ],
+)
 def test_a_neuron_without_leak_is_not_let_off_its_floor_by_a_new_page(
-    tolerance, released, pages_of
+    tolerance, message, released, pages_of
 ):
     pages_of(2 * 10_000)
     graph = layer([[0.5, -4.0]], model="if")
@@ -216,7 +222,7 @@ def test_a_neuron_without_leak_is_not_let_off_its_floor_by_a_new_page(
     assert session.run(np.tile([0, 1], (20_000, 1))).counts.saturations
     later = np.tile([1, 0] if released else [0, 1], (20_000, 1))
     if released:
-        with pytest.raises(nc.RangeError, match=r"its state me.* the end of the chip's range"):
+        with pytest.raises(nc.RangeError, match=message):
             session.run(later)
     else:
         assert not session.run(later).output.any()

@@ -33,9 +33,7 @@ class CarryOver:
         """Run from rest, a page says little of a slow network, or of one with loops."""
         if not self._float:
             return False
-        return (
-            self._float.has_loops or steps_to_forget(self._float.network) > page.stop - page.first
-        )
+        return self._float.has_loops or steps_to_forget(self._float.network) > page.most_steps
 
     def close(self, page: Page, tally: Tally) -> None:
         """Follows a full page, if a check may call for it when it is gone."""

@@ -25,6 +25,7 @@ def lifs_forget(network: Network, steps: int) -> bool:
 def surely_forgets(network: Network, steps: int) -> bool:
     """Other equations may keep a state for ever, and so may a loop of the quickest neurons."""
     real = (p.model for p in network.populations if isinstance(p.model, RealDynamics))
+    # `Wiring` would count an edge that learns as a loop, but a page starts from its weights.
     wiring = nx.DiGraph((p.source, p.target) for p in network.projections)
     return (
         all(isinstance(model, Lif) for model in real)
