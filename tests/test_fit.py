@@ -1,15 +1,10 @@
 """`fit` on data as it really comes: padded, unbalanced, labelled by step, or from a loader."""
 
-from functools import partial
-from types import FunctionType
-
 import networkx as nx
 import numpy as np
 import pytest
-from scipy import sparse
 
 import neurocomp as nc
-from tests.test_mapping import small_chip
 from tests.test_training import classifier, task
 
 torch = pytest.importorskip("torch")
@@ -147,161 +142,6 @@ def test_torchs_own_sources_train_and_are_seeded(source):
     assert torch.equal(state, torch.get_rng_state())
 
 
-@pytest.mark.parametrize(
-    "options",
-    [
-        {},
-        {"prune": 0.5, "validation": task(30)},
-        {"energy_weight": 1, "train": ["weights", "delays"]},
-    ],
-)
-def test_a_resumed_training_ends_as_an_unbroken_one(options, tmp_path):
-    def train(stop=None, **more):
-        epochs = []
-
-        def on_epoch(epoch, *_):
-            epochs.append(epoch)
-            if epoch == stop:
-                raise KeyboardInterrupt
-
-        graph = nc.training.fit(
-            classifier(0), *task(), epochs=5, on_epoch=on_epoch, **options, **more
-        )
-        return nc.compile(graph, tolerance=None).run(task()[0], record="all").trace(
-            "out", "v"
-        ), epochs
-
-    with pytest.raises(KeyboardInterrupt):
-        train(3, checkpoint=tmp_path / "a.pt")
-    resumed, epochs = train(checkpoint=tmp_path / "a.pt")
-    assert epochs == [4, 5]
-    np.testing.assert_array_equal(resumed, train()[0])
-
-
-@pytest.mark.parametrize("owner", ["loader", "sampler"])
-def test_resuming_goes_on_with_a_loaders_own_generator(owner, tmp_path):
-    dataset = data.TensorDataset(*map(torch.tensor, task()))
-
-    def train(stop=0, **more):
-        def on_epoch(epoch, *_):
-            if epoch == stop:
-                raise KeyboardInterrupt
-
-        generator = torch.Generator().manual_seed(1)
-        shuffling = {"sampler": data.RandomSampler(dataset, generator=generator)}
-        shuffling = {"shuffle": True, "generator": generator} if owner == "loader" else shuffling
-        loader = data.DataLoader(dataset, 17, **shuffling)
-        return weights(nc.training.fit(classifier(0), loader, epochs=4, on_epoch=on_epoch, **more))
-
-    with pytest.raises(KeyboardInterrupt):
-        train(2, checkpoint=tmp_path / "a.pt")
-    np.testing.assert_array_equal(train(checkpoint=tmp_path / "a.pt"), train())
-
-
-@pytest.mark.parametrize("context", [torch.no_grad, torch.inference_mode])
-def test_fit_learns_where_gradients_are_switched_off(context):
-    with context():
-        trained = nc.training.fit(classifier(0), *task(), epochs=2)
-    wanted = nc.training.fit(classifier(0), *task(), epochs=2)
-    np.testing.assert_array_equal(weights(trained), weights(wanted))
-
-
-def test_another_trainings_checkpoint_is_refused_and_left_alone(tmp_path):
-    (inputs, labels), path = task(), tmp_path / "a.pt"
-    nc.training.fit(classifier(0), inputs, labels, epochs=1, checkpoint=path)
-    whole = path.read_bytes()
-    with pytest.raises(nc.FileError, match="differs in the data, seed"):
-        nc.training.fit(classifier(0), ~inputs, labels, epochs=2, seed=1, checkpoint=path)
-    at = whole.index(torch.load(path)["state"]["optimiser"]["moments"][1].numpy().tobytes())
-    for content in (b"notes", whole[:-40], whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :]):
-        path.write_bytes(content)
-        with pytest.raises(nc.FileError, match="no checkpoint"):
-            nc.training.fit(classifier(0), inputs, labels, epochs=2, checkpoint=path)
-        assert path.read_bytes() == content
-
-
-def shifted(graph, by):
-    graph.edges["in", "out"]["weight"] = sparse.csr_array(np.eye(3, 12, by))
-
-
-@pytest.mark.parametrize(
-    "change",
-    [
-        lambda graph: graph.graph.update(answer_by="last"),
-        lambda graph: shifted(graph, 1),
-        lambda graph: graph.nodes["out"].update(trained_ranges={"peak": 0, "swing": 9}),
-    ],
-)
-def test_a_checkpoint_is_refused_for_a_graph_with_the_same_weights_read_otherwise(change, tmp_path):
-    graph = single_layer(3)
-    shifted(graph, 0)
-    nc.training.fit(graph, *task(), epochs=1, checkpoint=tmp_path / "a.pt")
-    change(graph)
-    with pytest.raises(nc.FileError, match="differs in the graph;"):
-        nc.training.fit(graph, *task(), epochs=2, checkpoint=tmp_path / "a.pt")
-
-
-def weighted_by(share):
-    past = []
-
-    def loss(output, labels):
-        past.append((torch.as_tensor(share) * (output - labels).abs()).mean())
-        return past[-1]
-
-    return loss
-
-
-def reading_a_global(share):
-    return FunctionType((lambda a, b: SHARE * (a - b).abs().mean()).__code__, {"SHARE": share})
-
-
-def written(source, *values):
-    for value in values:
-        exec(source.replace("@", value).replace("CACHED", "@functools.cache"), names := {})
-        yield names["loss"]
-
-
-SHARE, ERROR = 1, "(a - b).abs().mean()"
-WRITTEN = [
-    f"K = @\ndef loss(a, b): return sum(K * {ERROR} for _ in range(2))",
-    f"import functools\nCACHED\ndef k(): return @\ndef loss(a, b): return k() * {ERROR}",
-    "W = slice(@)\ndef loss(a, b): return (a - b)[W].abs().mean()",
-    f"class A:\n def _k(s): return @\n def __call__(s, a, b): return s._k() * {ERROR}\nloss = A()",
-    f"class A:\n def f(s, a, b): return s._k * {ERROR}\nx = A(); x._k = @; loss = x.f",
-]
-
-
-@pytest.mark.parametrize(
-    "losses",
-    [
-        [weighted_by(share) for share in (1.0, 2.0)],
-        [weighted_by(torch.tensor([1, 1, share])) for share in (1.0, 2.0)],
-        [reading_a_global(share) for share in (1, 2)],
-        *([*written(source, "1", "2")] for source in WRITTEN),
-        [torch.nn.HuberLoss(delta=delta) for delta in (1, 2)],
-        [torch.nn.BCEWithLogitsLoss(pos_weight=torch.full((3,), x)) for x in (1.0, 2.0)],
-        (torch.nn.MSELoss(), torch.nn.L1Loss()),
-        [partial(torch.nn.functional.huber_loss, delta=delta) for delta in (1, 2)],
-        (lambda a, b: (a - b).abs().mean(), lambda a, b: (a - b).square().mean()),
-    ],
-)
-def test_a_checkpoint_tells_losses_apart_that_have_the_same_name_or_none(losses, tmp_path):
-    inputs, path = task()[0], tmp_path / "a.pt"
-    fit = partial(nc.training.fit, single_layer(3), inputs, 1.0 * inputs[..., :3], checkpoint=path)
-    for epochs in (1, 2):
-        fit(epochs=epochs, loss=losses[0])
-    with pytest.raises(nc.FileError, match="differs in loss;"):
-        fit(epochs=3, loss=losses[1])
-
-
-def test_a_checkpoint_is_refused_for_a_changed_chip_of_the_same_name(tmp_path):
-    nc.training.fit(single_layer(3), *task(), epochs=1, checkpoint=tmp_path / "a.pt")
-    with pytest.raises(nc.FileError, match="differs in chip;"):
-        nc.training.fit(
-            single_layer(3), *task(), small_chip(compartments=9), checkpoint=tmp_path / "a.pt"
-        )
-
-
 @pytest.mark.parametrize("of_the_last_class", [0, 2])
 def test_balanced_validation_scores_the_mean_recall(of_the_last_class):
     (inputs, labels), seen = task(), []
@@ -372,15 +212,6 @@ def test_none_is_no_choice(option):
 def test_a_training_that_learns_nothing_says_so():
     with pytest.warns(nc.NeurocompWarning, match="next to nothing"):
         nc.training.fit(classifier(0), task()[0] * 0, task()[1])
-
-
-def test_a_checkpoint_knows_a_datasets_labels(tmp_path):
-    inputs, labels = task()
-    options = {"epochs": 1, "checkpoint": tmp_path / "a.pt"}
-    for _ in range(2):
-        nc.training.fit(classifier(0), data.StackDataset(inputs, labels), **options)
-    with pytest.raises(nc.FileError, match="differs in the data"):
-        nc.training.fit(classifier(0), data.StackDataset(inputs, (labels + 1) % 3), **options)
 
 
 @pytest.mark.parametrize("attributes", [{"binary": True}, {"answer_by": "max"}])

@@ -19,6 +19,7 @@ from neurocomp.fidelity.excerpts import telling_samples
 from neurocomp.ir.network import Network
 from neurocomp.runtime.inputs import Batch, read_batch
 from neurocomp.runtime.scoring import NO_LABEL
+from neurocomp.training.input_sums import InputSums, label_sums
 
 _PROBE_SAMPLES, _TELLING_SAMPLES = 32, 128
 
@@ -48,6 +49,13 @@ class Examples(ABC):
     @abstractmethod
     def checksum(self) -> int:
         """Of what stays the same from call to call."""
+
+    def input_sums(self) -> dict[str, torch.Tensor]:
+        """Of the inputs that the checksum leaves out."""
+        return {}
+
+    def has_inputs(self, sums: Mapping[str, torch.Tensor]) -> bool:
+        return not sums
 
 
 def _detached(given: Any) -> Any:
@@ -106,7 +114,9 @@ class _Loaded(Examples):
 
     def __init__(self, network: Network, loader: DataLoader[Any], seed: int) -> None:
         self.network, self.loader, self.labels, strongest = network, loader, list[Labelled](), -1.0
+        self.seed, self.sums = seed, InputSums()
         for batch, labels in self.batches(np.random.default_rng(seed)):
+            self.sums.add(batch, labels)
             self.labels.append(Labelled(replace(batch, arrays={}), labels))
             strength = sum(np.abs(own).sum(dtype=float) for own in batch.arrays.values())
             if strength > strongest:
@@ -140,14 +150,21 @@ class _Loaded(Examples):
 
     def checksum(self) -> int:
         """Of the labels, as inputs may be augmented. A loader's own generator reorders them."""
-        rows = [
-            row.astype(float)
-            for _, labels in self.labels
-            for row in labels.reshape(len(labels), -1)
-        ]
-        sums = [zlib.crc32(row[row != NO_LABEL].tobytes()) for row in rows]
+        sums = [own for _, labels in self.labels for own in label_sums(labels)]
         batches = self.count, self.loader.batch_size
         return zlib.crc32(repr((batches, sorted(sums) if self.generators else sums)).encode())
+
+    def input_sums(self) -> dict[str, torch.Tensor]:
+        return self.sums.state()
+
+    def has_inputs(self, sums: Mapping[str, torch.Tensor]) -> bool:
+        """A second pass shows whether they are drawn at random, and so may differ by chance."""
+        if self.sums.matches(sums):
+            return True
+        again = InputSums()
+        for own in self.batches(np.random.default_rng(self.seed)):
+            again.add(*own)
+        return self.sums.matches(sums, by_chance=not again.matches(self.input_sums()))
 
 
 def _parts(given: Any, what: str) -> Sequence[Any]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import os
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import TypeAlias
 
@@ -29,7 +29,6 @@ from neurocomp.targets.target import OwnCores
 from neurocomp.training.balancing import balance, spread_delays
 from neurocomp.training.checkpoints import Checkpoint
 from neurocomp.training.examples import Examples, read_examples, read_validation
-from neurocomp.training.identity import identity_of
 from neurocomp.training.module import SpikingModule
 from neurocomp.training.objective import ClassWeight, Loss, Objective
 from neurocomp.training.surrogates import Surrogate
@@ -143,7 +142,7 @@ def fit(
             "validation": held_out and held_out.checksum(),
             "chip": module.chip.model_dump_json(),
             "class_weight": (objective.class_weight.tolist(), objective.held_out_weight.tolist()),
-            "loss": objective.own_loss and identity_of(objective.own_loss),
+            "loss": callable(loss),
             "train": [own.requires_grad for own in module.parameters()],
             "longest_delay": [own.delays for own in module.synapse_list],
             "surrogate": module.surrogate,
@@ -157,8 +156,8 @@ def fit(
             "energy_weight": objective.energy_weight,
             "keep_zeros": keep_zeros,
         }
-        saved = Checkpoint(Path(checkpoint), {name: repr(own) for name, own in settings.items()})
-        _resume(trainer, saved, epochs, examples.generators)
+        saved = Checkpoint(Path(checkpoint), settings, trainer, examples, held_out)
+        saved.resume(epochs)
     learnt = _run_epochs(trainer, examples, held_out, epochs, seed, saved, on_epoch)
     guess = objective.best_guess(counts)
     if len(learnt) * examples.count >= _ENOUGH_BATCHES and 1 - max(learnt) > 0.9 * (1 - guess):
@@ -214,19 +213,6 @@ def _require_device(device: str) -> None:
         raise InputError(f"device is {device!r}, but torch finds no CUDA device")
 
 
-def _resume(
-    trainer: Trainer, saved: Checkpoint, epochs: int, generators: Sequence[torch.Generator]
-) -> None:
-    if saved.path.exists():
-        trainer.resume(state := saved.read())
-        for own, reached in zip(generators, state["generators"], strict=True):
-            own.set_state(reached)
-    if trainer.epochs_done > epochs:
-        raise InputError(
-            f"epochs is {epochs}, but {saved.path} is already at epoch {trainer.epochs_done}"
-        )
-
-
 def _yes_or_no_if_single(graph: Graph) -> Graph:
     nodes = to_network(graph).nodes
     if sum(nodes[name].size for name in nodes.outputs) == 1:
@@ -278,11 +264,12 @@ def _run_epochs(
             if held_out:  # Weights are still being removed through the first half.
                 score = trainer.validate(held_out, may_keep=not thins or 2 * (epoch + 1) >= epochs)
             if saved:
-                reached = [own.get_state() for own in examples.generators]
-                saved.write(trainer.state() | {"generators": reached})
+                saved.write()
             accuracy = "" if np.isnan(score.accuracy) else f", accuracy {score.accuracy:.1%}"
             loss = f"{'validation ' * bool(held_out)}loss {score.loss:.3f}"
             bar.update(task, description=f"epoch {epoch + 1}: {loss}{accuracy}")
             if on_epoch:
                 on_epoch(epoch + 1, *score)
+                if saved and saved.loss and saved.loss.has_changed():
+                    saved.write()
     return learnt

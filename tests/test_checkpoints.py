@@ -1,0 +1,314 @@
+"""`fit` resumes its own training from a checkpoint, and no other."""
+
+import subprocess
+import sys
+from functools import partial
+from types import FunctionType
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import neurocomp as nc
+from tests.test_fit import single_layer, weights
+from tests.test_mapping import small_chip
+from tests.test_training import classifier, task
+
+torch = pytest.importorskip("torch")
+pytestmark = pytest.mark.filterwarnings("ignore::neurocomp.NeurocompWarning")
+data = torch.utils.data
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"prune": 0.5, "validation": task(30)},
+        {"energy_weight": 1, "train": ["weights", "delays"]},
+    ],
+)
+def test_a_resumed_training_ends_as_an_unbroken_one(options, tmp_path):
+    def train(stop=None, **more):
+        epochs = []
+
+        def on_epoch(epoch, *_):
+            epochs.append(epoch)
+            if epoch == stop:
+                raise KeyboardInterrupt
+
+        graph = nc.training.fit(
+            classifier(0), *task(), epochs=5, on_epoch=on_epoch, **options, **more
+        )
+        return nc.compile(graph, tolerance=None).run(task()[0], record="all").trace(
+            "out", "v"
+        ), epochs
+
+    with pytest.raises(KeyboardInterrupt):
+        train(3, checkpoint=tmp_path / "a.pt")
+    resumed, epochs = train(checkpoint=tmp_path / "a.pt")
+    assert epochs == [4, 5]
+    np.testing.assert_array_equal(resumed, train()[0])
+
+
+@pytest.mark.parametrize("owner", ["loader", "sampler"])
+def test_resuming_goes_on_with_a_loaders_own_generator(owner, tmp_path):
+    dataset = data.TensorDataset(*map(torch.tensor, task()))
+
+    def train(stop=0, **more):
+        def on_epoch(epoch, *_):
+            if epoch == stop:
+                raise KeyboardInterrupt
+
+        generator = torch.Generator().manual_seed(1)
+        shuffling = {"sampler": data.RandomSampler(dataset, generator=generator)}
+        shuffling = {"shuffle": True, "generator": generator} if owner == "loader" else shuffling
+        loader = data.DataLoader(dataset, 17, **shuffling)
+        return weights(nc.training.fit(classifier(0), loader, epochs=4, on_epoch=on_epoch, **more))
+
+    with pytest.raises(KeyboardInterrupt):
+        train(2, checkpoint=tmp_path / "a.pt")
+    np.testing.assert_array_equal(train(checkpoint=tmp_path / "a.pt"), train())
+
+
+@pytest.mark.parametrize("context", [torch.no_grad, torch.inference_mode])
+def test_fit_learns_where_gradients_are_switched_off(context):
+    with context():
+        trained = nc.training.fit(classifier(0), *task(), epochs=2)
+    wanted = nc.training.fit(classifier(0), *task(), epochs=2)
+    np.testing.assert_array_equal(weights(trained), weights(wanted))
+
+
+def test_another_trainings_checkpoint_is_refused_and_left_alone(tmp_path):
+    (inputs, labels), path = task(), tmp_path / "a.pt"
+    nc.training.fit(classifier(0), inputs, labels, epochs=1, checkpoint=path)
+    whole = path.read_bytes()
+    with pytest.raises(nc.FileError, match="differs in the data, seed"):
+        nc.training.fit(classifier(0), ~inputs, labels, epochs=2, seed=1, checkpoint=path)
+    at = whole.index(torch.load(path)["state"]["optimiser"]["moments"][1].numpy().tobytes())
+    for content in (b"notes", whole[:-40], whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :]):
+        path.write_bytes(content)
+        with pytest.raises(nc.FileError, match="no checkpoint"):
+            nc.training.fit(classifier(0), inputs, labels, epochs=2, checkpoint=path)
+        assert path.read_bytes() == content
+
+
+def shifted(graph, by):
+    graph.edges["in", "out"]["weight"] = sparse.csr_array(np.eye(3, 12, by))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda graph: graph.graph.update(answer_by="last"),
+        lambda graph: shifted(graph, 1),
+        lambda graph: graph.nodes["out"].update(trained_ranges={"peak": 0, "swing": 9}),
+    ],
+)
+def test_a_checkpoint_is_refused_for_a_graph_with_the_same_weights_read_otherwise(change, tmp_path):
+    graph = single_layer(3)
+    shifted(graph, 0)
+    nc.training.fit(graph, *task(), epochs=1, checkpoint=tmp_path / "a.pt")
+    change(graph)
+    with pytest.raises(nc.FileError, match="differs in the graph;"):
+        nc.training.fit(graph, *task(), epochs=2, checkpoint=tmp_path / "a.pt")
+
+
+def regress(loss, epochs, **options):
+    inputs = task()[0]
+    wanted = 1.0 * inputs[..., :3]
+    return weights(
+        nc.training.fit(single_layer(3), inputs, wanted, epochs=epochs, loss=loss, **options)
+    )
+
+
+def weighted_by(share):
+    past = []
+
+    def loss(output, labels):
+        past.append((torch.as_tensor(share) * (output - labels).abs()).mean())
+        return past[-1]
+
+    return loss
+
+
+def reading_a_global(share):
+    return FunctionType((lambda a, b: SHARE * (a - b).abs().mean()).__code__, {"SHARE": share})
+
+
+def written(source, *values):
+    for value in values:
+        exec(source.replace("@", value).replace("CACHED", "@functools.cache"), names := {})
+        yield names["loss"]
+
+
+SHARE, ERROR = 1, "(a - b).abs().mean()"
+WRITTEN = [
+    f"K = @\ndef loss(a, b): return sum(K * {ERROR} for _ in range(2))",
+    f"import functools\nCACHED\ndef k(): return @\ndef loss(a, b): return k() * {ERROR}",
+    "W = slice(@)\ndef loss(a, b): return (a - b)[W].abs().mean()",
+    f"class A:\n def _k(s): return @\n def __call__(s, a, b): return s._k() * {ERROR}\nloss = A()",
+    f"class A:\n def f(s, a, b): return s._k * {ERROR}\nx = A(); x._k = @; loss = x.f",
+    f"K = dict(w=@)\ndef loss(a, b): return K['w'] * {ERROR}",
+    f"K = [[0, @]]\ndef loss(a, b): return K[0][1] * {ERROR}",
+    f"class K: w = @\ndef loss(a, b): return K.w * {ERROR}",
+    # These do not show in the value of any batch.
+    f"K = {{0: 1, 7: @}}\ndef loss(a, b): return K[0] * {ERROR}",
+    "import argparse\nK = argparse.Namespace(most=@e9)\ndef cut(a, k): return a.clamp(max=k.most)\n"
+    "def loss(a, b): return cut(a - b, K).abs().mean()",
+    "import dataclasses\nK = dataclasses.make_dataclass('K', ['most'], slots=True)(@e9)\n"
+    "def loss(a, b): return (a - b).clamp(max=K.most).abs().mean()",
+    # These show in nothing else.
+    f"import decimal\nK = decimal.Decimal(@)\ndef loss(a, b): return float(K) * {ERROR}",
+    f"import collections\nK = collections.UserList([@])\ndef loss(a, b): return K[0] * {ERROR}",
+]
+
+
+@pytest.mark.parametrize(
+    "losses",
+    [
+        [weighted_by(share) for share in (1.0, 2.0)],
+        [weighted_by(torch.tensor([1, 1, share])) for share in (1.0, 2.0)],
+        [reading_a_global(share) for share in (1, 2)],
+        *([*written(source, "1", "2")] for source in WRITTEN),
+        [torch.nn.HuberLoss(delta=delta) for delta in (1, 2)],
+        [torch.nn.BCEWithLogitsLoss(pos_weight=torch.full((3,), x)) for x in (1.0, 2.0)],
+        (torch.nn.MSELoss(), torch.nn.L1Loss()),
+        [partial(torch.nn.functional.huber_loss, delta=delta) for delta in (1, 2)],
+        (lambda a, b: (a - b).abs().mean(), lambda a, b: (a - b).square().mean()),
+    ],
+)
+def test_a_checkpoint_tells_losses_apart_that_have_the_same_name_or_none(losses, tmp_path):
+    for epochs in (1, 2):
+        regress(losses[0], epochs, checkpoint=tmp_path / "a.pt")
+    with pytest.raises(nc.FileError, match=r"differs in loss \("):
+        regress(losses[1], 3, checkpoint=tmp_path / "a.pt")
+
+
+SCRIPT = """
+import logging, sys, time
+from types import SimpleNamespace
+from tests.test_checkpoints import regress
+
+config = SimpleNamespace(epochs=int(sys.argv[1]), started=time.time(), terms={"l1": sys.argv[2]})
+log, past = logging.getLogger("run"), []
+
+def loss(output, labels):
+    past.append(float(config.terms["l1"]) * (output - labels).abs().mean())
+    log.debug("loss %s at %s", past[-1], time.time())
+    return past[-1]
+
+regress(loss, config.epochs, checkpoint=sys.argv[3], on_epoch=lambda epoch, *_: print(epoch))
+"""
+
+
+def test_a_new_process_resumes_unless_what_the_loss_reads_has_changed(tmp_path):
+    command = [sys.executable, "-c", SCRIPT]
+    first, more, changed = (
+        subprocess.run([*command, *given, tmp_path / "a.pt"], capture_output=True, text=True)
+        for given in (("2", "1"), ("3", "1"), ("4", "2"))
+    )
+    assert (first.stdout.split(), more.stdout.split()) == (["1", "2"], ["3"])
+    assert "loss.config.terms['l1'] has changed" in changed.stderr
+
+
+class Annealed:
+    calls = 0
+
+    def __call__(self, output, labels):
+        self.calls += 1
+        return (output - labels).abs().mean() + output.square().mean() / self.calls
+
+
+def test_a_loss_with_a_schedule_resumes_only_where_it_stood(tmp_path):
+    def stop(epoch, *_):
+        if epoch == 2:
+            raise KeyboardInterrupt
+
+    loss, path = Annealed(), tmp_path / "a.pt"
+    with pytest.raises(KeyboardInterrupt):
+        regress(loss, 4, checkpoint=path, on_epoch=stop)
+    with pytest.raises(nc.FileError, match="for the last batch and now gives"):
+        regress(Annealed(), 4, checkpoint=path)
+    np.testing.assert_array_equal(regress(loss, 4, checkpoint=path), regress(Annealed(), 4))
+
+
+def test_a_weight_that_on_epoch_sets_resumes_only_where_it_stood(tmp_path):
+    config = {"share": 1}
+    train = partial(
+        regress,
+        lambda a, b: config["share"] * (a - b).abs().mean(),
+        checkpoint=tmp_path / "a.pt",
+        on_epoch=lambda epoch, *_: config.update(share=epoch + 1),
+    )
+    train(2), train(3)
+    config["share"] = 1
+    with pytest.raises(nc.FileError, match="differs in loss"):
+        train(4)
+
+
+def test_a_loss_that_draws_random_numbers_resumes(tmp_path):
+    seen = []
+    for epochs in (1, 2):
+        regress(
+            lambda a, b: (a - b + torch.randn_like(b)).abs().mean(),
+            epochs,
+            checkpoint=tmp_path / "a.pt",
+            on_epoch=lambda epoch, *_: seen.append(epoch),
+        )
+    assert seen == [1, 2]
+
+
+def test_a_checkpoint_is_refused_for_a_changed_chip_of_the_same_name(tmp_path):
+    nc.training.fit(single_layer(3), *task(), epochs=1, checkpoint=tmp_path / "a.pt")
+    with pytest.raises(nc.FileError, match="differs in chip;"):
+        nc.training.fit(
+            single_layer(3), *task(), small_chip(compartments=9), checkpoint=tmp_path / "a.pt"
+        )
+
+
+def test_a_checkpoint_knows_a_datasets_labels(tmp_path):
+    inputs, labels = task()
+    options = {"epochs": 1, "checkpoint": tmp_path / "a.pt"}
+    for _ in range(2):
+        nc.training.fit(classifier(0), data.StackDataset(inputs, labels), **options)
+    with pytest.raises(nc.FileError, match="differs in the data"):
+        nc.training.fit(classifier(0), data.StackDataset(inputs, (labels + 1) % 3), **options)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda inputs: inputs[:, ::-1],
+        lambda inputs: inputs[:, :, ::-1],
+        lambda inputs: inputs[::-1],
+        lambda inputs: inputs ^ (np.arange(inputs.size) == 77).reshape(inputs.shape),
+    ],
+)
+@pytest.mark.parametrize("which", ["the data", "validation"])
+def test_a_checkpoint_knows_a_datasets_inputs(change, which, tmp_path):
+    inputs, labels = task()
+    same, other = (data.StackDataset(own, labels) for own in (inputs, change(inputs)))
+    fit = partial(nc.training.fit, classifier(0), epochs=1, checkpoint=tmp_path / "a.pt")
+    fit(same, validation=same)
+    with pytest.raises(nc.FileError, match=f"differs in {which};"):
+        fit(other, validation=same) if which == "the data" else fit(same, validation=other)
+
+
+class Thinned(data.Dataset):
+    def __init__(self, kept, seed):
+        (self.inputs, self.labels), self.kept, self.rng = task(), kept, np.random.default_rng(seed)
+
+    def __len__(self):
+        return len(self.labels)
+
+    def __getitem__(self, at):
+        spikes = self.inputs[at]
+        return spikes * (self.rng.random(spikes.shape) < self.kept), self.labels[at]
+
+
+def test_inputs_that_are_augmented_at_random_may_differ_by_chance_alone(tmp_path):
+    fit = partial(nc.training.fit, classifier(0), checkpoint=tmp_path / "a.pt")
+    for epochs in range(1, 6):
+        fit(Thinned(0.9, seed=epochs), epochs=epochs)
+    with pytest.raises(nc.FileError, match="differs in the data;"):
+        fit(Thinned(0.3, seed=0), epochs=6)
