@@ -17,7 +17,15 @@ from tests.test_sessions import interrupted, part
 from tests.test_stdp import SLOW, by_hand, lesson, taught
 
 LESSON_WIDTH = 27
-LOGGING = ("session.py", "logbook.py", "pages.py", "carry_over.py", "shadows.py", "float_shadow.py")
+LOGGING = (
+    "session.py",
+    "logbook.py",
+    "pages.py",
+    "activity.py",
+    "carry_over.py",
+    "shadows.py",
+    "float_shadow.py",
+)
 
 
 def in_steps(session, inputs):
@@ -162,6 +170,41 @@ def test_an_input_that_the_integers_lose_is_found_on_a_later_page(feed, pages_of
     feed(session := nc.compile(graph).start(), {"in": inputs[:4200]})
     with pytest.raises(nc.RangeError, match="its trace on the chip"):
         feed(session, {"in": inputs[4200:]})
+
+
+@pytest.mark.parametrize("feed", WAYS)
+@pytest.mark.parametrize("page", [None, 4000])
+@pytest.mark.parametrize("other_input", [0, 1])
+def test_a_lost_input_that_sets_in_late_is_found_soon(other_input, page, feed, pages_of):
+    if page:
+        pages_of(2 * page)
+    graph = layer(0.3, kind="current", model="li")
+    graph.add_node("other", model="input", kind="current")
+    graph.add_node("its", model="li")
+    graph.add_edge("other", "its", weight=0.3)
+    inputs = {"in": np.zeros((5500, 1)), "other": np.full((5500, 1), other_input)}
+    inputs["in"][4500:] = 1e-6
+    feed(session := nc.compile(graph).start(), part(inputs, slice(4500)))
+    with pytest.raises(nc.RangeError, match="'out': its trace on the chip"):
+        feed(session, part(inputs, slice(4500, None)))
+
+
+@pytest.mark.parametrize("page", [None, 4000])
+def test_spikes_that_set_in_late_are_checked_soon(page, pages_of):
+    if page:
+        pages_of(2 * page)
+    session = nc.compile(layer([[1e-7, 50.0]], model="li")).start()
+    session.run(np.zeros((4500, 2)))
+    with pytest.raises(nc.RangeError, match="its trace on the chip"):
+        in_steps(session, {"in": np.tile([1, 0], (1000, 1))})
+
+
+def test_steady_inputs_are_checked_only_as_the_steps_double(monkeypatch):
+    checked = []
+    monkeypatch.setattr(guard.Guard, "check", lambda _, batch, *rest: checked.append(batch.steps))
+    inputs = {"in": np.random.default_rng(0).random((2000, 20)) < 0.2}
+    in_steps(nc.compile(layer(np.full((5, 20), 0.1))).start(), inputs)
+    assert checked == [8, 16, 32, 64, 100, 200, 400, 800, 1600]
 
 
 def test_a_silent_page_does_not_vouch_for_a_slightly_stronger_one(pages_of):

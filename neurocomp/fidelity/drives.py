@@ -51,7 +51,7 @@ def lies_within(means: Array, known: Array) -> bool:
 
 def swell_of(rows: Array) -> float:
     """The rms of the steps' totals. It tells a rhythm from a steady drive of the same mean."""
-    totals = np.abs(rows, dtype=float).sum(axis=1)
+    totals = np.einsum("ij->i", np.abs(rows, dtype=float))  # `sum` is slow on few columns.
     return math.sqrt(totals @ totals / max(len(rows), 1))
 
 
@@ -63,10 +63,11 @@ def drives_in(network: Network, batch: Batch, steps: range) -> dict[int, Drive]:
         running = np.arange(steps.start, steps.stop, stride) < batch.lengths[:, None]
         given, node = array[:, steps.start : steps.stop : stride], network.nodes[name]
         taken = given[running[:, : given.shape[1]]].reshape(-1, node.size)
-        rows = np.zeros((int(running.sum()) or 1, node.size))  # Silence follows an input.
-        rows[: len(taken)] = np.nan_to_num(taken, posinf=0, neginf=0)
-        parts = np.hstack([rows, -rows]).clip(min=0)
-        drive = Drive(parts.mean(axis=0), parts.var(axis=0) / len(rows), swell_of(rows))
+        # Silence follows an input. Each element's steps lie together, as a node may have few.
+        traces = np.zeros((node.size, count := int(running.sum()) or 1))
+        traces[:, : len(taken)] = np.nan_to_num(taken, posinf=0, neginf=0).T
+        parts = np.vstack([traces, -traces]).clip(min=0)
+        drive = Drive(parts.mean(axis=1), parts.var(axis=1) / count, swell_of(traces.T))
         found[node.population].append(drive)
     for at, population in enumerate(network.populations):
         if (trains := population.trains) and trains.starts is not None:

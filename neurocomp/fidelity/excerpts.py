@@ -99,7 +99,10 @@ def excerpt(network: Network, batch: Batch, least_steps: int = 0) -> Batch:
     """The batch itself if it is brief. Else the strongest sample, the faintest, and a spread of
     the others; and of long ones, the `telling_steps`.
     """
-    window = telling_steps(network, batch, least_steps)
+    return excerpt_during(network, batch, telling_steps(network, batch, least_steps))
+
+
+def excerpt_during(network: Network, batch: Batch, window: range) -> Batch:
     samples = max(int(_SECONDS_FOR_SAMPLES / (len(window) * _step_seconds(network)[1])), 1)
     if samples < batch.samples:
         chosen = telling_samples(batch, samples)

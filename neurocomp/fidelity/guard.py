@@ -16,7 +16,13 @@ from neurocomp.base.errors import InputError, RangeError, VerificationError, cho
 from neurocomp.fidelity import advice, sinking
 from neurocomp.fidelity.behaviour import Deviation, deviations, never_recover, on_chip, unmapped
 from neurocomp.fidelity.coverage import Coverage
-from neurocomp.fidelity.excerpts import affordable_steps, excerpt, slowest_steps, telling_steps
+from neurocomp.fidelity.excerpts import (
+    affordable_steps,
+    excerpt,
+    excerpt_during,
+    slowest_steps,
+    telling_steps,
+)
 from neurocomp.fidelity.input_ranges import counts_past_cap, values_past_range
 from neurocomp.fidelity.learning import Learning, replay_learning, strained
 from neurocomp.fidelity.leeway import Leeway, slack_after
@@ -194,11 +200,11 @@ class Guard:
         if not (self.coverage and self.findings.tolerance):
             return False
         network, profile = self.coverage.network, self.coverage.profile(batch, tally)
-        steps = len(telling_steps(network, batch, self._steps_to_check))
+        window = telling_steps(network, batch, self._steps_to_check)
         is_a_page = bool(leeway and leeway.usual is not None)  # The tally is then of other steps.
-        if not is_a_page and self.coverage.covers(profile, steps):
+        if not is_a_page and self.coverage.covers(profile, len(window)):
             return False
-        reference = Reference.run(network, excerpt(network, batch, self._steps_to_check))
+        reference = Reference.run(network, excerpt_during(network, batch, window))
         settled = steps_to_forget(network)
         if reference.has_a_silent_population and reference.batch.steps < min(settled, batch.steps):
             reference = Reference.run(network, excerpt(network, batch, settled))

@@ -13,8 +13,8 @@ SETTLED = 100
 _EARLY_SLACK = 5  # A trace that has barely left rest is all rounding, and may yet come right.
 
 
-def slack_after(steps: int) -> float:
-    return _EARLY_SLACK if steps < SETTLED else 1
+def slack_after(steps: int, settled: int = SETTLED) -> float:
+    return _EARLY_SLACK if steps < settled else 1
 
 
 @dataclass(eq=False)

@@ -1,4 +1,5 @@
-"""The contract for a session: its inputs are kept, and checked as a run whenever they double.
+"""The contract for a session: its inputs are kept, and checked as a run whenever they double,
+in steps or in activity.
 
 Once they fill a page, each further page is checked by itself, and then dropped.
 """
@@ -16,11 +17,13 @@ import numpy as np
 
 from neurocomp.base.arrays import Array
 from neurocomp.base.errors import RangeError
+from neurocomp.fidelity.activity import Activity
 from neurocomp.fidelity.carry_over import CarryOver
 from neurocomp.fidelity.coverage import Profile
 from neurocomp.fidelity.guard import Guard, has_a_floor
 from neurocomp.fidelity.input_ranges import stated_ranges
 from neurocomp.fidelity.leeway import SETTLED, Leeway, slack_after
+from neurocomp.fidelity.memory import steps_to_forget
 from neurocomp.fidelity.pages import Page
 from neurocomp.runtime.backend import Stepper, Terms
 from neurocomp.runtime.changes import ScaleNoise, SetWeights
@@ -30,6 +33,7 @@ from neurocomp.runtime.tally import Tally
 
 _FIRST_CHECK = 8
 _REMEMBERED_PAGES = 32
+_SHORTEST_LOOK, _LONGEST_LOOK = 32, 1024  # The steps between two looks at the activity.
 
 
 class _Passed(NamedTuple):
@@ -51,6 +55,11 @@ class Logbook:
     plan: RecordPlan
     page: Page
     _carried: CarryOver
+    _activity: Activity
+    _activity_when_checked: Activity
+    _settled: int = (
+        SETTLED  # When the start, or the last surge of activity, is old enough to judge.
+    )
     _given: tuple[Batch, int] | None = None  # Inputs that may reach past the page, and their start.
     _checked: int = 0
     _usual: Mapping[int, float] = field(default_factory=dict)
@@ -61,7 +70,8 @@ class Logbook:
 
     @classmethod
     def opened(cls, guard: Guard, plan: RecordPlan, seed: int) -> Logbook:
-        return cls(guard, plan, Page.opening(guard.circuit, seed), CarryOver(guard))
+        page, nothing = Page.opening(guard.circuit, seed), Activity.opening(guard.circuit)
+        return cls(guard, plan, page, CarryOver(guard), nothing, nothing)
 
     def copy(self) -> Logbook:
         return replace(self, page=self.page.copy(), _carried=replace(self._carried))
@@ -77,7 +87,8 @@ class Logbook:
     def terms(self, widest: Terms, steps: int) -> Terms:
         """Those under which single steps need no check, up to the last of them."""
         circuit, room = self.guard.circuit, max(self.page.stop - steps, 0)
-        quiet = room if self.page.first else max(math.ceil(self._due(False)) - steps, 1)
+        due = min(self._next_look, math.inf if self.page.first else self._due(False))
+        quiet = max(math.ceil(min(due, self.page.stop)) - steps, 1)
         scaled = {at: own for at, own in circuit.on_chip.items() if own.is_scaled}
         return Terms(
             0 if self._problems else min(quiet, room, widest.steps),
@@ -105,7 +116,20 @@ class Logbook:
 
     def _due(self, growing: bool) -> float:
         due = 1.1 * self._checked if growing else max(2 * self._checked, _FIRST_CHECK)
-        return min(due, SETTLED) if self._checked < SETTLED else due
+        return min(due, self._settled) if self._checked < self._settled else due
+
+    @property
+    def _next_look(self) -> float:
+        if not (self.guard.coverage and self.guard.findings.tolerance):
+            return math.inf
+        last = self._activity.steps
+        return max(last, SETTLED) + min(max(last // 8, _SHORTEST_LOOK), _LONGEST_LOOK)
+
+    def _has_surged(self, tally: Tally, steps: int) -> bool:
+        if steps < self._next_look:
+            return False
+        self._activity = self._activity.up_to(steps, self.page, tally)
+        return steps >= self._settled and self._activity.outgrows(self._activity_when_checked)
 
     @contextmanager
     def _judging(self) -> Iterator[None]:
@@ -120,6 +144,7 @@ class Logbook:
             self._check(tally, int(tally.lengths[0]), added)
             self.guard.require_whole_rewards(tally)
             self._turn_pages(stepper)
+            self._end_page_if_surged(stepper, tally, added)
             if self.guard.circuit.plastic:
                 self._carried.check_clips(self.page, tally)
         self._given = None
@@ -136,10 +161,24 @@ class Logbook:
         if not all_kept:
             if growing:
                 raise guard.out_of_range(min(pinned))
-        elif doubled or steps >= self._due(growing):
-            leeway = Leeway(slack_after(steps) if added < _FIRST_CHECK and not pinned else 1)
-            guard.check(self.page.batch(0, steps), tally, self.plan, leeway)
+            return
+        if surged := self._has_surged(tally, steps) and self._checked >= self._settled:
+            self._settled = steps + SETTLED
+        if surged or doubled or steps >= self._due(growing):
+            slack = slack_after(steps, self._settled) if added < _FIRST_CHECK and not pinned else 1
+            guard.check(self.page.batch(0, steps), tally, self.plan, Leeway(slack))
             self._checked, self._pinned = steps, sum(pinned.values())
+            self._activity = self._activity.up_to(steps, self.page, tally)
+            self._activity_when_checked = self._activity
+
+    def _end_page_if_surged(self, stepper: Stepper, tally: Tally, added: int) -> None:
+        """A page is run from rest, so it must be long enough to forget that."""
+        page, steps, coverage = self.page, stepper.steps, self.guard.coverage
+        if coverage and page.first and self._has_surged(tally, steps):
+            self._settled = steps + SETTLED * (added < SETTLED)
+            shortest = 0 if self._carried.judges_alone(page) else steps_to_forget(coverage.network)
+            page.stop = min(page.stop, max(self._settled, page.first + max(shortest, 1)))
+            self._turn_pages(stepper)
 
     def _turn_pages(self, stepper: Stepper) -> None:
         if stepper.steps < self.page.stop:
@@ -149,6 +188,8 @@ class Logbook:
             while stepper.steps >= self.page.stop:
                 self._check_page(stepper, tally.since(self._earlier) if self._earlier else tally)
                 self._carried.close(self.page, tally)
+                self._activity = self._activity.up_to(self.page.stop, self.page, tally)
+                self._activity_when_checked = self._activity
                 following = self.page.following()
                 if self._given:
                     following.enter_batch(*self._given)
