@@ -12,7 +12,7 @@ from neurocomp.ir.circuit import Circuit
 from neurocomp.runtime.inputs import input_nodes
 from neurocomp.runtime.tally import Tally
 
-_SURGE, _FEW_SPIKES = 3, 16  # A steady network only doubles its totals between two checks.
+_FASTER, _FEW_SPIKES = 1.5, 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,9 +41,10 @@ class Activity:
         return replace(self, steps=steps, squares=self.squares + squares, spikes=spikes)
 
     def outgrows(self, earlier: Activity) -> bool:
-        """Whether, anywhere, far more has happened since than before."""
+        """Whether any total has doubled, and grown clearly faster than the steps."""
+        times = max(2, _FASTER * self.steps / max(earlier.steps, 1))
         pairs = (
             (self.squares, earlier.squares, self.by_chance),
             (self.spikes, earlier.spikes, _FEW_SPIKES),
         )
-        return any((now > _SURGE * then + few * (then > 0)).any() for now, then, few in pairs)
+        return any((now > times * then + few * (then > 0)).any() for now, then, few in pairs)
