@@ -1,5 +1,7 @@
 """`fit` resumes its own training from a checkpoint, and no other."""
 
+import os
+import random
 import subprocess
 import sys
 from functools import partial
@@ -157,6 +159,13 @@ WRITTEN = [
     "def loss(a, b): return cut(a - b, K).abs().mean()",
     "import dataclasses\nK = dataclasses.make_dataclass('K', ['most'], slots=True)(@e9)\n"
     "def loss(a, b): return (a - b).clamp(max=K.most).abs().mean()",
+    "import enum\nK = enum.Enum('K', dict(A=@e9))\n"
+    "def loss(a, b): return (a - b).clamp(max=K.A.value).abs().mean()",
+    "import pandas\nK = pandas.Series([@e9])\n"
+    "def loss(a, b): return (a - b).clamp(max=K[0]).abs().mean()",
+    "import torch\nclass F(torch.autograd.Function):\n forward = staticmethod(lambda _, x: x + 0)\n"
+    " backward = staticmethod(lambda _, g: g * @)\n"
+    "def loss(a, b): return F.apply(a - b).abs().mean()",
     # These show in nothing else.
     f"import decimal\nK = decimal.Decimal(@)\ndef loss(a, b): return float(K) * {ERROR}",
     f"import collections\nK = collections.UserList([@])\ndef loss(a, b): return K[0] * {ERROR}",
@@ -211,51 +220,89 @@ def test_a_new_process_resumes_unless_what_the_loss_reads_has_changed(tmp_path):
     assert "loss.config.terms['l1'] has changed" in changed.stderr
 
 
-class Annealed:
+class WarmedUp:
     calls = 0
 
     def __call__(self, output, labels):
         self.calls += 1
-        return (output - labels).abs().mean() + output.square().mean() / self.calls
+        return (output - labels).abs().mean() + output.square().mean() * (self.calls > 8)
 
 
 def test_a_loss_with_a_schedule_resumes_only_where_it_stood(tmp_path):
-    def stop(epoch, *_):
-        if epoch == 2:
-            raise KeyboardInterrupt
-
-    loss, path = Annealed(), tmp_path / "a.pt"
+    loss, path = WarmedUp(), tmp_path / "a.pt"
     with pytest.raises(KeyboardInterrupt):
-        regress(loss, 4, checkpoint=path, on_epoch=stop)
-    with pytest.raises(nc.FileError, match="for the last batch and now gives"):
-        regress(Annealed(), 4, checkpoint=path)
-    np.testing.assert_array_equal(regress(loss, 4, checkpoint=path), regress(Annealed(), 4))
+        regress(loss, 4, checkpoint=path, on_epoch=stop_at_2)
+    with pytest.raises(nc.FileError, match=r"\(loss.calls was 6\)"):
+        regress(WarmedUp(), 4, checkpoint=path)
+    np.testing.assert_array_equal(regress(loss, 4, checkpoint=path), regress(WarmedUp(), 4))
 
 
 def test_a_weight_that_on_epoch_sets_resumes_only_where_it_stood(tmp_path):
-    config = {"share": 1}
-    train = partial(
-        regress,
-        lambda a, b: config["share"] * (a - b).abs().mean(),
-        checkpoint=tmp_path / "a.pt",
-        on_epoch=lambda epoch, *_: config.update(share=epoch + 1),
-    )
-    train(2), train(3)
-    config["share"] = 1
-    with pytest.raises(nc.FileError, match="differs in loss"):
-        train(4)
+    def train(share, stop=None, **options):
+        def on_epoch(epoch, *_):
+            config["share"] = epoch
+            if epoch == stop:
+                raise KeyboardInterrupt
+
+        def loss(a, b):
+            return (a - b).abs().mean() + config["share"] * a.square().mean()
+
+        config = {"share": share}
+        return regress(loss, 4, on_epoch=on_epoch, **options)
+
+    with pytest.raises(KeyboardInterrupt):
+        train(0, stop=2, checkpoint=tmp_path / "a.pt")
+    for share in (0, 1):
+        with pytest.raises(nc.FileError, match=r"\[.share.\] was 2"):
+            train(share, checkpoint=tmp_path / "a.pt")
+    np.testing.assert_array_equal(train(2, checkpoint=tmp_path / "a.pt"), train(0))
 
 
-def test_a_loss_that_draws_random_numbers_resumes(tmp_path):
-    seen = []
+def stop_at_2(epoch, *_):
+    if epoch == 2:
+        raise KeyboardInterrupt
+
+
+@pytest.mark.parametrize("draw", [lambda: torch.rand(()), np.random.rand, random.random])
+def test_a_loss_that_draws_random_numbers_follows_the_seed(draw, tmp_path):
+    def loss(a, b):
+        return (a - b + draw()).square().mean()
+
+    before = torch.get_rng_state(), random.getstate()
+    with pytest.raises(KeyboardInterrupt):
+        regress(loss, 4, checkpoint=tmp_path / "a.pt", on_epoch=stop_at_2)
+    assert torch.equal(before[0], torch.get_rng_state())
+    assert before[1] == random.getstate()
+    draw()
+    np.testing.assert_array_equal(regress(loss, 4, checkpoint=tmp_path / "a.pt"), regress(loss, 4))
+
+
+def test_a_hidden_weight_of_a_rare_class_is_compared(tmp_path, monkeypatch):
+    def loss(output, labels):
+        weights = torch.tensor([1, 1, float(os.environ["RARE"])]).double()
+        return torch.nn.functional.cross_entropy(output.sum(dim=1), labels, weights)
+
+    inputs, labels = task()[0], np.r_[2, np.arange(95) % 2]
+    fit = partial(nc.training.fit, single_layer(3), inputs, labels, loss=loss, batch_size=4)
+    monkeypatch.setenv("RARE", "2")
     for epochs in (1, 2):
-        regress(
-            lambda a, b: (a - b + torch.randn_like(b)).abs().mean(),
-            epochs,
-            checkpoint=tmp_path / "a.pt",
-            on_epoch=lambda epoch, *_: seen.append(epoch),
-        )
-    assert seen == [1, 2]
+        fit(epochs=epochs, checkpoint=tmp_path / "a.pt")
+    monkeypatch.setenv("RARE", "20")
+    with pytest.raises(nc.FileError, match="another value for a batch"):
+        fit(epochs=3, checkpoint=tmp_path / "a.pt")
+
+
+def test_a_trusted_checkpoint_goes_on_with_other_data_or_another_loss_alone(tmp_path):
+    seen, inputs = [], task()[0]
+    options = {"checkpoint": tmp_path / "a.pt", "on_epoch": lambda epoch, *_: seen.append(epoch)}
+    nc.training.fit(single_layer(3), ~inputs, inputs[..., :3], epochs=1, loss=WarmedUp(), **options)
+    with pytest.raises(nc.FileError, match=r"the data, loss .*trust_checkpoint=True"):
+        regress(weighted_by(2), 2, **options)
+    with pytest.raises(nc.FileError, match="the data, seed; give"):
+        regress(weighted_by(2), 2, seed=1, trust_checkpoint=True, **options)
+    regress(weighted_by(2), 2, trust_checkpoint=True, **options)
+    regress(weighted_by(2), 3, **options)
+    assert seen == [1, 2, 3]
 
 
 def test_a_checkpoint_is_refused_for_a_changed_chip_of_the_same_name(tmp_path):
@@ -281,6 +328,7 @@ def test_a_checkpoint_knows_a_datasets_labels(tmp_path):
         lambda inputs: inputs[:, ::-1],
         lambda inputs: inputs[:, :, ::-1],
         lambda inputs: inputs[::-1],
+        lambda inputs: np.pad(inputs, [(0, 0), (0, 4), (0, 0)]),
         lambda inputs: inputs ^ (np.arange(inputs.size) == 77).reshape(inputs.shape),
     ],
 )
@@ -294,21 +342,22 @@ def test_a_checkpoint_knows_a_datasets_inputs(change, which, tmp_path):
         fit(other, validation=same) if which == "the data" else fit(same, validation=other)
 
 
-class Thinned(data.Dataset):
-    def __init__(self, kept, seed):
-        (self.inputs, self.labels), self.kept, self.rng = task(), kept, np.random.default_rng(seed)
-
-    def __len__(self):
-        return len(self.labels)
-
-    def __getitem__(self, at):
-        spikes = self.inputs[at]
-        return spikes * (self.rng.random(spikes.shape) < self.kept), self.labels[at]
+class Thinned(data.StackDataset):
+    def __getitems__(self, places):
+        items = super().__getitems__(places)
+        return [(x * (np.random.rand(*x.shape) < 0.9), y) for x, y in items]  # noqa: NPY002
 
 
-def test_inputs_that_are_augmented_at_random_may_differ_by_chance_alone(tmp_path):
-    fit = partial(nc.training.fit, classifier(0), checkpoint=tmp_path / "a.pt")
-    for epochs in range(1, 6):
-        fit(Thinned(0.9, seed=epochs), epochs=epochs)
-    with pytest.raises(nc.FileError, match="differs in the data;"):
-        fit(Thinned(0.3, seed=0), epochs=6)
+def test_a_loader_that_samples_and_augments_at_random_resumes_in_the_same_process(tmp_path):
+    def loader():
+        sampler = data.WeightedRandomSampler(
+            np.ones(96), 70, generator=torch.Generator().manual_seed(1)
+        )
+        return data.DataLoader(Thinned(*task()), 16, sampler=sampler, drop_last=True)
+
+    fit, used = partial(nc.training.fit, classifier(0), epochs=4), loader()
+    with pytest.raises(KeyboardInterrupt):
+        fit(used, checkpoint=tmp_path / "a.pt", on_epoch=stop_at_2)
+    np.testing.assert_array_equal(
+        weights(fit(used, checkpoint=tmp_path / "a.pt")), weights(fit(loader()))
+    )

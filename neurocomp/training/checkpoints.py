@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,28 +11,26 @@ import torch
 
 from neurocomp.base.errors import FileError, InputError
 from neurocomp.base.files import writing
-from neurocomp.training.examples import Examples
 from neurocomp.training.trainer import Trainer
 from neurocomp.training.watched_loss import WatchedLoss
 
 _FORMAT = "neurocomp checkpoint 4"
 _ADVICE = "give checkpoint= another path, or delete the file to start anew"
+_USERS_OWN = {"the data", "validation"}
 
 
 class Checkpoint:
-    """The settings, the data and the loss say which training it belongs to."""
+    """The settings and the loss say which training it belongs to."""
 
     def __init__(
         self,
         path: Path,
         settings: Mapping[str, object],
         trainer: Trainer,
-        examples: Examples,
-        held_out: Examples | None,
+        generators: Sequence[torch.Generator],
     ) -> None:
-        self.path, self.trainer, self.generators = path, trainer, examples.generators
+        self.path, self.trainer, self.generators = path, trainer, generators
         self.settings = {name: repr(own) for name, own in settings.items()}
-        self.data = {"the data": examples} | ({"validation": held_out} if held_out else {})
         self.loss = None
         if own_loss := trainer.objective.own_loss:
             self.loss = trainer.objective.own_loss = WatchedLoss(own_loss)
@@ -41,7 +39,6 @@ class Checkpoint:
         content = {
             "format": _FORMAT,
             "settings": self.settings,
-            "inputs": {name: own.input_sums() for name, own in self.data.items()},
             "loss": self.loss and self.loss.state(),
             "generators": [own.get_state() for own in self.generators],
             "state": self.trainer.state(),
@@ -49,20 +46,33 @@ class Checkpoint:
         with writing(self.path) as draft, draft.open("wb") as file:
             torch.save(content, file)
 
-    def resume(self, epochs: int) -> None:
-        """Without a file it does nothing."""
+    def resume(self, epochs: int, trusted: bool) -> None:
+        """Without a file it does nothing. If `trusted`, the data and the loss may differ."""
         if not self.path.exists():
             return
         stored = self._read()
-        if differing := ", ".join(self._differences(stored)):
-            raise FileError(
-                f"{self.path}: it is of a training that differs in {differing}; {_ADVICE}"
-            )
+        differing = [
+            name for name, own in self.settings.items() if stored["settings"].get(name) != own
+        ]
+        if set(differing) - _USERS_OWN:
+            raise self._refusal(differing, _ADVICE)
+        if self.loss:
+            device = self.trainer.objective.log_gain.device
+            if not trusted and (how := self.loss.difference(stored["loss"], device)):
+                differing.append(f"loss ({how})")
+            self.loss.resume(stored["loss"], same=not trusted)
+        if differing and not trusted:
+            raise self._refusal(differing, f"pass trust_checkpoint=True to go on anyway, {_ADVICE}")
         self.trainer.resume(stored["state"])
         for own, reached in zip(self.generators, stored["generators"], strict=True):
             own.set_state(reached)
         if (done := self.trainer.epochs_done) > epochs:
             raise InputError(f"epochs is {epochs}, but {self.path} is already at epoch {done}")
+
+    def _refusal(self, differing: list[str], advice: str) -> FileError:
+        return FileError(
+            f"{self.path}: it is of a training that differs in {', '.join(differing)}; {advice}"
+        )
 
     def _read(self) -> dict[str, Any]:
         try:
@@ -77,14 +87,3 @@ class Checkpoint:
                 f"{self.path}: it is no checkpoint of this version of fit, or is damaged; {_ADVICE}"
             )
         return dict(stored)
-
-    def _differences(self, stored: Mapping[str, Any]) -> list[str]:
-        """The inputs and the loss come last, as comparing them runs the user's code."""
-        names = [name for name, own in self.settings.items() if stored["settings"].get(name) != own]
-        names = names or [
-            name for name, own in self.data.items() if not own.has_inputs(stored["inputs"][name])
-        ]
-        if names or not self.loss:
-            return names
-        how = self.loss.resume(stored["loss"], self.trainer.objective.log_gain.device)
-        return [f"loss ({how})"] if how else []

@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import torch
@@ -19,7 +20,7 @@ from neurocomp.fidelity.excerpts import telling_samples
 from neurocomp.ir.network import Network
 from neurocomp.runtime.inputs import Batch, read_batch
 from neurocomp.runtime.scoring import NO_LABEL
-from neurocomp.training.input_sums import InputSums, label_sums
+from neurocomp.training.seeding import drawing_from, rewound
 
 _PROBE_SAMPLES, _TELLING_SAMPLES = 32, 128
 
@@ -27,6 +28,9 @@ _PROBE_SAMPLES, _TELLING_SAMPLES = 32, 128
 class Labelled(NamedTuple):
     batch: Batch
     labels: Array
+
+
+Batches: TypeAlias = Generator[Labelled, None, None]
 
 
 class Examples(ABC):
@@ -39,8 +43,11 @@ class Examples(ABC):
     generators: Sequence[torch.Generator] = ()
 
     @abstractmethod
-    def batches(self, rng: np.random.Generator | None = None) -> Iterator[Labelled]:
-        """Shuffled by `rng`. Without it they are those of one run, where that is in our hands."""
+    def batches(self, rng: np.random.Generator | None = None) -> Batches:
+        """Shuffled by `rng`. Without it they are those of one run, where that is in our hands.
+
+        Close them when done, as they may hold the global random generators until then.
+        """
 
     @abstractmethod
     def all_labels(self) -> Iterable[Labelled]:
@@ -48,14 +55,7 @@ class Examples(ABC):
 
     @abstractmethod
     def checksum(self) -> int:
-        """Of what stays the same from call to call."""
-
-    def input_sums(self) -> dict[str, torch.Tensor]:
-        """Of the inputs that the checksum leaves out."""
-        return {}
-
-    def has_inputs(self, sums: Mapping[str, torch.Tensor]) -> bool:
-        return not sums
+        """Of the inputs and labels."""
 
 
 def _detached(given: Any) -> Any:
@@ -75,6 +75,13 @@ def _labelled(network: Network, inputs: Any, labels: Any, lengths: Any = None) -
     return Labelled(batch, given)
 
 
+def _checksum(given: Labelled, total: int = 0) -> int:
+    rows = (row for array in given.batch.arrays.values() for row in array)
+    for values in (given.labels, given.batch.lengths, *rows):
+        total = zlib.crc32(values.tobytes(), total)
+    return total
+
+
 class _Arrays(Examples):
     def __init__(self, whole: Labelled, size: int, seed: int) -> None:
         self.whole, data = whole, replace(whole.batch, seed=seed)
@@ -83,7 +90,7 @@ class _Arrays(Examples):
         self.probe = data.chosen(np.random.default_rng(seed).permutation(data.samples)[:probed])
         self.telling = data.chosen(telling_samples(data, _TELLING_SAMPLES))
 
-    def batches(self, rng: np.random.Generator | None = None) -> Iterator[Labelled]:
+    def batches(self, rng: np.random.Generator | None = None) -> Batches:
         data, labels = self.whole
         for chosen in np.array_split(
             rng.permutation(data.samples) if rng else np.arange(data.samples), self.count
@@ -99,14 +106,7 @@ class _Arrays(Examples):
         return [self.whole]
 
     def checksum(self) -> int:
-        data, total = self.whole.batch, 0
-        for values in (
-            self.whole.labels,
-            data.lengths,
-            *(row for array in data.arrays.values() for row in array),
-        ):
-            total = zlib.crc32(values.tobytes(), total)
-        return total
+        return _checksum(self.whole)
 
 
 class _Loaded(Examples):
@@ -114,25 +114,29 @@ class _Loaded(Examples):
 
     def __init__(self, network: Network, loader: DataLoader[Any], seed: int) -> None:
         self.network, self.loader, self.labels, strongest = network, loader, list[Labelled](), -1.0
-        self.seed, self.sums = seed, InputSums()
-        for batch, labels in self.batches(np.random.default_rng(seed)):
-            self.sums.add(batch, labels)
-            self.labels.append(Labelled(replace(batch, arrays={}), labels))
-            strength = sum(np.abs(own).sum(dtype=float) for own in batch.arrays.values())
-            if strength > strongest:
-                self.probe = self.telling = batch
-                strongest = strength
-        self.count = len(self.labels)
         shufflers = loader, loader.sampler, getattr(loader.batch_sampler, "sampler", None)
         found = (getattr(own, "generator", None) for own in shufflers)
         self.generators = [own for own in found if isinstance(own, torch.Generator)]
+        self.total = 0
+        # So that this pass is the same in every call.
+        with (
+            rewound(self.generators),
+            closing(self.batches(np.random.default_rng(seed))) as batches,
+        ):
+            for batch, labels in batches:
+                self.labels.append(Labelled(replace(batch, arrays={}), labels))
+                self.total = _checksum(Labelled(batch, labels), self.total)
+                strength = sum(np.abs(own).sum(dtype=float) for own in batch.arrays.values())
+                if strength > strongest:
+                    self.probe = self.telling = batch
+                    strongest = strength
+        self.count = len(self.labels)
         if strongest < 0:
             raise InputError("the data set's inputs hold NaN")
 
-    def batches(self, rng: np.random.Generator | None = None) -> Iterator[Labelled]:
+    def batches(self, rng: np.random.Generator | None = None) -> Batches:
         first = 0
-        with torch.random.fork_rng(devices=[]):  # A loader shuffles by torch's own generator.
-            torch.default_generator.manual_seed(int(rng.integers(2**31)) if rng else 0)
+        with drawing_from(int(rng.integers(2**31)) if rng else 0):
             for parts in self.loader:
                 batch, labels = _labelled(self.network, *_parts(parts, "batch of a DataLoader"))
                 yield Labelled(
@@ -149,22 +153,7 @@ class _Loaded(Examples):
         return self.labels
 
     def checksum(self) -> int:
-        """Of the labels, as inputs may be augmented. A loader's own generator reorders them."""
-        sums = [own for _, labels in self.labels for own in label_sums(labels)]
-        batches = self.count, self.loader.batch_size
-        return zlib.crc32(repr((batches, sorted(sums) if self.generators else sums)).encode())
-
-    def input_sums(self) -> dict[str, torch.Tensor]:
-        return self.sums.state()
-
-    def has_inputs(self, sums: Mapping[str, torch.Tensor]) -> bool:
-        """A second pass shows whether they are drawn at random, and so may differ by chance."""
-        if self.sums.matches(sums):
-            return True
-        again = InputSums()
-        for own in self.batches(np.random.default_rng(self.seed)):
-            again.add(*own)
-        return self.sums.matches(sums, by_chance=not again.matches(self.input_sums()))
+        return self.total
 
 
 def _parts(given: Any, what: str) -> Sequence[Any]:

@@ -31,6 +31,7 @@ from neurocomp.training.checkpoints import Checkpoint
 from neurocomp.training.examples import Examples, read_examples, read_validation
 from neurocomp.training.module import SpikingModule
 from neurocomp.training.objective import ClassWeight, Loss, Objective
+from neurocomp.training.seeding import drawing_from
 from neurocomp.training.surrogates import Surrogate
 from neurocomp.training.trainer import Trainer
 
@@ -67,6 +68,7 @@ def fit(
     weight_bits: int | None = None,
     device: str | torch.device = "cpu",
     checkpoint: str | os.PathLike[str] | None = None,
+    trust_checkpoint: bool = False,
     on_epoch: Callable[[int, float, float], None] | None = None,
 ) -> Graph:
     """Returns a trained copy of the graph, which compiles to exactly the integers it trained on.
@@ -74,7 +76,7 @@ def fit(
     `labels` has a class for each sample, or for each step (-1 for none). A single output learns
     yes or no. With `validation`, the best epoch is kept, and `on_epoch` gets its scores.
     `loss` may be a function of the output and the labels. A `checkpoint` is written after each
-    epoch, and resumed from if it exists.
+    epoch, and resumed from if it exists; with `trust_checkpoint`, even if the data or loss differs.
 
     `learning_rate` is relative to the size of each edge's weights. `energy_weight` multiplies
     the energy over that at the start. `truncate` cuts gradients every so many steps. `prune` is
@@ -156,8 +158,8 @@ def fit(
             "energy_weight": objective.energy_weight,
             "keep_zeros": keep_zeros,
         }
-        saved = Checkpoint(Path(checkpoint), settings, trainer, examples, held_out)
-        saved.resume(epochs)
+        saved = Checkpoint(Path(checkpoint), settings, trainer, examples.generators)
+        saved.resume(epochs, trust_checkpoint)
     learnt = _run_epochs(trainer, examples, held_out, epochs, seed, saved, on_epoch)
     guess = objective.best_guess(counts)
     if len(learnt) * examples.count >= _ENOUGH_BATCHES and 1 - max(learnt) > 0.9 * (1 - guess):
@@ -257,19 +259,21 @@ def _run_epochs(
         for epoch in range(trainer.epochs_done, epochs):
             if epoch.bit_count() <= 1 and epoch <= epochs // 2:  # Later, the integers stay put.
                 module.calibrate(telling)
-            score = trainer.learn(
-                examples, np.random.default_rng([seed, epoch]), epochs, lambda: bar.advance(task)
-            )
-            learnt.append(score.accuracy)
-            if held_out:  # Weights are still being removed through the first half.
-                score = trainer.validate(held_out, may_keep=not thins or 2 * (epoch + 1) >= epochs)
+            rng = np.random.default_rng([seed, epoch])
+            with drawing_from(int(rng.spawn(1)[0].integers(2**31))):
+                score = trainer.learn(examples, rng, epochs, lambda: bar.advance(task))
+                learnt.append(score.accuracy)
+                if held_out:  # Weights are still being removed through the first half.
+                    score = trainer.validate(held_out, not thins or 2 * (epoch + 1) >= epochs)
             if saved:
                 saved.write()
             accuracy = "" if np.isnan(score.accuracy) else f", accuracy {score.accuracy:.1%}"
             loss = f"{'validation ' * bool(held_out)}loss {score.loss:.3f}"
             bar.update(task, description=f"epoch {epoch + 1}: {loss}{accuracy}")
-            if on_epoch:
-                on_epoch(epoch + 1, *score)
-                if saved and saved.loss and saved.loss.has_changed():
+            try:
+                if on_epoch:
+                    on_epoch(epoch + 1, *score)
+            finally:  # It may have set the loss up for the next epoch.
+                if on_epoch and saved and saved.loss and saved.loss.has_changed():
                     saved.write()
     return learnt

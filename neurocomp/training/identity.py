@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import dis
 import inspect
+import re
 import site
 import sys
 import zlib
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from enum import Enum
 from functools import partial
 from itertools import islice
 from types import (
-    BuiltinFunctionType,
     CodeType,
     FunctionType,
     MemberDescriptorType,
@@ -29,16 +30,31 @@ from neurocomp.base.arrays import tensor_as_array
 
 Parts: TypeAlias = Iterable[tuple[str, object]]
 _MOST_ITEMS, _DEEPEST = 1000, 30
+_PARTS, _WHOLE = "*", "#"  # Before a checksum.
 
 
-def identity_of(loss: object) -> dict[str, int]:
-    """A checksum for each place, such as `loss.cfg['weight']`. It is the same in every process."""
-    walk = _Walk(set())
+def identity_of(loss: object) -> dict[str, str]:
+    """For each place, such as `loss.cfg['weight']`, its number or else a checksum, as text may be
+    secret. It is the same in every process.
+    """
+    walk = _Walk({"__call__", "__wrapped__", "forward", "backward"})
     while True:  # Code that is met late may name a part of what was met early.
         known, walk = walk.named, _Walk(set(walk.named))
         walk.visit(loss, "loss", _DEEPEST)
         if walk.named == known:
-            return walk.checksums
+            return walk.found
+
+
+def has_parts(found: str) -> bool:
+    return found.startswith(_PARTS)
+
+
+def is_a_number(found: str) -> bool:
+    return not found.startswith((_PARTS, _WHOLE))
+
+
+def is_in_a_list(place: str) -> bool:
+    return bool(re.search(r"\[\d+ of \d+\]", place))
 
 
 class _Walk:
@@ -46,18 +62,27 @@ class _Walk:
     as its number of epochs, may change."""
 
     def __init__(self, named: set[str]) -> None:
-        self.named, self.checksums, self.seen = named, dict[str, int](), dict[int, object]()
+        self.named, self.found, self.seen = named, dict[str, str](), dict[int, object]()
 
     def visit(self, own: Any, place: str, depth: int) -> None:
-        content = _content(own)
+        content, mark = _content(own), _WHOLE
         if content is None:
+            mark = _PARTS
             parts = {} if id(own) in self.seen or not depth else dict(self._parts(own))
             if not isinstance(own, tuple):  # Python shares equal tuples in only some processes.
                 self.seen[id(own)] = own
-            content = (own.__name__ if inspect.isroutine(own) else type(own).__name__), list(parts)
+            content = (
+                (
+                    own.__name__
+                    if inspect.isroutine(own) or isinstance(own, type)
+                    else type(own).__name__
+                ),
+                list(parts),
+            )
             for name, part in parts.items():
                 self.visit(part, place + name, depth - 1)
-        self.checksums[place] = zlib.crc32(repr(content).encode())
+        checksum = f"{mark}{zlib.crc32(repr(content).encode())}"
+        self.found[place] = repr(own) if isinstance(own, int | float) else checksum
 
     def _parts(self, own: Any) -> Parts:
         if isinstance(own, tuple | list | deque):  # A list that has grown shares no place.
@@ -71,16 +96,21 @@ class _Walk:
             keywords = ((f".{name}", part) for name, part in own.keywords.items())
             return (".func", own.func), (".args", own.args), *keywords
         if isinstance(own, MethodType):
-            return (".__func__", own.__func__), *_all_members(own.__self__)
+            return (".__func__", own.__func__), *self._members(own.__self__)
         if isinstance(own, staticmethod | classmethod | property):
             return [(".__func__", own.fget if isinstance(own, property) else own.__func__)]
         if isinstance(own, FunctionType):
             return self._code_and_what_it_reads(own)
         if isinstance(own, ModuleType) and _is_library(vars(own)):
             return [(".__name__", own.__name__)]
-        if callable(own) and not isinstance(own, type | BuiltinFunctionType):
-            return _all_members(own)
-        return self._named_members(own)
+        if isinstance(own, Enum):
+            return [(".value", own.value)]
+        if hasattr(type(own), "to_numpy"):  # A table.
+            return [
+                (".values", own.to_numpy().tolist()),
+                (".index", list(getattr(own, "index", ()))),
+            ]
+        return self._members(own)
 
     def _code_and_what_it_reads(self, function: FunctionType) -> Parts:
         code = function.__code__
@@ -98,15 +128,23 @@ class _Walk:
                 words = step.argval if isinstance(step.argval, tuple) else [step.argval]
                 self.named.update(word for word in words if isinstance(word, str))
 
-    def _named_members(self, own: Any) -> Parts:
-        if isinstance(own, type):
-            yield ".__name__", own.__name__
-        for name in sorted(self.named):
-            member = inspect.getattr_static(own, name, None)
-            if isinstance(member, MemberDescriptorType):
-                member = getattr(own, name, None)
-            if member is not None:
-                yield f".{name}", member
+    def _members(self, own: Any) -> Parts:
+        """A library's code is not read, so all settings of one of its losses count."""
+        module = sys.modules.get(type(own).__module__)
+        whole = callable(own) and not isinstance(own, type) and module and _is_library(vars(module))
+        for owner in own.__mro__ if isinstance(own, type) else (own, *type(own).__mro__):
+            prefix = "." if owner is own else f".{owner.__name__}."
+            for name, member in [*getattr(owner, "__dict__", {}).items()]:
+                if name in self.named or (whole and owner is own and not name.startswith("__")):
+                    in_a_slot = isinstance(member, MemberDescriptorType)
+                    yield prefix + name, getattr(own, name, None) if in_a_slot else member
+        if isinstance(own, torch.nn.Module):
+            held = (
+                own.named_children(),
+                own.named_parameters("", False),
+                own.named_buffers("", False),
+            )
+            yield from ((f".{name}", member) for members in held for name, member in members)
 
 
 def _content(own: Any) -> object:
@@ -137,16 +175,3 @@ def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
     yield from dis.get_instructions(code)
     for inner in (own for own in code.co_consts if isinstance(own, CodeType)):
         yield from _instructions(inner)
-
-
-def _all_members(own: Any) -> Parts:
-    for owner in (own, *type(own).__mro__[:-1]):
-        prefix = "." if owner is own else f".{owner.__name__}."
-        for name, member in getattr(owner, "__dict__", {}).items():
-            if isinstance(member, MemberDescriptorType):
-                member = getattr(own, name, None)
-            if not name.startswith("__") or isinstance(member, FunctionType):
-                yield prefix + name, member
-    if isinstance(own, torch.nn.Module):
-        held = own.named_children(), own.named_parameters("", False), own.named_buffers("", False)
-        yield from ((f".{name}", member) for members in held for name, member in members)

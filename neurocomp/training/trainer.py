@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Callable
+from contextlib import closing
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,18 +60,19 @@ class Trainer:
         """One epoch. Its batches each round to the scales of up to `rescale_every` batches ago."""
         sums, module = [], self.module
         keep_freed_memory()
-        for number, batch in enumerate(examples.batches(rng)):
-            done = (self.epochs_done + min(number / examples.count, 1)) / epochs
-            ramp = min(2 * done, 1)
-            if number % module.rescale_every == 0:
-                self.thin_out(ramp)
-            for own in module.synapse_list:
-                own.blur = 0.7 + (1 - ramp) * len(own.delays) / 5
-            sums.append(self.objective.measure(batch, self.window, ramp))
-            self.optimiser.step(self.rate * (1 + math.cos(math.pi * done)) / 2)
-            for own in module.synapse_list:
-                own.keep_within_limits()
-            tick()
+        with closing(examples.batches(rng)) as batches:
+            for number, batch in enumerate(batches):
+                done = (self.epochs_done + min(number / examples.count, 1)) / epochs
+                ramp = min(2 * done, 1)
+                if number % module.rescale_every == 0:
+                    self.thin_out(ramp)
+                for own in module.synapse_list:
+                    own.blur = 0.7 + (1 - ramp) * len(own.delays) / 5
+                sums.append(self.objective.measure(batch, self.window, ramp))
+                self.optimiser.step(self.rate * (1 + math.cos(math.pi * done)) / 2)
+                for own in module.synapse_list:
+                    own.keep_within_limits()
+                tick()
         self.epochs_done += 1
         self.thin_out(min(2 * self.epochs_done / epochs, 1))
         return _mean(sums)
@@ -93,8 +95,9 @@ class Trainer:
         ranges = None
         while ranges is not self.module.ranges:  # An overflow widens them, and so moves the scales.
             ranges = self.module.ranges
-            batches, measure = examples.batches(), self.objective.measure
-            score = _mean([measure(own, self.window, held_out=True) for own in batches])
+            with closing(examples.batches()) as batches:
+                measure = self.objective.measure
+                score = _mean([measure(own, self.window, held_out=True) for own in batches])
         rank = [float(np.nan_to_num(score.accuracy)), -score.loss]
         if may_keep and (not self.best or rank > self.best["rank"]):
             self.best = {"rank": rank, **self._network()}

@@ -9,52 +9,82 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from neurocomp.training.identity import identity_of
+from neurocomp.training.identity import has_parts, identity_of, is_a_number, is_in_a_list
+from neurocomp.training.seeding import drawing_from, global_draws
+
+_MOST_CALLS, _MOST_VALUES = 16, 2**22
+
+
+def _figures(value: Tensor, output: Tensor) -> list[float]:
+    """The loss, and the sum of its gradient's sizes, each weighted by its place."""
+    (slopes,) = torch.autograd.grad(value, output, retain_graph=True, materialize_grads=True)
+    weights = 2 + torch.arange(slopes.numel(), device=slopes.device).cos()
+    return [float(value.detach()), float((slopes.flatten().abs() * weights).sum())]
 
 
 class WatchedLoss:
-    """A loss may change values as it runs: a log, which is harmless, or a schedule, which is not.
-    So values that stay put are compared, and the rest is judged by repeating the last call.
+    """Its code and values are compared, but for lists that grow, which are taken for logs. What
+    cannot be seen so shows when `calls` are repeated: the first, and each that brought a new class.
     """
 
     def __init__(self, loss: Callable[[Tensor, Tensor], Tensor]) -> None:
-        self.loss, self.last_call = loss, list[Tensor]()
-        self.steady = self.latest = identity_of(loss)
+        self.loss, self.calls, self.logs = loss, list[dict[str, Any]](), set[str]()
+        self.first = self.latest = identity_of(loss)
+        self._classes: set[int] | None = set()  # None once an epoch has shown them all.
 
     def __call__(self, output: Tensor, labels: Tensor) -> Tensor:
-        given = [output.detach().clone(), labels.clone()]
-        value = self.loss(output, labels)
-        if output.requires_grad and isinstance(value, Tensor):
-            self.last_call = [*given, value.detach().clone()]
+        if not (output.requires_grad and self._is_worth_keeping(output, labels)):
+            return self.loss(output, labels)
+        call = {"given": [output.detach().clone(), labels.clone()], "draws": global_draws()}
+        value = self.loss(output.clone(), labels)
+        if isinstance(value, Tensor) and value.requires_grad and value.numel() == 1:
+            self.calls.append(call | {"figures": _figures(value, output)})
         return value
+
+    def _is_worth_keeping(self, output: Tensor, labels: Tensor) -> bool:
+        if self._classes is None or len(self.calls) > min(
+            _MOST_CALLS, _MOST_VALUES / output.numel()
+        ):
+            return False
+        new = (
+            set()
+            if labels.is_floating_point()
+            else set(torch.unique(labels).tolist()) - self._classes
+        )
+        self._classes |= new
+        return bool(new or not self.calls)
 
     def has_changed(self) -> bool:
         return identity_of(self.loss) != self.latest
 
     def state(self) -> dict[str, Any]:
-        self.latest = identity_of(self.loss)
-        self.steady = {at: own for at, own in self.steady.items() if self.latest.get(at) == own}
-        return {"steady": self.steady, "latest": self.latest, "last_call": self.last_call}
+        self.latest, self._classes = identity_of(self.loss), None
+        moved = {at: own for at, own in self.latest.items() if self.first.get(at) != own}
+        self.logs |= {at for at, own in moved.items() if has_parts(own) and not is_in_a_list(at)}
+        entries = {at for at in moved if is_in_a_list(at) and at not in self.first}
+        values = {
+            at: self.latest[at] for at in self.latest if not (at in self.logs or at in entries)
+        }
+        counts = any(at in values for at in moved)  # Repeating a call would then move it on.
+        return {"values": values, "logs": sorted(self.logs), "calls": [] if counts else self.calls}
 
-    def resume(self, state: Mapping[str, Any], device: torch.device) -> str | None:
-        """Says how this loss differs from the stored one, if it does."""
-        self.steady, self.last_call = state["steady"], state["last_call"]
-        for place, checksum in self.steady.items():
-            if self.latest.get(place) != checksum:
-                return f"{place} has changed"
-        keeps_state = self.steady != state["latest"]
-        if keeps_state and self.latest == state["latest"]:
-            return None  # It stands where it stood, and a call would move it on.
-        then, now = float(self.last_call[2]), self._repeat(device)
-        if math.isclose(then, now, rel_tol=1e-6):
-            return None
-        if not keeps_state and now != self._repeat(device):
-            return None  # It draws random numbers.
-        return (
-            f"it gave {then:.7g} for the last batch and now gives {now:.7g}, so a value that it "
-            "reads or keeps has changed"
-        )
+    def difference(self, state: Mapping[str, Any], device: torch.device) -> str | None:
+        for place, then in state["values"].items():
+            if self.latest.get(place) != then:
+                return f"{place} was {then}" if is_a_number(then) else f"{place} has changed"
+        for call in state["calls"]:
+            output, labels = (own.to(device, copy=True) for own in call["given"])
+            with drawing_from(call["draws"]):
+                found = _figures(self.loss(output.requires_grad_().clone(), labels), output)
+            for what, stored, now in zip(
+                ("value", "gradient"), call["figures"], found, strict=True
+            ):
+                if not math.isclose(stored, now, rel_tol=1e-5):
+                    return f"it gives another {what} for a batch that it has seen before"
+        return None
 
-    def _repeat(self, device: torch.device) -> float:
-        output, labels, _ = (own.to(device, copy=True) for own in self.last_call)
-        return float(self.loss(output.requires_grad_().clone(), labels).detach())
+    def resume(self, state: Mapping[str, Any], same: bool) -> None:
+        """Unless it is the `same`, the next epoch's calls take the place of the stored ones."""
+        self.logs = set(state["logs"])
+        if same and state["calls"]:
+            self.calls, self._classes = state["calls"], None
