@@ -1,5 +1,6 @@
 """`fit` resumes its own training from a checkpoint, and no other."""
 
+import itertools
 import os
 import random
 import subprocess
@@ -275,6 +276,27 @@ def test_a_loss_that_draws_random_numbers_follows_the_seed(draw, tmp_path):
     assert before[1] == random.getstate()
     draw()
     np.testing.assert_array_equal(regress(loss, 4, checkpoint=tmp_path / "a.pt"), regress(loss, 4))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: np.random.default_rng(0).random,
+        lambda: random.Random(0).random,
+        lambda: partial(torch.rand, (), generator=torch.Generator().manual_seed(0)),
+        lambda: partial(next, itertools.count()),
+    ],
+)
+def test_a_loss_with_a_generator_of_its_own_resumes_only_where_that_stood(make, tmp_path):
+    def noisy(draw):
+        return lambda a, b: (a - b + draw()).square().mean()
+
+    loss, path = noisy(make()), tmp_path / "a.pt"
+    with pytest.raises(KeyboardInterrupt):
+        regress(loss, 4, checkpoint=path, on_epoch=stop_at_2)
+    with pytest.raises(nc.FileError, match="has changed"):
+        regress(noisy(make()), 4, checkpoint=path)
+    np.testing.assert_array_equal(regress(loss, 4, checkpoint=path), regress(noisy(make()), 4))
 
 
 def test_a_hidden_weight_of_a_rare_class_is_compared(tmp_path, monkeypatch):

@@ -97,11 +97,11 @@ class Projection:
 
     @property
     def shortest_delay(self) -> int:
-        return int(np.min(self.delay))
+        return self.delay if isinstance(self.delay, int) else int(self.delay.min())
 
     @property
     def longest_delay(self) -> int:
-        return int(np.max(self.delay))
+        return self.delay if isinstance(self.delay, int) else int(self.delay.max())
 
     def select(self, kept: Array) -> Projection:
         """The synapses marked in `kept`, which has the shape of the weights' values."""

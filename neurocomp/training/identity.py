@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dis
 import inspect
+import random
 import re
 import site
 import sys
@@ -13,8 +14,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from enum import Enum
 from functools import partial
-from itertools import islice
+from itertools import count, islice
 from types import (
+    BuiltinMethodType,
     CodeType,
     FunctionType,
     MemberDescriptorType,
@@ -27,6 +29,7 @@ import numpy as np
 import torch
 
 from neurocomp.base.arrays import tensor_as_array
+from neurocomp.training.seeding import GLOBAL_GENERATORS
 
 Parts: TypeAlias = Iterable[tuple[str, object]]
 _MOST_ITEMS, _DEEPEST = 1000, 30
@@ -96,7 +99,9 @@ class _Walk:
             keywords = ((f".{name}", part) for name, part in own.keywords.items())
             return (".func", own.func), (".args", own.args), *keywords
         if isinstance(own, MethodType):
-            return (".__func__", own.__func__), *self._members(own.__self__)
+            return (".__func__", own.__func__), (".self", own.__self__)
+        if isinstance(own, BuiltinMethodType):
+            return [(".self", own.__self__)]
         if isinstance(own, staticmethod | classmethod | property):
             return [(".__func__", own.fget if isinstance(own, property) else own.__func__)]
         if isinstance(own, FunctionType):
@@ -149,7 +154,7 @@ class _Walk:
 
 def _content(own: Any) -> object:
     """None for what has parts."""
-    if isinstance(own, int | float | str | bytes | np.generic | slice | range | None):
+    if isinstance(own, int | float | str | bytes | np.generic | slice | range | count | None):
         return repr(own)
     if isinstance(own, set | frozenset):
         return sorted(str(_content(part)) for part in own)
@@ -159,6 +164,14 @@ def _content(own: Any) -> object:
         return parts
     if isinstance(own, torch.Tensor) and not torch.nn.parameter.is_lazy(own):
         return _content(tensor_as_array(own))
+    if any(own is generator for generator in GLOBAL_GENERATORS):
+        return "it follows the seed"
+    if isinstance(own, np.random.Generator):
+        return repr(own.bit_generator.state)
+    if isinstance(own, np.random.RandomState | torch.Generator):
+        return _content(own.get_state())
+    if isinstance(own, random.Random):
+        return own.getstate()
     if isinstance(own, np.ndarray):
         return own.shape, 0 if own.dtype.hasobject else zlib.crc32(own.tobytes())
     return None

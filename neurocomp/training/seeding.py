@@ -10,6 +10,9 @@ from typing import Any
 import numpy as np
 import torch
 
+_DRAWS: tuple[Any, ...] = np.random.rand, random.random
+GLOBAL_GENERATORS = torch.default_generator, *(draw.__self__ for draw in _DRAWS)
+
 
 def global_draws() -> tuple[Any, ...]:
     """The states of torch's, NumPy's and Python's generators, in a form that a checkpoint holds."""
