@@ -58,23 +58,40 @@ def network(nodes: int, kind: str) -> nx.DiGraph:
     return graph
 
 
+def step_times(program: nc.Program, rows: Any, handed: Callable[[Any], Any], run: nc.Result) -> Any:
+    session, times = program.start(), np.zeros(STEPS)
+    for step, row in enumerate(rows):
+        given = handed(row)  # It frees the last step's inputs, which is no part of a step.
+        start = time.perf_counter()
+        output = session.step(given)
+        times[step] = time.perf_counter() - start
+        assert (output == run.output[step]).all()
+    assert session.counts == run.counts
+    return times
+
+
 def measure(nodes: int, kind: str, handed: Callable[[Any], Any]) -> list[str]:
     rows = (np.random.default_rng(1).random((STEPS, INPUTS)) < 0.05).astype(np.uint8)
     inputs = dict(enumerate(np.split(rows, nodes, axis=1)))
-    program = nc.compile(network(nodes, kind))
+    program, new, other = (nc.compile(network(nodes, kind)) for _ in range(3))
     seconds, result = fastest(lambda: program.run(inputs), 3)
     program.start().step(handed(rows[0]))  # Loads all code.
-    session, times = program.start(), np.zeros(STEPS)
-    for step, row in enumerate(rows):
-        given, start = handed(row), time.perf_counter()
-        output = session.step(given)
-        times[step] = time.perf_counter() - start
-        assert (output == result.output[step]).all()
-    assert session.counts == result.counts
-    return [si(own, "s") for own in (seconds / STEPS, np.median(times), times.mean())]
+    times, first_times = (step_times(own, rows, handed, result) for own in (program, new))
+    start = time.perf_counter()
+    other.run(inputs)
+    first_run = (time.perf_counter() - start) / STEPS
+    figures = seconds / STEPS, np.median(times), times.mean(), first_run, first_times.mean()
+    return [si(own, "s") for own in figures]
 
 
 if __name__ == "__main__":
-    header = ["300 inputs as", "A step of `run`", "`session.step`, median", "Mean, with its checks"]
+    header = [
+        "300 inputs as",
+        "`run`",
+        "`step`, median",
+        "`step`, mean",
+        "First `run`",
+        "First session",
+    ]
     rows = [[name, *measure(*case)] for name, case in CASES.items()]
     publish("performance.md", "sessions", header, rows, f"Measured on {machine()}.")

@@ -72,7 +72,7 @@ class Coverage:
             node, stride = self.network.nodes[name], array.size // _CELLS_TO_SCAN + 1
             # Whole samples where there are enough, as an input may follow a rhythm.
             scanned = array[::stride] if len(array) >= stride else array[:, : batch.steps : stride]
-            rows = scanned[:, : batch.steps].reshape(-1, node.size)
+            rows = np.ascontiguousarray(scanned[:, : batch.steps].reshape(-1, node.size))
             identity += [node.population, node.start, zlib.crc32(rows.tobytes())]
             own = means[node.population][:, node.span]
             own[0] = _column_sums(rows)
@@ -106,6 +106,10 @@ class Coverage:
         self._checks.append(_Check(profile.levels, profile.rates, profile.identity, steps, ample))
         if ample:
             self._envelope = np.maximum(self._envelope, profile.elements)
+
+    def may_cover(self, batch: Batch) -> bool:
+        """Whether an unfinished run is worth a profile: it is hardly the very same as another."""
+        return bool(self._checks) and is_large(self.network, batch)
 
     def covers(self, profile: Profile, steps: int) -> bool:
         """Whether a check of this many steps would tell nothing new."""

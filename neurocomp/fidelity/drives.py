@@ -59,15 +59,17 @@ def drives_in(network: Network, batch: Batch, steps: range) -> dict[int, Drive]:
     """For each population whose drive can change."""
     found = defaultdict[int, list[Drive]](list)
     stride = len(steps) * sum(own[:, 0].size for own in batch.arrays.values()) // _CELLS_TO_SCAN + 1
+    running = np.arange(steps.start, steps.stop, stride) < batch.lengths[:, None]
+    count = int(running.sum())
     for name, array in batch.arrays.items():
-        running = np.arange(steps.start, steps.stop, stride) < batch.lengths[:, None]
         given, node = array[:, steps.start : steps.stop : stride], network.nodes[name]
-        taken = given[running[:, : given.shape[1]]].reshape(-1, node.size)
+        taken = given if count == running.size else given[running[:, : given.shape[1]]]
+        taken = taken.reshape(-1, node.size)
         # Silence follows an input. Each element's steps lie together, as a node may have few.
-        traces = np.zeros((node.size, count := int(running.sum()) or 1))
+        traces = np.zeros((node.size, count or 1))
         traces[:, : len(taken)] = np.nan_to_num(taken, posinf=0, neginf=0).T
         parts = np.vstack([traces, -traces]).clip(min=0)
-        drive = Drive(parts.mean(axis=1), parts.var(axis=1) / count, swell_of(traces.T))
+        drive = Drive(parts.mean(axis=1), parts.var(axis=1) / (count or 1), swell_of(traces.T))
         found[node.population].append(drive)
     for at, population in enumerate(network.populations):
         if (trains := population.trains) and trains.starts is not None:

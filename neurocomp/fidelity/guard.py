@@ -199,17 +199,19 @@ class Guard:
         """Whether all of the batch is known to be right."""
         if not (self.coverage and self.findings.tolerance):
             return False
-        network, profile = self.coverage.network, self.coverage.profile(batch, tally)
+        network, unfinished = self.coverage.network, bool(leeway)
         window = telling_steps(network, batch, self._steps_to_check)
         is_a_page = bool(leeway and leeway.usual is not None)  # The tally is then of other steps.
-        if not is_a_page and self.coverage.covers(profile, len(window)):
+        compared = not unfinished or (not is_a_page and self.coverage.may_cover(batch))
+        profile = self.coverage.profile(batch, tally) if compared else None
+        if profile and self.coverage.covers(profile, len(window)):
             return False
         reference = Reference.run(network, excerpt_during(network, batch, window))
         settled = steps_to_forget(network)
         if reference.has_a_silent_population and reference.batch.steps < min(settled, batch.steps):
             reference = Reference.run(network, excerpt(network, batch, settled))
         known = tally if reference.batch is batch and not is_a_page else None
-        verdict = reference.judge(self.mapping, self.tolerance, unfinished := bool(leeway), known)
+        verdict = reference.judge(self.mapping, self.tolerance, unfinished, known)
         if leeway:
             verdict = leeway.granted(verdict, reference.behaviour, self.tolerance)
         verdict = reference.allowing_for_chance(verdict, self.mapping, self.tolerance, unfinished)
@@ -217,7 +219,7 @@ class Guard:
             self.coverage.distrust()
             problem = advice.what_went_wrong(network, self.findings, verdict, self.tolerance)
             raise RangeError(f"{problem}; {self._way_out(reference.batch)}")
-        if not unfinished:
+        if profile and not unfinished:
             self.coverage.add(profile, reference.batch.steps, verdict.worst <= self.tolerance / 3)
         return reference.batch is batch
 

@@ -74,14 +74,8 @@ class _Walk:
             parts = {} if id(own) in self.seen or not depth else dict(self._parts(own))
             if not isinstance(own, tuple):  # Python shares equal tuples in only some processes.
                 self.seen[id(own)] = own
-            content = (
-                (
-                    own.__name__
-                    if inspect.isroutine(own) or isinstance(own, type)
-                    else type(own).__name__
-                ),
-                list(parts),
-            )
+            kind = own if inspect.isroutine(own) or isinstance(own, type) else type(own)
+            content = getattr(kind, "__name__", None), list(parts)
             for name, part in parts.items():
                 self.visit(part, place + name, depth - 1)
         checksum = f"{mark}{zlib.crc32(repr(content).encode())}"
@@ -110,11 +104,8 @@ class _Walk:
             return [(".__name__", own.__name__)]
         if isinstance(own, Enum):
             return [(".value", own.value)]
-        if hasattr(type(own), "to_numpy"):  # A table.
-            return [
-                (".values", own.to_numpy().tolist()),
-                (".index", list(getattr(own, "index", ()))),
-            ]
+        if hasattr(type(own), "iloc"):  # A table of pandas.
+            return [(".values", own.to_numpy().tolist()), (".index", own.index.tolist())]
         return self._members(own)
 
     def _code_and_what_it_reads(self, function: FunctionType) -> Parts:
