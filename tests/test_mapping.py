@@ -23,7 +23,7 @@ from neurocomp.mapping.demand import Demand
 from neurocomp.mapping.mesh import Routes
 from neurocomp.mapping.neighbours import by_shared_sources
 from neurocomp.mapping.packing import Packer, Proposal
-from neurocomp.mapping.partition import partition
+from neurocomp.mapping.partition import Partitioner
 from neurocomp.mapping.traffic import VisitLister
 from tests.circuits import random_circuit, small_chip
 
@@ -298,6 +298,10 @@ def pattern(axons, neurons, shape):
     return sparse.csr_array((np.ones(len(axons), bool), (axons, neurons)), shape)
 
 
+def partition(pins, rates, sizes, blocks, largest, seed):
+    return Partitioner(pins, rates, sizes, blocks, seed).cut(sizes, blocks, largest)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_a_partition_finds_planted_groups(seed):
     rng = np.random.default_rng(seed)
@@ -497,8 +501,29 @@ def test_blocks_that_just_overflow_do_not_multiply_the_cores():
     assert mapping.n_cores < 2 * 54_000 / mapping.chip.core.output_axons
 
 
+def counting_partitions():
+    return patch.object(Partitioner, "cut", autospec=True, side_effect=Partitioner.cut)
+
+
+def wide_ring(size, spread):
+    rng, graph, targets = np.random.default_rng(0), nx.DiGraph(), np.arange(100 * size) // 100
+    hidden, steps = rng.permutation(size), rng.normal(0, spread, len(targets)).astype(int)
+    weight = -2 * pattern(hidden[targets], hidden[(targets + steps) % size], (size, size))
+    graph.add_node("cells", size=size, **NEURON)
+    graph.add_edge("cells", "cells", weight=weight)
+    return graph
+
+
+def test_the_rows_of_axons_that_reach_several_cores_are_foreseen():
+    with counting_partitions() as counted:
+        program = nc.compile(wide_ring(10_000, 200))
+    bits = check_mapping(program.mapping)["synapse_memory_bits"]
+    assert counted.call_count == 1
+    assert bits.mean() > 0.9 * program.chip.core.synapse_memory_bits
+
+
 def test_a_sheet_that_fills_the_synapse_memory_is_partitioned_once():
-    with patch("neurocomp.mapping.proposals.partition", wraps=partition) as counted:
+    with counting_partitions() as counted:
         program = nc.compile(shuffled_sheet(150), "loihi2")
     bits = check_mapping(program.mapping)["synapse_memory_bits"]
     assert counted.call_count == 1

@@ -211,11 +211,18 @@ class Census:
         listed = matrix.listed
         part = slice(listed.starts[low], listed.starts[high])
         real = slice(None) if listed.values[part].all() else listed.values[part] != 0
-        sources = np.arange(low, high, dtype=np.int64) << _CORE_BITS
+        keys = np.arange(high - low, dtype=np.int64) * self.cores
+        if (high - low) * self.cores < 2**31:  # These sort twice as fast.
+            keys = keys.astype(np.int32)
         targets, delays = matrix.cores[listed.targets[part][real]], matrix.travel[part][real]
-        axons = np.repeat(sources, np.diff(listed.starts[low : high + 1]))[real] | targets
-        rows, synapses = np.unique(axons, return_counts=True)
-        at = rows & _CORE
+        keys = np.repeat(keys, np.diff(listed.starts[low : high + 1]))[real] + targets
+
+        def axons(own: Array) -> Array:
+            sources, cores = np.divmod(own, self.cores)
+            return np.asarray((sources.astype(np.int64) + low) << _CORE_BITS | cores)
+
+        used, synapses = np.unique(keys, return_counts=True)
+        at = (rows := axons(used)) & _CORE
         matrix.reached[at] = True
         if matrix.dense:
             by_core = np.bincount(at, minlength=self.cores)
@@ -230,7 +237,7 @@ class Census:
         np.maximum.at(self.longest, targets[long], delays[long])
         alone = np.flatnonzero(self.shares[targets] if self.mapping.sharing else [])
         weights = listed.values[part][real][alone].astype(np.int64) + 2**15
-        return rows, (axons[alone], delays[alone].astype(np.int64) << 16 | weights)
+        return rows, (axons(keys[alone]), delays[alone].astype(np.int64) << 16 | weights)
 
     def _kernel(self, projection: Projection) -> None:
         """One axon serves all channels of a source position; axons with equal taps share rows."""

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from neurocomp.base.arrays import Array
+from neurocomp.base.arrays import Array, distinct
 from neurocomp.base.jit import kernel
 from neurocomp.mapping.borders import annealed, targets_of
 from neurocomp.mapping.clusters import Level, coarsened
 
 _CLUSTERS_A_BLOCK = 12
-_ENOUGH_INPUTS = 32
+_ENOUGH_INPUTS, _SAMPLED_AXONS = 32, 256
 # How often each pin is gone over; on a coarser level, for each pin of the finest.
 _SWEEPS, _COARSE_SWEEPS = 30, 2
 _WORTH_SWEEPING = 8  # A coarser level that would get fewer sweeps gets none.
@@ -35,26 +35,46 @@ def _thinned(pins: Any, rates: Array, rng: np.random.Generator) -> tuple[Any, Ar
     return pins[kept], rates[kept] / chance[kept]
 
 
-def partition(
-    pins: Any, rates: Array, sizes: Array, blocks: int, largest: float, seed: int
-) -> Array:
-    """A block for each neuron. `pins` is the (axon, neuron) pattern, and `rates` are the axons'.
+class Partitioner:
+    """For about so many `blocks`. `pins` is the (axon, neuron) pattern; `rates` are the axons'."""
 
-    It strives to keep the `sizes` of each block's neurons within `largest`.
-    """
-    pins, rates = _thinned(pins.tocsc(), rates, np.random.default_rng(seed))
-    effort = max(min(pins.nnz, _MOST_PINS), pins.nnz // _LEAST_SHARE, _LEAST_PINS)
-    levels = coarsened(Level.of_neurons(pins, rates, sizes, seed), _CLUSTERS_A_BLOCK * blocks)
-    count = len(levels[-1][1].sizes)
-    block = np.full(count, -1, np.int32)
-    _grow(*levels[-1][1], blocks, block, np.zeros((3, count)), np.zeros(count, np.int32))
-    while levels:
-        cluster, level = levels.pop()
-        limit, budget = largest + level.sizes.mean(), _COARSE_SWEEPS * effort
-        if _WORTH_SWEEPING * len(level.partners) < budget or len(level.sizes) == count:
-            block = annealed(block, blocks, *level.as_axons(), level.sizes, limit, budget, seed)
-        block = block[cluster]
-    return annealed(block, blocks, pins, rates, sizes, largest, _SWEEPS * effort, seed)
+    def __init__(self, pins: Any, rates: Array, sizes: Array, blocks: int, seed: int) -> None:
+        self.pins, self.rates = _thinned(pins.tocsc(), rates, np.random.default_rng(seed))
+        self.seed, few = seed, _CLUSTERS_A_BLOCK * blocks
+        self.levels = coarsened(Level.of_neurons(self.pins, self.rates, sizes, seed), few)
+
+    def _grown(self, blocks: int) -> Array:
+        count = len((coarsest := self.levels[-1][1]).sizes)
+        block = np.full(count, -1, np.int32)
+        _grow(*coarsest, blocks, block, np.zeros((3, count)), np.zeros(count, np.int32))
+        return block
+
+    def rough_reach(self, blocks: int) -> float:
+        """The blocks that an axon reaches on average before any annealing, which takes the time."""
+        block = self._grown(blocks)
+        for cluster, _ in reversed(self.levels):
+            block = block[cluster]
+        sample = self.pins[:: self.pins.shape[0] // _SAMPLED_AXONS + 1].tocoo()
+        reached = distinct(sample.row.astype(np.int64) * blocks + block[sample.col])
+        return len(reached) / max(len(distinct(sample.row)), 1)
+
+    def cut(self, sizes: Array, blocks: int, largest: float) -> Array:
+        """A block for each neuron. It strives to keep each block's `sizes` within `largest`.
+
+        It frees the levels as it goes, so it cuts only once.
+        """
+        pins, levels, seed, summed = self.pins, self.levels, self.seed, sizes
+        for at, (cluster, level) in enumerate(levels):
+            levels[at] = cluster, level._replace(sizes=(summed := np.bincount(cluster, summed)))
+        effort = max(min(pins.nnz, _MOST_PINS), pins.nnz // _LEAST_SHARE, _LEAST_PINS)
+        count = len(block := self._grown(blocks))
+        while levels:
+            cluster, level = levels.pop()
+            limit, budget = largest + level.sizes.mean(), _COARSE_SWEEPS * effort
+            if _WORTH_SWEEPING * len(level.partners) < budget or len(level.sizes) == count:
+                block = annealed(block, blocks, *level.as_axons(), level.sizes, limit, budget, seed)
+            block = block[cluster]
+        return annealed(block, blocks, pins, self.rates, sizes, largest, _SWEEPS * effort, seed)
 
 
 @kernel

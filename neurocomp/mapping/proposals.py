@@ -16,7 +16,7 @@ from neurocomp.mapping.borders import targets_of
 from neurocomp.mapping.demand import Demand
 from neurocomp.mapping.fill import index_bits
 from neurocomp.mapping.packing import Proposal
-from neurocomp.mapping.partition import partition
+from neurocomp.mapping.partition import Partitioner
 
 _REORDERED_UP_TO = 50_000_000  # Synapses.
 _ALWAYS_WORTH_A_TRY = 20_000
@@ -24,6 +24,7 @@ _DENSEST_STRUCTURE = 0.2
 _WIDE_AXONS = 6  # Targets. Such axons cannot lie close together without sharing some.
 _LEAST_SHARE = 2**-14
 _SAMPLED_AXONS = 32, 128
+_LEFT_BY_ANNEALING = 0.6  # Of the cores that axons reach. It is 0.4 to 0.8 on rings and sheets.
 
 
 def by_settings(demand: Demand) -> Proposal | None:
@@ -44,6 +45,7 @@ class Structure:
 
     def __init__(self, demand: Demand) -> None:
         self.demand = demand
+        self._begun: Partitioner | None = None  # For the next partition.
 
     @cached_property
     def pins(self) -> Any:
@@ -94,8 +96,8 @@ class Structure:
         by_chance = own * np.sum(sizes * (sizes - 1.0)) * crowding**2
         return bool(pairs - own > 1.5 * by_chance)
 
-    def shares(self) -> Array:
-        """About the least part of a core that each loose neuron takes."""
+    def shares(self, reach: float = 1) -> Array:
+        """About the part of a core that each loose neuron takes, where axons `reach` so many."""
         demand, limits = self.demand, r.limits_of(self.demand.chip.core)
         own, groups = demand.neurons.take(demand.loose), demand.circuit.populations
         compartments = np.array([g.neurons.compartments if g.neurons else 0 for g in groups])
@@ -103,30 +105,48 @@ class Structure:
         of_neurons, inputs = compartments[own["population"]] / held, np.diff(demand.inputs.indptr)
 
         def shares_among(neurons: int) -> Array:
-            bits = inputs[demand.loose] * self._bits_a_synapse(neurons)[own["population"]]
+            bits = inputs[demand.loose] * self._bits_a_synapse(neurons, reach)[own["population"]]
             return np.asarray(np.maximum(of_neurons, bits / limits[r.SYNAPSE_BITS]))
 
         rough = shares_among(demand.layout.usual_neurons).clip(_LEAST_SHARE)
         return shares_among(math.ceil(1 / rough.mean()))
 
-    def _bits_a_synapse(self, neurons: int) -> Array:
-        """By population, on cores of so many neurons, if no source's targets were split."""
+    def _bits_a_synapse(self, neurons: int, reach: float) -> Array:
+        """By population, on cores of so many neurons."""
         demand, form = self.demand, self.demand.layout.rows
         bits, synapses = np.zeros((2, len(demand.circuit.populations)))
         for p, storage in demand.matrices:
             targets, sources = p.weights.shape
             index = index_bits(min(neurons, targets), form) * (storage == "sparse")
             count = p.weights.synapses
-            rows = min(sources, count) * (form.header_bits + 2**form.word_shift // 2)
+            rows = min(sources * reach, count) * (form.header_bits + 2**form.word_shift // 2)
             bits[p.target] += count * (demand.entry_bits(p) + index) + rows
             synapses[p.target] += count
         return np.asarray(bits / synapses.clip(1))
 
+    def _partitioner(self, shares: Array, blocks: int, seed: int) -> Partitioner:
+        rates = 0.01 + self.demand.rates / max(self.demand.rates.max(), 1e-12)
+        return Partitioner(self.pins, rates, shares.clip(_LEAST_SHARE), blocks, seed)
+
+    def with_rows(self, least: Array, blocks: int, seed: int) -> Array | None:
+        """The `least` shares, and the row that an axon has on each further core that it reaches.
+
+        None unless it is surely synapse memory that will fill the cores.
+        """
+        limits = r.limits_of(self.demand.chip.core)
+        if blocks >= len(least) / 2:
+            return None
+        self._begun = self._partitioner(least, blocks, seed)
+        shares = self.shares(
+            max(_LEFT_BY_ANNEALING * (reach := self._begun.rough_reach(blocks)), 1)
+        )
+        axons = reach * np.count_nonzero(targets_of(self.pins)) / limits[r.INPUT_AXONS]
+        return shares if shares.sum() > max(least.sum(), axons) else None
+
     def partition(self, shares: Array, blocks: int, imbalance: float, seed: int) -> Proposal:
         """Blocks that minimise the cores that a spike must reach."""
-        rates, shares = self.demand.rates, shares.clip(_LEAST_SHARE)
-        rates = 0.01 + rates / max(rates.max(), 1e-12)
-        largest = shares.sum() / blocks * (1 + imbalance)
-        block = partition(self.pins, rates, shares, blocks, largest, seed)
+        partitioner, self._begun = self._begun or self._partitioner(shares, blocks, seed), None
+        shares = shares.clip(_LEAST_SHARE)
+        block = partitioner.cut(shares, blocks, shares.sum() / blocks * (1 + imbalance))
         order = stable_order(block)
         return Proposal(self.demand.loose[order], np.diff(block[order], prepend=-1) != 0)

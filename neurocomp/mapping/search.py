@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
@@ -29,8 +29,17 @@ _WORTH_MORE_CORES, _HOPELESS = 0.97, 1.1
 _PARTITIONS, _THOROUGH_PARTITIONS = 3, 6
 _LAST_ROOM = 1.05  # Blocks that overflow are split, which costs far more than a little room.
 _FEW_SPLITS = 0.02  # They take fewer cores than that room would.
-_NEARLY_FITS = 1.05  # The mean fullness of blocks that are still worth splitting.
 _NEARLY_ONE = 1.1  # Messages a spike.
+
+
+class _Margin(NamedTuple):
+    """A factor on the number of `blocks`, and the part of their room that goes to uneven sizes."""
+
+    blocks: float
+    for_imbalance: float
+
+
+_NO_MARGIN, _MARGIN, _MARGIN_OF_AN_ESTIMATE = _Margin(1, 1), _Margin(1.03, 1), _Margin(1.04, 1 / 3)
 
 
 def _messages(packing: Packing) -> int:
@@ -128,11 +137,12 @@ class Search:
             return winner(found, self.rank).packing
 
         if self._is_scattered(lead().packing) or self._is_scattered(best()):
-            found += self._partitioned(plain, boxes, structure)
+            found += (partitions := [*self._partitioned(plain, boxes, structure)])
             # An order fills cores to the brim, but leaves more messages than a good partition:
-            # one that halves them, and whose blocks need next to no splitting.
+            # one that halves them, and whose blocks fit at the first try with next to no splitting.
             halved = lead() is not plain and _sends_more(plain, 2 * _messages(best()))
-            if self.thorough or not (halved and self._is_whole(winner(found, self.rank))):
+            good = halved and len(partitions) < 2 and self._is_whole(winner(found, self.rank))
+            if self.thorough or not good:
                 found += self._tried(structure.by_bandwidth())
         self._finish_if_thorough(found)
         found += self._tried(by_shared_sources(self.demand, lead().packing))
@@ -172,13 +182,22 @@ class Search:
         if not structure.can_partition:
             return
         shares, loose, blocks = structure.shares(), self.demand.loose, 1
-        limits = r.limits_of(self.demand.chip.core)
+        limits, margin = (
+            r.limits_of(self.demand.chip.core),
+            _NO_MARGIN if self.thorough else _MARGIN,
+        )
+        usual = max(math.ceil(shares.sum() * margin.blocks), 2)
+        if (
+            not self.thorough
+            and (likely := structure.with_rows(shares, usual, self.seed)) is not None
+        ):
+            shares, margin = likely, _MARGIN_OF_AN_ESTIMATE
         for tries_left in reversed(range(_THOROUGH_PARTITIONS if self.thorough else _PARTITIONS)):
             needed = float(shares.sum()) * (1 if tries_left else _LAST_ROOM)
-            blocks = max(math.ceil(needed * (1 if self.thorough else 1.03)), blocks + 1)
+            blocks = max(math.ceil(needed * margin.blocks), blocks + 1)
             if blocks >= len(loose) / 2:
                 return
-            imbalance = min(max(blocks / needed - 1.001, 0), 0.07)
+            imbalance = min(max(blocks / needed - 1.001, 0) * margin.for_imbalance, 0.07)
             proposal = structure.partition(shares, blocks, imbalance, self.seed)
             tried = [*self._tried(proposal)]
             if any(own.packing.fits and self._is_whole(own) for own in tried):
@@ -189,12 +208,10 @@ class Search:
             block = whole.core[loose]
             least = _messages(whole) if self.thorough else _messages_once_it_fits(whole, limits)
             futile = not _sends_more(plain, least)
-            last = futile or fullness.max() <= 1 or not tries_left
-            if last or self.thorough or fullness.mean() < _NEARLY_FITS:
-                yield from tried
-            if last:
+            yield from tried  # Split up, a few large blocks may yet beat many small ones.
+            if futile or fullness.max() <= 1 or not tries_left:
                 return
-            del tried, whole  # Else they would be held through the next partition.
+            del whole  # Else it would be held through the next partition.
             shares = shares * (fullness / np.bincount(block, shares))[block]
 
     def _finely_partitioned(self, structure: Structure, fewest: int) -> Iterator[Candidate]:
