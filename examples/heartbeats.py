@@ -1,6 +1,6 @@
 """Finds ventricular beats in patients that it never saw. A demonstration, not a medical device.
 
-    pip install "wfdb<8"
+    pip install "wfdb>=7.3,<8"
     python examples/heartbeats.py FOLDER [EPOCHS]
 
 FOLDER holds the MIT-BIH Arrhythmia Database (Moody and Mark 2001), from
@@ -51,8 +51,8 @@ def beats(record: Path) -> tuple[np.ndarray, np.ndarray]:
 
     The beats' times are the cardiologists'. Each beat is set against the patient's recent ones.
     """
-    signal = wfdb.rdrecord(str(record), sampto=600 * RATE, channel_names=["MLII"]).p_signal[:, 0]
-    notes = wfdb.rdann(str(record), "atr")
+    lead = wfdb.read_record(record, layout="uniform", stop=600 * RATE, channel_names=["MLII"])
+    signal, notes = lead.signals.values[:, 0], wfdb.read_annotations(record, annotator="atr")
     times, kinds = notes.sample, np.array(notes.symbol)
     kept = np.isin(kinds, [*"NLRejAaJSVEFQ"]) & (times >= BEFORE) & (times < len(signal) - AFTER)
     times, kinds = times[kept], kinds[kept]
