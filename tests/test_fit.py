@@ -175,6 +175,12 @@ def test_a_single_read_out_that_rests_far_from_zero_is_told_so():
         nc.training.fit(graph, inputs, labels == 1)
 
 
+def test_a_graph_that_misfits_the_default_chip_names_the_one_that_it_was_trained_for():
+    trained = nc.training.fit(classifier(0), *task(), "xylo", epochs=1)
+    with pytest.raises(nc.FitError, match="trained for xylo, not loihi1"):
+        nc.compile(trained)
+
+
 def test_fine_tuning_keeps_pruned_weights_at_zero():
     pruned = nc.training.fit(classifier(0), *task(), epochs=4, prune=0.8)
     zeros = weights(pruned) == 0

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from neurocomp.api.executable import Executable
 from neurocomp.api.program import Program
 from neurocomp.base.arrays import whole_number
-from neurocomp.base.errors import InputError, choices
+from neurocomp.base.errors import FitError, InputError, choices
 from neurocomp.base.limits import MAX_WEIGHT_BITS
 from neurocomp.chips import DEFAULT_CHIP, ChipLike, load_chip
 from neurocomp.fidelity.contract import calibration_batch, read_tolerance
@@ -54,12 +54,19 @@ def compile(
     seed = whole_number(seed, "seed", 0)
 
     on_stage("reading the graph")
-    network = to_network(graph, target_of(chip).outputs_apart).on(chip.name)
+    network = to_network(graph, target_of(chip).outputs_apart)
+    trained_for, network = network.trained_for, network.on(chip.name)
     if weight_bits is not None:
         weight_bits = whole_number(weight_bits, "weight_bits", 2, MAX_WEIGHT_BITS)
     weight_bits = weight_bits or network.weight_bits
     tolerance = read_tolerance(tolerance, weight_bits)
     batch = calibration_batch(network, calibration, seed)
     job = Compilation(network, chip, batch, tolerance, weight_bits, objective, cap, seed)
-    guard = Executable.compiled(job, on_stage).guard
+    try:
+        guard = Executable.compiled(job, on_stage).guard
+    except FitError as error:
+        if trained_for in (None, chip.name):
+            raise
+        advice = f"the graph was trained for {trained_for}, not {chip.name}; pass that as chip="
+        raise FitError(advice, *error.problems) from None
     return Program(job.mapping, job.findings, job.usage, network, guard, job.faithful.quantised)
