@@ -195,17 +195,18 @@ def test_a_checkpoint_tells_losses_apart_that_have_the_same_name_or_none(losses,
 
 
 SCRIPT = """
-import logging, sys, time
+import collections, logging, sys, time
 from types import SimpleNamespace
 from tests.test_checkpoints import regress
 
 config = SimpleNamespace(epochs=int(sys.argv[1]), started=time.time(), terms={"l1": sys.argv[2]})
-log, past = logging.getLogger("run"), []
+log, past, by_term = logging.getLogger("run"), [], collections.defaultdict(list)
 
 def loss(output, labels):
-    past.append(float(config.terms["l1"]) * (output - labels).abs().mean())
-    log.debug("loss %s at %s", past[-1], time.time())
-    return past[-1]
+    value = float(config.terms["l1"]) * (output - labels).abs().mean()
+    log.debug("loss %s at %s", value, time.time())
+    past.append(value), by_term["total"].append(value.item())
+    return value
 
 regress(loss, config.epochs, checkpoint=sys.argv[3], on_epoch=lambda epoch, *_: print(epoch))
 """
@@ -236,6 +237,24 @@ def test_a_loss_with_a_schedule_resumes_only_where_it_stood(tmp_path):
     with pytest.raises(nc.FileError, match=r"\(loss.calls was 6\)"):
         regress(WarmedUp(), 4, checkpoint=path)
     np.testing.assert_array_equal(regress(loss, 4, checkpoint=path), regress(WarmedUp(), 4))
+
+
+def test_a_list_that_the_loss_reads_is_no_log(tmp_path):
+    def warmed_up():
+        past = []
+
+        def loss(a, b):
+            past.append(0)
+            return (a - b).abs().mean() + a.square().mean() * (len(past) > 8)
+
+        return loss
+
+    loss, path = warmed_up(), tmp_path / "a.pt"
+    with pytest.raises(KeyboardInterrupt):
+        regress(loss, 4, checkpoint=path, on_epoch=stop_at_2)
+    with pytest.raises(nc.FileError, match="past's length was 6"):
+        regress(warmed_up(), 4, checkpoint=path)
+    np.testing.assert_array_equal(regress(loss, 4, checkpoint=path), regress(warmed_up(), 4))
 
 
 def test_a_weight_that_on_epoch_sets_resumes_only_where_it_stood(tmp_path):
@@ -319,11 +338,11 @@ def test_a_trusted_checkpoint_goes_on_with_other_data_or_another_loss_alone(tmp_
     options = {"checkpoint": tmp_path / "a.pt", "on_epoch": lambda epoch, *_: seen.append(epoch)}
     nc.training.fit(single_layer(3), ~inputs, inputs[..., :3], epochs=1, loss=WarmedUp(), **options)
     with pytest.raises(nc.FileError, match=r"the data, loss .*trust_checkpoint=True"):
-        regress(weighted_by(2), 2, **options)
+        regress(torch.nn.L1Loss(), 2, **options)
     with pytest.raises(nc.FileError, match="the data, seed; give"):
-        regress(weighted_by(2), 2, seed=1, trust_checkpoint=True, **options)
-    regress(weighted_by(2), 2, trust_checkpoint=True, **options)
-    regress(weighted_by(2), 3, **options)
+        regress(torch.nn.L1Loss(), 2, seed=1, trust_checkpoint=True, **options)
+    regress(torch.nn.L1Loss(), 2, trust_checkpoint=True, **options)
+    regress(torch.nn.L1Loss(), 3, **options)
     assert seen == [1, 2, 3]
 
 

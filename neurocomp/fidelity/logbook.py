@@ -57,9 +57,7 @@ class Logbook:
     _carried: CarryOver
     _activity: Activity
     _activity_when_checked: Activity
-    _settled: int = (
-        SETTLED  # When the start, or the last surge of activity, is old enough to judge.
-    )
+    _settled: int = SETTLED  # When the start, or the last surge, is old enough to judge.
     _given: tuple[Batch, int] | None = None  # Inputs that may reach past the page, and their start.
     _checked: int = 0
     _usual: Mapping[int, float] = field(default_factory=dict)

@@ -14,7 +14,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from enum import Enum
 from functools import partial
-from itertools import count, islice
+from itertools import count, islice, pairwise
 from types import (
     BuiltinMethodType,
     CodeType,
@@ -33,6 +33,7 @@ from neurocomp.training.seeding import GLOBAL_GENERATORS
 
 Parts: TypeAlias = Iterable[tuple[str, object]]
 _MOST_ITEMS, _DEEPEST = 1000, 30
+_LOADS = "LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR", "LOAD_CONST"
 _PARTS, _WHOLE = "*", "#"  # Before a checksum.
 
 
@@ -40,11 +41,11 @@ def identity_of(loss: object) -> dict[str, str]:
     """For each place, such as `loss.cfg['weight']`, its number or else a checksum, as text may be
     secret. It is the same in every process.
     """
-    walk = _Walk({"__call__", "__wrapped__", "forward", "backward"})
+    walk = _Walk({"__call__", "__wrapped__", "forward", "backward"}, set())
     while True:  # Code that is met late may name a part of what was met early.
-        known, walk = walk.named, _Walk(set(walk.named))
+        known, walk = walk, _Walk(set(walk.named), set(walk.read))
         walk.visit(loss, "loss", _DEEPEST)
-        if walk.named == known:
+        if (walk.named, walk.read) == (known.named, known.read):
             return walk.found
 
 
@@ -62,16 +63,20 @@ def is_in_a_list(place: str) -> bool:
 
 class _Walk:
     """Of objects and dicts it takes what the user's code names. The rest of a configuration, such
-    as its number of epochs, may change."""
+    as its number of epochs, may change. `read` are the names that it does more with than append.
+    """
 
-    def __init__(self, named: set[str]) -> None:
-        self.named, self.found, self.seen = named, dict[str, str](), dict[int, object]()
+    def __init__(self, named: set[str], read: set[str]) -> None:
+        self.named, self.read = named, read
+        self.found, self.seen = dict[str, str](), dict[int, object]()
 
     def visit(self, own: Any, place: str, depth: int) -> None:
         content, mark = _content(own), _WHOLE
         if content is None:
             mark = _PARTS
             parts = {} if id(own) in self.seen or not depth else dict(self._parts(own))
+            if isinstance(own, list | deque) and re.findall(r"\w+", place)[-1] in self.read:
+                parts["'s length"] = len(own)  # So it is no mere log.
             if not isinstance(own, tuple):  # Python shares equal tuples in only some processes.
                 self.seen[id(own)] = own
             kind = own if inspect.isroutine(own) or isinstance(own, type) else type(own)
@@ -117,7 +122,10 @@ class _Walk:
         if _is_library(function.__globals__):  # Its globals hold such things as the time.
             return
         yield ".__code__", code
-        for step in _instructions(code):
+        steps = (own for own in _instructions(code) if own.opname != "BINARY_SUBSCR")
+        for step, following in pairwise(steps):
+            if step.opname in _LOADS and following.argval not in ("append", "extend"):
+                self.read.add(str(step.argval))
             if step.opname == "LOAD_GLOBAL":
                 yield f".{step.argval}", function.__globals__.get(step.argval)
             elif step.opname in ("LOAD_ATTR", "LOAD_METHOD", "LOAD_CONST"):

@@ -15,15 +15,15 @@ from neurocomp.training.seeding import drawing_from, global_draws
 _MOST_CALLS, _MOST_VALUES = 16, 2**22
 
 
-def _figures(value: Tensor, output: Tensor) -> list[float]:
+def _figures(value: Tensor, output: Tensor) -> dict[str, float]:
     """The loss, and the sum of its gradient's sizes, each weighted by its place."""
     (slopes,) = torch.autograd.grad(value, output, retain_graph=True, materialize_grads=True)
     weights = 2 + torch.arange(slopes.numel(), device=slopes.device).cos()
-    return [float(value.detach()), float((slopes.flatten().abs() * weights).sum())]
+    return {"value": value.item(), "gradient": (slopes.flatten().abs() * weights).sum().item()}
 
 
 class WatchedLoss:
-    """Its code and values are compared, but for lists that grow, which are taken for logs. What
+    """Its code and values are compared, but for logs: lists to which it only appends. What
     cannot be seen so shows when `calls` are repeated: the first, and each that brought a new class.
     """
 
@@ -42,17 +42,12 @@ class WatchedLoss:
         return value
 
     def _is_worth_keeping(self, output: Tensor, labels: Tensor) -> bool:
-        if self._classes is None or len(self.calls) > min(
-            _MOST_CALLS, _MOST_VALUES / output.numel()
-        ):
+        most = min(_MOST_CALLS, _MOST_VALUES / output.numel())
+        if self._classes is None or len(self.calls) > most:
             return False
-        new = (
-            set()
-            if labels.is_floating_point()
-            else set(torch.unique(labels).tolist()) - self._classes
-        )
-        self._classes |= new
-        return bool(new or not self.calls)
+        known = len(self._classes)
+        self._classes.update(() if labels.is_floating_point() else torch.unique(labels).tolist())
+        return len(self._classes) > known or not self.calls
 
     def has_changed(self) -> bool:
         return identity_of(self.loss) != self.latest
@@ -76,10 +71,8 @@ class WatchedLoss:
             output, labels = (own.to(device, copy=True) for own in call["given"])
             with drawing_from(call["draws"]):
                 found = _figures(self.loss(output.requires_grad_().clone(), labels), output)
-            for what, stored, now in zip(
-                ("value", "gradient"), call["figures"], found, strict=True
-            ):
-                if not math.isclose(stored, now, rel_tol=1e-5):
+            for what, now in found.items():
+                if not math.isclose(call["figures"][what], now, rel_tol=1e-5):
                     return f"it gives another {what} for a batch that it has seen before"
         return None
 
