@@ -189,6 +189,18 @@ def test_a_lost_input_that_sets_in_late_is_found_soon(other_input, page, feed, p
         feed(session, part(inputs, slice(4500, None)))
 
 
+@pytest.mark.parametrize("page", [None, 500])
+def test_a_steady_channel_does_not_hide_another_of_its_node_that_sets_in(page, pages_of):
+    if page:
+        pages_of(2 * page)
+    graph = layer([[0, 0.3]], kind="current", model="li")
+    graph.add_node("other", model="li", size=2)
+    graph.add_edge("in", "other", weight=np.array([[0.3, 0], [0.2, 0]]))
+    (session := nc.compile(graph).start()).run(np.tile([1, 0], (4500, 1)))
+    with pytest.raises(nc.RangeError, match="'out': its trace on the chip"):
+        in_steps(session, {"in": np.tile([1, 1e-6], (1000, 1))})
+
+
 @pytest.mark.parametrize("page", [None, 4000])
 def test_spikes_that_set_in_late_are_checked_soon(page, pages_of):
     if page:
@@ -199,11 +211,15 @@ def test_spikes_that_set_in_late_are_checked_soon(page, pages_of):
         in_steps(session, {"in": np.tile([1, 0], (1000, 1))})
 
 
-def test_steady_inputs_are_checked_only_as_the_steps_double(monkeypatch):
+@pytest.mark.parametrize("in_turns", [False, True])
+def test_a_steady_drive_is_checked_only_as_the_steps_double(in_turns, monkeypatch):
     checked = []
     monkeypatch.setattr(guard.Guard, "check", lambda _, batch, *rest: checked.append(batch.steps))
-    inputs = {"in": np.random.default_rng(0).random((2000, 20)) < 0.2}
-    in_steps(nc.compile(layer(np.full((5, 20), 0.1))).start(), inputs)
+    graph, rows = nx.DiGraph(), np.random.default_rng(0).random((2000, 20, 1)) < 0.2
+    rows = np.eye(20).repeat(100, axis=0)[..., None] if in_turns else rows
+    graph.add_nodes_from(range(20), model="input")
+    graph.add_edges_from(((at, "out") for at in range(20)), weight=0.3)
+    in_steps(nc.compile(graph).start(), dict(enumerate(rows.swapaxes(0, 1))))
     assert checked == [8, 16, 32, 64, 100, 200, 400, 800, 1600]
 
 

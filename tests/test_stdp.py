@@ -9,6 +9,7 @@ import pytest
 from scipy import sparse
 
 import neurocomp as nc
+from neurocomp.fidelity.activity import Activity
 from neurocomp.ir.learner import REWARDED_STEPS
 from tests.circuits import assert_same_run
 from tests.plastic import EDGE, ONE_TO_ONE
@@ -140,7 +141,8 @@ def test_other_samples_do_not_hide_one_whose_weights_sink(seconds_for_samples, m
 
 
 @pytest.mark.parametrize(("graph", "reward"), [(taught(SLOW), 0.05), (taught_by_a_critic(), 1.0)])
-def test_a_session_hands_back_no_weights_that_sank_since_its_last_check(graph, reward):
+def test_a_session_hands_back_no_weights_that_sank_since_its_last_check(graph, reward, monkeypatch):
+    monkeypatch.setattr(Activity, "outgrows", lambda *_: False)  # Else a step may refuse first.
     inputs = lesson(SLOW, 3100)
     inputs["reward"] = reward * (np.arange(3100)[:, None] > 1700)
     session = nc.compile(graph, "loihi1").start()

@@ -2,49 +2,42 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from neurocomp.base.arrays import Array
+from neurocomp.fidelity.coverage import Coverage
 from neurocomp.fidelity.pages import Page
-from neurocomp.ir.circuit import Circuit
-from neurocomp.runtime.inputs import input_nodes
 from neurocomp.runtime.tally import Tally
 
 _FASTER, _FEW_SPIKES = 1.5, 16
 
 
-@dataclass(frozen=True, eq=False)
-class Activity:
-    """Over the first `steps`: the sum of `squares` of each input node's values, and the `spikes` of
-    each population."""
+class Activity(NamedTuple):
+    """Over the first `steps`: the sum of each input's `squares`, and each element's `spikes`."""
 
-    circuit: Circuit
-    by_chance: Array  # Of each input node's squares.
     steps: int
     squares: Array
     spikes: Array
 
     @classmethod
-    def opening(cls, circuit: Circuit) -> Activity:
-        roles = [circuit.populations[own.population].role for own in input_nodes(circuit).values()]
-        by_chance = np.array([_FEW_SPIKES * (role != "current") for role in roles])
-        return cls(circuit, by_chance, 0, np.zeros(len(roles)), np.zeros(len(circuit.populations)))
+    def none(cls, page: Page, elements: int) -> Activity:
+        return cls(0, np.zeros(page.inputs.shape[1]), np.zeros(elements, np.int64))
 
     def up_to(self, steps: int, page: Page, tally: Tally) -> Activity:
         """The `page` holds the steps since."""
         rows = page.inputs[self.steps - page.first : steps - page.first]
-        firsts = np.array([own.start for own in page.columns.values()], np.int64)
-        squares = np.add.reduceat(np.einsum("ij,ij->j", rows, rows, dtype=float), firsts)
-        spikes = np.add.reduceat(tally.sent, self.circuit.starts[:-1])
-        return replace(self, steps=steps, squares=self.squares + squares, spikes=spikes)
+        squares = np.einsum("ij,ij->j", rows, rows, dtype=float)
+        return Activity(steps, self.squares + squares, tally.sent)
 
-    def outgrows(self, earlier: Activity) -> bool:
-        """Whether any total has doubled, and grown clearly faster than the steps."""
-        times = max(2, _FASTER * self.steps / max(earlier.steps, 1))
-        pairs = (
-            (self.squares, earlier.squares, self.by_chance),
-            (self.spikes, earlier.spikes, _FEW_SPIKES),
+    def outgrows(self, earlier: Activity, coverage: Coverage) -> bool:
+        """Whether any population's input or spikes have doubled, clearly faster than the steps."""
+        network, times = coverage.network, max(2, _FASTER * self.steps / max(earlier.steps, 1))
+        fed, fed_before = (coverage.reach @ own.squares for own in (self, earlier))
+        fired, fired_before = (
+            np.add.reduceat(own.spikes, network.starts[:-1]) for own in (self, earlier)
         )
-        return any((now > times * then + few * (then > 0)).any() for now, then, few in pairs)
+        own_spikes = np.array([own.role != "spikes" for own in network.populations])
+        surged = own_spikes & (fired > times * fired_before + _FEW_SPIKES * (fired_before > 0))
+        return bool((surged | (fed > times * fed_before)).any())

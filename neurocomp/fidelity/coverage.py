@@ -6,15 +6,17 @@ import zlib
 from collections import deque
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from neurocomp.base.arrays import Array
 from neurocomp.fidelity.drives import are_level, lies_within, swell_of
 from neurocomp.fidelity.excerpts import is_large
 from neurocomp.ir.model import RealDynamics
 from neurocomp.ir.network import Network
+from neurocomp.ir.projection import Projection
 from neurocomp.ir.weights import Kernel
 from neurocomp.runtime.inputs import Batch, input_nodes
 from neurocomp.runtime.tally import Tally
@@ -54,6 +56,15 @@ class _Check(NamedTuple):
 def _column_sums(rows: Array) -> Array:
     """`sum` is slow on few columns."""
     return np.asarray(np.einsum("ij->j", rows, dtype=np.float32, casting="same_kind"))
+
+
+def _outgoing(projection: Projection) -> Array:
+    """The summed magnitude of each source's weights."""
+    weights = projection.weights
+    sizes = weights.with_values(np.abs(weights.values).astype(np.float64))
+    if isinstance(sizes, Kernel):
+        return np.full(sizes.shape[1], sizes.values.mean() * sizes.synapses / sizes.shape[1])
+    return np.ravel(sizes.to_sparse().matrix().sum(axis=0))
 
 
 @dataclass(eq=False)
@@ -138,10 +149,20 @@ class Coverage:
         inputs = sorted({node.population for node in input_nodes(network).values()})
         totals = {at: np.zeros(network.populations[at].size) for at in inputs}
         for projection in (p for p in network.projections if p.source in totals):
-            weights = projection.weights
-            sizes = weights.with_values(np.abs(weights.values).astype(np.float64))
-            if isinstance(sizes, Kernel):
-                totals[projection.source] += sizes.values.mean() * sizes.synapses / sizes.shape[1]
-            else:
-                totals[projection.source] += np.ravel(sizes.to_sparse().matrix().sum(axis=0))
+            totals[projection.source] += _outgoing(projection)
         return totals
+
+    @cached_property
+    def reach(self) -> Any:
+        """(population, input, in the order of their nodes): the same for one target, squared."""
+        network, nodes = self.network, input_nodes(self.network).values()
+        firsts, count = network.starts, len(network.populations)
+        edges = [p for p in network.projections if p.source in self._weights]
+        sizes = [_outgoing(p) ** 2 for p in edges]
+        sources = [np.arange(firsts[p.source], firsts[p.source + 1]) for p in edges]
+        targets = np.repeat([p.target for p in edges], [len(own) for own in sizes]).astype(np.int64)
+        inputs = [firsts[own.population] + own.start + np.arange(own.size) for own in nodes]
+        values, columns, chosen = (
+            np.concatenate([np.zeros(0, np.int64), *x]) for x in (sizes, sources, inputs)
+        )
+        return sparse.csr_array((values, (targets, columns)), (count, firsts[-1]))[:, chosen]

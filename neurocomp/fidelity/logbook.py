@@ -68,7 +68,8 @@ class Logbook:
 
     @classmethod
     def opened(cls, guard: Guard, plan: RecordPlan, seed: int) -> Logbook:
-        page, nothing = Page.opening(guard.circuit, seed), Activity.opening(guard.circuit)
+        page = Page.opening(guard.circuit, seed)
+        nothing = Activity.none(page, int(guard.circuit.starts[-1]))
         return cls(guard, plan, page, CarryOver(guard), nothing, nothing)
 
     def copy(self) -> Logbook:
@@ -127,7 +128,11 @@ class Logbook:
         if steps < self._next_look:
             return False
         self._activity = self._activity.up_to(steps, self.page, tally)
-        return steps >= self._settled and self._activity.outgrows(self._activity_when_checked)
+        return steps >= self._settled and self._has_outgrown_its_check()
+
+    def _has_outgrown_its_check(self) -> bool:
+        coverage = self.guard.coverage
+        return bool(coverage and self._activity.outgrows(self._activity_when_checked, coverage))
 
     @contextmanager
     def _judging(self) -> Iterator[None]:
@@ -184,9 +189,11 @@ class Logbook:
         tally = stepper.tally()
         with self._judging():
             while stepper.steps >= self.page.stop:
+                self._activity = self._activity.up_to(self.page.stop, self.page, tally)
+                if self._has_outgrown_its_check():  # However like the earlier pages it looks.
+                    self._passed = ()
                 self._check_page(stepper, tally.since(self._earlier) if self._earlier else tally)
                 self._carried.close(self.page, tally)
-                self._activity = self._activity.up_to(self.page.stop, self.page, tally)
                 self._activity_when_checked = self._activity
                 following = self.page.following()
                 if self._given:
