@@ -354,16 +354,29 @@ def test_a_short_session_is_checked(level, calibration):
         program.start().run(inputs)
 
 
-@pytest.mark.parametrize(("seed", "chip", "near"), [(209, "loihi1", True), (295, "loihi2", False)])
-def test_a_read_out_that_nothing_has_reached_may_rest_only_just_off_its_place(seed, chip, near):
+@pytest.mark.parametrize("seed", [79, 135])
+def test_a_read_out_that_needs_a_bias_is_refused_in_silence_for_that_reason(seed):
     graph, calibration, inputs = plausible(seed)
-    program, (*_, rest) = nc.compile(graph, chip, calibration), graph.nodes(data="v_rest")
+    program, (*_, rest) = nc.compile(graph, "loihi1", calibration), graph.nodes(data="v_rest")
     swing = np.abs(program.run(inputs).output - rest[1]).mean()
-    offset = np.abs(program.run(0 * inputs, overflow="count").output - rest[1]).max()
-    assert 0 < offset < 0.01 * swing if near else offset > 0.05 * swing
+    assert np.abs(program.run(0 * inputs, overflow="count").output - rest[1]).max() > 0.05 * swing
     session = program.start()
-    with contextlib.nullcontext() if near else pytest.raises(nc.RangeError, match="wholly off"):
+    with pytest.raises(nc.RangeError, match=r"wholly off.* holds it off rest"):
         [session.step(row) for row in 0 * inputs]
+
+
+@pytest.mark.parametrize("tau_mem", [200, 250, 300])
+def test_a_read_out_that_is_near_enough_gets_no_bias_and_so_may_wait_in_silence(tau_mem):
+    rng = np.random.default_rng(0)
+    graph = layer(rng.uniform(0, 0.02, (4, 100)), model="li", tau_mem=tau_mem)
+    inputs = (rng.random((3000, 100)) < 0.1) * (np.arange(3000)[:, None] >= 300)
+    session = nc.compile(graph, "loihi1", calibration=inputs).start()
+    found, wanted = (
+        np.array([session.step(row) for row in inputs]),
+        nc.simulate(graph, inputs).output,
+    )
+    assert not found[:300].any()
+    assert np.linalg.norm(found - wanted) < 0.05 * np.linalg.norm(wanted)
 
 
 def test_chaos_is_not_taken_for_error():

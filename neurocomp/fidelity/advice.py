@@ -35,13 +35,16 @@ def what_went_wrong(
     upstream = {network.populations[own].name for own in wiring.upstream({at})}
     facts = [facts for facts in findings.populations if facts.name in upstream]
     worst = max(facts, key=lambda own: (own.estimate or 0) * (4 if own.name == name else 1))
-    after_spikes = any(
-        d.spikes for d in verdict.deviations if d.population in wiring.upstream({at})
-    )
+    counts = [
+        d.spikes for d in verdict.deviations if d.spikes and d.population in wiring.upstream({at})
+    ]
+    after_spikes, chip_fired = bool(counts), any(found for _, found in counts)
     well_rounded = (worst.estimate or 0) < tolerance / 10
     learnt = [own for own in verdict.learning if own.deviation.population in wiring.upstream({at})]
     if at in verdict.saturated:
         cause = "its state meets the end of the chip's range"
+    elif verdict.of(at).is_at_rest and not chip_fired:
+        cause = "the bias that makes up for its rounded decays holds it off rest in silence"
     elif learnt and well_rounded:
         edge = max(learnt, key=lambda own: own.deviation.error)
         cause = f"on edge {edge.edge}, {edge.cause}"

@@ -28,6 +28,7 @@ from neurocomp.runtime.tally import Tally
 
 _TRACED_CELLS = 2**23
 FEW_SPIKES = 3
+_LEAST_SIZE = 1e-100
 
 
 class Behaviour(NamedTuple):
@@ -61,8 +62,10 @@ class Deviation(NamedTuple):
     def exceeds(self, tolerance: float) -> bool:
         return self.error > max(tolerance, self.chance)
 
-    def excused(self) -> Deviation:
-        return self._replace(chance=self.error)
+    @property
+    def is_at_rest(self) -> bool:
+        """Whether it is a trace that should not have moved at all."""
+        return self.spikes is None and self.size <= _LEAST_SIZE
 
     @property
     def beyond_chance(self) -> float:
@@ -242,7 +245,7 @@ def deviations(
         differences = (own - right).astype(np.float64)
         squares = float(np.vdot(differences, differences))
         if right.ndim == 2:
-            size = math.sqrt(max(float(np.vdot(right, right)), 1e-200))
+            size = max(math.sqrt(float(np.vdot(right, right))), _LEAST_SIZE)
             listed.append(Deviation(at, math.sqrt(squares) / size, 0.0, None, size))
             continue
         spikes = int(right.sum()), int(own.sum())

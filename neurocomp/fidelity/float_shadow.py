@@ -20,7 +20,7 @@ from neurocomp.fidelity.behaviour import (
     totalled,
 )
 from neurocomp.fidelity.pages import Page
-from neurocomp.fidelity.reference import NUDGE_MARGIN, nudged_networks, rests
+from neurocomp.fidelity.reference import NUDGE_MARGIN, nudged_networks
 from neurocomp.fidelity.shadows import WatchedShadow
 from neurocomp.ir.network import Network
 from neurocomp.mapping.layout import Mapping as CoreMapping
@@ -76,16 +76,12 @@ def _continued(network: Network, page: Behaviour, sums: Mapping[int, Array]) -> 
 
 @dataclass(frozen=True)
 class FloatShadow:
-    """After the float network come nudged ones, if it has loops. `gaps` begin with the chip's.
-
-    `resting` are the read-outs that nothing has reached yet.
-    """
+    """After the float network come nudged ones, if it has loops. `gaps` begin with the chip's."""
 
     chip: WatchedShadow
     plan: RecordPlan
     runs: tuple[_FloatRun, ...]
     gaps: tuple[_Gap, ...]
-    resting: frozenset[int]
 
     @classmethod
     def opening(cls, network: Network, mapping: CoreMapping, page: Page) -> FloatShadow:
@@ -95,7 +91,6 @@ class FloatShadow:
             plan_for(network, page.most_steps),
             tuple(map(_FloatRun, networks)),
             (_Gap(),) * len(networks),
-            frozenset(mapping.circuit.on_chip),
         )
 
     @property
@@ -112,11 +107,10 @@ class FloatShadow:
         network, batch = self.network, page.batch(page.first, page.stop)
         chip, found = self.chip.through(page)
         runs, measured = zip(*(own.through(batch, self.plan) for own in self.runs), strict=True)
-        wanted, circuit = measured[0], chip.mapping.circuit
+        wanted = measured[0]
         others = zip(self.gaps, (found, *measured[1:]), strict=True)
         gaps = tuple(gap.after(network, wanted, own) for gap, own in others)
-        resting = {at for at in wanted.measures if rests(network, circuit, at, wanted, found)}
-        return replace(self, chip=chip, runs=runs, gaps=gaps, resting=self.resting & resting)
+        return replace(self, chip=chip, runs=runs, gaps=gaps)
 
     def deviations(self, tolerance: float) -> Iterator[Deviation]:
         """Those since the session began, with what a run allows for chance."""
@@ -124,5 +118,4 @@ class FloatShadow:
         for at, own in self.gaps[0].deviations.items():
             scatter = max((gap.deviations[at].error for gap in self.gaps[1:]), default=0)
             chaotic = at in loose and bool(own.spikes or scatter > tolerance)
-            allowed = own._replace(chance=max(own.chance, chaotic * NUDGE_MARGIN * scatter))
-            yield own.excused() if at in self.resting else allowed
+            yield own._replace(chance=max(own.chance, chaotic * NUDGE_MARGIN * scatter))

@@ -22,17 +22,14 @@ from neurocomp.fidelity.behaviour import (
 from neurocomp.fidelity.excerpts import is_large
 from neurocomp.fidelity.learning import Learning, replay_learning
 from neurocomp.fidelity.replays import replay_read_outs
-from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.network import Network
 from neurocomp.ir.projection import Projection
 from neurocomp.mapping.layout import Mapping
-from neurocomp.models.lif import Lif
 from neurocomp.runtime.changes import SetWeights
 from neurocomp.runtime.inputs import Batch
 from neurocomp.runtime.tally import Tally
 
 _FEW_MOVED = 6  # Three spikes, each gone from one step and come in another.
-_OFF_REST = 1000  # In the chip's integers: a part in 8,000 of a membrane's range on Loihi.
 _NUDGE, _LEARNING_NUDGE = 2.0**-10, 2.0**-8
 _NUDGED_RUNS, NUDGE_MARGIN = 3, 2.5
 
@@ -90,12 +87,7 @@ class Reference:
             for counts in (found.tally.overflows, found.tally.saturations)
         )
         wrapped |= saturated & never_recover(mapping.circuit)
-        listed = [
-            d.excused()
-            if rests(self.network, mapping.circuit, d.population, self.behaviour, found)
-            else d
-            for d in deviations(self.network, self.behaviour, found, unfinished)
-        ]
+        listed = deviations(self.network, self.behaviour, found, unfinished)
         if not (unfinished or self.network.trained_for or is_large(self.network, self.batch)):
             listed = [self._confirmed(d) if tolerance < d.error <= d.chance else d for d in listed]
         return Verdict(
@@ -174,17 +166,6 @@ class Reference:
         return [
             {d.population: d for d in deviations(self.network, self.behaviour, own)} for own in runs
         ]
-
-
-def rests(network: Network, circuit: Circuit, at: int, wanted: Behaviour, found: Behaviour) -> bool:
-    """Whether nothing has reached a read-out, which a compensating bias holds just off rest."""
-    own = network.populations[at]
-    if "spikes" in own.variables or not isinstance(own.model, Lif):
-        return False
-    unit = circuit.on_chip[at].views[own.variables[0]].unit
-    if unit is None or wanted.measures[at].any():
-        return False
-    return bool(np.abs(found.measures[at]).max(initial=0) <= _OFF_REST * unit.min())
 
 
 def nudged_networks(network: Network) -> Iterator[Network]:

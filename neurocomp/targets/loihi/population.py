@@ -44,10 +44,12 @@ class _Effort(NamedTuple):
     `fine` spends room and weight formats. `made_up` has the bias make up for the stock neuron's
     losses, and `wide` takes the programmable step; by default the estimated error decides on
     those. `doubled` gives each weight a second synapse. `trim` scales a stock neuron's input.
+    A read-out is `made_up` only if it may be `off_rest`, where it is wrong whenever all is silent.
     """
 
     fine: bool = False
     made_up: bool | None = None
+    off_rest: bool = False
     wide: bool | None = None
     doubled: bool = False
     trim: float = 1.0
@@ -140,7 +142,7 @@ class PopulationQuantiser:
         habits = self.seen.means if self.seen and self.seen.means else USUAL_HABITS
         if wide and "programmable_neurons" in arithmetic.features:
             budget = self._budget(WideLif(model, arithmetic))
-        elif made_up and (model.fires or habits is not USUAL_HABITS):
+        elif made_up and (model.fires or (self.effort.off_rest and habits is not USUAL_HABITS)):
             budget = self._budget(stock(habits))
         held_at, peak = math.inf, largest_row_peaks(budget.parts).max()
         for level in (level for level in _OVERWHELMING if model.fires and level < peak):

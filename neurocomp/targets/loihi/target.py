@@ -50,6 +50,7 @@ _MEANS = (
     Means(0.3, {"fine": True, "wide": True}),
     Means(0.5, {"fine": True, "doubled": True}),
     Means(0.5, {"fine": True, "wide": True, "doubled": True}),
+    Means(0.5, {"made_up": True, "off_rest": True}),
 )
 
 
