@@ -69,7 +69,8 @@ def coarsened(level: Level, few: int) -> list[tuple[Array, Level]]:
         if levels and np.count_nonzero(leads) > _LEAST_SHRINKING * count:
             break
         cluster = (np.cumsum(leads, dtype=np.int32) - 1)[leader]
-        level = level.merged(cluster) if levels else level.merged(cluster).both_ways()
+        level = level.merged(cluster)  # It frees the finest level before links are doubled.
+        level = level if levels else level.both_ways()
         levels.append((cluster, level))
     return levels
 
