@@ -402,3 +402,22 @@ def test_a_loader_that_samples_and_augments_at_random_resumes_in_the_same_proces
     np.testing.assert_array_equal(
         weights(fit(used, checkpoint=tmp_path / "a.pt")), weights(fit(loader()))
     )
+
+
+class OwnDraws(data.StackDataset):
+    def __init__(self):
+        super().__init__(*task())
+        self.rng = np.random.default_rng(0)
+
+    def __getitems__(self, places):
+        return [(x * (self.rng.random(x.shape) < 0.9), y) for x, y in super().__getitems__(places)]
+
+
+def test_a_data_set_with_a_generator_of_its_own_resumes_only_on_trust(tmp_path):
+    seen = []
+    fit = partial(nc.training.fit, classifier(0), checkpoint=tmp_path / "a.pt")
+    fit(OwnDraws(), epochs=1)
+    with pytest.raises(nc.FileError, match="a generator of its own"):
+        fit(OwnDraws(), epochs=2)
+    fit(OwnDraws(), epochs=2, trust_checkpoint=True, on_epoch=lambda epoch, *_: seen.append(epoch))
+    assert seen == [2]

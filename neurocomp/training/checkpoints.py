@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ import torch
 
 from neurocomp.base.errors import FileError, InputError
 from neurocomp.base.files import writing
+from neurocomp.training.examples import Examples
 from neurocomp.training.trainer import Trainer
 from neurocomp.training.watched_loss import WatchedLoss
 
@@ -27,9 +28,9 @@ class Checkpoint:
         path: Path,
         settings: Mapping[str, object],
         trainer: Trainer,
-        generators: Sequence[torch.Generator],
+        examples: Examples,
     ) -> None:
-        self.path, self.trainer, self.generators = path, trainer, generators
+        self.path, self.trainer, self.examples = path, trainer, examples
         self.settings = {name: repr(own) for name, own in settings.items()}
         self.loss = None
         if own_loss := trainer.objective.own_loss:
@@ -40,7 +41,7 @@ class Checkpoint:
             "format": _FORMAT,
             "settings": self.settings,
             "loss": self.loss and self.loss.state(),
-            "generators": [own.get_state() for own in self.generators],
+            "generators": [own.get_state() for own in self.examples.generators],
             "state": self.trainer.state(),
         }
         with writing(self.path) as draft, draft.open("wb") as file:
@@ -56,6 +57,10 @@ class Checkpoint:
         ]
         if set(differing) - _USERS_OWN:
             raise self._refusal(differing, _ADVICE)
+        if not (trusted or differing or self.examples.is_repeatable()):
+            differing.append(
+                "the data (it draws from a generator of its own, which is not restored)"
+            )
         if self.loss:
             device = self.trainer.objective.log_gain.device
             if not trusted and (how := self.loss.difference(stored["loss"], device)):
@@ -64,7 +69,7 @@ class Checkpoint:
         if differing and not trusted:
             raise self._refusal(differing, f"pass trust_checkpoint=True to go on anyway, {_ADVICE}")
         self.trainer.resume(stored["state"])
-        for own, reached in zip(self.generators, stored["generators"], strict=True):
+        for own, reached in zip(self.examples.generators, stored["generators"], strict=True):
             own.set_state(reached)
         if (done := self.trainer.epochs_done) > epochs:
             raise InputError(f"epochs is {epochs}, but {self.path} is already at epoch {done}")

@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterable, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import replace
+from functools import reduce
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -56,6 +57,10 @@ class Examples(ABC):
     @abstractmethod
     def checksum(self) -> int:
         """Of the inputs and labels."""
+
+    def is_repeatable(self) -> bool:
+        """Whether the seed alone decides what they are."""
+        return True
 
 
 def _detached(given: Any) -> Any:
@@ -117,12 +122,8 @@ class _Loaded(Examples):
         shufflers = loader, loader.sampler, getattr(loader.batch_sampler, "sampler", None)
         found = (getattr(own, "generator", None) for own in shufflers)
         self.generators = [own for own in found if isinstance(own, torch.Generator)]
-        self.total = 0
-        # So that this pass is the same in every call.
-        with (
-            rewound(self.generators),
-            closing(self.batches(np.random.default_rng(seed))) as batches,
-        ):
+        self.seed, self.total = seed, 0
+        with self._first_pass() as batches:
             for batch, labels in batches:
                 self.labels.append(Labelled(replace(batch, arrays={}), labels))
                 self.total = _checksum(Labelled(batch, labels), self.total)
@@ -154,6 +155,19 @@ class _Loaded(Examples):
 
     def checksum(self) -> int:
         return self.total
+
+    def is_repeatable(self) -> bool:
+        with self._first_pass() as batches:
+            return self.total == reduce(lambda total, own: _checksum(own, total), batches, 0)
+
+    @contextmanager
+    def _first_pass(self) -> Iterator[Batches]:
+        """It is the same in every call."""
+        with (
+            rewound(self.generators),
+            closing(self.batches(np.random.default_rng(self.seed))) as own,
+        ):
+            yield own
 
 
 def _parts(given: Any, what: str) -> Sequence[Any]:

@@ -158,7 +158,7 @@ def fit(
             "energy_weight": objective.energy_weight,
             "keep_zeros": keep_zeros,
         }
-        saved = Checkpoint(Path(checkpoint), settings, trainer, examples.generators)
+        saved = Checkpoint(Path(checkpoint), settings, trainer, examples)
         saved.resume(epochs, trust_checkpoint)
     learnt = _run_epochs(trainer, examples, held_out, epochs, seed, saved, on_epoch)
     guess = objective.best_guess(counts)
