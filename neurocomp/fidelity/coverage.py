@@ -157,7 +157,8 @@ class Coverage:
         """(population, input, in the order of their nodes): the same for one target, squared."""
         network, nodes = self.network, input_nodes(self.network).values()
         firsts, count = network.starts, len(network.populations)
-        edges = [p for p in network.projections if p.source in self._weights]
+        fed = {node.population for node in nodes}
+        edges = [p for p in network.projections if p.source in fed]
         sizes = [_outgoing(p) ** 2 for p in edges]
         sources = [np.arange(firsts[p.source], firsts[p.source + 1]) for p in edges]
         targets = np.repeat([p.target for p in edges], [len(own) for own in sizes]).astype(np.int64)
