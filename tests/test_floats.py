@@ -77,6 +77,19 @@ def test_every_model_has_machine_code_that_equals_numpy(neuron):
     assert Cells(model, 11, 1, dict.fromkeys(model.ports[:1], 1), set(), None).code
 
 
+def test_currents_that_share_a_target_are_each_delayed_and_weighed_by_themselves():
+    rng, graph, inputs = np.random.default_rng(0), nx.MultiDiGraph(), {}
+    graph.add_nodes_from(["a", "b"], model="li", size=9)
+    for name, size in enumerate([1, 3, 1, 5, 2, 1]):
+        graph.add_node(name, model="input", kind="current", size=size)
+        inputs[name] = rng.normal(size=(2, 40, size))
+        for target, density, delay in [("a", 1, 1), ("a", 0.3, 1), ("a", 0.9, 3), ("b", 0.8, name)]:
+            weights = rng.normal(size=(9, size)) * (rng.random((9, size)) < density)
+            form = sparse.csr_array if name % 2 else np.asarray
+            graph.add_edge(name, target, weight=form(weights), delay=delay)
+    assert assert_as_in_numpy(graph, inputs, [40, 17]).trace("b", "v").any()
+
+
 def own_model(function):
     @models.register
     class Own(models.Equations):

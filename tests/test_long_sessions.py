@@ -22,6 +22,8 @@ LOGGING = (
     "logbook.py",
     "pages.py",
     "activity.py",
+    "lookout.py",
+    "page_checks.py",
     "carry_over.py",
     "shadows.py",
     "float_shadow.py",

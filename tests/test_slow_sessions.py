@@ -13,7 +13,7 @@ from neurocomp.fidelity import guard
 from neurocomp.runtime.changes import Clear, ScaleNoise, SetWeights
 from neurocomp.runtime.inputs import read_batch
 from neurocomp.runtime.recording import plan_recording
-from neurocomp.runtime.reference import run_reference
+from neurocomp.runtime.reference import Resumable, run_reference
 from tests.test_fidelity import layer
 from tests.test_long_sessions import LOGGING, WAYS, pickled, rms
 from tests.test_sessions import interrupted, part
@@ -198,10 +198,11 @@ def test_a_float_run_goes_on_after_a_pause_as_if_there_had_been_none(page):
     changes = ScaleNoise(70, (noisy,), 0), SetWeights(100, 0, np.arange(3), np.zeros(3)), Clear(200)
     batch = replace(read_batch(network, inputs, None), changes=changes)
     plan, end, parts = plan_recording(network, "all"), None, []
+    runner = Resumable(network, plan)
     for start in range(0, 320, page):
         for _ in range(2):
-            run = run_reference(network, batch.during(range(start, start + page)), plan, after=end)
-        end = pickled(run.end)
+            run = runner.run(batch.during(range(start, start + page)), end)
+        runner, end = pickled((runner, run.end)) if start % 3 else (runner, run.end)
         parts.append(run)
     whole = run_reference(network, batch, plan)
     np.testing.assert_array_equal(sum(own.tally.sent for own in parts), whole.tally.sent)

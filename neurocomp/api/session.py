@@ -119,12 +119,18 @@ class Session:
         With `learning=False` they stay as they are from then on.
         """
         self._check_weights()
+        self._check_all_steps()
         return learnt_graph(graph, self.program.circuit, self._stepper.learnt, learning)
 
     def _check_weights(self) -> None:
         if self._logbook and self.program.guard.watches_sinking:
             self._end_burst()
             self._logbook.before_reading_weights(self._stepper)
+
+    def _check_all_steps(self) -> None:
+        if self._logbook:
+            self._end_burst()
+            self._logbook.before_giving_totals(self._stepper)
 
     def scale_noise(self, factor: float, node: Hashable = None) -> None:
         """From the next step on, the noise of a node, or of all, is `factor` times the graph's."""
@@ -240,12 +246,14 @@ class Session:
 
     @property
     def counts(self) -> Counts:
-        """The operations since the last reset."""
+        """The operations since the last reset. Those steps are checked first, as for `cost`."""
+        self._check_all_steps()
         return self._ledger(self._stepper.tally()).counts
 
     @property
     def cost(self) -> Cost:
         """The estimated energy and latency since the last reset."""
+        self._check_all_steps()
         return price(self._ledger(self._stepper.tally()), self.program.layers, self.program.chip)
 
     def _ledger(self, tally: Tally) -> Ledger:

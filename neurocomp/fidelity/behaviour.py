@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import networkx as nx
 import numpy as np
@@ -29,6 +30,7 @@ from neurocomp.runtime.tally import Tally
 _TRACED_CELLS = 2**23
 FEW_SPIKES = 3
 _LEAST_SIZE = 1e-100
+_SENSITIVE = WeakKeyDictionary[Form, frozenset[int]]()  # A session asks at every look.
 
 
 class Behaviour(NamedTuple):
@@ -212,8 +214,11 @@ def sensitive(form: Form) -> set[int]:
     """The populations that are allowed their own scatter: those in or after a loop, and those
     that were trained as integers, whose float form has no better claim to each single spike.
     """
-    trained = isinstance(form, Network) and form.trained_for
-    return set(range(len(form.populations))) if trained else Wiring.of(form).after_loops()
+    if form not in _SENSITIVE:
+        trained = isinstance(form, Network) and form.trained_for
+        found = range(len(form.populations)) if trained else Wiring.of(form).after_loops()
+        _SENSITIVE[form] = frozenset(found)
+    return set(_SENSITIVE[form])
 
 
 def never_recover(circuit: Circuit) -> set[int]:

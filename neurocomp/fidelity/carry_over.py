@@ -46,10 +46,13 @@ class CarryOver:
         if not (page.first or self._unlimited or self._float):
             self._begin_following(page)
         self._unlimited = self._unlimited and self._unlimited.up_to(page.stop, page)
-        self._float = self._float and self._float.through(page)
-        if self._float and page.first:
-            found = self._float.deviations(guard.tolerance)
-            guard.require_near_float([*found], self._float.chip.tally())
+        self.check_in_float(page, tally, page.stop)
+
+    def check_in_float(self, page: Page, tally: Tally, steps: int) -> None:
+        """All `steps` of the session as one run, if the network remembers more than a page."""
+        shadow = self._float = self._float and self._float.up_to(steps, page, tally)
+        if shadow and shadow.tally and page.first:
+            self.guard.require_near_float([*shadow.deviations(self.guard.tolerance)], shadow.tally)
 
     def _begin_following(self, page: Page) -> None:
         """Where float has no say in rounding, only the end of a range is left to watch."""

@@ -118,10 +118,6 @@ class Coverage:
         if ample:
             self._envelope = np.maximum(self._envelope, profile.elements)
 
-    def may_cover(self, batch: Batch) -> bool:
-        """Whether an unfinished run is worth a profile: it is hardly the very same as another."""
-        return bool(self._checks) and is_large(self.network, batch)
-
     def covers(self, profile: Profile, steps: int) -> bool:
         """Whether a check of this many steps would tell nothing new."""
         # A trace depends on the timing of its inputs, which their means do not show.

@@ -1,4 +1,4 @@
-"""Runs the float network behind a session, for networks that remember more than a page."""
+"""Runs the float network behind a session, and adds up how far apart the two are."""
 
 from __future__ import annotations
 
@@ -22,21 +22,31 @@ from neurocomp.fidelity.behaviour import (
 from neurocomp.fidelity.pages import Page
 from neurocomp.fidelity.reference import NUDGE_MARGIN, nudged_networks
 from neurocomp.fidelity.shadows import WatchedShadow
+from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.network import Network
 from neurocomp.mapping.layout import Mapping as CoreMapping
 from neurocomp.runtime.floats.simulation import Paused
 from neurocomp.runtime.inputs import Batch
-from neurocomp.runtime.recording import RecordPlan
-from neurocomp.runtime.reference import run_reference
+from neurocomp.runtime.recording import NOTHING, Recording
+from neurocomp.runtime.reference import Resumable
+from neurocomp.runtime.tally import Tally
+
+_STEPS_AT_ONCE = 4096  # Their traces are held together.
 
 
 class _FloatRun(NamedTuple):
-    network: Network
+    runner: Resumable
     end: Paused | None = None
 
-    def through(self, batch: Batch, plan: RecordPlan) -> tuple[_FloatRun, Behaviour]:
-        run = run_reference(self.network, batch, plan, after=self.end)
-        return self._replace(end=run.end), behaviour_in(self.network, batch, plan, *run[:2])
+    @classmethod
+    def of(cls, network: Network) -> _FloatRun:
+        return cls(Resumable(network, plan_for(network, _STEPS_AT_ONCE)))
+
+    def through(self, batch: Batch) -> tuple[_FloatRun, Behaviour]:
+        runner, run = self.runner, self.runner.run(batch, self.end)
+        return self._replace(end=run.end), behaviour_in(
+            runner.network, batch, runner.plan, run.recording, run.tally
+        )
 
 
 @dataclass(frozen=True)
@@ -46,8 +56,8 @@ class _Gap:
     deviations: Mapping[int, Deviation] = field(default_factory=dict)
     sums: tuple[Mapping[int, Array], ...] = ({}, {})
 
-    def after(self, network: Network, *page: Behaviour) -> _Gap:
-        wanted, found = (_continued(network, *own) for own in zip(page, self.sums, strict=True))
+    def after(self, network: Network, *piece: Behaviour) -> _Gap:
+        wanted, found = (_continued(network, *own) for own in zip(piece, self.sums, strict=True))
         latest = deviations(network, wanted, found, unfinished=True)
         sums = (
             {at: np.atleast_2d(x).sum(axis=0) for at, x in own.measures.items()}
@@ -63,58 +73,80 @@ class _Gap:
         return own._replace(error=error, size=size)
 
 
-def _continued(network: Network, page: Behaviour, sums: Mapping[int, Array]) -> Behaviour:
-    """Counts go on from those of earlier pages, and so do running totals."""
-    measures, summed = dict(page.measures), totalled(network)
+def _continued(network: Network, piece: Behaviour, sums: Mapping[int, Array]) -> Behaviour:
+    """Counts go on from those of earlier pieces, and so do running totals."""
+    measures, summed = dict(piece.measures), totalled(network)
     for at, earlier in sums.items():
         if measures[at].ndim == 1:
             measures[at] = measures[at] + earlier
         elif at in summed:
             measures[at] = np.vstack([measures[at][:1] + earlier, measures[at][1:]])
-    return page._replace(measures=measures)
+    return piece._replace(measures=measures)
 
 
 @dataclass(frozen=True)
 class FloatShadow:
-    """After the float network come nudged ones, if it has loops. `gaps` begin with the chip's."""
+    """After the float network may come nudged ones. `gaps` begin with the chip's, which has
+    come to `tally`. Without a `chip` of its own, it takes the counts of spikes from the session.
+    """
 
-    chip: WatchedShadow
-    plan: RecordPlan
+    circuit: Circuit
+    chip: WatchedShadow | None
     runs: tuple[_FloatRun, ...]
     gaps: tuple[_Gap, ...]
+    tally: Tally | None = None
 
     @classmethod
     def opening(cls, network: Network, mapping: CoreMapping, page: Page) -> FloatShadow:
+        """It allows for chaos, and may lag behind the session."""
         networks = [network, *(nudged_networks(network) if sensitive(network) else ())]
-        return cls(
-            WatchedShadow(mapping, page.seed, plan_for(mapping.circuit, page.most_steps)),
-            plan_for(network, page.most_steps),
-            tuple(map(_FloatRun, networks)),
-            (_Gap(),) * len(networks),
-        )
+        chip = WatchedShadow(mapping, page.seed, plan_for(mapping.circuit, _STEPS_AT_ONCE))
+        runs = tuple(map(_FloatRun.of, networks))
+        return cls(mapping.circuit, chip, runs, (_Gap(),) * len(runs))
+
+    @classmethod
+    def beside_a_session(cls, network: Network, mapping: CoreMapping, page: Page) -> FloatShadow:
+        """It does neither, and so costs far less."""
+        plan = plan_for(mapping.circuit, _STEPS_AT_ONCE)
+        chip = WatchedShadow(mapping, page.seed, plan) if plan.spikes or plan.traces else None
+        return cls(mapping.circuit, chip, (_FloatRun.of(network),), (_Gap(),))
 
     @property
     def network(self) -> Network:
-        return self.runs[0].network
+        return self.runs[0].runner.network
+
+    @property
+    def steps(self) -> int:
+        return int(self.tally.lengths[0]) if self.tally else 0
 
     @property
     def has_loops(self) -> bool:
         return len(self.runs) > 1
 
-    def through(self, page: Page) -> FloatShadow:
-        if self.chip.steps == page.stop:  # The page was being turned when an interrupt came.
-            return self
-        network, batch = self.network, page.batch(page.first, page.stop)
-        chip, found = self.chip.through(page)
-        runs, measured = zip(*(own.through(batch, self.plan) for own in self.runs), strict=True)
-        wanted = measured[0]
-        others = zip(self.gaps, (found, *measured[1:]), strict=True)
-        gaps = tuple(gap.after(network, wanted, own) for gap, own in others)
-        return replace(self, chip=chip, runs=runs, gaps=gaps)
+    def up_to(self, stop: int, page: Page, tally: Tally) -> FloatShadow:
+        """One that has gone on through the page. The `tally` is the session's."""
+        later = self
+        while later.steps < stop:
+            end = min(later.steps + _STEPS_AT_ONCE, stop) if self.chip else stop
+            later = later._one_piece_on(end, page, tally)
+        return later
+
+    def _one_piece_on(self, stop: int, page: Page, tally: Tally) -> FloatShadow:
+        batch, chip = page.batch_for_float(self.steps, stop), self.chip
+        if chip:
+            chip, found = chip.watched_up_to(stop, page)
+            tally = chip.tally()
+        else:
+            recent = tally.since(self.tally) if self.tally else tally
+            found = behaviour_in(self.circuit, batch, NOTHING, Recording(), recent)
+        runs, (wanted, *nudged) = zip(*(own.through(batch) for own in self.runs), strict=True)
+        others = zip(self.gaps, (found, *nudged), strict=True)
+        gaps = tuple(gap.after(self.network, wanted, own) for gap, own in others)
+        return replace(self, chip=chip, runs=runs, gaps=gaps, tally=tally)
 
     def deviations(self, tolerance: float) -> Iterator[Deviation]:
         """Those since the session began, with what a run allows for chance."""
-        loose = sensitive(self.network)
+        loose = sensitive(self.network) if self.has_loops else set()
         for at, own in self.gaps[0].deviations.items():
             scatter = max((gap.deviations[at].error for gap in self.gaps[1:]), default=0)
             chaotic = at in loose and bool(own.spikes or scatter > tolerance)

@@ -111,7 +111,8 @@ class Guard:
         """
         if not self.findings.populations:
             return
-        self.require_within_caps(batch)
+        if not leeway:  # A session has looked at each step's.
+            self.require_within_caps(batch)
         self.require_no_wrap(tally, batch)
         self.require_whole_rewards(tally)
         for at in self.pinned(tally).keys() & {at for at, _ in plan.traces}:
@@ -199,11 +200,13 @@ class Guard:
         """Whether all of the batch is known to be right."""
         if not (self.coverage and self.findings.tolerance):
             return False
+        if leeway and leeway.near_float:
+            return True
         network, unfinished = self.coverage.network, bool(leeway)
-        window = telling_steps(network, batch, self._steps_to_check)
+        least = batch.steps if leeway and leeway.all_steps else self._steps_to_check
+        window = telling_steps(network, batch, least)
         is_a_page = bool(leeway and leeway.usual is not None)  # The tally is then of other steps.
-        compared = not unfinished or (not is_a_page and self.coverage.may_cover(batch))
-        profile = self.coverage.profile(batch, tally) if compared else None
+        profile = None if unfinished else self.coverage.profile(batch, tally)
         if profile and self.coverage.covers(profile, len(window)):
             return False
         reference = Reference.run(network, excerpt_during(network, batch, window))
@@ -219,7 +222,7 @@ class Guard:
             self.coverage.distrust()
             problem = advice.what_went_wrong(network, self.findings, verdict, self.tolerance)
             raise RangeError(f"{problem}; {self._way_out(reference.batch)}")
-        if profile and not unfinished:
+        if profile:
             self.coverage.add(profile, reference.batch.steps, verdict.worst <= self.tolerance / 3)
         return reference.batch is batch
 

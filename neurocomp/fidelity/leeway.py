@@ -10,6 +10,7 @@ from neurocomp.fidelity.behaviour import Behaviour
 from neurocomp.fidelity.reference import Verdict
 
 SETTLED = 100
+GROWTH = 1.125  # A check that repeats earlier steps waits for this many times as many.
 _EARLY_SLACK = 5  # A trace that has barely left rest is all rounding, and may yet come right.
 
 
@@ -19,14 +20,17 @@ def slack_after(steps: int, settled: int = SETTLED) -> float:
 
 @dataclass(eq=False)
 class Leeway:
-    """`slack` multiplies the tolerance.
+    """`slack` multiplies the tolerance. The float network need not run if the session is known to
+    be `near_float`, and runs on `all_steps` if it is known not to be.
 
-    For a full page, `usual` is each population's activity on the pages before. Its check is then
-    never skipped, and leaves the activity that it saw in `seen`.
+    For a page by itself, `usual` is each population's activity on the pages before. Its check
+    leaves the activity that it saw in `seen`.
     """
 
     slack: float
     usual: Mapping[int, float] | None = None
+    near_float: bool = False
+    all_steps: bool = False
     seen: dict[int, float] = field(default_factory=dict)
 
     def granted(self, verdict: Verdict, wanted: Behaviour, tolerance: float) -> Verdict:

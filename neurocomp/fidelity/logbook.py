@@ -1,5 +1,5 @@
 """The contract for a session: its inputs are kept, and checked as a run whenever they double,
-in steps or in activity.
+in steps or in activity, when its lookout calls for that, and before it gives its totals.
 
 Once they fill a page, each further page is checked by itself, and then dropped.
 """
@@ -7,11 +7,10 @@ Once they fill a page, each further page is checked by itself, and then dropped.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -19,32 +18,20 @@ from neurocomp.base.arrays import Array
 from neurocomp.base.errors import RangeError
 from neurocomp.fidelity.activity import Activity
 from neurocomp.fidelity.carry_over import CarryOver
-from neurocomp.fidelity.coverage import Profile
 from neurocomp.fidelity.guard import Guard, has_a_floor
 from neurocomp.fidelity.input_ranges import stated_ranges
-from neurocomp.fidelity.leeway import SETTLED, Leeway, slack_after
+from neurocomp.fidelity.leeway import GROWTH, SETTLED, Leeway, slack_after
+from neurocomp.fidelity.lookout import Lookout
 from neurocomp.fidelity.memory import steps_to_forget
+from neurocomp.fidelity.page_checks import PageChecks
 from neurocomp.fidelity.pages import Page
 from neurocomp.runtime.backend import Stepper, Terms
-from neurocomp.runtime.changes import ScaleNoise, SetWeights
 from neurocomp.runtime.inputs import Batch, input_nodes
 from neurocomp.runtime.recording import RecordPlan
 from neurocomp.runtime.tally import Tally
 
 _FIRST_CHECK = 8
-_REMEMBERED_PAGES = 32
 _SHORTEST_LOOK, _LONGEST_LOOK = 32, 1024  # The steps between two looks at the activity.
-
-
-class _Passed(NamedTuple):
-    """A page's inputs and rates, where there is a float network; and its saturations in a step."""
-
-    profile: Profile | None
-    saturations: Array
-
-    def vouches_for(self, later: _Passed) -> bool:
-        alike = not (self.profile and later.profile) or self.profile.is_like(later.profile)
-        return alike and bool((later.saturations <= 2 * self.saturations).all())
 
 
 @dataclass(eq=False)
@@ -55,14 +42,14 @@ class Logbook:
     plan: RecordPlan
     page: Page
     _carried: CarryOver
+    _pages: PageChecks
     _activity: Activity
     _activity_when_checked: Activity
+    _lookout: Lookout | None
     _settled: int = SETTLED  # When the start, or the last surge, is old enough to judge.
     _given: tuple[Batch, int] | None = None  # Inputs that may reach past the page, and their start.
     _checked: int = 0
-    _usual: Mapping[int, float] = field(default_factory=dict)
-    _passed: tuple[_Passed, ...] = ()
-    _earlier: Tally | None = None  # As it was when a page was last turned.
+    _totalled: int = 0  # When it was last checked for the sake of its totals.
     _pinned: int = 0
     _problems: tuple[str, ...] = ()
 
@@ -70,18 +57,27 @@ class Logbook:
     def opened(cls, guard: Guard, plan: RecordPlan, seed: int) -> Logbook:
         page = Page.opening(guard.circuit, seed)
         nothing = Activity.none(page, int(guard.circuit.starts[-1]))
-        return cls(guard, plan, page, CarryOver(guard), nothing, nothing)
+        checks = CarryOver(guard), PageChecks(guard, plan)
+        return cls(guard, plan, page, *checks, nothing, nothing, Lookout.posted(guard, page))
 
     def copy(self) -> Logbook:
-        return replace(self, page=self.page.copy(), _carried=replace(self._carried))
+        return replace(
+            self,
+            page=self.page.copy(),
+            _carried=replace(self._carried),
+            _pages=replace(self._pages),
+        )
 
     def before(self, batch: Batch, stepper: Stepper) -> None:
         """Notes the inputs of the next steps."""
-        if self._problems:
-            raise RangeError(*(f"{problem}; reset() the session" for problem in self._problems))
+        self._require_unbroken()
         self._turn_pages(stepper)
         self._given = batch, stepper.steps
         self.page.enter_batch(*self._given)
+
+    def _require_unbroken(self) -> None:
+        if self._problems:
+            raise RangeError(*(f"{problem}; reset() the session" for problem in self._problems))
 
     def terms(self, widest: Terms, steps: int) -> Terms:
         """Those under which single steps need no check, up to the last of them."""
@@ -118,15 +114,17 @@ class Logbook:
         return min(due, self._settled) if self._checked < self._settled else due
 
     @property
+    def _heeds_float(self) -> bool:
+        return bool(self.guard.coverage and self.guard.findings.tolerance)
+
+    @property
     def _next_look(self) -> float:
-        if not (self.guard.coverage and self.guard.findings.tolerance):
+        if not self._heeds_float:
             return math.inf
         last = self._activity.steps
         return max(last, SETTLED) + min(max(last // 8, _SHORTEST_LOOK), _LONGEST_LOOK)
 
     def _has_surged(self, tally: Tally, steps: int) -> bool:
-        if steps < self._next_look:
-            return False
         self._activity = self._activity.up_to(steps, self.page, tally)
         return steps >= self._settled and self._has_outgrown_its_check()
 
@@ -143,45 +141,91 @@ class Logbook:
             raise
 
     def after(self, stepper: Stepper, tally: Tally, added: int) -> None:
-        with self._judging():
-            self._check(tally, int(tally.lengths[0]), added)
-            self.guard.require_whole_rewards(tally)
-            self._turn_pages(stepper)
-            self._end_page_if_surged(stepper, tally, added)
-            if self.guard.circuit.plastic:
-                self._carried.check_clips(self.page, tally)
+        looks = added >= SETTLED or stepper.steps >= self._next_look
+        self._judge(stepper, tally, added, looks, in_full=False)
         self._given = None
 
-    def _check(self, tally: Tally, steps: int, added: int) -> None:
-        guard, pinned, all_kept = self.guard, {}, not self.page.first and steps <= self.page.stop
+    def before_giving_totals(self, stepper: Stepper) -> None:
+        """They stand for all steps so far, and may be the last that is asked of the session."""
+        self._require_unbroken()
+        steps = stepper.steps
+        in_full = steps > GROWTH * self._totalled
+        if in_full or (self._heeds_float and steps >= self._activity.steps + _SHORTEST_LOOK):
+            self._judge(stepper, stepper.tally(), 1, True, in_full)
+            self._totalled = steps if in_full else self._totalled
+
+    def _judge(
+        self, stepper: Stepper, tally: Tally, added: int, looks: bool, in_full: bool
+    ) -> None:
+        """Where it only `looks`, it repeats earlier steps only if it has cause to."""
+        steps = stepper.steps
+        with self._judging():
+            pinned = self._check_ranges(tally, steps)
+            if not self.page.first and steps <= self.page.stop:
+                self._check_first_page(tally, added, pinned, looks, in_full)
+            elif sum(pinned.values()) > self._pinned:
+                raise self.guard.out_of_range(min(pinned))
+            self.guard.require_whole_rewards(tally)
+            self._turn_pages(stepper)
+            if self.page.first and self._heeds_float and looks:
+                self._end_page_if_surged(stepper, tally, added)
+                self._check_open_page(stepper, tally, in_full)
+            if self.guard.circuit.plastic:
+                self._carried.check_clips(self.page, tally)
+
+    def _check_ranges(self, tally: Tally, steps: int) -> dict[int, int]:
+        """Gives the saturations that are left to judge."""
+        guard, all_kept = self.guard, not self.page.first and steps <= self.page.stop
         if tally.overflows.any():
             guard.require_no_wrap(tally, self.page.batch(0, steps) if all_kept else None)
-        if tally.saturations.any():
-            pinned = guard.pinned(tally)
+        pinned = guard.pinned(tally) if tally.saturations.any() else {}
         for at in sorted(pinned.keys() & self._read_outs):  # Each step of theirs is acted on.
             raise guard.out_of_range(at)
-        growing, doubled = (sum(pinned.values()) > times * self._pinned for times in (1, 2))
-        if not all_kept:
-            if growing:
-                raise guard.out_of_range(min(pinned))
+        return pinned
+
+    def _check_first_page(
+        self, tally: Tally, added: int, pinned: dict[int, int], looks: bool, in_full: bool
+    ) -> None:
+        steps, saturations = int(tally.lengths[0]), sum(pinned.values())
+        due = saturations > 2 * self._pinned or steps >= self._due(saturations > self._pinned)
+        if not ((due := due or (in_full and steps > self._checked)) or looks):
             return
-        if surged := self._has_surged(tally, steps) and self._checked >= self._settled:
-            self._settled = steps + SETTLED
-        if surged or doubled or steps >= self._due(growing):
-            slack = slack_after(steps, self._settled) if added < _FIRST_CHECK and not pinned else 1
-            guard.check(self.page.batch(0, steps), tally, self.plan, Leeway(slack))
-            self._checked, self._pinned = steps, sum(pinned.values())
-            self._activity = self._activity.up_to(steps, self.page, tally)
+        if self._heeds_float and self._has_surged(tally, steps) and self._checked >= self._settled:
+            self._settled, due = steps + SETTLED, True
+        slack = slack_after(steps, self._settled) if added < _FIRST_CHECK and not pinned else 1
+        leeway, allowed = Leeway(slack), slack * self.guard.tolerance
+        if lookout := self._lookout and self._lookout.up_to(steps, self.page, tally):
+            leeway.near_float = not lookout.errors_past(allowed)
+            leeway.all_steps = lookout.is_alarmed(allowed)
+        if due or leeway.all_steps:
+            self.guard.check(self.page.batch(0, steps), tally, self.plan, leeway)
+            self._checked, self._pinned = steps, saturations
             self._activity_when_checked = self._activity
+            lookout = lookout and lookout.after_a_check(allowed)
+        self._lookout = lookout
 
     def _end_page_if_surged(self, stepper: Stepper, tally: Tally, added: int) -> None:
-        """A page is run from rest, so it must be long enough to forget that."""
-        page, steps, coverage = self.page, stepper.steps, self.guard.coverage
-        if coverage and page.first and self._has_surged(tally, steps):
+        page, steps = self.page, stepper.steps
+        if self._has_surged(tally, steps):
             self._settled = steps + SETTLED * (added < SETTLED)
-            shortest = 0 if self._carried.judges_alone(page) else steps_to_forget(coverage.network)
-            page.stop = min(page.stop, max(self._settled, page.first + max(shortest, 1)))
+            page.stop = min(page.stop, max(self._settled, page.first + self._shortest_page))
             self._turn_pages(stepper)
+
+    @property
+    def _shortest_page(self) -> int:
+        """A page is run from rest, so it must be long enough to forget that."""
+        coverage, followed = self.guard.coverage, self._carried.judges_alone(self.page)
+        return steps_to_forget(coverage.network) if coverage and not followed else 1
+
+    def _check_open_page(self, stepper: Stepper, tally: Tally, in_full: bool) -> None:
+        """As far as it goes. It vouches for no other page."""
+        page, steps = self.page, stepper.steps
+        if steps < self._settled:
+            return
+        self._carried.check_in_float(page, tally, steps)
+        due = steps > self._pages.reached if in_full else steps >= GROWTH * self._pages.reached
+        if due and steps >= page.first + max(self._shortest_page, SETTLED):
+            self._check_page(stepper, tally, steps)
 
     def _turn_pages(self, stepper: Stepper) -> None:
         if stepper.steps < self.page.stop:
@@ -191,46 +235,19 @@ class Logbook:
             while stepper.steps >= self.page.stop:
                 self._activity = self._activity.up_to(self.page.stop, self.page, tally)
                 if self._has_outgrown_its_check():  # However like the earlier pages it looks.
-                    self._passed = ()
-                self._check_page(stepper, tally.since(self._earlier) if self._earlier else tally)
+                    self._pages.forget_what_passed()
+                self._check_page(stepper, tally, self.page.stop)
                 self._carried.close(self.page, tally)
                 self._activity_when_checked = self._activity
                 following = self.page.following()
                 if self._given:
                     following.enter_batch(*self._given)
-                self.page = following
+                self.page, self._lookout = following, None
             self._carried.check_floors(self.page, tally)
-        self._earlier = tally
+        self._pages.earlier = tally
 
-    def _check_page(self, stepper: Stepper, recent: Tally) -> None:
-        """As a run of its own, if the session has doubled or no page like it has passed."""
-        page, coverage = self.page, self.guard.coverage
-        if (followed := self._carried.judges_alone(page)) and not self.guard.circuit.plastic:
-            return
-        batch = page.batch(page.first, page.stop)
-        profile = coverage.profile(batch, recent) if coverage else None
-        own = _Passed(profile, recent.saturations / max(recent.lengths[0], 1))
-        if page.stop < 2 * self._checked and any(x.vouches_for(own) for x in self._passed):
-            return
-        if page.first:
-            batch = replace(batch, changes=(*self._resuming(stepper), *batch.changes))
-        if followed:
-            self.guard.require_learning(self.guard.replayed(batch))
-        else:
-            leeway = Leeway(slack_after(batch.steps), self._usual)
-            self.guard.check(batch, recent, self.plan, leeway)
-            self._usual = leeway.busiest
-        self._passed = (*self._passed, own)[-_REMEMBERED_PAGES:]
-        if page.stop >= 2 * self._checked:
-            self._checked = page.stop
-
-    def _resuming(self, stepper: Stepper) -> Iterator[SetWeights | ScaleNoise]:
-        """A page's run starts from rest, but with the session's noise and its present weights."""
-        for at, level in self.page.noise.items():
-            yield ScaleNoise(0, (at,), level)
-        for number, p in enumerate(self.guard.circuit.plastic):
-            weights = stepper.learnt(number, "weights") * float(p.learning.unit or 1)
-            yield SetWeights(0, number, np.arange(len(weights)), weights)
+    def _check_page(self, stepper: Stepper, tally: Tally, stop: int) -> None:
+        self._pages.check(self.page, stop, stepper, tally, self._carried.judges_alone(self.page))
 
     def before_reading_weights(self, stepper: Stepper) -> None:
         self._turn_pages(stepper)

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections import defaultdict
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Any, cast
 
 import numpy as np
 
 from neurocomp.base.arrays import Array
 from neurocomp.ir.circuit import Circuit
 from neurocomp.runtime.changes import Change, ScaleNoise, SetWeights, changes_during
-from neurocomp.runtime.inputs import Batch, input_nodes
+from neurocomp.runtime.inputs import Batch, Form, input_nodes
 
 _KEPT_CELLS, _CELLS_OF_A_CHANGE = 2**24, 64
 
@@ -21,11 +23,30 @@ def _are_bytes(values: Array) -> bool:
     return bool(within and (values.astype(np.uint8) == values).all())
 
 
+class _ByPopulation(Batch):
+    """Its arrays are whole populations. The session has checked their values."""
+
+    def window(self, form: Form, start: int, stop: int) -> dict[int, Array]:
+        return {cast("int", at): array[:, start:stop] for at, array in self.arrays.items()}
+
+
+def _by_population(circuit: Circuit, columns: dict[Hashable, slice]) -> dict[int, slice | Array]:
+    """A slice where that will do, as it copies nothing."""
+    listed = defaultdict[int, list[int]](list)
+    for name in sorted(columns, key=lambda name: circuit.nodes[name].start):
+        listed[circuit.nodes[name].population] += range(columns[name].start, columns[name].stop)
+    return {
+        at: slice(own[0], own[-1] + 1) if (np.diff(own) == 1).all() else np.array(own)
+        for at, own in listed.items()
+    }
+
+
 @dataclass(eq=False)
 class Page:
     """The steps from `first` up to `stop`. `noise` has the levels that were set before them."""
 
     columns: dict[Hashable, slice]
+    populations: dict[int, slice | Array]
     seed: int
     first: int
     stop: int
@@ -39,7 +60,8 @@ class Page:
         sizes = {name: node.size for name, node in input_nodes(circuit).items()}
         ends = np.cumsum([0, *sizes.values()]).tolist()
         columns = {name: slice(*span) for name, span in zip(sizes, pairwise(ends), strict=True)}
-        return cls(columns, seed, 0, 0, np.zeros((0, ends[-1])), [], {}).following()
+        populations, nothing = _by_population(circuit, columns), np.zeros((0, ends[-1]))
+        return cls(columns, populations, seed, 0, 0, nothing, [], {}).following()
 
     @property
     def most_steps(self) -> int:
@@ -47,7 +69,8 @@ class Page:
 
     def following(self) -> Page:
         width, noise, stop = self.inputs.shape[1], self.noise.copy(), self.stop + self.most_steps
-        page = Page(self.columns, self.seed, self.stop, stop, np.zeros((0, width), "u1"), [], noise)
+        empty = np.zeros((0, width), "u1")
+        page = Page(self.columns, self.populations, self.seed, self.stop, stop, empty, [], noise)
         for change in self.changes:
             if change.step >= self.stop:
                 page.note(change)
@@ -90,7 +113,16 @@ class Page:
 
     def batch(self, start: int, stop: int) -> Batch:
         """These steps of the session, with changes that count from the first of them."""
+        return self._cut(Batch, self.columns, start, stop)
+
+    def batch_for_float(self, start: int, stop: int) -> Batch:
+        """The same, in a form that only the float reference reads, and at no cost for each node."""
+        return self._cut(_ByPopulation, self.populations, start, stop)
+
+    def _cut(
+        self, kind: type[Batch], columns: Mapping[Any, slice | Array], start: int, stop: int
+    ) -> Batch:
         rows, steps = self.inputs[None, start - self.first : stop - self.first], stop - start
-        arrays = {name: rows[..., own] for name, own in self.columns.items()}
+        arrays = {name: rows[..., own] for name, own in columns.items()}
         changes = changes_during(self.changes, range(start, stop))
-        return Batch(arrays, steps, np.array([steps]), False, seed=self.seed, changes=changes)
+        return kind(arrays, steps, np.array([steps]), False, seed=self.seed, changes=changes)

@@ -70,12 +70,12 @@ class Shadow:
 
 
 class WatchedShadow(Shadow):
-    """It tells how the chip behaved on each page."""
+    """It tells how the chip behaved in each stretch."""
 
     _pieces: list[Behaviour]
 
-    def through(self, page: Page) -> tuple[WatchedShadow, Behaviour]:
-        later = self.up_to(page.stop, page)
+    def watched_up_to(self, stop: int, page: Page) -> tuple[WatchedShadow, Behaviour]:
+        later = self.up_to(stop, page)
         pieces, later._pieces, measures = later._pieces, [], {}
         for at in pieces[0].measures:
             parts = [piece.measures[at] for piece in pieces]

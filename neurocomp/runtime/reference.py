@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping
-from typing import NamedTuple
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from neurocomp.base.arrays import Array
 from neurocomp.base.errors import InputError
-from neurocomp.base.limits import MAX_RECORDING_BYTES
+from neurocomp.base.limits import MAX_RECORDING_BYTES, MAX_STEPS
 from neurocomp.ir.model import IntegerDynamics
 from neurocomp.ir.network import Network
 from neurocomp.models.equations import Equations
@@ -43,17 +41,51 @@ def run_reference(
     plan: RecordPlan,
     watch: Watch | None = None,
     progress: Callable[[float], None] | None = None,
-    after: Paused | None = None,
 ) -> FloatRun:
-    """A single sample can go on `after` the `end` of another run."""
+    simulation = _laid_out(network, plan, batch.samples, batch.steps, watch)
+    return _run(simulation, batch, progress, None)
+
+
+class Resumable:
+    """Runs a single sample in pieces, each `after` the `end` of another, on one layout."""
+
+    def __init__(self, network: Network, plan: RecordPlan) -> None:
+        self.network, self.plan, self._idle = network, plan, list[Simulation]()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.network, self.plan)
+
+    def run(self, batch: Batch, after: Paused | None) -> FloatRun:
+        try:
+            simulation = self._idle.pop()
+        except IndexError:  # It is the first run, or the others were interrupted or are under way.
+            simulation = _laid_out(self.network, self.plan, 1, MAX_STEPS, None)
+        run = _run(simulation, batch, None, after)
+        end = run.end._replace(arrays=[own.copy() for own in run.end.arrays])
+        self._idle.append(simulation)
+        return run._replace(end=end)
+
+
+def _laid_out(
+    network: Network, plan: RecordPlan, samples: int, steps: int, watch: Watch | None
+) -> Simulation:
     for population in network.populations:
         if isinstance(model := population.model, IntegerDynamics) and not model.takes_sums:
             raise InputError(
                 f"node {population.name!r} is in a chip's own integers, and has no float form; "
                 f"run nc.compile(graph, {model.chip!r})"
             )
-    at_once, width = _shape_of_a_window(network, batch, plan)
-    simulation = Simulation(network, batch, plan, (at_once, width), watch)
+    return Simulation(network, plan, _shape_of_a_window(network, plan, samples, steps), watch)
+
+
+def _run(
+    simulation: Simulation,
+    batch: Batch,
+    progress: Callable[[float], None] | None,
+    after: Paused | None,
+) -> FloatRun:
+    network, at_once, width = simulation.network, simulation.samples, simulation.width
+    simulation.open(batch)
     recording, done = simulation.recording, 0
     learnt, total = Learnt(recording), max(int(batch.lengths.sum()), 1)
     for first in range(0, batch.samples, at_once):
@@ -75,14 +107,15 @@ def run_reference(
         for edge in plastic:
             learnt.add(edge)
     tally = Tally.zeros(batch.lengths, [population.size for population in network.populations])
-    tally.sent = np.concatenate(simulation.sent)
+    tally.sent = simulation.sent.copy()
     tally.per_sample.spikes[:], tally.per_sample.synaptic_ops[:] = simulation.totals.T
     tally.learnt = tuple(learnt.updates[number] for number in range(len(network.plastic)))
     measured = {
         at: {key: own.value[: cells.size] for key, own in cells.measured.items()}
         for at, cells in simulation.cells.items()
     }
-    return FloatRun(recording, tally, learnt, simulation.peaks, measured, simulation.paused())
+    peaks = simulation.peaks.copy()
+    return FloatRun(recording, tally, learnt, peaks, measured, simulation.paused())
 
 
 def _updates_in_a_step(model: object) -> int:
@@ -90,7 +123,9 @@ def _updates_in_a_step(model: object) -> int:
     return 16 * model.substeps if isinstance(model, Equations) else 1
 
 
-def _shape_of_a_window(network: Network, batch: Batch, plan: RecordPlan) -> tuple[int, int]:
+def _shape_of_a_window(
+    network: Network, plan: RecordPlan, samples: int, steps: int
+) -> tuple[int, int]:
     """How many samples run side by side, and for how many steps at a time."""
     sizes = [population.size for population in network.populations]
     waiting = plan_waiting(network).values
@@ -100,9 +135,7 @@ def _shape_of_a_window(network: Network, batch: Batch, plan: RecordPlan) -> tupl
             f"{MAX_RECORDING_BYTES >> 30}; shorten the longest delays, or use a larger dt"
         )
     learning = sum(p.weights.values.size for p in network.plastic)
-    samples = max(
-        1, min(batch.samples, _STATES_AT_ONCE // (sum(sizes) + (waiting + learning) // 16))
-    )
+    samples = max(1, min(samples, _STATES_AT_ONCE // (sum(sizes) + (waiting + learning) // 16)))
     given = {at for at, own in enumerate(network.populations) if own.role in ("spikes", "current")}
     currents = {p.target for p in network.projections if is_current(network, p)}
     work = (
@@ -115,4 +148,4 @@ def _shape_of_a_window(network: Network, batch: Batch, plan: RecordPlan) -> tupl
         _RECORDED_AT_ONCE // (1 + sum(sizes[at] for at in plan.spikes)),
         _WORK_AT_ONCE // work,
     )
-    return samples, min(max(rows // samples, 4), batch.steps)
+    return samples, min(max(rows // samples, 4), steps)

@@ -32,11 +32,11 @@ class Measure(NamedTuple):
 Watch: TypeAlias = Callable[[Dynamics, Variables, Variables, Variables], Mapping[Hashable, Measure]]
 
 
-def padded(values: Array) -> Array:
-    """A copy in float64, with room after its end."""
-    own = aligned(values.size + SPARE, np.float64)[: values.size].reshape(values.shape)
-    own[...] = values
-    return own
+def padded(*parts: Array) -> Array:
+    """A copy in float64, side by side along the last axis, and with room after its end."""
+    size = sum(own.size for own in parts)
+    room = aligned(size + SPARE, np.float64)[:size].reshape(*parts[0].shape[:-1], -1)
+    return np.concatenate(parts, axis=-1, out=room)
 
 
 def row_of(array: Array, start: int = 0, mask: int = -1) -> tuple[int, int, int, int]:

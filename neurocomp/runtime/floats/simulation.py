@@ -20,6 +20,7 @@ from neurocomp.ir.weights import Kernel
 from neurocomp.runtime.changes import Change, ScaleNoise, SetWeights
 from neurocomp.runtime.floats.cells import Cells, Watch, padded, row_of
 from neurocomp.runtime.floats.code import ROW
+from neurocomp.runtime.floats.currents import joined_currents
 from neurocomp.runtime.floats.engine import GROUP, LINK, PROBE, RUN, advance
 from neurocomp.runtime.floats.spreading import lay_out
 from neurocomp.runtime.floats.waiting import is_current, plan_waiting
@@ -43,25 +44,18 @@ class Paused(NamedTuple):
 
 
 class Simulation:
-    """It takes up to `samples` at a time, for up to `width` steps. Counts go on over all of them.
+    """It takes up to `samples` at a time, for up to `width` steps. Counts go on over a batch.
 
     `totals` has each sample's spikes and synaptic events, and `peaks` the most that each
     population sent.
     """
 
     def __init__(
-        self,
-        network: Network,
-        batch: Batch,
-        plan: RecordPlan,
-        shape: tuple[int, int],
-        watch: Watch | None,
+        self, network: Network, plan: RecordPlan, shape: tuple[int, int], watch: Watch | None
     ) -> None:
-        self.network, self.plan, self.samples = network, plan, shape[0]
-        self.recording = Recording.empty(plan, batch.samples, batch.steps, np.float64, network)
+        self.network, self.plan, (self.samples, self.width) = network, plan, shape
         sizes = [population.size for population in network.populations]
-        self.sent = [np.zeros(size, np.int64) for size in sizes]
-        self.peaks, self.totals = np.zeros(len(sizes)), np.zeros((batch.samples, 2), np.int64)
+        self.sent, self.peaks = np.zeros(sum(sizes), np.int64), np.zeros(len(sizes))
         self._kept: list[Array] = []
         self.order, self._waiting = network.update_order(), plan_waiting(network)
         self._queued_counts: list[Array] = []
@@ -83,12 +77,17 @@ class Simulation:
             leaving[projection.source].append(projection)
         for at, projections in enumerate(leaving):
             self._describe(at, projections)
-        self._probe()
+        currents = [p for p in network.projections if is_current(network, p)]
+        self._whole = [p for p in currents if self._takes_integers(p)]
+        self._currents = [*joined_currents(p for p in currents if not self._takes_integers(p))]
         self._run = np.zeros(1, RUN)
-        self._run["groups"], self._run["totals"] = address(self._table), address(self.totals)
-        self._run["steps"], self._run["draw"] = batch.steps, self._table["trains"].any() and draw()
+        self._run["groups"] = address(self._table)
+        self._run["draw"] = self._table["trains"].any() and draw()
         for name in ("ids", "counts", "values", "scratch"):
             self._run[name] = self._keep(np.zeros(max(sizes) + SPARE))
+
+    def _takes_integers(self, p: Projection) -> bool:
+        return isinstance(self.cells[p.target].model, IntegerDynamics)
 
     def _keep(self, array: Array) -> int:
         self._kept.append(array)
@@ -111,7 +110,7 @@ class Simulation:
     def _describe(self, at: int, leaving: Sequence[Projection]) -> None:
         population, group = self.network.populations[at], self.groups[at]
         group["size"], group["peak"] = population.size, address(self.peaks[at:])
-        group["sent_counts"] = address(self.sent[at])
+        group["sent_counts"] = address(self.sent[self.network.starts[at] :])
         if at in self.cells:
             _describe_cells(group, self.cells[at])
             self._sent_rows[at] = row_of(self.cells[at].sent)
@@ -149,22 +148,27 @@ class Simulation:
             in_ring = int(delay) - queued if one else 0
             yield address(arrays[0]), ring, queued, in_ring, max(-exponent, 0), via_scratch
 
-    def _probe(self) -> None:
+    def open(self, batch: Batch) -> None:
+        """Makes room for what it records and counts."""
+        shape = batch.samples, batch.steps
+        self.recording = Recording.empty(self.plan, *shape, np.float64, self.network)
+        self.totals, self.sent[:], self.peaks[:] = np.zeros((batch.samples, 2), np.int64), 0, 0
+        self._run["steps"], self._run["totals"] = batch.steps, address(self.totals)
+        self._traced = {key: kept.astype(np.int64) for key, kept in self.plan.traces.items()}
         probes = defaultdict(list)
-        for (at, name), kept in self.plan.traces.items():
-            places = self._keep(kept.astype(np.int64)), len(kept)
+        for (at, name), kept in self._traced.items():
             out = address(self.recording.traces[at, name])
-            probes[at].append((self.cells[at].names.index(name), *places, out))
-        for at, own in probes.items():
-            self.groups[at]["probes"] = self._keep(np.array(own, PROBE))
-            self.groups[at]["probe_count"] = len(own)
+            probes[at].append((self.cells[at].names.index(name), address(kept), len(kept), out))
+        self._probes = {at: np.array(own, PROBE) for at, own in probes.items()}
+        for at, own in self._probes.items():
+            self.groups[at]["probes"], self.groups[at]["probe_count"] = address(own), len(own)
 
     def begin(self, part: Batch, first: int, plastic: Sequence[Plastic]) -> None:
         """Starts the samples of the batch from `first` on."""
         self.part, self.plastic = part, plastic
         self._lengths, self._keys = np.array(part.lengths, np.int64), {}
         self._run["samples"], self._run["first_sample"] = part.samples, first
-        self._run["lengths"] = address(self._lengths)
+        self._run["lengths"], self._run["first_step"] = address(self._lengths), 0
         samples = range(part.first_sample, part.first_sample + part.samples)
         for at, population in enumerate(self.network.populations):
             if population.trains or (at in self.cells and self.cells[at].model.streams):
@@ -175,20 +179,13 @@ class Simulation:
         self._clear(0)
 
     def _clear(self, step: int) -> None:
-        network, self._run["cleared"] = self.network, step
+        self._run["cleared"] = step
         for cells in self.cells.values():
             cells.clear()
         for counts in self._queued_counts:
             counts[:] = 0
-        currents = [p for p in network.projections if is_current(network, p)]
-        whole = [p for p in currents if isinstance(self.cells[p.target].model, IntegerDynamics)]
-        self._injector = Injector(whole)
-        self._lines = [
-            (p, weights, DelayLine(delay))
-            for p in currents
-            if p not in whole
-            for delay, weights in p.by_delay()
-        ]
+        self._injector = Injector(self._whole)
+        self._lines = [DelayLine(own.delay) for own in self._currents]
 
     @property
     def _first_step(self) -> int:
@@ -206,7 +203,7 @@ class Simulation:
             self._changing_arrays(),
             [cells.numpy_state for cells in self.cells.values()],
             self._injector.held(),
-            [line for *_, line in self._lines],
+            self._lines,
             [edge.memory() for edge in self.plastic],
         )
 
@@ -220,7 +217,7 @@ class Simulation:
         for cells, state in zip(self.cells.values(), own.numpy_states, strict=True):
             cells.numpy_state = state
         self._injector.take_on(own.injected)
-        self._lines = [(*x[:2], line) for x, line in zip(self._lines, own.delayed, strict=True)]
+        self._lines = own.delayed
         for edge, memory in zip(self.plastic, own.learning, strict=True):
             edge.take_on(memory)
             edge.lengths = self._lengths
@@ -258,25 +255,28 @@ class Simulation:
                     "is infinite or NaN, even in float; use a smaller dt, or weaker input"
                 )
 
-    def _feed(self, given: Mapping[int, Array], steps: range) -> list[Array]:
+    def _feed(self, given: Mapping[int, Array], steps: range) -> Array | None:
+        """Gives what must be kept for as long as these steps run."""
         network = self.network
         sent = given_by_host(network, given, (self.part.samples, len(steps)))
         currents: dict[Port, Any] = self._injector.window(sent)
-        for p, weights, line in self._lines:
-            due = line.pass_through(sent[p.source])
-            total = weights.apply(due.reshape(-1, due.shape[2]).astype(np.float64))
-            currents[p.target, p.port] = currents.get((p.target, p.port), 0) + total.reshape(
-                *due.shape[:2], -1
-            )
+        for own, line in zip(self._currents, self._lines, strict=True):
+            due = line.pass_through(own.given(sent))
+            total = own.weights.apply(due.reshape(-1, due.shape[2])).reshape(*due.shape[:2], -1)
+            currents[own.port] = currents[own.port] + total if own.port in currents else total
         for (at, port), window in currents.items():
             self.cells[at].feed(port, window, steps.start)
-        fed = []
-        for at, values in sent.items():
-            if network.populations[at].role == "current":
-                self.peaks[at] = max(self.peaks[at], float(values.max()), -float(values.min()))
-            else:
-                fed.append(padded(values))
-                self._sent_rows[at] = row_of(fed[-1], steps.start)
+        spikes = {at: x for at, x in sent.items() if network.populations[at].role != "current"}
+        for at in sent.keys() - spikes.keys():
+            self.peaks[at] = max(self.peaks[at], float(sent[at].max()), -float(sent[at].min()))
+        return self._feed_spikes(spikes, steps.start) if spikes else None
+
+    def _feed_spikes(self, spikes: Mapping[int, Array], start: int) -> Array:
+        """In one array, as there may be hundreds of small inputs."""
+        fed, inputs = padded(*spikes.values()), list(spikes)
+        self._sent_rows[inputs] = row_of(fed, start)
+        before = np.cumsum([0, *(own.shape[2] for own in spikes.values())], dtype=np.int64)
+        self._sent_rows["base"][inputs] += fed.itemsize * before[:-1]
         return fed
 
     def _stages(self) -> list[Callable[[int], None]]:

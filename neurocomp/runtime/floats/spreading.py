@@ -10,7 +10,7 @@ import numpy as np
 from neurocomp.base.arrays import Array
 from neurocomp.base.intrinsics import address, float64s, int16s, int32s, prefetch, record, record_at
 from neurocomp.base.jit import helper
-from neurocomp.ir.weights import Dense, Kernel, Weights
+from neurocomp.ir.weights import Dense, Kernel, Sparse, Weights
 
 _SPARSE, _DENSE, _KERNEL = range(3)
 _IN_THE_CACHE, _AHEAD = 2**16, 4  # Synapses, and spikes.
@@ -21,9 +21,16 @@ SYNAPSES = record(
 synapses_at = record_at(SYNAPSES)
 
 
+def quickest_form(weights: Weights) -> Weights:
+    """Inputs of size 1 are joined into a sparse edge, which is often full."""
+    if isinstance(weights, Sparse) and math.prod(weights.shape) <= 2 * len(weights.values):
+        return Dense(weights.matrix().toarray())
+    return weights
+
+
 def lay_out(weights: Weights, delays: Array | None = None) -> list[Array]:
     """Its record, and then the arrays into which that points."""
-    table = np.zeros(1, SYNAPSES)
+    table, weights = np.zeros(1, SYNAPSES), quickest_form(weights) if delays is None else weights
     table["size"], table["channels"] = weights.shape[0], 1
     if isinstance(weights, Dense):
         table["kind"], arrays = _DENSE, {"values": weights.transposed}

@@ -1,0 +1,131 @@
+"""An error that arises late in a session, and without a surge, is found soon after."""
+
+import copy
+import itertools
+
+import networkx as nx
+import numpy as np
+import pytest
+
+import neurocomp as nc
+from neurocomp.fidelity import guard, lookout
+from tests.test_fidelity import layer
+from tests.test_long_sessions import LOGGING, in_pieces, in_steps, pickled, rms
+from tests.test_sessions import interrupted
+
+START = 3300  # Just past a doubling of the steps.
+TOTALS = {
+    "counts": lambda session, _: session.counts,
+    "cost": lambda session, _: session.cost,
+    "graph": lambda session, graph: session.to_graph(graph),
+}
+
+
+def cancelling(model):
+    """The chip cannot tell the last two weights apart."""
+    return layer(np.tile([1.0, -1.0, -0.9985], (20, 1)), model=model)
+
+
+def switching(steps_after, start=START):
+    """As strong throughout. In float the sum goes from 0 to 0.0015; on the chip it stays 0."""
+    return np.repeat([[1, 1, 0], [1, 0, 1]], [start, steps_after], axis=0)
+
+
+@pytest.mark.parametrize("feed", [in_steps, in_pieces])
+@pytest.mark.parametrize("page", [None, 1500])
+@pytest.mark.parametrize(("model", "steps_to_show"), [("li", 1), ("if", 1336)])
+def test_it_is_found_within_an_eighth_of_the_session(model, steps_to_show, page, feed, pages_of):
+    if page:
+        pages_of(3 * page)
+    inputs = switching(steps_to_show + (START + steps_to_show) // 8)
+    feed(session := nc.compile(cancelling(model)).start(), {"in": inputs[:START]})
+    with pytest.raises(nc.RangeError, match=r"node 'out': .* the chip"):
+        feed(session, {"in": inputs[START:]})
+
+
+@pytest.mark.parametrize("total", TOTALS)
+@pytest.mark.parametrize("page", [None, 1500])
+def test_totals_are_given_only_for_checked_steps(total, page, pages_of):
+    if page:
+        pages_of(3 * page)
+    graph = cancelling("li")
+    in_steps(session := nc.compile(graph).start(), {"in": switching(0)})
+    assert copy.copy(session).counts.synaptic_ops
+    in_steps(session, {"in": switching(3, start=0)})
+    with pytest.raises(nc.RangeError, match="its trace on the chip"):
+        TOTALS[total](session, graph)
+    with pytest.raises(nc.RangeError, match=r"reset\(\) the session"):
+        TOTALS[total](session, graph)
+    session.reset()
+    assert not session.counts.synaptic_ops
+
+
+def test_totals_that_were_read_a_little_earlier_are_checked_again():
+    in_steps(session := nc.compile(cancelling("li")).start(), {"in": switching(0)})
+    assert session.cost.energy_j
+    in_steps(session, {"in": switching(32, start=0)})
+    with pytest.raises(nc.RangeError, match="its trace on the chip"):
+        TOTALS["cost"](session, None)
+
+
+def test_a_network_that_learns_is_checked_for_its_totals():
+    graph = cancelling("li")
+    graph.add_node("pupil")
+    graph.add_edge("in", "pupil", weight=np.full((1, 3), 0.1), learning=nc.STDP(0, 0, 5, 5, 0, 1))
+    in_steps(session := nc.compile(graph).start(), {"in": switching(50, start=450)})
+    with pytest.raises(nc.RangeError, match="'out': its trace on the chip"):
+        TOTALS["counts"](session, graph)
+
+
+def test_past_the_lookouts_last_step_checks_go_on_as_the_steps_double(monkeypatch):
+    monkeypatch.setattr(lookout, "affordable_steps", lambda _: 50)
+    in_steps(session := nc.compile(cancelling("li")).start(), {"in": switching(3000)})
+    with pytest.raises(nc.RangeError, match="its trace on the chip"):
+        in_steps(session, {"in": switching(100, start=0)})
+
+
+def test_reading_totals_in_every_step_repeats_few_checks(monkeypatch):
+    checked = []
+    monkeypatch.setattr(guard.Guard, "check", lambda _, batch, *rest: checked.append(batch.steps))
+    session = nc.compile(layer(0.3)).start()
+    for step in range(1, 1001):
+        session.step([1])
+        assert session.counts.synaptic_ops >= step - 1
+    assert sum(checked) < 12 * 1000
+
+
+def scattered_inputs():
+    """Single nodes join into populations whose columns lie among those of others."""
+    rng, graph, inputs = np.random.default_rng(0), nx.DiGraph(), {}
+    graph.add_node("out", model="li", size=3)
+    for name, (kind, size) in enumerate([("spikes", 1), ("current", 1), ("spikes", 4)] * 3):
+        graph.add_node(name, model="input", kind=kind, size=size)
+        graph.add_edge(name, "out", weight=rng.uniform(0.1, 1, (3, size)), delay=1 + name % 2)
+        inputs[name] = rng.random((5000, size)) < 0.3
+    return graph, inputs
+
+
+def test_the_error_that_it_adds_up_over_copies_is_that_of_one_run():
+    graph, inputs = scattered_inputs()
+    session = (program := nc.compile(graph)).start()
+    for (start, stop), twin in zip([(0, 100), (100, 300)], [pickled, copy.copy], strict=True):
+        session.run({name: own[start:stop] for name, own in inputs.items()})
+        session = twin(session)
+    session.run({name: own[300:] for name, own in inputs.items()})
+    real = nc.simulate(graph, inputs).output
+    wanted = rms(program.run(inputs).output - real) / rms(real)
+    assert session._logbook._lookout.errors_past(0) == {0: pytest.approx(wanted)}
+    assert wanted > 1e-4
+
+
+def test_an_interrupt_loses_no_step_of_the_lookout():
+    program, rows, finals = nc.compile(layer(0.3, model="li")), np.ones((450, 1)), set()
+    for at in itertools.count(0, 23):
+        (session := program.start()).run(rows[:150])
+        stopped = interrupted(lambda: session.run(rows[150:300]), at, LOGGING)
+        session.run(rows[session.steps :])
+        finals.add(round(max(session._logbook._lookout.errors_past(0).values()), 12))
+        if not stopped:
+            break
+    assert at > 1000
+    assert len(finals) == 1
