@@ -1,5 +1,6 @@
 """`fit` resumes its own training from a checkpoint, and no other."""
 
+import configparser
 import itertools
 import os
 import random
@@ -329,8 +330,69 @@ def test_a_hidden_weight_of_a_rare_class_is_compared(tmp_path, monkeypatch):
     for epochs in (1, 2):
         fit(epochs=epochs, checkpoint=tmp_path / "a.pt")
     monkeypatch.setenv("RARE", "20")
-    with pytest.raises(nc.FileError, match="another value for a batch"):
+    with pytest.raises(nc.FileError, match="other numbers for a batch"):
         fit(epochs=3, checkpoint=tmp_path / "a.pt")
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        lambda a, x: x * (a - 1e6).relu().mean(),
+        lambda a, x: (a - 1e6 * x).relu().mean(),
+        lambda a, x: a.clamp(max=1e6 * x).mean(),
+        lambda a, x: (torch.tensor([1, x, 1]) * (a - 1e6).relu()).mean(),
+    ],
+)
+def test_a_setting_from_a_file_is_compared_though_it_has_not_mattered_yet(term, tmp_path):
+    def loss(a, b):
+        return (a - b).abs().mean() + term(a, float((tmp_path / "setting").read_text()))
+
+    (tmp_path / "setting").write_text("2")
+    for epochs in (1, 2):
+        regress(loss, epochs, checkpoint=tmp_path / "a.pt")
+    (tmp_path / "setting").write_text("3")
+    with pytest.raises(nc.FileError, match="works with other numbers for a batch"):
+        regress(loss, 3, checkpoint=tmp_path / "a.pt")
+
+
+def test_a_setting_that_matters_only_in_later_epochs_is_compared(tmp_path, monkeypatch):
+    def loss(a, b):
+        errors.append(float(error := (a - b).abs().mean().detach()))
+        return (a - b).abs().mean() * (float(os.environ["LATE"]) if error < first * 0.99 else 1)
+
+    errors, first = [], 0
+    regress(loss, 1)
+    first = min(errors)
+    monkeypatch.setenv("LATE", "2")
+    regress(loss, 8, checkpoint=tmp_path / "a.pt")
+    monkeypatch.setenv("LATE", "3")
+    with pytest.raises(nc.FileError, match="another value for a batch"):
+        regress(loss, 9, checkpoint=tmp_path / "a.pt")
+
+
+def test_a_loss_that_counts_and_reads_the_environment_resumes_only_on_trust(tmp_path, monkeypatch):
+    def loss(a, b):
+        return warmed_up(a, b) * float(os.environ["SHARE"])
+
+    warmed_up = WarmedUp()
+    monkeypatch.setenv("SHARE", "2")
+    regress(loss, 1, checkpoint=tmp_path / "a.pt")
+    monkeypatch.setenv("SHARE", "3")
+    with pytest.raises(nc.FileError, match="what it gets from environ cannot be compared"):
+        regress(loss, 2, checkpoint=tmp_path / "a.pt")
+
+
+def test_a_config_parser_is_compared_by_what_the_loss_names(tmp_path):
+    def loss(a, b):
+        return warmed_up(a, b) * config.getfloat("loss", "share")
+
+    warmed_up, config = WarmedUp(), configparser.ConfigParser()
+    for epochs in (1, 2):
+        config["loss"] = {"share": "2", "epochs": str(epochs)}
+        regress(loss, epochs, checkpoint=tmp_path / "a.pt")
+    config["loss"]["share"] = "3"
+    with pytest.raises(nc.FileError, match=r"\['loss'\]\['share'\] has changed"):
+        regress(loss, 3, checkpoint=tmp_path / "a.pt")
 
 
 def test_a_trusted_checkpoint_goes_on_with_other_data_or_another_loss_alone(tmp_path):
@@ -421,3 +483,10 @@ def test_a_data_set_with_a_generator_of_its_own_resumes_only_on_trust(tmp_path):
         fit(OwnDraws(), epochs=2)
     fit(OwnDraws(), epochs=2, trust_checkpoint=True, on_epoch=lambda epoch, *_: seen.append(epoch))
     assert seen == [2]
+
+
+def test_a_validation_set_with_a_generator_of_its_own_is_refused_too(tmp_path):
+    fit = partial(nc.training.fit, classifier(0), *task(), checkpoint=tmp_path / "a.pt")
+    fit(epochs=1, validation=OwnDraws())
+    with pytest.raises(nc.FileError, match=r"validation \(it draws from a generator of its own"):
+        fit(epochs=2, validation=OwnDraws())

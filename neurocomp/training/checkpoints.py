@@ -15,7 +15,7 @@ from neurocomp.training.examples import Examples
 from neurocomp.training.trainer import Trainer
 from neurocomp.training.watched_loss import WatchedLoss
 
-_FORMAT = "neurocomp checkpoint 4"
+_FORMAT = "neurocomp checkpoint 5"
 _ADVICE = "give checkpoint= another path, or delete the file to start anew"
 _USERS_OWN = {"the data", "validation"}
 
@@ -29,9 +29,13 @@ class Checkpoint:
         settings: Mapping[str, object],
         trainer: Trainer,
         examples: Examples,
+        held_out: Examples | None,
     ) -> None:
-        self.path, self.trainer, self.examples = path, trainer, examples
+        self.path, self.trainer = path, trainer
+        self.data = {"the data": examples} | ({"validation": held_out} if held_out else {})
+        self.generators = [each for own in self.data.values() for each in own.generators]
         self.settings = {name: repr(own) for name, own in settings.items()}
+        self.settings["the loaders' generators"] = repr(len(self.generators))
         self.loss = None
         if own_loss := trainer.objective.own_loss:
             self.loss = trainer.objective.own_loss = WatchedLoss(own_loss)
@@ -41,7 +45,7 @@ class Checkpoint:
             "format": _FORMAT,
             "settings": self.settings,
             "loss": self.loss and self.loss.state(),
-            "generators": [own.get_state() for own in self.examples.generators],
+            "generators": [own.get_state() for own in self.generators],
             "state": self.trainer.state(),
         }
         with writing(self.path) as draft, draft.open("wb") as file:
@@ -57,10 +61,11 @@ class Checkpoint:
         ]
         if set(differing) - _USERS_OWN:
             raise self._refusal(differing, _ADVICE)
-        if not (trusted or differing or self.examples.is_repeatable()):
-            differing.append(
-                "the data (it draws from a generator of its own, which is not restored)"
-            )
+        for name, own in self.data.items():
+            if not (trusted or differing or own.is_repeatable()):
+                differing.append(
+                    f"{name} (it draws from a generator of its own, which is not restored)"
+                )
         if self.loss:
             device = self.trainer.objective.log_gain.device
             if not trusted and (how := self.loss.difference(stored["loss"], device)):
@@ -69,8 +74,8 @@ class Checkpoint:
         if differing and not trusted:
             raise self._refusal(differing, f"pass trust_checkpoint=True to go on anyway, {_ADVICE}")
         self.trainer.resume(stored["state"])
-        for own, reached in zip(self.examples.generators, stored["generators"], strict=True):
-            own.set_state(reached)
+        for generator, reached in zip(self.generators, stored["generators"], strict=True):
+            generator.set_state(reached)
         if (done := self.trainer.epochs_done) > epochs:
             raise InputError(f"epochs is {epochs}, but {self.path} is already at epoch {done}")
 

@@ -149,7 +149,6 @@ def fit(
             "longest_delay": [own.delays for own in module.synapse_list],
             "surrogate": module.surrogate,
             "weight_bits": module.graph.graph.get("weight_bits"),
-            "the loader's generators": len(examples.generators),
             "seed": seed,
             "batch_size": batch_size,
             "learning_rate": rate,
@@ -158,7 +157,7 @@ def fit(
             "energy_weight": objective.energy_weight,
             "keep_zeros": keep_zeros,
         }
-        saved = Checkpoint(Path(checkpoint), settings, trainer, examples)
+        saved = Checkpoint(Path(checkpoint), settings, trainer, examples, held_out)
         saved.resume(epochs, trust_checkpoint)
     learnt = _run_epochs(trainer, examples, held_out, epochs, seed, saved, on_epoch)
     guess = objective.best_guess(counts)

@@ -34,6 +34,7 @@ from neurocomp.training.seeding import GLOBAL_GENERATORS
 Parts: TypeAlias = Iterable[tuple[str, object]]
 _MOST_ITEMS, _DEEPEST = 1000, 30
 _LOADS = "LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR", "LOAD_CONST"
+_OUTSIDE = re.compile(r"environ|getenv|argv|open|read(_\w+)?|\w*load(txt)?|fromfile|genfromtxt")
 _PARTS, _WHOLE = "*", "#"  # Before a checksum.
 
 
@@ -41,12 +42,21 @@ def identity_of(loss: object) -> dict[str, str]:
     """For each place, such as `loss.cfg['weight']`, its number or else a checksum, as text may be
     secret. It is the same in every process.
     """
+    return _walked(loss).found
+
+
+def way_to_the_outside(loss: object) -> str | None:
+    """A name in its code by which it may read files, the environment or the command line."""
+    return min(filter(_OUTSIDE.fullmatch, _walked(loss).used), default=None)
+
+
+def _walked(loss: object) -> _Walk:
     walk = _Walk({"__call__", "__wrapped__", "forward", "backward"}, set())
     while True:  # Code that is met late may name a part of what was met early.
         known, walk = walk, _Walk(set(walk.named), set(walk.read))
         walk.visit(loss, "loss", _DEEPEST)
         if (walk.named, walk.read) == (known.named, known.read):
-            return walk.found
+            return walk
 
 
 def has_parts(found: str) -> bool:
@@ -64,11 +74,12 @@ def is_in_a_list(place: str) -> bool:
 class _Walk:
     """Of objects and dicts it takes what the user's code names. The rest of a configuration, such
     as its number of epochs, may change. `read` are the names that it does more with than append.
+    `used` are all its names of globals and attributes.
     """
 
     def __init__(self, named: set[str], read: set[str]) -> None:
         self.named, self.read = named, read
-        self.found, self.seen = dict[str, str](), dict[int, object]()
+        self.found, self.seen, self.used = dict[str, str](), dict[int, object](), set[str]()
 
     def visit(self, own: Any, place: str, depth: int) -> None:
         content, mark = _content(own), _WHOLE
@@ -94,6 +105,9 @@ class _Walk:
         if isinstance(own, dict):
             keys = [key for key in own if key in self.named] or islice(own, _MOST_ITEMS)
             return ((f"[{_content(key) or at}]", own[key]) for at, key in enumerate(keys))
+        if isinstance(own, Mapping):  # Such as a ConfigParser. Its other items may be costly.
+            items = [(f"[{key!r}]", own[key]) for key in sorted(self.named) if _has(own, key)]
+            return *items, *self._members(own)
         if isinstance(own, partial):
             keywords = ((f".{name}", part) for name, part in own.keywords.items())
             return (".func", own.func), (".args", own.args), *keywords
@@ -124,6 +138,8 @@ class _Walk:
         yield ".__code__", code
         steps = (own for own in _instructions(code) if own.opname != "BINARY_SUBSCR")
         for step, following in pairwise(steps):
+            if step.opcode in dis.hasname:
+                self.used.add(step.argval)
             if step.opname in _LOADS and following.argval not in ("append", "extend"):
                 self.read.add(str(step.argval))
             if step.opname == "LOAD_GLOBAL":
@@ -149,6 +165,12 @@ class _Walk:
                 own.named_buffers("", False),
             )
             yield from ((f".{name}", member) for members in held for name, member in members)
+
+
+def _has(mapping: Mapping[Any, Any], key: str) -> bool:
+    with suppress(Exception):  # Its keys need not be text.
+        return key in mapping
+    return False
 
 
 def _content(own: Any) -> object:
