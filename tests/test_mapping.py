@@ -24,6 +24,8 @@ from neurocomp.mapping.mesh import Routes
 from neurocomp.mapping.neighbours import by_shared_sources
 from neurocomp.mapping.packing import Packer, Proposal
 from neurocomp.mapping.partition import Partitioner
+from neurocomp.mapping.proposals import Structure
+from neurocomp.mapping.search import Search
 from neurocomp.mapping.traffic import VisitLister
 from tests.circuits import random_circuit, small_chip
 
@@ -574,3 +576,29 @@ def test_objectives_trade_cores_for_time():
     )
     assert few.program.mapping.n_cores == 1 < fast.program.mapping.n_cores <= 10
     assert fast.cost.latency_s < 0.2 * few.cost.latency_s
+
+
+@pytest.mark.parametrize("even", [True, False])
+def test_work_is_spread_only_where_cores_wait_for_one_another(even):
+    graph = ring(12_000, 100) if even else fed(1100, np.full((1100, 100), 2))
+    with patch.object(Search, "_is_even_enough", return_value=False):
+        wanted = nc.compile(graph).mapping
+    with patch.object(Search, "_spread", autospec=True, side_effect=Search._spread) as spread:
+        found = nc.compile(graph).mapping
+    assert spread.called != even
+    np.testing.assert_array_equal(found.core, wanted.core)
+
+
+def test_the_plain_order_keeps_its_traffic_if_it_beats_a_partition():
+    def at_random(self, sizes, blocks, largest):
+        return np.random.default_rng(0).permutation(len(sizes)) % blocks
+
+    graph = ring(3000, 30, shuffled=False)
+    with (
+        patch.object(Partitioner, "cut", autospec=True, side_effect=at_random) as cut,
+        patch.object(Structure, "by_bandwidth", return_value=None),
+    ):
+        mapping = nc.compile(graph, small_chip(compartments=100)).mapping
+    assert cut.called
+    assert (np.diff(mapping.core) >= 0).all()
+    assert mapping.traffic.n_synapses == graph.edges["cells", "cells"]["weight"].nnz

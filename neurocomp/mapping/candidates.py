@@ -20,12 +20,13 @@ _MESSAGES_ONLY = Energy(**dict.fromkeys(Energy.model_fields, 0.0) | {"message_pj
 
 
 class Cost(NamedTuple):
-    """Of a step, as far as the packing decides it."""
+    """Of a step, as far as the packing decides it. Part of the energy goes into `waiting_pj`."""
 
     energy_pj: float
     latency_ns: float
     busiest_core: int
     messages: float
+    waiting_pj: float
 
 
 class Prices:
@@ -42,15 +43,16 @@ class Prices:
 
     def cost_of(self, packing: Packing) -> Cost:
         loads = CoreLoads.of(packing.visits, packing.core, self.demand.rates)
-        latency, busiest = 0.0, 0
+        latency, busiest, waiting = 0.0, 0, 0.0
         if self.timing:
             per_core = np.bincount(packing.core + 1, self.demand.update_costs)[1:]
             tiles = math.ceil(packing.n_cores / self.demand.chip.mesh.cores_per_tile)
             busy = loads.busy_ns(self.timing, per_core)
             latency, busiest = busy.max() + barrier_ns(self.timing, tiles), int(busy.argmax())
+            waiting = self.energy.static_per_core_mw * (busy.max() - busy).sum()
         static = self.energy.static_per_core_mw * packing.n_cores * latency
         energy = static + loads.sent.sum() * self.energy.message_pj
-        return Cost(energy, latency, busiest, loads.sent.sum())
+        return Cost(energy, latency, busiest, loads.sent.sum(), waiting)
 
 
 class Candidate:

@@ -60,7 +60,7 @@ def map_circuit(
         return Mapping(
             circuit, chip, np.full(len(rates), -1, np.int32), np.zeros((0, 3), np.int64), ()
         )
-    packing = _packed(Packer(demand), objective, max_cores, seed)
+    packing = _packed(packer := Packer(demand), objective, max_cores, seed)
     if packing.n_cores > max_cores:
         fullest = (packing.usage / r.limits_of(chip.core))[:, : len(r.LIMITS)].argmax(axis=1)
         fewer = (
@@ -74,7 +74,7 @@ def map_circuit(
             f"{r.LIMITS[np.bincount(fullest).argmax()].replace('_', ' ')}. "
             f"Allow more, or use {fewer}"
         )
-    traffic = Traffic.from_visits(packing.visits, packing.core)
+    traffic = Traffic.from_visits(packer.visits_of(packing), packing.core)
     if objective == "in_order":
         sites = compact_sites(packing.n_cores, chip.mesh)[: packing.n_cores]
     else:

@@ -34,7 +34,7 @@ class Proposal(NamedTuple):
         return cls(order, np.zeros(len(order), bool))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Packing:
     """It is within all limits if it `fits`, and else within all but that on output axons."""
 
@@ -47,6 +47,11 @@ class Packing:
     @property
     def n_cores(self) -> int:
         return len(self.usage)
+
+    def free_lists(self) -> None:
+        """Keeps only the totals of its visits. `Packer.visits_of` lists them again."""
+        nothing = np.zeros(0, np.int32)
+        self.visits = self.visits._replace(columns=nothing, events=nothing, messages=nothing)
 
 
 class FanOutError(FitError):
@@ -117,6 +122,10 @@ class Packer:
                 raise excess
             del packing  # Else two rounds' lists would be held at once.
         raise FitError("no packing was found within the limit on output axons; use less fan-out")
+
+    def visits_of(self, packing: Packing) -> Visits:
+        whole = len(packing.visits.columns) == packing.visits.starts[-1]
+        return packing.visits if whole else self._visits.on(packing.core)
 
     def unsplit(self, proposal: Proposal, rest: Array) -> Packing:
         """One core for each block, however full, beside the boxes on the cores `rest`.

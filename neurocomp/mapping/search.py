@@ -67,6 +67,13 @@ def _sends_more(candidate: Candidate, messages: float) -> bool:
     return bool(candidate.failure) or _messages(candidate.packing) > messages
 
 
+def _free_lists(candidates: list[Candidate]) -> None:
+    """A partition takes much memory, and usually beats them."""
+    for own in candidates:
+        if not own.failure:
+            own.packing.free_lists()
+
+
 def _costs_more(energy_pj: float, candidate: Candidate) -> bool:
     return candidate.cost.energy_pj > energy_pj
 
@@ -102,7 +109,9 @@ class Search:
 
     def best(self) -> Candidate:
         best, start = self._before_spreading()
-        return min(best, self._spread(start), key=self.rank) if start else best
+        if not start or self._is_even_enough(start):
+            return best
+        return min(best, self._spread(start), key=self.rank)
 
     def _before_spreading(self) -> tuple[Candidate, Candidate | None]:
         """The best, and the one whose work is worth spreading. The others' memory is freed."""
@@ -181,6 +190,7 @@ class Search:
         """Where blocks overflow, it tries again with the shares that their neurons really took."""
         if not structure.can_partition:
             return
+        _free_lists([plain])
         shares, loose, blocks = structure.shares(), self.demand.loose, 1
         limits, margin = (
             r.limits_of(self.demand.chip.core),
@@ -212,6 +222,7 @@ class Search:
             if futile or fullness.max() <= 1 or not tries_left:
                 return
             del whole  # Else it would be held through the next partition.
+            _free_lists([plain, *tried])
             shares = shares * (fullness / np.bincount(block, shares))[block]
 
     def _finely_partitioned(self, structure: Structure, fewest: int) -> Iterator[Candidate]:
@@ -221,6 +232,11 @@ class Search:
                     structure.partition(structure.shares(), blocks, 0.03, self.seed)
                 )
 
+    def _is_even_enough(self, own: Candidate) -> bool:
+        """Spreading saves energy only by what cores spend in waiting for the busiest."""
+        little = own.cost.waiting_pj < (1 - _WORTH_MORE_CORES) * own.cost.energy_pj
+        return little and self.objective == "energy" and not self.demand.kernels
+
     def _spread(self, best: Candidate) -> Candidate:
         """Lowers a cap on each core's work for as long as that pays."""
         if best.cost.busiest_core in best.packing.sharing:  # One neuron's work cannot be spread.
@@ -228,7 +244,7 @@ class Search:
         blocks, times = best.proposal, best.packing.usage[:, [r.NEURON_TIME, r.SYNAPSE_TIME]]
         cap, of_blocks = float(times.max()), times[best.packing.core[blocks.order]].max(initial=0)
         misses, shrink = 0, 0.75
-        costly = len(best.packing.visits.columns) > _MANY_VISITS and self.objective == "energy"
+        costly = best.packing.visits.starts[-1] > _MANY_VISITS and self.objective == "energy"
         patience = 1 if costly else 3
         if self.demand.kernels:
             best = winner([best, *self._tried(blocks, best.cost.latency_ns)], self.rank)
