@@ -354,13 +354,29 @@ def test_merged_links_are_the_sums_of_those_between_clusters(seed):
     rng = np.random.default_rng(seed)
     fine = rng.integers(1, 9, (30, 30)) * (rng.random((30, 30)) < rng.random())
     cluster = np.unique(rng.integers(0, 8, 30), return_inverse=True)[1].astype(np.int32)
-    links = sparse.csr_array(fine.astype(np.float32))
-    coarse = Level(*lists_of(links), links.data, np.ones(30)).merged(cluster)
+    links, places = sparse.csr_array(fine.astype(np.float32)), rng.random((30, 4), np.float32)
+    coarse = Level(*lists_of(links), links.data, np.ones(30), places).merged(cluster)
     member = np.eye(cluster.max() + 1)[cluster]
     wanted = member.T @ fine @ member
     np.fill_diagonal(wanted, 0)
     found = sparse.csr_array((coarse.weights, coarse.partners, coarse.starts), wanted.shape)
     np.testing.assert_array_equal(found.toarray(), wanted)
+    np.testing.assert_allclose(coarse.places, (member / member.sum(axis=0)).T @ places, 1e-5)
+
+
+def test_clusters_gather_the_hidden_neighbours_on_a_ring():
+    rng, size, reach = np.random.default_rng(0), 6000, 300
+    targets = np.repeat(np.arange(size), 30)
+    sources = (targets + rng.normal(0, reach, len(targets)).astype(int)) % size
+    hidden = rng.permutation(size)
+    pins, ones = pattern(hidden[sources], hidden[targets], (size, size)).tocsc(), np.ones(size)
+    cluster = hidden
+    for merging, _ in coarsened(Level.of_neurons(pins, ones, ones, 0), 100):
+        cluster = merging[cluster]
+    turns = np.exp(2j * np.pi * np.arange(size) / size)
+    middles = np.bincount(cluster, turns.real) + 1j * np.bincount(cluster, turns.imag)
+    astray = np.angle(turns / middles[cluster]) * size / (2 * np.pi)
+    assert astray.std() < reach / 2  # Two targets of one axon lie 1.4 times the reach apart.
 
 
 @pytest.mark.parametrize("enough_flows", [placement._ENOUGH_FLOWS, 300])
@@ -590,7 +606,7 @@ def test_work_is_spread_only_where_cores_wait_for_one_another(even):
 
 
 def test_the_plain_order_keeps_its_traffic_if_it_beats_a_partition():
-    def at_random(self, sizes, blocks, largest):
+    def at_random(self, sizes, blocks, *_):
         return np.random.default_rng(0).permutation(len(sizes)) % blocks
 
     graph = ring(3000, 30, shuffled=False)

@@ -16,17 +16,22 @@ from neurocomp.mapping.loads import CoreLoads, barrier_ns
 from neurocomp.mapping.packing import Packing, Proposal
 from neurocomp.targets import target_of
 
+SHRINK = 0.75  # What a try at spreading leaves of the busiest core's work.
 _MESSAGES_ONLY = Energy(**dict.fromkeys(Energy.model_fields, 0.0) | {"message_pj": 1.0})
 
 
 class Cost(NamedTuple):
-    """Of a step, as far as the packing decides it. Part of the energy goes into `waiting_pj`."""
+    """Of a step, as far as the packing decides it.
+
+    `spare_pj` is the most that spreading the work could save: what cores spend in waiting for the
+    busiest, less what the further cores would spend at the barrier.
+    """
 
     energy_pj: float
     latency_ns: float
     busiest_core: int
     messages: float
-    waiting_pj: float
+    spare_pj: float
 
 
 class Prices:
@@ -43,16 +48,18 @@ class Prices:
 
     def cost_of(self, packing: Packing) -> Cost:
         loads = CoreLoads.of(packing.visits, packing.core, self.demand.rates)
-        latency, busiest, waiting = 0.0, 0, 0.0
+        latency, busiest, spare_ns = 0.0, 0, 0.0
         if self.timing:
             per_core = np.bincount(packing.core + 1, self.demand.update_costs)[1:]
             tiles = math.ceil(packing.n_cores / self.demand.chip.mesh.cores_per_tile)
             busy = loads.busy_ns(self.timing, per_core)
             latency, busiest = busy.max() + barrier_ns(self.timing, tiles), int(busy.argmax())
-            waiting = self.energy.static_per_core_mw * (busy.max() - busy).sum()
+            further = max(busy.sum() / (SHRINK * busy.max() or 1) - len(busy), 0)
+            spare_ns = (busy.max() - busy).sum() - further * barrier_ns(self.timing, tiles)
         static = self.energy.static_per_core_mw * packing.n_cores * latency
         energy = static + loads.sent.sum() * self.energy.message_pj
-        return Cost(energy, latency, busiest, loads.sent.sum(), waiting)
+        spare = self.energy.static_per_core_mw * spare_ns
+        return Cost(energy, latency, busiest, loads.sent.sum(), spare)
 
 
 class Candidate:

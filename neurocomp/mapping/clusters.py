@@ -11,26 +11,33 @@ from neurocomp.base.arrays import Array, stable_order
 from neurocomp.base.jit import kernel
 from neurocomp.mapping.borders import lists_of
 from neurocomp.mapping.chance import random_below, random_state
+from neurocomp.mapping.whereabouts import centres, squared_distance, whereabouts
 
 _LINKS_A_NEURON = 8
 _LEAST_SHRINKING = 0.8
+_NEAREST = 1e-20
 
 
 class Level(NamedTuple):
-    """Clusters, and how strongly they are linked. Node n's links are `starts[n]:starts[n + 1]`."""
+    """Clusters, and how strongly they are linked. Node n's links are `starts[n]:starts[n + 1]`.
+
+    `places` are their `whereabouts`.
+    """
 
     starts: Array
     partners: Array
     weights: Array
     sizes: Array
+    places: Array
 
     @classmethod
     def of_neurons(cls, pins: Any, rates: Array, sizes: Array, seed: int) -> Level:
         """Links each to a few that share an axon with it, one way. All pairs would be too many."""
         starts = np.zeros(len(sizes) + 1, np.int32)
         np.cumsum(np.diff(pins.indptr).clip(max=_LINKS_A_NEURON), out=starts[1:])
-        level = cls(starts, np.empty(starts[-1], np.int32), np.empty(starts[-1], np.float32), sizes)
+        links = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.float32)
         patterns = lists_of(pins.tocsr()), lists_of(pins)
+        level = cls(starts, *links, sizes, whereabouts(*patterns, rates, seed))
         _draw_links(*patterns, rates.astype(float, copy=False), random_state(seed), *level[:3])
         return level
 
@@ -40,13 +47,14 @@ class Level(NamedTuple):
         partners, weights = np.empty(len(self.partners) + 1, np.int32), np.empty_like(self.weights)
         sums = np.zeros(len(sizes), np.float32)
         _sum_links(self[:3], members, cluster, sums, starts, partners, weights)
-        return Level(starts, partners[: starts[-1]].copy(), weights[: starts[-1]].copy(), sizes)
+        links = partners[: starts[-1]].copy(), weights[: starts[-1]].copy()
+        return Level(starts, *links, sizes, centres(self.places, self.sizes, cluster, members))
 
     def both_ways(self) -> Level:
         links = sparse.csr_array((self.weights, self.partners, self.starts), (len(self.sizes),) * 2)
         links = links + links.T
         starts, partners = links.indptr.astype(np.int32), links.indices.astype(np.int32)
-        return Level(starts, partners, links.data.copy(), self.sizes)
+        return Level(starts, partners, links.data.copy(), self.sizes, self.places)
 
     def as_axons(self) -> tuple[Any, Array]:
         """Each link as an axon with two targets: their pattern, by node, and the rates."""
@@ -131,6 +139,7 @@ def _cluster(
     partners: Array,
     weights: Array,
     sizes: Array,
+    places: Array,
     most: float,
     leader: Array,
     held: Array,
@@ -138,6 +147,7 @@ def _cluster(
     refuge: Array,
 ) -> None:
     """Each node that is still alone joins the cluster that pulls most, for that one's size.
+    Partners pull less the further away they are.
 
     Those that none has room for gather in a `refuge`: one for each partner, and one for no partner.
     """
@@ -146,7 +156,8 @@ def _cluster(
             continue
         best, strongest, wanted = node, 0.0, len(sizes)
         for at in range(starts[node], starts[node + 1]):
-            pull[leader[partners[at]]] += weights[at]
+            apart = squared_distance(places, node, partners[at]) + _NEAREST
+            pull[leader[partners[at]]] += weights[at] / apart
         for at in range(starts[node], starts[node + 1]):
             other = leader[partners[at]]
             strength = pull[other] * pull[other] / held[other]

@@ -6,6 +6,7 @@ their borders are annealed on each level on the way back.
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from neurocomp.mapping.clusters import Level, coarsened
 _CLUSTERS_A_BLOCK = 12
 _ENOUGH_INPUTS, _SAMPLED_AXONS = 32, 256
 # How often each pin is gone over; on a coarser level, for each pin of the finest.
-_SWEEPS, _COARSE_SWEEPS = 30, 2
+_SWEEPS, _THOROUGH_SWEEPS, _COARSE_SWEEPS = 20, 30, 2
 _WORTH_SWEEPING = 8  # A coarser level that would get fewer sweeps gets none.
 # A smaller network gets the effort of the first. The pins of one past the second leave the cache,
 # so it gets that one's, but at least a share of its own.
@@ -46,7 +47,7 @@ class Partitioner:
     def _grown(self, blocks: int) -> Array:
         count = len((coarsest := self.levels[-1][1]).sizes)
         block = np.full(count, -1, np.int32)
-        _grow(*coarsest, blocks, block, np.zeros((3, count)), np.zeros(count, np.int32))
+        _grow(*coarsest[:4], blocks, block, np.zeros((3, count)), np.zeros(count, np.int32))
         return block
 
     def rough_reach(self, blocks: int) -> float:
@@ -54,11 +55,16 @@ class Partitioner:
         block = self._grown(blocks)
         for cluster, _ in reversed(self.levels):
             block = block[cluster]
-        sample = self.pins[:: self.pins.shape[0] // _SAMPLED_AXONS + 1].tocoo()
-        reached = distinct(sample.row.astype(np.int64) * blocks + block[sample.col])
-        return len(reached) / max(len(distinct(sample.row)), 1)
+        axons, neurons = self._sample
+        reached = distinct(axons.astype(np.int64) * blocks + block[neurons])
+        return len(reached) / max(len(distinct(axons)), 1)
 
-    def cut(self, sizes: Array, blocks: int, largest: float) -> Array:
+    @cached_property
+    def _sample(self) -> tuple[Array, Array]:
+        pins = self.pins[:: self.pins.shape[0] // _SAMPLED_AXONS + 1].tocoo()
+        return pins.row, pins.col
+
+    def cut(self, sizes: Array, blocks: int, largest: float, thorough: bool = False) -> Array:
         """A block for each neuron. It strives to keep each block's `sizes` within `largest`.
 
         It frees the levels as it goes, so it cuts only once.
@@ -74,7 +80,8 @@ class Partitioner:
             if _WORTH_SWEEPING * len(level.partners) < budget or len(level.sizes) == count:
                 block = annealed(block, blocks, *level.as_axons(), level.sizes, limit, budget, seed)
             block = block[cluster]
-        return annealed(block, blocks, pins, self.rates, sizes, largest, _SWEEPS * effort, seed)
+        effort *= _THOROUGH_SWEEPS if thorough else _SWEEPS
+        return annealed(block, blocks, pins, self.rates, sizes, largest, effort, seed)
 
 
 @kernel

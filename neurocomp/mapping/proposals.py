@@ -24,7 +24,7 @@ _DENSEST_STRUCTURE = 0.2
 _WIDE_AXONS = 6  # Targets. Such axons cannot lie close together without sharing some.
 _LEAST_SHARE = 2**-14
 _SAMPLED_AXONS = 32, 128
-_LEFT_BY_ANNEALING = 0.6  # Of the cores that axons reach. It is 0.4 to 0.8 on rings and sheets.
+_LEFT_BY_ANNEALING = 0.7  # Of the cores that axons reach. It fits rings and sheets best.
 
 
 def by_settings(demand: Demand) -> Proposal | None:
@@ -43,8 +43,8 @@ def _counting(pattern: Any) -> Any:
 class Structure:
     """The loose neurons' sparse synapses."""
 
-    def __init__(self, demand: Demand) -> None:
-        self.demand = demand
+    def __init__(self, demand: Demand, thorough: bool) -> None:
+        self.demand, self.thorough = demand, thorough
         self._begun: Partitioner | None = None  # For the next partition.
 
     @cached_property
@@ -55,12 +55,18 @@ class Structure:
         if not any(sparse_enough) or demand.inputs.nnz > _REORDERED_UP_TO:
             return None
         rows = demand.inputs[demand.loose]
-        kept = np.repeat(sparse_enough, [w.shape[1] for w in weights])[rows.indices]
+        kept = np.ones(rows.nnz, bool)
+        if not all(sparse_enough):
+            kept = np.repeat(sparse_enough, [w.shape[1] for w in weights])[rows.indices]
         listed = kept, demand.row_sources[rows.indices], rows.indptr
         pins = sparse.csc_array(listed, (len(demand.neurons), len(demand.loose)))
         pins.eliminate_zeros()
         pins.sum_duplicates()
         return pins if 2 * pins.nnz > demand.inputs.nnz else None
+
+    @cached_property
+    def _targets(self) -> Array:
+        return targets_of(self.pins)
 
     def by_bandwidth(self) -> Proposal | None:
         """An order in which connected neurons lie close together."""
@@ -87,7 +93,7 @@ class Structure:
             return True
         # Each axon of the sample costs the inputs of all its targets.
         axons = np.clip(math.prod(self.pins.shape) // (2 * self.pins.nnz), *_SAMPLED_AXONS)
-        sizes, stride = targets_of(self.pins), max(1, self.pins.shape[0] // int(axons))
+        sizes, stride = self._targets, max(1, self.pins.shape[0] // int(axons))
         sample, sampled = self.pins[::stride], sizes[::stride]
         shared = (_counting(self.pins) @ _counting(sample.tocsr()).T).data.astype(np.float64)
         pairs, own = np.sum(shared * (shared - 1)), np.sum(sampled * (sampled - 1.0))
@@ -133,20 +139,25 @@ class Structure:
 
         None unless it is surely synapse memory that will fill the cores.
         """
-        limits = r.limits_of(self.demand.chip.core)
         if blocks >= len(least) / 2:
             return None
         self._begun = self._partitioner(least, blocks, seed)
-        shares = self.shares(
-            max(_LEFT_BY_ANNEALING * (reach := self._begun.rough_reach(blocks)), 1)
-        )
-        axons = reach * np.count_nonzero(targets_of(self.pins)) / limits[r.INPUT_AXONS]
-        return shares if shares.sum() > max(least.sum(), axons) else None
+        reach = self._begun.rough_reach(blocks)
+        shares = self.shares(max(_LEFT_BY_ANNEALING * reach, 1))
+        return shares if shares.sum() > max(least.sum(), self._cores_for_axons(reach)) else None
+
+    def _cores_for_axons(self, reach: float) -> float:
+        axons = reach * np.count_nonzero(self._targets)
+        return float(axons / r.limits_of(self.demand.chip.core)[r.INPUT_AXONS])
 
     def partition(self, shares: Array, blocks: int, imbalance: float, seed: int) -> Proposal:
-        """Blocks that minimise the cores that a spike must reach."""
+        """Blocks that minimise the cores that a spike must reach.
+
+        Where input axons are short, each one saved counts towards fitting at all.
+        """
         partitioner, self._begun = self._begun or self._partitioner(shares, blocks, seed), None
+        thorough = self.thorough or self._cores_for_axons(partitioner.rough_reach(blocks)) > blocks
         shares = shares.clip(_LEAST_SHARE)
-        block = partitioner.cut(shares, blocks, shares.sum() / blocks * (1 + imbalance))
+        block = partitioner.cut(shares, blocks, shares.sum() / blocks * (1 + imbalance), thorough)
         order = stable_order(block)
         return Proposal(self.demand.loose[order], np.diff(block[order], prepend=-1) != 0)

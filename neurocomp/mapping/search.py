@@ -14,7 +14,7 @@ import numpy as np
 from neurocomp.base.arrays import Array
 from neurocomp.base.errors import FitError
 from neurocomp.mapping import resources as r
-from neurocomp.mapping.candidates import Candidate, Prices, leader, winner
+from neurocomp.mapping.candidates import SHRINK, Candidate, Prices, leader, winner
 from neurocomp.mapping.layout import chips_for
 from neurocomp.mapping.neighbours import by_shared_sources
 from neurocomp.mapping.packing import Packer, Packing, Proposal
@@ -118,7 +118,7 @@ class Search:
         plain = self.attempt(Proposal.of(self.demand.loose))
         if self.objective == "in_order" or len(plain.packing.sharing) == _cores(plain):
             return winner([plain], self.rank), None
-        found, structure = [plain], Structure(self.demand)
+        found, structure = [plain], Structure(self.demand, self.thorough)
         if _cores(plain) > 1 or not plain.packing.fits:
             found = self._reordered(plain, structure)
         if self.objective == "latency":
@@ -233,8 +233,7 @@ class Search:
                 )
 
     def _is_even_enough(self, own: Candidate) -> bool:
-        """Spreading saves energy only by what cores spend in waiting for the busiest."""
-        little = own.cost.waiting_pj < (1 - _WORTH_MORE_CORES) * own.cost.energy_pj
+        little = own.cost.spare_pj < (1 - _WORTH_MORE_CORES) * own.cost.energy_pj
         return little and self.objective == "energy" and not self.demand.kernels
 
     def _spread(self, best: Candidate) -> Candidate:
@@ -243,7 +242,7 @@ class Search:
             return best
         blocks, times = best.proposal, best.packing.usage[:, [r.NEURON_TIME, r.SYNAPSE_TIME]]
         cap, of_blocks = float(times.max()), times[best.packing.core[blocks.order]].max(initial=0)
-        misses, shrink = 0, 0.75
+        misses, shrink = 0, SHRINK
         costly = best.packing.visits.starts[-1] > _MANY_VISITS and self.objective == "energy"
         patience = 1 if costly else 3
         if self.demand.kernels:
