@@ -60,10 +60,13 @@ def test_totals_are_given_only_for_checked_steps(total, page, pages_of):
     assert not session.counts.synaptic_ops
 
 
-def test_totals_that_were_read_a_little_earlier_are_checked_again():
+@pytest.mark.parametrize(("reads", "steps_after"), [(1, 3), (50, 32)])
+def test_totals_that_were_read_a_little_earlier_are_checked_again(reads, steps_after):
     in_steps(session := nc.compile(cancelling("li")).start(), {"in": switching(0)})
-    assert session.cost.energy_j
-    in_steps(session, {"in": switching(32, start=0)})
+    for _ in range(reads):
+        session.step([1, 1, 0])
+        assert session.cost.energy_j
+    in_steps(session, {"in": switching(steps_after, start=0)})
     with pytest.raises(nc.RangeError, match="its trace on the chip"):
         TOTALS["cost"](session, None)
 
@@ -129,3 +132,52 @@ def test_an_interrupt_loses_no_step_of_the_lookout():
             break
     assert at > 1000
     assert len(finals) == 1
+
+
+def too_fast():
+    """With its rounded weights, the chip fires a third too often."""
+    return layer([[1.0, -0.9875]], model="if", v_th=0.05), np.ones((1, 2))
+
+
+@pytest.mark.parametrize("read_before", [False, True])
+@pytest.mark.parametrize(("silent", "driven"), [(5000, 500), (20_000, 600), (300, 90)])
+def test_totals_get_no_slack_for_a_surge_that_is_only_noticed_late(silent, driven, read_before):
+    graph, row = too_fast()
+    inputs = np.repeat([[0], [1]], [silent, driven], axis=0) * row
+    program = nc.compile(graph)
+    spikes = program.run(inputs, overflow="count").counts.spikes
+    assert 0.15 < abs(spikes / nc.simulate(graph, inputs).counts.spikes - 1) < 0.5
+    in_steps(session := program.start(), {"in": inputs[:silent]})
+    assert not (read_before and session.counts.spikes)
+    with pytest.raises(nc.RangeError, match="times on the chip"):  # noqa: PT012
+        in_steps(session, {"in": inputs[silent:]})
+        TOTALS["counts"](session, graph)
+
+
+def test_a_trace_gets_slack_for_totals_only_if_it_has_surely_just_left_rest():
+    program = nc.compile(layer(0.3, kind="current", model="li"))
+    inputs = np.r_[np.zeros(3300), np.linspace(0, 0.1, 300)][:, None]
+    with pytest.raises(nc.RangeError, match=r"trace on the chip is [1-4]\d% off"):
+        program.run(inputs[:3304])
+    in_steps(watched := program.start(), {"in": inputs[:3300]})
+    unwatched = copy.copy(watched)
+    assert watched.cost.energy_j
+    for session in (watched, unwatched):
+        in_steps(session, {"in": inputs[3300:3304]})
+    assert watched.cost.energy_j
+    in_steps(watched, {"in": inputs[3304:]})
+    with pytest.raises(nc.RangeError, match="its trace on the chip"):
+        TOTALS["cost"](unwatched, None)
+
+
+def test_a_page_that_has_only_just_begun_is_checked_for_totals(pages_of):
+    pages_of(3 * 1100)
+    in_steps(session := nc.compile(cancelling("li")).start(), {"in": switching(30)})
+    with pytest.raises(nc.RangeError, match="its trace on the chip"):
+        TOTALS["counts"](session, None)
+
+
+def test_the_result_of_a_piece_has_totals_that_were_judged():
+    (session := nc.compile(cancelling("li")).start()).run(switching(0))
+    with pytest.raises(nc.RangeError, match="its trace on the chip"):
+        session.run(switching(32, start=0))

@@ -150,9 +150,9 @@ class Session:
         batch = read_batch(self.program.circuit, inputs, steps)
         if batch.batched:
             raise InputError("a session runs one sample: pass inputs of shape (steps, *shape)")
-        return self._advance(batch)
+        return self._advance(batch, with_totals=True)
 
-    def _advance(self, batch: Batch) -> Result:
+    def _advance(self, batch: Batch, with_totals: bool = False) -> Result:
         self._end_burst()
         if self.steps + batch.steps > MAX_STEPS:
             raise InputError(f"a session runs at most {MAX_STEPS:,} steps between resets")
@@ -163,7 +163,7 @@ class Session:
         self._frames = self._frames.then(batch, self.steps)
         recording, tally = self._stepper.advance(batch)
         if self._logbook:
-            self._logbook.after(self._stepper, tally, batch.steps)
+            self._logbook.after(self._stepper, tally, batch.steps, with_totals)
         return Result(
             self.program,
             replace(batch, seed=self._seed),

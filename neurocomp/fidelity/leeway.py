@@ -10,8 +10,12 @@ from neurocomp.fidelity.behaviour import Behaviour
 from neurocomp.fidelity.reference import Verdict
 
 SETTLED = 100
-GROWTH = 1.125  # A check that repeats earlier steps waits for this many times as many.
 _EARLY_SLACK = 5  # A trace that has barely left rest is all rounding, and may yet come right.
+
+
+def has_grown(steps: int, since: int) -> bool:
+    """By an eighth, which is what a check waits for if it repeats earlier steps."""
+    return steps >= since + max(since // 8, 1)
 
 
 def slack_after(steps: int, settled: int = SETTLED) -> float:
@@ -20,8 +24,8 @@ def slack_after(steps: int, settled: int = SETTLED) -> float:
 
 @dataclass(eq=False)
 class Leeway:
-    """`slack` multiplies the tolerance. The float network need not run if the session is known to
-    be `near_float`, and runs on `all_steps` if it is known not to be.
+    """`slack` multiplies the tolerance, and `trace_slack` only that of traces. The float network
+    need not run if the session is known to be `near_float`, and runs on `all_steps` if it is not.
 
     For a page by itself, `usual` is each population's activity on the pages before. Its check
     leaves the activity that it saw in `seen`.
@@ -29,6 +33,7 @@ class Leeway:
 
     slack: float
     usual: Mapping[int, float] | None = None
+    trace_slack: float = 1
     near_float: bool = False
     all_steps: bool = False
     seen: dict[int, float] = field(default_factory=dict)
@@ -40,7 +45,8 @@ class Leeway:
             at = own.population
             self.seen[at] = own.size / (steps if own.spikes else math.sqrt(steps))
             excused = tolerance * (self.usual or {}).get(at, 0) / self.seen[at]
-            allowed.append(own._replace(chance=max(own.chance, excused)))
+            young = 0 if own.spikes else tolerance * self.trace_slack
+            allowed.append(own._replace(chance=max(own.chance, excused, young)))
         return verdict._replace(deviations=allowed)
 
     @property

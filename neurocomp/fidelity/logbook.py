@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from neurocomp.fidelity.activity import Activity
 from neurocomp.fidelity.carry_over import CarryOver
 from neurocomp.fidelity.guard import Guard, has_a_floor
 from neurocomp.fidelity.input_ranges import stated_ranges
-from neurocomp.fidelity.leeway import GROWTH, SETTLED, Leeway, slack_after
+from neurocomp.fidelity.leeway import SETTLED, Leeway, has_grown, slack_after
 from neurocomp.fidelity.lookout import Lookout
 from neurocomp.fidelity.memory import steps_to_forget
 from neurocomp.fidelity.page_checks import PageChecks
@@ -32,6 +33,19 @@ from neurocomp.runtime.tally import Tally
 
 _FIRST_CHECK = 8
 _SHORTEST_LOOK, _LONGEST_LOOK = 32, 1024  # The steps between two looks at the activity.
+# Checks for totals may repeat each step so often: where they seldom run float again, and elsewhere.
+_CHEAP_REPEATS, _COSTLY_REPEATS = 8, 2
+
+
+class _Occasion(NamedTuple):
+    """It comes after `added` steps. One that `looks` compares with float, but repeats earlier steps
+    only with cause, or `in_full`. Totals stand for all steps so far, and get less slack.
+    """
+
+    added: int
+    looks: bool
+    for_totals: bool = False
+    in_full: bool = False
 
 
 @dataclass(eq=False)
@@ -47,9 +61,12 @@ class Logbook:
     _activity_when_checked: Activity
     _lookout: Lookout | None
     _settled: int = SETTLED  # When the start, or the last surge, is old enough to judge.
+    _calm: int = 0  # The look before that surge, which may have begun right after it.
     _given: tuple[Batch, int] | None = None  # Inputs that may reach past the page, and their start.
     _checked: int = 0
-    _totalled: int = 0  # When it was last checked for the sake of its totals.
+    _totalled: int = 0  # When totals were last judged.
+    _checked_for_totals: int = 0  # When they were in full.
+    _repeated: int = 0  # The steps that all such checks have gone over.
     _pinned: int = 0
     _problems: tuple[str, ...] = ()
 
@@ -125,8 +142,14 @@ class Logbook:
         return max(last, SETTLED) + min(max(last // 8, _SHORTEST_LOOK), _LONGEST_LOOK)
 
     def _has_surged(self, tally: Tally, steps: int) -> bool:
-        self._activity = self._activity.up_to(steps, self.page, tally)
-        return steps >= self._settled and self._has_outgrown_its_check()
+        last, self._activity = self._activity.steps, self._activity.up_to(steps, self.page, tally)
+        judged = self.page.first or self._checked >= self._settled
+        if surged := bool(judged and steps >= self._settled and self._has_outgrown_its_check()):
+            self._calm = last
+        return surged
+
+    def _settled_for(self, occasion: _Occasion) -> int:
+        return self._calm + SETTLED if occasion.for_totals else self._settled
 
     def _has_outgrown_its_check(self) -> bool:
         coverage = self.guard.coverage
@@ -140,38 +163,41 @@ class Logbook:
             self._problems = error.problems
             raise
 
-    def after(self, stepper: Stepper, tally: Tally, added: int) -> None:
-        looks = added >= SETTLED or stepper.steps >= self._next_look
-        self._judge(stepper, tally, added, looks, in_full=False)
+    def after(self, stepper: Stepper, tally: Tally, added: int, with_totals: bool = False) -> None:
+        totals = with_totals and self._are_totals_stale(stepper.steps)
+        looks = totals or stepper.steps >= self._next_look
+        self._judge(stepper, tally, _Occasion(added, looks, totals))
         self._given = None
 
     def before_giving_totals(self, stepper: Stepper) -> None:
-        """They stand for all steps so far, and may be the last that is asked of the session."""
+        """They may be the last that is asked of the session."""
         self._require_unbroken()
-        steps = stepper.steps
-        in_full = steps > GROWTH * self._totalled
-        if in_full or (self._heeds_float and steps >= self._activity.steps + _SHORTEST_LOOK):
-            self._judge(stepper, stepper.tally(), 1, True, in_full)
-            self._totalled = steps if in_full else self._totalled
+        steps, repeats = stepper.steps, _CHEAP_REPEATS if self._lookout else _COSTLY_REPEATS
+        in_full = steps > self._checked_for_totals and self._repeated <= repeats * steps
+        if in_full or self._are_totals_stale(steps):
+            self._judge(stepper, stepper.tally(), _Occasion(1, True, True, in_full))
+        if in_full:
+            self._checked_for_totals, self._repeated = steps, self._repeated + steps
 
-    def _judge(
-        self, stepper: Stepper, tally: Tally, added: int, looks: bool, in_full: bool
-    ) -> None:
-        """Where it only `looks`, it repeats earlier steps only if it has cause to."""
+    def _are_totals_stale(self, steps: int) -> bool:
+        return self._heeds_float and steps >= self._totalled + _SHORTEST_LOOK
+
+    def _judge(self, stepper: Stepper, tally: Tally, occasion: _Occasion) -> None:
         steps = stepper.steps
         with self._judging():
             pinned = self._check_ranges(tally, steps)
             if not self.page.first and steps <= self.page.stop:
-                self._check_first_page(tally, added, pinned, looks, in_full)
+                self._check_first_page(tally, pinned, occasion)
             elif sum(pinned.values()) > self._pinned:
                 raise self.guard.out_of_range(min(pinned))
             self.guard.require_whole_rewards(tally)
             self._turn_pages(stepper)
-            if self.page.first and self._heeds_float and looks:
-                self._end_page_if_surged(stepper, tally, added)
-                self._check_open_page(stepper, tally, in_full)
+            if self.page.first and self._heeds_float and occasion.looks:
+                self._end_page_if_surged(stepper, tally, occasion.added)
+                self._check_open_page(stepper, tally, occasion)
             if self.guard.circuit.plastic:
                 self._carried.check_clips(self.page, tally)
+        self._totalled = steps if occasion.for_totals else self._totalled
 
     def _check_ranges(self, tally: Tally, steps: int) -> dict[int, int]:
         """Gives the saturations that are left to judge."""
@@ -183,17 +209,17 @@ class Logbook:
             raise guard.out_of_range(at)
         return pinned
 
-    def _check_first_page(
-        self, tally: Tally, added: int, pinned: dict[int, int], looks: bool, in_full: bool
-    ) -> None:
+    def _check_first_page(self, tally: Tally, pinned: dict[int, int], occasion: _Occasion) -> None:
         steps, saturations = int(tally.lengths[0]), sum(pinned.values())
         due = saturations > 2 * self._pinned or steps >= self._due(saturations > self._pinned)
-        if not ((due := due or (in_full and steps > self._checked)) or looks):
+        if not ((due := due or occasion.in_full) or occasion.looks):
             return
-        if self._heeds_float and self._has_surged(tally, steps) and self._checked >= self._settled:
+        if self._heeds_float and self._has_surged(tally, steps):
             self._settled, due = steps + SETTLED, True
-        slack = slack_after(steps, self._settled) if added < _FIRST_CHECK and not pinned else 1
-        leeway, allowed = Leeway(slack), slack * self.guard.tolerance
+        singly = occasion.added < _FIRST_CHECK and not pinned
+        slack = slack_after(steps, self._settled_for(occasion)) if singly else 1
+        leeway = Leeway(1, trace_slack=slack) if occasion.for_totals else Leeway(slack)
+        allowed = leeway.slack * self.guard.tolerance
         if lookout := self._lookout and self._lookout.up_to(steps, self.page, tally):
             leeway.near_float = not lookout.errors_past(allowed)
             leeway.all_steps = lookout.is_alarmed(allowed)
@@ -201,7 +227,8 @@ class Logbook:
             self.guard.check(self.page.batch(0, steps), tally, self.plan, leeway)
             self._checked, self._pinned = steps, saturations
             self._activity_when_checked = self._activity
-            lookout = lookout and lookout.after_a_check(allowed)
+            if lookout and slack == 1:  # What passed by slack alone is not excused.
+                lookout = lookout.after_a_check(allowed)
         self._lookout = lookout
 
     def _end_page_if_surged(self, stepper: Stepper, tally: Tally, added: int) -> None:
@@ -217,14 +244,15 @@ class Logbook:
         coverage, followed = self.guard.coverage, self._carried.judges_alone(self.page)
         return steps_to_forget(coverage.network) if coverage and not followed else 1
 
-    def _check_open_page(self, stepper: Stepper, tally: Tally, in_full: bool) -> None:
+    def _check_open_page(self, stepper: Stepper, tally: Tally, occasion: _Occasion) -> None:
         """As far as it goes. It vouches for no other page."""
         page, steps = self.page, stepper.steps
-        if steps < self._settled:
+        if steps < self._settled_for(occasion):
             return
         self._carried.check_in_float(page, tally, steps)
-        due = steps > self._pages.reached if in_full else steps >= GROWTH * self._pages.reached
-        if due and steps >= page.first + max(self._shortest_page, SETTLED):
+        reached, old_enough = self._pages.reached, page.first + max(self._shortest_page, SETTLED)
+        due = has_grown(steps, reached) and steps >= old_enough
+        if due or (occasion.in_full and steps > reached):
             self._check_page(stepper, tally, steps)
 
     def _turn_pages(self, stepper: Stepper) -> None:

@@ -9,7 +9,7 @@ from neurocomp.fidelity.behaviour import sensitive
 from neurocomp.fidelity.excerpts import affordable_steps
 from neurocomp.fidelity.float_shadow import FloatShadow
 from neurocomp.fidelity.guard import Guard
-from neurocomp.fidelity.leeway import GROWTH
+from neurocomp.fidelity.leeway import has_grown
 from neurocomp.fidelity.pages import Page
 from neurocomp.runtime.tally import Tally
 
@@ -52,7 +52,7 @@ class Lookout:
         """Chaos stays an excuse until the error grows. A few moved spikes are one for a while."""
         if not (errors := self.errors_past(tolerance)):
             return False
-        lapsed = self.shadow.steps >= GROWTH * self._excused_at
+        lapsed = has_grown(self.shadow.steps, self._excused_at)
         excused = sensitive(self.shadow.network) if lapsed else errors.keys()
         return any(
             at not in excused or error > _WORSE * self._excused.get(at, 0)
