@@ -20,7 +20,7 @@ from tests.test_training import classifier, task
 
 torch = pytest.importorskip("torch")
 pytestmark = pytest.mark.filterwarnings("ignore::neurocomp.NeurocompWarning")
-data = torch.utils.data
+data, checkpoint = torch.utils.data, pytest.importorskip("torch.utils.checkpoint").checkpoint
 
 
 @pytest.mark.parametrize(
@@ -370,16 +370,78 @@ def test_a_setting_that_matters_only_in_later_epochs_is_compared(tmp_path, monke
         regress(loss, 9, checkpoint=tmp_path / "a.pt")
 
 
-def test_a_loss_that_counts_and_reads_the_environment_resumes_only_on_trust(tmp_path, monkeypatch):
+class Forwarding:
+    def __init__(self, values):
+        self._values = values
+
+    def __getattr__(self, name):
+        return self._values[name]
+
+
+@pytest.mark.parametrize(
+    ("share", "source"),
+    [
+        (lambda: os.environ["SHARE"], "os"),
+        (lambda get=os.getenv: get("SHARE"), "os"),
+        (lambda config=Forwarding({"share": 2}): config.share, "the class Forwarding"),  # noqa: B008
+        (lambda: np.loadtxt(["2"]), "loadtxt"),
+    ],
+)
+def test_a_loss_that_counts_is_refused_if_a_setting_may_hide(share, source, tmp_path, monkeypatch):
     def loss(a, b):
-        return warmed_up(a, b) * float(os.environ["SHARE"])
+        return warmed_up(a, b) * float(share())
 
     warmed_up = WarmedUp()
     monkeypatch.setenv("SHARE", "2")
     regress(loss, 1, checkpoint=tmp_path / "a.pt")
-    monkeypatch.setenv("SHARE", "3")
-    with pytest.raises(nc.FileError, match="what it gets from environ cannot be compared"):
+    with pytest.raises(nc.FileError, match=f"what it gets from {source} cannot be compared"):
         regress(loss, 2, checkpoint=tmp_path / "a.pt")
+
+
+def test_a_setting_in_a_branch_that_is_seldom_taken_is_compared(tmp_path, monkeypatch):
+    def loss(a, b):
+        taken.append(rare := random.random() < 0.1)
+        return (a - b).abs().mean() + (float(os.environ["RARE"]) * a.mean() if rare else 0)
+
+    taken = []
+    monkeypatch.setenv("RARE", "2")
+    regress(loss, 8, checkpoint=tmp_path / "a.pt")
+    assert any(taken)
+    assert not taken[0]
+    assert not taken[-3]  # The first of the last epoch.
+    regress(loss, 8, checkpoint=tmp_path / "a.pt")
+    monkeypatch.setenv("RARE", "3")
+    with pytest.raises(nc.FileError, match="another value for a batch"):
+        regress(loss, 9, checkpoint=tmp_path / "a.pt")
+
+
+class UsedUp(torch.autograd.Function):
+    @staticmethod
+    def forward(context, values):
+        context.factors = torch.ones_like(values)
+        return values.clone()
+
+    @staticmethod
+    def backward(context, slopes):
+        return context.factors.mul_(slopes)
+
+
+def with_noisy_gradients(values):
+    values.register_hook(lambda slopes: slopes + 0.01 * torch.randn_like(slopes))
+    return values
+
+
+@pytest.mark.parametrize(
+    "first",
+    [UsedUp.apply, with_noisy_gradients, partial(checkpoint, torch.square, use_reentrant=True)],
+)
+def test_a_checkpoint_leaves_the_backward_pass_as_it_is(first, tmp_path):
+    def loss(a, b):
+        return (first(a) - b).abs().mean()
+
+    with pytest.raises(KeyboardInterrupt):
+        regress(loss, 4, checkpoint=tmp_path / "a.pt", on_epoch=stop_at_2)
+    np.testing.assert_array_equal(regress(loss, 4, checkpoint=tmp_path / "a.pt"), regress(loss, 4))
 
 
 def test_a_config_parser_is_compared_by_what_the_loss_names(tmp_path):

@@ -34,7 +34,13 @@ from neurocomp.training.seeding import GLOBAL_GENERATORS
 Parts: TypeAlias = Iterable[tuple[str, object]]
 _MOST_ITEMS, _DEEPEST = 1000, 30
 _LOADS = "LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR", "LOAD_CONST"
-_OUTSIDE = re.compile(r"environ|getenv|argv|open|read(_\w+)?|\w*load(txt)?|fromfile|genfromtxt")
+# Libraries that compute only from what they are given, but for these functions.
+_PLAIN_LIBRARIES = {
+    *("builtins", "abc", "typing", "types", "enum", "dataclasses", "collections", "contextlib"),
+    *("functools", "itertools", "operator", "_operator", "math", "random", "_random", "logging"),
+    *("argparse", "configparser", "numpy", "scipy", "torch", "snntorch", "neurocomp"),
+}
+_READERS = {"open", "input", "eval", "load", "loadtxt", "genfromtxt", "fromfile", "read"}
 _PARTS, _WHOLE = "*", "#"  # Before a checksum.
 
 
@@ -45,9 +51,9 @@ def identity_of(loss: object) -> dict[str, str]:
     return _walked(loss).found
 
 
-def way_to_the_outside(loss: object) -> str | None:
-    """A name in its code by which it may read files, the environment or the command line."""
-    return min(filter(_OUTSIDE.fullmatch, _walked(loss).used), default=None)
+def hidden_source(loss: object) -> str | None:
+    """Something that it uses, and that may give it values which `identity_of` does not list."""
+    return min(_walked(loss).hidden, default=None)
 
 
 def _walked(loss: object) -> _Walk:
@@ -74,12 +80,12 @@ def is_in_a_list(place: str) -> bool:
 class _Walk:
     """Of objects and dicts it takes what the user's code names. The rest of a configuration, such
     as its number of epochs, may change. `read` are the names that it does more with than append.
-    `used` are all its names of globals and attributes.
+    `hidden` names what it cannot see into.
     """
 
     def __init__(self, named: set[str], read: set[str]) -> None:
         self.named, self.read = named, read
-        self.found, self.seen, self.used = dict[str, str](), dict[int, object](), set[str]()
+        self.found, self.seen, self.hidden = dict[str, str](), dict[int, object](), set[str]()
 
     def visit(self, own: Any, place: str, depth: int) -> None:
         content, mark = _content(own), _WHOLE
@@ -92,6 +98,7 @@ class _Walk:
                 self.seen[id(own)] = own
             kind = own if inspect.isroutine(own) or isinstance(own, type) else type(own)
             content = getattr(kind, "__name__", None), list(parts)
+            self.hidden.update(_hidden_in(own, kind))
             for name, part in parts.items():
                 self.visit(part, place + name, depth - 1)
         checksum = f"{mark}{zlib.crc32(repr(content).encode())}"
@@ -138,8 +145,13 @@ class _Walk:
         yield ".__code__", code
         steps = (own for own in _instructions(code) if own.opname != "BINARY_SUBSCR")
         for step, following in pairwise(steps):
-            if step.opcode in dis.hasname:
-                self.used.add(step.argval)
+            if step.opcode in dis.hasname and step.argval in _READERS:
+                self.hidden.add(step.argval)
+            if (
+                step.opname == "IMPORT_NAME"
+                and step.argval.partition(".")[0] not in _PLAIN_LIBRARIES
+            ):
+                self.hidden.add(step.argval)
             if step.opname in _LOADS and following.argval not in ("append", "extend"):
                 self.read.add(str(step.argval))
             if step.opname == "LOAD_GLOBAL":
@@ -165,6 +177,17 @@ class _Walk:
                 own.named_buffers("", False),
             )
             yield from ((f".{name}", member) for members in held for name, member in members)
+
+
+def _hidden_in(own: Any, kind: Any) -> Iterator[str]:
+    module = own.__name__ if isinstance(own, ModuleType) else getattr(kind, "__module__", None)
+    package = str(module).partition(".")[0]
+    if package in sys.modules and _is_library(vars(sys.modules[package])):
+        yield from {package} - _PLAIN_LIBRARIES
+    if inspect.isroutine(own) and getattr(own, "__name__", None) in _READERS:
+        yield own.__name__
+    if hasattr(type(own), "__getattr__") and not isinstance(own, torch.nn.Module | Enum):
+        yield f"the class {type(own).__name__}"
 
 
 def _has(mapping: Mapping[Any, Any], key: str) -> bool:

@@ -19,11 +19,17 @@ def weighted_size(values: Tensor) -> float:
 
 
 class Operands(TorchFunctionMode):
-    """A setting shows among the `numbers` even if its term happens to be 0."""
+    """A setting shows among the `numbers` even if its term happens to be 0. The `path` tells which
+    branches the code took.
+    """
 
     def __init__(self) -> None:
         super().__init__()
-        self.numbers: list[float] = []
+        self.path, self._constants = list[Callable[..., Any]](), list[Any]()
+
+    @property
+    def numbers(self) -> list[float]:
+        return [weighted_size(x) if isinstance(x, Tensor) else float(x) for x in self._constants]
 
     def __torch_function__(
         self,
@@ -38,7 +44,8 @@ class Operands(TorchFunctionMode):
             return result
         # What only looks at a tensor, to print or log it, has no say in the loss.
         if any(isinstance(own, Tensor) and own.requires_grad for own in _flat([result])):
-            self.numbers += _numbers_in(given)
+            self.path.append(function)
+            self._constants += filter(_is_constant, _flat(given))
         return result
 
 
@@ -48,9 +55,6 @@ def _flat(given: Sequence[Any]) -> Iterator[Any]:
         yield from _flat(parts) if isinstance(parts, tuple | list) else [own]
 
 
-def _numbers_in(given: Sequence[Any]) -> Iterator[float]:
-    for own in _flat(given):
-        if isinstance(own, Tensor) and not own.requires_grad:
-            yield weighted_size(own)
-        elif isinstance(own, int | float | np.integer | np.floating):
-            yield float(own)
+def _is_constant(own: Any) -> bool:
+    number = isinstance(own, int | float | np.integer | np.floating)
+    return number or (isinstance(own, Tensor) and not own.requires_grad)

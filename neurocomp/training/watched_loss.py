@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from functools import partial
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
@@ -11,66 +12,82 @@ from torch import Tensor
 
 from neurocomp.training.identity import (
     has_parts,
+    hidden_source,
     identity_of,
     is_a_number,
     is_in_a_list,
-    way_to_the_outside,
 )
 from neurocomp.training.operands import Operands, weighted_size
 from neurocomp.training.seeding import drawing_from, global_draws
 
-_MOST_CALLS, _MOST_VALUES = 16, 2**22
-
-
-def _figures(value: Tensor, output: Tensor, operands: Operands) -> dict[str, list[float]]:
-    (slopes,) = torch.autograd.grad(value, output, retain_graph=True, materialize_grads=True)
-    return {
-        "gives another value": [value.item()],
-        "gives another gradient": [weighted_size(slopes)],
-        "works with other numbers": operands.numbers,
-    }
+_MOST_CALLS, _MOST_VALUES = 32, 2**22
+_VALUE, _GRADIENT, _NUMBERS = (
+    "gives another value",
+    "gives another gradient",
+    "works with other numbers",
+)
+Call: TypeAlias = dict[str, Any]
 
 
 def _are_close(then: list[float], now: list[float]) -> bool:
     return len(then) == len(now) and np.allclose(then, now, 1e-5, 0, equal_nan=True)
 
 
+def _with_gradient_noted(call: Call, output: Tensor, value: Tensor) -> Tensor:
+    """From the backward pass that follows anyway. A second one may change the user's own code."""
+    outer, figures = value.clone(), call["figures"]
+    outer.register_hook(lambda factor: call.update(factor=factor.item()))  # type: ignore[no-untyped-call]
+    output.register_hook(lambda slopes: figures.update({_GRADIENT: [weighted_size(slopes)]}))  # type: ignore[no-untyped-call]
+    return outer
+
+
 class WatchedLoss:
     """Its code and values are compared, but for logs: lists to which it only appends. What
-    cannot be seen so shows when calls are repeated: the first, each that brought a new class, and
-    the first of the latest epoch.
+    cannot be seen so shows when calls are repeated: each that brought a new class or took a new
+    path through the code, and the first of the latest epoch.
     """
 
     def __init__(self, loss: Callable[[Tensor, Tensor], Tensor]) -> None:
-        self.loss, self.calls, self.logs = loss, list[dict[str, Any]](), set[str]()
+        self.loss, self.calls, self.logs = loss, list[Call](), set[str]()
         self.first = self.latest = identity_of(loss)
         self._classes: set[int] | None = set()  # None once an epoch has shown them all.
-        self._recent, self._in_a_new_epoch = list[dict[str, Any]](), False
+        self._paths: set[int] = set()
+        self._recent, self._in_a_new_epoch = list[Call](), False
 
     def __call__(self, output: Tensor, labels: Tensor) -> Tensor:
-        if output.requires_grad and self._in_a_new_epoch:
-            self._recent, self._in_a_new_epoch = [], False
-            return self._noted(self._recent, output, labels)
-        if output.requires_grad and self._is_worth_keeping(output, labels):
-            return self._noted(self.calls, output, labels)
-        return self.loss(output, labels)
+        if not output.requires_grad:
+            return self.loss(output, labels)
+        return self._noted(output, labels, partial(self._list_for, output, labels))
 
-    def _noted(self, calls: list[dict[str, Any]], output: Tensor, labels: Tensor) -> Tensor:
-        call = {"given": [output.detach().clone(), labels.clone()], "draws": global_draws()}
-        own = output.clone()
+    def _noted(
+        self, output: Tensor, labels: Tensor, list_for: Callable[[int], list[Call] | None]
+    ) -> Tensor:
+        """The call goes into the list that its path is given, if any."""
+        draws, inner = global_draws(), output.view_as(output)
+        copies = inner.clone(), labels.clone()  # The loss may change them in place.
         with Operands() as operands:
-            value = self.loss(own, labels)
-        if isinstance(value, Tensor) and value.requires_grad and value.numel() == 1:
-            calls.append(call | {"figures": _figures(value, output, operands)})
-        return value
+            value = self.loss(*copies)
+        if not (isinstance(value, Tensor) and value.requires_grad and value.numel() == 1):
+            return value
+        if (calls := list_for(hash(tuple(operands.path)))) is None:
+            return value
+        figures = {_VALUE: [value.item()], _GRADIENT: [], _NUMBERS: operands.numbers}
+        given = [output.detach().clone(), labels.clone()]
+        calls.append({"given": given, "draws": draws, "figures": figures, "factor": 1.0})
+        return _with_gradient_noted(calls[-1], inner, value)
 
-    def _is_worth_keeping(self, output: Tensor, labels: Tensor) -> bool:
-        most = min(_MOST_CALLS, _MOST_VALUES / output.numel())
-        if self._classes is None or len(self.calls) > most:
-            return False
-        known = len(self._classes)
-        self._classes.update(() if labels.is_floating_point() else torch.unique(labels).tolist())
-        return len(self._classes) > known or not self.calls
+    def _list_for(self, output: Tensor, labels: Tensor, path: int) -> list[Call] | None:
+        if len(self.calls) <= min(_MOST_CALLS - 1, _MOST_VALUES / output.numel()):
+            known = len(self._classes or ()), len(self._paths)
+            self._paths.add(path)
+            if self._classes is not None and not labels.is_floating_point():
+                self._classes.update(torch.unique(labels).tolist())
+            if known != (len(self._classes or ()), len(self._paths)):
+                return self.calls
+        if self._in_a_new_epoch:
+            self._recent, self._in_a_new_epoch = [], False
+            return self._recent
+        return None
 
     def has_changed(self) -> bool:
         return identity_of(self.loss) != self.latest
@@ -92,17 +109,28 @@ class WatchedLoss:
             if self.latest.get(place) != then:
                 return f"{place} was {then}" if is_a_number(then) else f"{place} has changed"
         calls = [call for own in state["calls"] for call in own]
-        if not calls and (name := way_to_the_outside(self.loss)):
+        if not calls and (name := hidden_source(self.loss)):
             return f"it changes as it runs, so what it gets from {name} cannot be compared"
         for call in calls:
-            output, labels = (own.to(device, copy=True) for own in call["given"])
-            repeated: list[dict[str, Any]] = []
-            with drawing_from(call["draws"]):
-                self._noted(repeated, output.requires_grad_(), labels)
+            now = self._repeated(call, device)
             for what, then in call["figures"].items():
-                if not (repeated and _are_close(then, repeated[0]["figures"][what])):
+                if not (now and _are_close(then, now["figures"][what])):
                     return f"it {what} for a batch that it has seen before"
         return None
+
+    def _repeated(self, call: Call, device: torch.device) -> Call | None:
+        output, labels = (own.to(device, copy=True) for own in call["given"])
+        repeated: list[Call] = []
+
+        def list_for(path: int) -> list[Call]:
+            self._paths.add(path)
+            return repeated
+
+        with drawing_from(call["draws"]):
+            value = self._noted(output.requires_grad_(), labels, list_for)
+            if repeated:
+                value.backward(torch.full_like(value, call["factor"]))  # type: ignore[no-untyped-call]
+        return repeated[0] if repeated else None
 
     def resume(self, state: Mapping[str, Any], same: bool) -> None:
         """Unless it is the `same`, the next epoch's calls take the place of the stored ones."""
