@@ -20,6 +20,7 @@ from neurocomp.mapping.candidates import Candidate, Prices, winner
 from neurocomp.mapping.check import check_mapping
 from neurocomp.mapping.clusters import Level, coarsened
 from neurocomp.mapping.demand import Demand
+from neurocomp.mapping.mapper import _smallest, map_circuit
 from neurocomp.mapping.mesh import Routes
 from neurocomp.mapping.neighbours import by_shared_sources
 from neurocomp.mapping.packing import Packer, Proposal
@@ -618,3 +619,25 @@ def test_the_plain_order_keeps_its_traffic_if_it_beats_a_partition():
     assert cut.called
     assert (np.diff(mapping.core) >= 0).all()
     assert mapping.traffic.n_synapses == graph.edges["cells", "cells"]["weight"].nnz
+
+
+def test_a_busy_neighbourhood_is_cut_finer_for_latency_and_not_scattered():
+    graph, size = ring(6000, 30), 6000
+    hidden = np.random.default_rng(0).permutation(size)  # The one that `ring` draws.
+    circuit = nc.compile(graph).circuit
+    rates = np.full(size, 0.02)
+    rates[hidden[: size // 10]] = 0.5
+    with patch.object(Search, "_spread", lambda _, start: start):  # It would cut across blocks.
+        mapping = map_circuit(circuit, nc.load_chip("loihi1"), rates, "latency", 14, 0)
+    busy, quiet = (np.bincount(mapping.core)[mapping.core[rates == own]] for own in (0.5, 0.02))
+    assert np.median(busy) < np.median(quiet) / 2
+    assert mapping.traffic.destinations.mean() < 2  # Scattered, it would be over 10.
+
+
+def test_of_mappings_with_as_few_cores_the_one_with_least_energy_is_kept():
+    graph, chip = ring(2990, 30), small_chip(compartments=100)
+    packer = Packer(Demand(nc.compile(graph, chip).circuit, chip, np.full(2990, 0.05)))
+    plain, searched = (Search(packer, own, np.inf, 0).best() for own in ("in_order", "cores"))
+    assert plain.packing.n_cores == searched.packing.n_cores
+    for order in (["in_order", "cores"], ["cores", "in_order"]):
+        np.testing.assert_array_equal(_smallest(packer, order, 0).core, searched.packing.core)

@@ -37,7 +37,7 @@ class Level(NamedTuple):
         np.cumsum(np.diff(pins.indptr).clip(max=_LINKS_A_NEURON), out=starts[1:])
         links = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.float32)
         patterns = lists_of(pins.tocsr()), lists_of(pins)
-        level = cls(starts, *links, sizes, whereabouts(*patterns, rates, seed))
+        level = cls(starts, *links, sizes, whereabouts(*patterns, seed))
         _draw_links(*patterns, rates.astype(float, copy=False), random_state(seed), *level[:3])
         return level
 

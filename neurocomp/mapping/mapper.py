@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from contextlib import suppress
-from operator import attrgetter
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from neurocomp.base.errors import FitError
 from neurocomp.chips import Chip
 from neurocomp.ir.circuit import Circuit
 from neurocomp.mapping import resources as r
+from neurocomp.mapping.candidates import Candidate
 from neurocomp.mapping.demand import Demand
 from neurocomp.mapping.layout import Mapping
 from neurocomp.mapping.packing import Packer, Packing
@@ -25,17 +25,17 @@ from neurocomp.mapping.visits import Storage
 
 def _smallest(packer: Packer, objectives: Iterable[Objective], seed: int) -> Packing:
     """No search is sure to find the fewest cores, so this takes the best of several."""
-    found, failures = list[Packing](), list[FitError]()
+    found, failures = list[Candidate](), list[FitError]()
     for objective in objectives:
         try:
-            found.append(Search(packer, objective, math.inf, seed).best().packing)
+            found.append(Search(packer, objective, math.inf, seed).best())
         except FitError as error:
             failures.append(error.with_traceback(None))
-        if found and found[0].n_cores == 1:
+        if found and found[0].packing.n_cores == 1:
             break
     if not found:
         raise failures[0]
-    return min(found, key=attrgetter("n_cores"))
+    return min(found, key=lambda own: (own.packing.n_cores, own.cost.energy_pj)).packing
 
 
 def _packed(packer: Packer, objective: Objective, max_cores: float, seed: int) -> Packing:

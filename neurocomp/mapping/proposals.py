@@ -24,6 +24,7 @@ _DENSEST_STRUCTURE = 0.2
 _WIDE_AXONS = 6  # Targets. Such axons cannot lie close together without sharing some.
 _LEAST_SHARE = 2**-14
 _SAMPLED_AXONS = 32, 128
+_BISECTIONS = 12
 _LEFT_BY_ANNEALING = 0.7  # Of the cores that axons reach. It fits rings and sheets best.
 
 
@@ -116,6 +117,20 @@ class Structure:
 
         rough = shares_among(demand.layout.usual_neurons).clip(_LEAST_SHARE)
         return shares_among(math.ceil(1 / rough.mean()))
+
+    def shares_by_work(self, fewest: int, blocks: int) -> Array:
+        """They fill `fewest` cores. The busiest count for more, up to `blocks` in all."""
+        own, shares = self.demand.neurons.take(self.demand.loose), self.shares()
+        shares *= fewest / shares.sum()
+        work = np.maximum(own["neuron_time"], own["synapse_time"])
+        if not work.any():
+            return shares
+        low, high = 0.0, blocks / work.sum()
+        for _ in range(_BISECTIONS):
+            middle = (low + high) / 2
+            fits = np.maximum(shares, middle * work).sum() <= blocks
+            low, high = (middle, high) if fits else (low, middle)
+        return np.asarray(np.maximum(shares, low * work))
 
     def _bits_a_synapse(self, neurons: int, reach: float) -> Array:
         """By population, on cores of so many neurons."""

@@ -108,16 +108,15 @@ class Search:
         )
 
     def best(self) -> Candidate:
-        best, start = self._before_spreading()
-        if not start or self._is_even_enough(start):
-            return best
-        return min(best, self._spread(start), key=self.rank)
+        best, starts = self._before_spreading()
+        spread = (self._spread(own) for own in starts if not self._is_even_enough(own))
+        return min([best, *spread], key=self.rank)
 
-    def _before_spreading(self) -> tuple[Candidate, Candidate | None]:
-        """The best, and the one whose work is worth spreading. The others' memory is freed."""
+    def _before_spreading(self) -> tuple[Candidate, list[Candidate]]:
+        """The best, and those whose work is worth spreading. The others' memory is freed."""
         plain = self.attempt(Proposal.of(self.demand.loose))
         if self.objective == "in_order" or len(plain.packing.sharing) == _cores(plain):
-            return winner([plain], self.rank), None
+            return winner([plain], self.rank), []
         found, structure = [plain], Structure(self.demand, self.thorough)
         if _cores(plain) > 1 or not plain.packing.fits:
             found = self._reordered(plain, structure)
@@ -125,16 +124,24 @@ class Search:
             fewest = _cores(winner(found, _cores))
             if math.isinf(self.max_cores):
                 self.max_cores = chips_for(fewest, self.demand.chip) * self.demand.chip.mesh.cores
-            found += self._finely_partitioned(structure, fewest)
+            for blocks in (int(self.max_cores) // 3, int(self.max_cores)):
+                found += self._partitioned_by_work(structure, fewest, blocks)
         best, timed = winner(found, self.rank), self.demand.chip.timing
         if self.objective == "cores" or not timed or self.demand.inputs.nnz > _SPREAD_UP_TO:
-            return best, None
+            return best, []
         if self.objective == "latency":
-            return best, best
+            return best, [best, *self._if_it_may_be_quicker(plain, best)]
         if _cores(best) == 1:
-            return best, None
+            return best, []
         # Spreading shortens any start's steps, but saves no messages.
-        return best, winner(found, lambda c: (self.rank(c)[0], c.cost.messages, c.cost.energy_pj))
+        return best, [winner(found, lambda c: (self.rank(c)[0], c.cost.messages, c.cost.energy_pj))]
+
+    def _if_it_may_be_quicker(self, plain: Candidate, best: Candidate) -> list[Candidate]:
+        """The plain order scatters busy neighbours, and so may spread more evenly."""
+        if plain is best or not best.proposal.breaks.any():
+            return []
+        plain.finish(unless=lambda own: _cores(own) > self.max_cores)
+        return [] if plain.failure or _cores(plain) > self.max_cores else [plain]
 
     def _reordered(self, plain: Candidate, structure: Structure) -> list[Candidate]:
         found, boxes = [plain, *self._tried(by_settings(self.demand))], plain.packing.core
@@ -225,12 +232,13 @@ class Search:
             _free_lists([plain, *tried])
             shares = shares * (fullness / np.bincount(block, shares))[block]
 
-    def _finely_partitioned(self, structure: Structure, fewest: int) -> Iterator[Candidate]:
-        for blocks in (int(self.max_cores) // 3, int(self.max_cores)):
-            if fewest < blocks < len(self.demand.loose) / 2 and structure.can_partition:
-                yield from self._tried(
-                    structure.partition(structure.shares(), blocks, 0.03, self.seed)
-                )
+    def _partitioned_by_work(
+        self, structure: Structure, fewest: int, blocks: int
+    ) -> Iterator[Candidate]:
+        """A good partition keeps busy neurons together, so it must give them smaller blocks."""
+        if fewest < blocks < len(self.demand.loose) / 2 and structure.can_partition:
+            shares = structure.shares_by_work(fewest, blocks)
+            yield from self._tried(structure.partition(shares, blocks, 0.03, self.seed))
 
     def _is_even_enough(self, own: Candidate) -> bool:
         little = own.cost.spare_pj < (1 - _WORTH_MORE_CORES) * own.cost.energy_pj

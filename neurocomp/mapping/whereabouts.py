@@ -16,15 +16,18 @@ from neurocomp.base.jit import inlined_helper, kernel
 _DIMENSIONS, _ROUNDS = 4, 2
 
 
-def whereabouts(by_axon: Any, by_neuron: Any, rates: Array, seed: int) -> Array:
-    """(neuron, dimension). The first two are the pins, as `lists_of` gives them."""
-    rng, neurons = np.random.default_rng(seed), len(by_neuron[0]) - 1
-    places, middles = (rng.random((n, _DIMENSIONS), np.float32) for n in (neurons, len(rates)))
-    weights, alike = rates.astype(np.float32), np.ones(neurons, np.float32)
-    _average(by_neuron, weights, middles - np.float32(0.5), places)
+def whereabouts(by_axon: Any, by_neuron: Any, seed: int) -> Array:
+    """(neuron, dimension), from the pins as `lists_of` gives them.
+
+    All axons count alike. Else a few busy ones would blur where the quiet neurons lie.
+    """
+    rng, counts = np.random.default_rng(seed), [len(own[0]) - 1 for own in (by_neuron, by_axon)]
+    places, middles = (rng.random((count, _DIMENSIONS), np.float32) for count in counts)
+    alike = np.ones(max(counts), np.float32)
+    _average(by_neuron, alike, middles - np.float32(0.5), places)
     for _ in range(_ROUNDS):
         _average(by_axon, alike, places, middles)
-        _average(by_neuron, weights, middles, places)
+        _average(by_neuron, alike, middles, places)
     return places
 
 
