@@ -25,7 +25,7 @@ _WIDE_AXONS = 6  # Targets. Such axons cannot lie close together without sharing
 _LEAST_SHARE = 2**-14
 _SAMPLED_AXONS = 32, 128
 _BISECTIONS = 12
-_LEFT_BY_ANNEALING = 0.7  # Of the cores that axons reach. It fits rings and sheets best.
+_ROUNDED_UP = 0.5  # Of a core: the room that a whole number of blocks leaves anyway.
 
 
 def by_settings(demand: Demand) -> Proposal | None:
@@ -158,7 +158,8 @@ class Structure:
             return None
         self._begun = self._partitioner(least, blocks, seed)
         reach = self._begun.rough_reach(blocks)
-        shares = self.shares(max(_LEFT_BY_ANNEALING * reach, 1))
+        shares = self.shares(max(reach, 1))
+        shares *= 1 - _ROUNDED_UP / max(shares.sum(), 1)
         return shares if shares.sum() > max(least.sum(), self._cores_for_axons(reach)) else None
 
     def _cores_for_axons(self, reach: float) -> float:
