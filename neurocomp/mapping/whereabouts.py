@@ -1,7 +1,7 @@
 """Gives neurons coordinates that are close where they share many axons.
 
 Random numbers are averaged back and forth along the axons. A single shared axon is often chance,
-but these averages draw on all of them. Chen and Safro (2011) call the result algebraic distance.
+but these averages draw on all of them. The distances are known as algebraic ones.
 """
 
 from __future__ import annotations
