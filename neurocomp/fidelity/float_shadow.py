@@ -146,7 +146,7 @@ class FloatShadow:
 
     def deviations(self, tolerance: float) -> Iterator[Deviation]:
         """Those since the session began, with what a run allows for chance."""
-        loose = sensitive(self.network) if self.has_loops else set()
+        loose = sensitive(self.network)
         for at, own in self.gaps[0].deviations.items():
             scatter = max((gap.deviations[at].error for gap in self.gaps[1:]), default=0)
             chaotic = at in loose and bool(own.spikes or scatter > tolerance)

@@ -31,14 +31,17 @@ class _ByPopulation(Batch):
 
 
 def _by_population(circuit: Circuit, columns: dict[Hashable, slice]) -> dict[int, slice | Array]:
-    """A slice where that will do, as it copies nothing."""
-    listed = defaultdict[int, list[int]](list)
+    listed = defaultdict[int, list[slice]](list)
     for name in sorted(columns, key=lambda name: circuit.nodes[name].start):
-        listed[circuit.nodes[name].population] += range(columns[name].start, columns[name].stop)
-    return {
-        at: slice(own[0], own[-1] + 1) if (np.diff(own) == 1).all() else np.array(own)
-        for at, own in listed.items()
-    }
+        listed[circuit.nodes[name].population].append(columns[name])
+    return {at: _joined(own) for at, own in listed.items()}
+
+
+def _joined(spans: list[slice]) -> slice | Array:
+    """A slice where that will do, as it copies nothing."""
+    if all(one.stop == following.start for one, following in pairwise(spans)):
+        return slice(spans[0].start, spans[-1].stop)
+    return np.concatenate([np.arange(own.start, own.stop, dtype=np.int64) for own in spans])
 
 
 @dataclass(eq=False)
