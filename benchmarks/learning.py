@@ -23,6 +23,20 @@ def network() -> nx.DiGraph:
     return net
 
 
+def in_own_units(net: nx.DiGraph) -> nx.DiGraph:
+    cells, edge, real = net.nodes["out"], net.edges["in", "out"], nx.DiGraph()
+    rule, change = edge["learning"], RATE * edge["learning"].x1_impulse
+    real.add_node("in", **net.nodes["in"])
+    real.add_node("out", size=NEURONS, tau_mem=4096 / cells["dv"], v_th=cells["vth"])
+    stdp = nc.STDP(change, change, rule.x1_tau, rule.y1_tau, 0, 255)
+    real.add_edge("in", "out", weight=edge["weight"], learning=stdp)
+    return real
+
+
+def _rates(ours: float, theirs: float) -> str:
+    return f"{ours / NEURONS:.1%} and {theirs / NEURONS:.1%} of neurons fire"
+
+
 def main() -> None:
     net, spikes = network(), np.random.default_rng(1).random((STEPS, INPUTS)) < FIRING
     programs, rows = {chip: nc.compile(net, chip) for chip in ("lava", "loihi1")}, []
@@ -40,11 +54,16 @@ def main() -> None:
         seconds, result = fastest(run)
         ours, firing = seconds / STEPS, result.counts.spikes / STEPS
         alike = f"weights {'equal' if same else 'DIFFER'}" if chip == "lava" else "other draws"
-        rates = f"{firing / NEURONS:.1%} and {their_spikes / NEURONS:.1%} of neurons fire"
+        rates = _rates(firing, their_spikes)
         for peer, theirs, work in (("Lava", lava, alike), ("Brian2 C++", brian2, rates)):
             ratio = f"**{theirs / ours:,.1f}×**"
             rows.append((f"`{chip}`", si(ours, "s"), f"{peer}, {si(theirs, 's')}", ratio, work))
-    header = ("Chip", "A step", "Peer", "Ratio", "Same work")
+    real = in_own_units(net)
+    seconds, floats = fastest(lambda: nc.simulate(real, spikes))
+    ours, rates = seconds / STEPS, _rates(floats.counts.spikes / STEPS, their_spikes)
+    peer, ratio = f"Brian2 C++, {si(brian2, 's')}", f"**{brian2 / ours:,.1f}×**"
+    rows.append(("`nc.simulate`", si(ours, "s"), peer, ratio, rates))
+    header = ("On", "A step", "Peer", "Ratio", "Same work")
     publish("performance.md", "learning", header, rows, f"Measured on {machine()}.")
 
 

@@ -187,6 +187,50 @@ def test_windows_and_groups_of_samples_leave_no_trace(seed):
     assert pieces.counts == whole.counts
 
 
+def learning(rng):
+    graph, size = nx.MultiDiGraph(), int(rng.integers(2, 20))
+    graph.add_node("in", model="input", size=9)
+    graph.add_node("praise", model="input", size=1)
+    graph.add_node("mood", model="input", kind="current", size=1)
+    graph.add_nodes_from("ab", size=size)
+    limits = -np.e / 50, np.pi / 10  # No sum of them is a tie with the threshold.
+    for source, target in (("in", "a"), ("in", "b"), "aa", "ab", "ba"):
+        shape = size, graph.nodes[source]["size"]
+        matrix = rng.uniform(0.01, 0.3 if source == "in" else 0.5 / size, shape)
+        matrix[1:] *= rng.random(matrix[1:].shape) < 0.7
+        eligibility = 9.0 if source == "in" or rng.random() < 0.3 else None
+        rule = nc.STDP(0.02, 0.03, 5, 7, *limits, tau_eligibility=eligibility)
+        weight = sparse.csr_array(matrix) if rng.random() < 0.5 else matrix
+        graph.add_edge(source, target, weight=weight, learning=rule, delay=int(rng.integers(1, 5)))
+    for source, target in (("praise", "a"), ("mood", "a"), (str(rng.choice(["a", "mood"])), "b")):
+        weight = rng.normal(0, 0.3, (size, graph.nodes[source]["size"]))
+        graph.add_edge(source, target, weight=weight, port="reward", delay=int(rng.integers(3)))
+    inputs = {"in": rng.random((3, 80, 9)) < 0.3, "praise": rng.random((3, 80, 1)) < 0.2}
+    return graph, inputs | {"mood": rng.normal(size=(3, 80, 1))}
+
+
+@given(st.integers(0, 2**32), st.booleans(), st.booleans())
+def test_edges_learn_as_in_numpy(seed, in_pieces, in_numpy):
+    graph, inputs = learning(np.random.default_rng(seed))
+    with pytest.MonkeyPatch.context() as patch:
+        if in_pieces:
+            patch.setattr("neurocomp.runtime.reference._STATES_AT_ONCE", 150)
+            patch.setattr("neurocomp.runtime.reference._WORK_AT_ONCE", 1)
+        if in_numpy:
+            patch.setattr(Cells, "_compiled", lambda _: 0)
+        result = assert_as_in_numpy(graph, inputs, [80, 30, 80])
+    assert result.spikes("a").any()
+    assert np.ptp(result.weights("in", "a"), axis=0).any()
+
+
+def test_recorded_weights_end_where_each_sample_does():
+    graph, inputs = learning(np.random.default_rng(0))
+    result = nc.simulate(graph, inputs, lengths=[80, 30, 55], record={("in", "a"): "weights"})
+    history = result.trace(("in", "a"), "weights")
+    np.testing.assert_array_equal(history[range(3), [79, 29, 54]], result.weights("in", "a"))
+    assert not history[1, 30:].any()
+
+
 def delayed(rng, integers=False):
     """Each edge has one delay, and its source is no larger than its target."""
     graph, shape = nx.MultiDiGraph(), (2, 3, 3)

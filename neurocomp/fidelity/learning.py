@@ -60,7 +60,8 @@ class FloatEdge:
         self.number, p = number, network.plastic[number]
         assert isinstance(p.learning.rule, STDP)
         self.start, self.ends = p.learning.start["weights"], (p.source, p.target)
-        self.learner = StdpLearner(p.learning.rule, p.pattern, self.start, network.dt)
+        self.learner = StdpLearner(p.learning.rule, p.pattern, network.dt, 1, scatters=True)
+        self.learner.begin(self.start)
         # A spike reaches the synapse a step before it acts.
         self._travelling = DelayLine(p.longest_delay - 1)
         self._rewards = [
@@ -72,7 +73,7 @@ class FloatEdge:
 
     @property
     def weights(self) -> Array:
-        return self.learner.state["weights"]
+        return np.asarray(self.learner.state["weights"][0])
 
     @property
     def senders(self) -> set[int]:

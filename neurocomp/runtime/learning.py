@@ -1,4 +1,4 @@
-"""Plastic projections in NumPy, for the float reference and for checking a backend."""
+"""Projections that learn in integers, in NumPy: for `simulate`, and to check a backend."""
 
 from __future__ import annotations
 
@@ -12,12 +12,11 @@ import numpy as np
 from neurocomp.base.arrays import Array
 from neurocomp.ir.learner import Learner
 from neurocomp.ir.projection import Projection
-from neurocomp.ir.stdp import STDP, Peaks
+from neurocomp.ir.stdp import Peaks
 from neurocomp.runtime.changes import SetWeights
 from neurocomp.runtime.recording import Recording
-from neurocomp.runtime.stdp_learner import StdpLearner
 
-Memory: TypeAlias = tuple[list[Learner | StdpLearner], Array, deque[Array]]
+Memory: TypeAlias = tuple[list[Learner], Array, deque[Array]]
 
 
 class Plastic:
@@ -30,7 +29,6 @@ class Plastic:
         self,
         projection: Projection,
         number: int,
-        dt: float,
         lengths: Array,
         recording: Recording,
         first: int,
@@ -38,20 +36,15 @@ class Plastic:
         self.projection, self.number, self.lengths = projection, number, lengths
         self.recording, self.first = recording, first
         own, pattern = projection.learning, projection.pattern
-        self.learners: list[Learner | StdpLearner] = [
-            StdpLearner(own.rule, pattern, own.start["weights"], dt)
-            if isinstance(own.rule, STDP)
-            else Learner(
-                own.description, pattern.sources, pattern.targets, pattern.shape, own.start
-            )
+        self.learners = [
+            Learner(own.description, pattern.sources, pattern.targets, pattern.shape, own.start)
             for _ in lengths
         ]
         self.traced = {name: x for (at, name), x in recording.learning.items() if at == number}
         self._forget_spikes()
 
     def _forget_spikes(self) -> None:
-        kind = np.int64 if self.projection.format else np.float64
-        self.arriving = np.zeros((len(self.lengths), self.projection.weights.shape[0]), kind)
+        self.arriving = np.zeros((len(self.lengths), self.projection.weights.shape[0]), np.int64)
         self._travelling: deque[Array] = deque(maxlen=self.projection.longest_delay)
 
     def clear(self) -> None:
@@ -73,33 +66,32 @@ class Plastic:
         """Each is (samples, elements). A spike reaches the synapse a step before it acts."""
         self._travelling.append(sent)
         arrived = len(self._travelling) == self._travelling.maxlen
-        sent, stored = (
-            self._travelling[0] if arrived else np.zeros_like(sent),
-            self.projection.format,
-        )
+        sent = self._travelling[0] if arrived else np.zeros_like(sent)
+        stored = self.projection.format
+        assert stored
         for sample in np.flatnonzero(step < self.lengths).tolist():
             learner, own = self.learners[sample], {name: x[sample] for name, x in factors.items()}
             total = learner.advance(sent[sample], fired[sample], own)
-            self.arriving[sample] = np.floor(total * 2.0**stored.exponent) if stored else total
+            self.arriving[sample] = np.floor(total * 2.0**stored.exponent)
             for name, rows in self.traced.items():
                 rows[self.first + sample, step] = learner.state.get(name, 0)
+
+    def add_to(self, learnt: Learnt) -> None:
+        """Its samples have run to their end."""
+        for sample, learner in enumerate(self.learners, self.first):
+            learnt.add(self.number, slice(sample, sample + 1), learner.state, learner.updates)
 
 
 @dataclass
 class Learnt:
-    """What the plastic projections of a NumPy run came to, each by its number."""
+    """What the plastic projections of a float run came to, each by its number."""
 
     recording: Recording
     updates: dict[int, Array] = field(default_factory=dict)
     peaks: dict[int, Peaks] = field(default_factory=dict)
 
-    def add(self, plastic: Plastic) -> None:
-        """Takes samples that have run to their end."""
-        number = plastic.number
-        for sample, learner in enumerate(plastic.learners, plastic.first):
-            self.updates[number] = self.updates.get(number, 0) + learner.updates
-            for (at, name), final in self.recording.learnt.items():
-                if at == number:
-                    final[sample] = learner.state[name]
-            if isinstance(learner, StdpLearner):
-                self.peaks[number] = learner.peaks.join(self.peaks.get(number, Peaks()))
+    def add(self, number: int, samples: slice, state: Mapping[str, Array], updates: Array) -> None:
+        self.updates[number] = self.updates.get(number, 0) + updates
+        for (at, name), final in self.recording.learnt.items():
+            if at == number:
+                final[samples] = state[name]

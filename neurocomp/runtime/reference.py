@@ -16,7 +16,7 @@ from neurocomp.runtime.floats.cells import Watch
 from neurocomp.runtime.floats.simulation import Paused, Simulation
 from neurocomp.runtime.floats.waiting import is_current, plan_waiting
 from neurocomp.runtime.inputs import Batch
-from neurocomp.runtime.learning import Learnt, Plastic
+from neurocomp.runtime.learning import Learnt
 from neurocomp.runtime.recording import Recording, RecordPlan
 from neurocomp.runtime.tally import Tally
 
@@ -90,11 +90,7 @@ def _run(
     learnt, total = Learnt(recording), max(int(batch.lengths.sum()), 1)
     for first in range(0, batch.samples, at_once):
         part = batch.part(first, first + at_once)
-        plastic = [
-            Plastic(projection, number, network.dt, part.lengths, recording, first)
-            for number, projection in enumerate(network.plastic)
-        ]
-        simulation.begin(part, first, plastic)
+        simulation.begin(part, first)
         if after:
             simulation.resume(after)
         for changes, steps in windows_between(part.changes, int(part.lengths.max()), width):
@@ -104,8 +100,7 @@ def _run(
             if progress:
                 progress((done + int(part.lengths.clip(max=steps.stop).sum())) / total)
         done += int(part.lengths.sum())
-        for edge in plastic:
-            learnt.add(edge)
+        simulation.add_to(learnt)
     tally = Tally.zeros(batch.lengths, [population.size for population in network.populations])
     tally.sent = simulation.sent.copy()
     tally.per_sample.spikes[:], tally.per_sample.synaptic_ops[:] = simulation.totals.T

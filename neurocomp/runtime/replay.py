@@ -11,7 +11,6 @@ from scipy import sparse
 from neurocomp.base.arrays import Array
 from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.interpreter import FULL_NOISE, MEANINGS, noise_key, noise_operands
-from neurocomp.ir.learner import Learner
 from neurocomp.ir.step import LIMITS, SATURATING
 from neurocomp.mapping.layout import Mapping as CoreMapping
 from neurocomp.mapping.loads import WORK, unit_times_ps
@@ -98,10 +97,7 @@ def _replay_learning(
     """Adds what they bring to `sums`, and their updates to `tally`."""
     updates, steps = [], int(tally.lengths[sample])
     for number, (p, found) in enumerate(zip(circuit.plastic, history.weights, strict=True)):
-        edge, ports = (
-            Plastic(p, number, circuit.dt, np.array([steps]), Recording(), 0),
-            sums[p.target],
-        )
+        edge, ports = Plastic(p, number, np.array([steps]), Recording(), 0), sums[p.target]
         for step in range(steps):
             ports[p.port][step] += edge.arriving[0]
             now = slice(step, step + 1)
@@ -110,7 +106,6 @@ def _replay_learning(
                 step, history.spikes[p.source][now], history.spikes[p.target][now], factors
             )
         (learner,) = edge.learners
-        assert isinstance(learner, Learner)
         tally.strain[sample, number] = learner.strain
         updates.append(learner.updates + tally.learnt[number])
         if not np.array_equal(learner.state["weights"], found):

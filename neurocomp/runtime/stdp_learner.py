@@ -1,81 +1,102 @@
-"""The float reference of `STDP`, for one sample."""
+"""The float reference of `STDP`: its synapses' state, and their step in machine code."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from neurocomp.base.arrays import Array
-from neurocomp.base.jit import helper, inlined_helper, kernel
-from neurocomp.ir.stdp import REWARD_PORT, STDP, Peaks
+from neurocomp.base.intrinsics import address, call, float64s, int32s, record, record_at
+from neurocomp.base.jit import callback, helper, inlined_helper, kernel
+from neurocomp.ir.stdp import STDP, Peaks
 from neurocomp.ir.weights import Sparse
 
 _LEVELS, _USUAL_IMPULSE, _USUAL_PAIRS = 255, 16, 8  # Of a chip's rule, for `scatter` alone.
 _FADED = 1e-150  # Decays end here, as arithmetic on subnormal numbers is slow.
-_RULE = "up down w_min w_max level rewarded keep_before keep_after keep_eligibility"
-_FOUND = "source target eligibility reward rewarded_steps"
-_RECORD = np.dtype([(name, np.float64) for name in f"{_RULE} {_FOUND}".split()])
-_WEIGHT, _SCATTER, _ELIGIBILITY, _TAG_SCATTER = range(4)  # The rows of the synapses' state.
-_AFTER, _PAST_REWARDS, _TOTAL, _UPDATES = range(4)  # And of the targets'.
+_RULE = "up down w_min w_max level keep_before keep_after keep_eligibility"
+_FOUND = np.dtype([(name, np.float64) for name in (*Peaks._fields, "rewarded_steps")])
+# What a rule has no need of has the address 0.
+_PLACES = record(
+    "sources targets starts ends columns column_synapses column_sources",
+    "weights scatter eligibility tag_scatter before after past_rewards updates found",
+)
+LEARNER = np.dtype([*_PLACES.descr, *((name, np.float64) for name in _RULE.split())])
+_learner_at, _found_at = record_at(LEARNER), record_at(_FOUND)
+_FORGOTTEN = "eligibility", "tag_scatter", "before", "after", "past_rewards"
 
 
 class StdpLearner:
-    """It is used as `Learner` is, or follows spikes that are known beforehand."""
+    """One projection in some samples. Each array of its `state` has a row for each of them.
 
-    def __init__(self, rule: STDP, pattern: Sparse, start: Array, dt: float) -> None:
-        fan_in = np.bincount(pattern.targets, minlength=pattern.n_targets)
-        by_target = np.append(0, np.cumsum(fan_in)), np.argsort(pattern.targets, kind="stable")
-        lists = pattern.starts, pattern.targets, pattern.sources, *by_target
-        self._wiring = tuple(np.array(own, np.int64) for own in lists)
-        self._record, level = np.zeros(1, _RECORD), max(-rule.w_min, rule.w_max) / _LEVELS
+    If it `scatters`, it also works out how far a chip's random rounding would take the weights.
+    """
+
+    def __init__(
+        self, rule: STDP, pattern: Sparse, dt: float, samples: int, scatters: bool
+    ) -> None:
+        (targets, sources), synapses = pattern.shape, len(pattern.targets)
+        by_target = np.argsort(pattern.targets, kind="stable")
+        lists = {
+            "starts": pattern.starts,
+            "ends": pattern.targets,
+            "columns": np.append(0, np.bincount(pattern.targets, minlength=targets).cumsum()),
+            "column_synapses": by_target,
+            "column_sources": pattern.sources[by_target],
+        }
+        self._wiring = {name: np.array(own, np.int32) for name, own in lists.items()}
         taus = rule.tau_plus, rule.tau_minus, rule.tau_eligibility or math.inf
-        self._record[_RULE.split()] = (
-            *(*rule.changes, rule.w_min, rule.w_max, level, bool(rule.tau_eligibility)),
+        level, self._row = max(-rule.w_min, rule.w_max) / _LEVELS, np.zeros(1, LEARNER)
+        self._row[["sources", "targets", *_RULE.split()]] = (
+            *(sources, targets, *rule.changes, rule.w_min, rule.w_max, level),
             *(math.exp(-dt / tau) for tau in taus),
         )
-        self._synapses = np.zeros((4 if rule.tau_eligibility else 2, len(start)))
-        self._before, self._targets = np.zeros(pattern.shape[1]), np.zeros((4, pattern.n_targets))
-        self._synapses[_WEIGHT] = start
+        sizes = {"weights": synapses, "before": sources, "after": targets, "updates": targets}
+        sizes |= {"scatter": synapses} if scatters else {}
+        sizes |= {"eligibility": synapses} if rule.tau_eligibility else {}
+        if scatters and rule.tau_eligibility:
+            sizes |= {"tag_scatter": synapses, "past_rewards": targets}
+        self.state: dict[str, Array] = {name: np.zeros((samples, n)) for name, n in sizes.items()}
+        self.state["found"] = np.zeros((samples, 1), _FOUND)
 
-    @property
-    def state(self) -> dict[str, Array]:
-        return {"weights": self._synapses[_WEIGHT]}
+    def table(self) -> Array:
+        """A record for `learn` of each sample. It points into this learner, and into no copy."""
+        table = self._row.repeat(len(self.state["weights"]))
+        for name, shared in self._wiring.items():
+            table[name] = address(shared)
+        for name, own in self.state.items():
+            table[name] = address(own) + own.strides[0] * np.arange(len(own), dtype=np.int64)
+        return table
+
+    def begin(self, weights: Array) -> None:
+        for name, own in self.state.items():
+            own[:] = weights if name == "weights" else 0
+
+    def clear(self) -> None:
+        """Forgets all spikes, and keeps the weights."""
+        for name in self.state.keys() & _FORGOTTEN:
+            self.state[name][:] = 0
 
     @property
     def scatter(self) -> float:
         """The variance that a weight would have by now, had it been rounded at random."""
-        return max(float(self._synapses[_SCATTER].mean()), 0)
+        return max(float(self.state["scatter"].mean()), 0)
 
     @property
     def rewarded_steps(self) -> float:
         """Those in which a reward met a synapse's eligibility, on average."""
-        return float(self._record["rewarded_steps"][0])
+        return float(self.state["found"]["rewarded_steps"].mean())
 
     @property
     def peaks(self) -> Peaks:
-        return Peaks(*self._record[list(Peaks._fields)].item())
-
-    @property
-    def updates(self) -> Array:
-        return np.array(self._targets[_UPDATES], np.int64)
-
-    def clear(self) -> None:
-        """Forgets all spikes, and keeps the weights."""
-        self._before[:] = self._targets[[_AFTER, _PAST_REWARDS]] = self._synapses[_ELIGIBILITY:] = 0
-
-    def advance(self, sent: Array, fired: Array, factors: Mapping[str, Array]) -> Array:
-        """Takes one step's spikes, and gives each target's sum of the weights as they were."""
-        self._targets[_TOTAL] = 0
-        self.follow(sent[None], fired[None], factors.get(REWARD_PORT, fired)[None])
-        return np.array(self._targets[_TOTAL])
+        return Peaks(*(float(self.state["found"][name].max()) for name in Peaks._fields))
 
     def follow(self, sent: Array, fired: Array, rewards: Array) -> None:
-        """Each is (steps, elements). Only a rule with an eligibility reads the `rewards`."""
-        given = tuple(np.array(own, np.float64, order="C") for own in (sent, fired, rewards))
-        _follow(self._record, self._wiring, self._synapses, self._before, self._targets, *given)
+        """Takes its one sample through spikes that are known beforehand, as (steps, elements)."""
+        given = [np.array(own, np.float64, order="C") for own in (sent, fired, rewards)]
+        table = self.table()
+        _follow(learn(), address(table), *given)
 
 
 @inlined_helper
@@ -90,92 +111,133 @@ def _unless_faded(value: float) -> float:
 
 
 @inlined_helper
-def _add(rule: Any, synapses: Array, at: int, change: float, blur: float) -> None:
+def _add(own: Any, at: int, change: float, blur: float) -> None:
     """`blur` is the variance that the change has before it is rounded."""
-    wanted, scatter = synapses[_WEIGHT, at] + change, max(synapses[_SCATTER, at], 0.0)
-    synapses[_WEIGHT, at] = kept = min(max(wanted, rule.w_min), rule.w_max)
-    if wanted != kept:  # What runs into a limit meets the weights that have scattered towards it.
-        scatter = max(math.sqrt(scatter) - abs(wanted - kept) / 2, 0.0) ** 2
-    synapses[_SCATTER, at] = scatter + _rounding(abs(change), rule.level) + blur
+    wanted = float64s(own.weights)[at] + change
+    float64s(own.weights)[at] = kept = min(max(wanted, own.w_min), own.w_max)
+    if own.scatter:
+        scatter = max(float64s(own.scatter)[at], 0.0)
+        if wanted != kept:  # What runs into a limit meets the weights that scattered towards it.
+            scatter = max(math.sqrt(scatter) - abs(wanted - kept) / 2, 0.0) ** 2
+        float64s(own.scatter)[at] = scatter + _rounding(abs(change), own.level) + blur
 
 
 @inlined_helper
-def _pair(rule: Any, synapses: Array, at: int, change: float) -> None:
-    blur = abs(change) * max(abs(rule.up), abs(rule.down)) / _USUAL_IMPULSE  # From rounded traces.
-    if rule.rewarded:
-        synapses[_ELIGIBILITY, at] += change
-        synapses[_TAG_SCATTER, at] += blur
-        rule.eligibility = max(rule.eligibility, abs(synapses[_ELIGIBILITY, at]))
-    else:
-        _add(rule, synapses, at, change, blur)
+def _pair(own: Any, at: int, change: float, blurring: float) -> None:
+    if not own.eligibility:
+        _add(own, at, change, abs(change) * blurring)
+        return
+    eligibility, found = float64s(own.eligibility), _found_at(own.found, 0)
+    eligibility[at] += change
+    if abs(eligibility[at]) > found.eligibility:
+        found.eligibility = abs(eligibility[at])
+    if own.tag_scatter:
+        float64s(own.tag_scatter)[at] += abs(change) * blurring
 
 
 @helper
-def _decay(traces: Array, keep: float, spikes: Array) -> float:
-    """It gives the highest."""
-    highest = 0.0
-    for at in range(len(traces)):
-        traces[at] = _unless_faded(traces[at] * keep) + (spikes[at] != 0)
-        highest = max(highest, traces[at])
+def _decay(values: Any, count: int, keep: float) -> None:
+    for at in range(count):
+        values[at] = _unless_faded(values[at] * keep)
+
+
+@helper
+def _kick(traces: Any, count: int, spikes: Any, highest: float) -> float:
+    for at in range(count):
+        if spikes[at]:
+            traces[at] += 1
+            highest = max(highest, traces[at])
     return highest
 
 
 @helper
-def _reward(rule: Any, ends: Array, synapses: Array, past: Array, rewards: Array) -> None:
-    eligibility, tag_scatter = synapses[_ELIGIBILITY], synapses[_TAG_SCATTER]
-    pair, keep, largest, met = max(abs(rule.up), abs(rule.down)), rule.keep_eligibility, 0.0, 0.0
-    tag_level = max(_USUAL_PAIRS * pair, 2 * rule.eligibility, _FADED) / _LEVELS
-    for reward in rewards:
-        largest = max(largest, abs(reward))
-    for at in range(len(ends) if largest else 0):
-        reward = rewards[ends[at]]
+def _deliver(own: Any, sent: Any, totals: Any) -> None:
+    starts, ends, weights = int32s(own.starts), int32s(own.ends), float64s(own.weights)
+    for source in range(own.sources):
+        value = sent[source]
+        if value:
+            for at in range(starts[source], starts[source + 1]):
+                totals[ends[at]] += weights[at] * value
+
+
+@helper
+def _reward(own: Any, rewards: Any) -> None:
+    ends, eligibility, found = int32s(own.ends), float64s(own.eligibility), _found_at(own.found, 0)
+    synapses, columns, largest = int32s(own.starts)[own.sources], int32s(own.columns), 0.0
+    for target in range(own.targets):
+        largest = max(largest, abs(rewards[target]))
+        float64s(own.updates)[target] += columns[target + 1] - columns[target]
+    found.reward = max(found.reward, largest)
+    pair, met = max(abs(own.up), abs(own.down)), 0.0
+    tag_level = max(_USUAL_PAIRS * pair, 2 * found.eligibility, _FADED) / _LEVELS
+    for at in range(synapses if largest else 0):
+        reward, blur = rewards[ends[at]], 0.0
         if reward != 0 and eligibility[at] != 0:
-            # A tag's error lasts as long as it does, and so meets each reward in that time.
-            overlap = reward * (reward + 2 * past[ends[at]])
-            _add(rule, synapses, at, eligibility[at] * reward, tag_scatter[at] * overlap)
+            if own.tag_scatter:  # A tag's error lasts as it does, and meets each reward till then.
+                overlap = reward * (reward + 2 * float64s(own.past_rewards)[ends[at]])
+                blur = float64s(own.tag_scatter)[at] * overlap
+            _add(own, at, eligibility[at] * reward, blur)
             met += min(abs(eligibility[at]), tag_level)
-    rule.reward = max(rule.reward, largest)
-    rule.rewarded_steps += met / tag_level / len(ends)
-    for at in range(len(past)):
-        past[at] = _unless_faded(keep * (past[at] + rewards[at]))
-    for at in range(len(ends)):
+    found.rewarded_steps += met / tag_level / synapses
+    if own.tag_scatter:
+        _wear_tags(own, rewards, synapses, tag_level)
+    _decay(eligibility, synapses, own.keep_eligibility)
+
+
+@helper
+def _wear_tags(own: Any, rewards: Any, synapses: int, tag_level: float) -> None:
+    past, eligibility = float64s(own.past_rewards), float64s(own.eligibility)
+    tag_scatter, keep = float64s(own.tag_scatter), own.keep_eligibility
+    for target in range(own.targets):
+        past[target] = _unless_faded(keep * (past[target] + rewards[target]))
+    for at in range(synapses):
         worn = _rounding(abs(eligibility[at]) * (1 - keep), tag_level)
         tag_scatter[at] = _unless_faded(tag_scatter[at] * keep * keep + worn)
-        eligibility[at] = _unless_faded(eligibility[at] * keep)
+
+
+@helper
+def _pair_spikes(own: Any, sent: Any, fired: Any) -> None:
+    starts, ends, columns = int32s(own.starts), int32s(own.ends), int32s(own.columns)
+    synapses, sources = int32s(own.column_synapses), int32s(own.column_sources)
+    before, after, updates = float64s(own.before), float64s(own.after), float64s(own.updates)
+    up, down, counted = own.up, own.down, not own.eligibility
+    blurring = max(abs(up), abs(down)) / _USUAL_IMPULSE  # From rounded traces.
+    for source in range(own.sources):
+        if sent[source]:
+            for at in range(starts[source], starts[source + 1]):
+                gain = up * before[source] if fired[ends[at]] else 0.0
+                _pair(own, at, gain + down * after[ends[at]], blurring)
+                updates[ends[at]] += counted
+    for target in range(own.targets):
+        if fired[target]:
+            paired = 0
+            for place in range(columns[target], columns[target + 1]):
+                if not sent[sources[place]]:
+                    _pair(own, synapses[place], up * before[sources[place]], blurring)
+                    paired += counted
+            updates[target] += paired
+
+
+@callback
+def learn(learner: int, sent: int, fired: int, rewards: int, totals: int) -> int:
+    """One step, from rows of float64. Any `totals` gain the weights of the spikes as they were."""
+    own = _learner_at(learner, 0)
+    found, before, after = _found_at(own.found, 0), float64s(own.before), float64s(own.after)
+    if totals:
+        _deliver(own, float64s(sent), float64s(totals))
+    _decay(before, own.sources, own.keep_before)
+    _decay(after, own.targets, own.keep_after)
+    found.source = _kick(before, own.sources, float64s(sent), found.source)
+    found.target = _kick(after, own.targets, float64s(fired), found.target)
+    if own.eligibility:
+        _reward(own, float64s(rewards))
+    if own.up or own.down:
+        _pair_spikes(own, float64s(sent), float64s(fired))
+    return 0
 
 
 @kernel
-def _follow(
-    record: Array,
-    wiring: tuple[Array, ...],
-    synapses: Array,
-    before: Array,
-    targets: Array,
-    all_sent: Array,
-    all_fired: Array,
-    rewards: Array,
-) -> None:
-    rule, after, (starts, ends, sources, columns, by_target) = record[0], targets[_AFTER], wiring
-    learns = rule.up != 0 or rule.down != 0
-    for step in range(len(all_sent)):
-        sent, fired = all_sent[step], all_fired[step]
-        for source in range(len(sent)):
-            for at in range(starts[source], starts[source + 1] if sent[source] else 0):
-                targets[_TOTAL, ends[at]] += synapses[_WEIGHT, at] * sent[source]
-        rule.source = max(rule.source, _decay(before, rule.keep_before, sent))
-        rule.target = max(rule.target, _decay(after, rule.keep_after, fired))
-        if rule.rewarded:
-            _reward(rule, ends, synapses, targets[_PAST_REWARDS], rewards[step])
-            for target in range(len(fired)):
-                targets[_UPDATES, target] += columns[target + 1] - columns[target]
-        for source in range(len(sent) * learns):
-            for at in range(starts[source], starts[source + 1] if sent[source] else 0):
-                gain = rule.up * before[source] if fired[ends[at]] else 0.0
-                _pair(rule, synapses, at, gain + rule.down * after[ends[at]])
-                targets[_UPDATES, ends[at]] += not rule.rewarded
-        for target in range(len(fired) * learns):
-            for place in range(columns[target], columns[target + 1] if fired[target] else 0):
-                at = by_target[place]
-                if not sent[sources[at]]:
-                    _pair(rule, synapses, at, rule.up * before[sources[at]])
-                    targets[_UPDATES, target] += not rule.rewarded
+def _follow(code: int, learner: int, sent: Array, fired: Array, rewards: Array) -> None:
+    for step in range(len(sent)):
+        rows = sent[step].ctypes.data, fired[step].ctypes.data, rewards[step].ctypes.data
+        call(code, (learner, *rows, 0))

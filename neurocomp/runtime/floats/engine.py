@@ -14,25 +14,32 @@ from neurocomp.base.intrinsics import (
     record,
     record_at,
 )
-from neurocomp.base.jit import helper, kernel
+from neurocomp.base.jit import helper, inlined_helper, kernel
 from neurocomp.runtime.draws import random_bits, step_key
 from neurocomp.runtime.floats.code import ROW
 from neurocomp.runtime.floats.spreading import move_sums, spread, spread_later, synapses_at
+from neurocomp.runtime.stdp_learner import LEARNER
 
 RUN = record(
-    "groups samples first_sample first_step steps lengths cleared",
+    "groups group_count samples first_sample first_step steps lengths cleared",
     "draw ids counts values scratch totals",
+    "learn plastic",
 )
 GROUP = record(
     "size stride code rows uniform states initial state_count interval first_clear",
     "keys streams noise trains most",
-    "sent fires graded links link_count probes probe_count copy",
+    "sent fires graded links link_count probes probe_count copy rewarded rewarded_count",
     "sent_counts fan_out peak cells cell_values held",
     "queue_depth queued_counts queued_ids queued_values",
 )
 LINK = record("synapses ring queued delay shift via_scratch")
 PROBE = record("state kept count out")
+PLASTIC = record(
+    "learners sources targets synapses sent fired travelling delay ring",
+    "rewards reward_spikes reward_current weights traced",
+)
 _run_at, _group_at, _link_at, _probe_at, _row_at = map(record_at, (RUN, GROUP, LINK, PROBE, ROW))
+_plastic_at, _LEARNER_BYTES = record_at(PLASTIC), LEARNER.itemsize
 
 
 @helper
@@ -129,8 +136,13 @@ def _deliver(run: Any, link: Any, spikes: Any, sample: int, step: int) -> None:
 
 
 @helper
+def _recorded_row(run: Any, sample: int, step: int) -> int:
+    return int((run.first_sample + sample) * run.steps + step - run.first_step)
+
+
+@helper
 def _send(run: Any, group: Any, sample: int, step: int) -> None:
-    row = (run.first_sample + sample) * run.steps + step - run.first_step
+    row = _recorded_row(run, sample, step)
     for number in range(group.probe_count):
         probe = _probe_at(group.probes, number)
         state = float64s(
@@ -154,17 +166,63 @@ def _send(run: Any, group: Any, sample: int, step: int) -> None:
             _deliver(run, link, spikes, sample, step)
 
 
+@helper
+def _copy(source: int, target: int, count: int) -> None:
+    for at in range(count):
+        float64s(target)[at] = float64s(source)[at]
+
+
+@helper
+def _take_rewards(edge: Any, sample: int, step: int) -> None:
+    """Before the target's update, which empties its ports."""
+    rewards = float64s(edge.rewards + 8 * sample * edge.targets)
+    for neuron in range(edge.targets):
+        rewards[neuron] = 0
+    for row in (edge.reward_spikes, edge.reward_current):
+        if row:
+            given = float64s(_now(row, sample, step))
+            for neuron in range(edge.targets):
+                rewards[neuron] += given[neuron]
+
+
+@helper
+def _learn(run: Any, edge: Any, sample: int, step: int) -> None:
+    """A spike reaches the synapse a step before it acts."""
+    width, of_targets = 8 * edge.sources, 8 * sample * edge.targets
+    line = edge.travelling + width * sample * edge.delay
+    _copy(edge.sent + width * sample, line + width * (step % edge.delay), edge.sources)
+    arrived, totals = line + width * ((step + 1) % edge.delay), _now(edge.ring, sample, step + 1)
+    rows = arrived, edge.fired + of_targets, edge.rewards + of_targets, totals
+    call(run.learn, (edge.learners + _LEARNER_BYTES * sample, *rows))
+    if edge.traced:
+        row, size = _recorded_row(run, sample, step), 8 * edge.synapses
+        _copy(edge.weights + size * sample, edge.traced + size * row, edge.synapses)
+
+
+@inlined_helper
+def _phase(run: Any, phase: int, sample: int, step: int) -> None:
+    if phase >= 2 * run.group_count:
+        _learn(run, _plastic_at(int64s(run.plastic)[phase - 2 * run.group_count], 0), sample, step)
+        return
+    group = _group_at(run.groups, phase >> 1)
+    if phase & 1:
+        _send(run, group, sample, step)
+        return
+    for number in range(group.rewarded_count):
+        _take_rewards(_plastic_at(int64s(group.rewarded)[number], 0), sample, step)
+    if group.code:
+        _update(run, group, sample, step)
+
+
 @kernel
 def advance(address: int, first_phase: int, last_phase: int, start: int, stop: int) -> None:
-    """Each population in turn has two phases in a step: it is updated, and it sends."""
+    """Each population in turn has two phases in a step: it is updated, and it sends.
+
+    Then each edge that learns by STDP has one.
+    """
     run = _run_at(address, 0)
     for step in range(start, stop):
         for phase in range(first_phase, last_phase):
-            group = _group_at(run.groups, phase >> 1)
             for sample in range(run.samples):
-                if step >= int64s(run.lengths)[sample]:
-                    continue
-                if phase & 1:
-                    _send(run, group, sample, step)
-                elif group.code:
-                    _update(run, group, sample, step)
+                if step < int64s(run.lengths)[sample]:
+                    _phase(run, phase, sample, step)

@@ -6,6 +6,7 @@ import copy
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,11 +23,12 @@ from neurocomp.runtime.floats.cells import Cells, Watch, padded, row_of
 from neurocomp.runtime.floats.code import ROW
 from neurocomp.runtime.floats.currents import joined_currents
 from neurocomp.runtime.floats.engine import GROUP, LINK, PROBE, RUN, advance
+from neurocomp.runtime.floats.plastic import PlasticEdges
 from neurocomp.runtime.floats.spreading import lay_out
 from neurocomp.runtime.floats.waiting import is_current, plan_waiting
 from neurocomp.runtime.host import DelayLine, Held, Injector, Port, given_by_host, sample_keys
 from neurocomp.runtime.inputs import Batch
-from neurocomp.runtime.learning import Memory, Plastic
+from neurocomp.runtime.learning import Learnt, Memory
 from neurocomp.runtime.recording import Events, Recording, RecordPlan
 from neurocomp.runtime.trains import SPARE, draw, table_of
 
@@ -63,11 +65,7 @@ class Simulation:
         self._table, self._sent_rows = np.zeros(len(sizes), GROUP), np.zeros(len(sizes), ROW)
         self.groups = dict(zip(self.order, self._table, strict=True))
         self.cells = dict(self._cells(watch))
-        self._copies = {
-            at: np.zeros((self.samples, sizes[at]))
-            for p in network.plastic
-            for at in (p.source, p.target)
-        }
+        self._plastic = PlasticEdges(network, self.cells, self.samples)
         self._events = {
             at: [np.empty(shape[0] * shape[1] * sizes[at], kind) for kind in (np.int64, np.float64)]
             for at in plan.spikes
@@ -81,10 +79,11 @@ class Simulation:
         self._whole = [p for p in currents if self._takes_integers(p)]
         self._currents = [*joined_currents(p for p in currents if not self._takes_integers(p))]
         self._run = np.zeros(1, RUN)
-        self._run["groups"] = address(self._table)
+        self._run["groups"], self._run["group_count"] = address(self._table), len(sizes)
         self._run["draw"] = self._table["trains"].any() and draw()
         for name in ("ids", "counts", "values", "scratch"):
             self._run[name] = self._keep(np.zeros(max(sizes) + SPARE))
+        self._plastic.describe(self._run, self.groups)
 
     def _takes_integers(self, p: Projection) -> bool:
         return isinstance(self.cells[p.target].model, IntegerDynamics)
@@ -119,8 +118,8 @@ class Simulation:
         group["sent"] = address(self._sent_rows[at:])
         if population.trains:
             group["trains"], group["most"] = table_of(population.trains), population.trains.peak
-        if at in self._copies:
-            group["copy"] = address(self._copies[at])
+        if at in self._plastic.copies:
+            group["copy"] = address(self._plastic.copies[at])
         if at in self._events:
             group["cells"], group["cell_values"] = map(address, self._events[at])
         if depth := self._waiting.queues.get(at):
@@ -163,10 +162,10 @@ class Simulation:
         for at, own in self._probes.items():
             self.groups[at]["probes"], self.groups[at]["probe_count"] = address(own), len(own)
 
-    def begin(self, part: Batch, first: int, plastic: Sequence[Plastic]) -> None:
+    def begin(self, part: Batch, first: int) -> None:
         """Starts the samples of the batch from `first` on."""
-        self.part, self.plastic = part, plastic
-        self._lengths, self._keys = np.array(part.lengths, np.int64), {}
+        self.part, self._lengths, self._keys = part, np.array(part.lengths, np.int64), {}
+        self._plastic.begin(self._lengths, self.recording, first)
         self._run["samples"], self._run["first_sample"] = part.samples, first
         self._run["lengths"], self._run["first_step"] = address(self._lengths), 0
         samples = range(part.first_sample, part.first_sample + part.samples)
@@ -184,6 +183,7 @@ class Simulation:
             cells.clear()
         for counts in self._queued_counts:
             counts[:] = 0
+        self._plastic.clear()
         self._injector = Injector(self._whole)
         self._lines = [DelayLine(own.delay) for own in self._currents]
 
@@ -193,7 +193,10 @@ class Simulation:
 
     def _changing_arrays(self) -> list[Array]:
         of_cells = ((x.states, x.noise, *x.rings.values()) for x in self.cells.values())
-        return [*self._queued_counts, *self._queued, *(x for own in of_cells for x in own)]
+        return [*chain(self._queued_counts, self._queued, self._plastic.changing_arrays, *of_cells)]
+
+    def add_to(self, learnt: Learnt) -> None:
+        self._plastic.add_to(learnt)
 
     def paused(self) -> Paused:
         """After its last window."""
@@ -204,7 +207,7 @@ class Simulation:
             [cells.numpy_state for cells in self.cells.values()],
             self._injector.held(),
             self._lines,
-            [edge.memory() for edge in self.plastic],
+            self._plastic.memories(),
         )
 
     def resume(self, paused: Paused) -> None:
@@ -218,28 +221,24 @@ class Simulation:
             cells.numpy_state = state
         self._injector.take_on(own.injected)
         self._lines = own.delayed
-        for edge, memory in zip(self.plastic, own.learning, strict=True):
-            edge.take_on(memory)
-            edge.lengths = self._lengths
+        self._plastic.take_on(own.learning)
 
     def change(self, change: Change) -> None:
         if isinstance(change, SetWeights):
-            self.plastic[change.number].set(change)
+            self._plastic.set(change)
         elif isinstance(change, ScaleNoise):
             for at in self.cells.keys() & change.populations:
                 self.cells[at].set_noise_level(change.level)
         else:
             self._clear(self._first_step + change.step)
-            for edge in self.plastic:
-                edge.clear()
 
     def window(self, steps: range) -> None:
         """Runs these steps of the samples at hand."""
         given = self.part.window(self.network, steps.start, steps.stop)
         steps = range(self._first_step + steps.start, self._first_step + steps.stop)
         fed = self._feed(given, steps)
-        if len(stages := self._stages()) == 1 and not self.plastic:
-            advance(address(self._run), 0, 2 * len(self.order), steps.start, steps.stop)
+        if len(stages := self._stages()) == 1:
+            advance(address(self._run), 0, self._phases, steps.start, steps.stop)
         else:
             for step in steps:
                 for stage in stages:
@@ -266,6 +265,7 @@ class Simulation:
             currents[own.port] = currents[own.port] + total if own.port in currents else total
         for (at, port), window in currents.items():
             self.cells[at].feed(port, window, steps.start)
+            self._plastic.feed(at, port, window, steps.start)
         spikes = {at: x for at, x in sent.items() if network.populations[at].role != "current"}
         for at in sent.keys() - spikes.keys():
             self.peaks[at] = max(self.peaks[at], float(sent[at].max()), -float(sent[at].min()))
@@ -279,6 +279,10 @@ class Simulation:
         self._sent_rows["base"][inputs] += fed.itemsize * before[:-1]
         return fed
 
+    @property
+    def _phases(self) -> int:
+        return 2 * len(self.order) + len(self._plastic.in_engine)
+
     def _stages(self) -> list[Callable[[int], None]]:
         """What a step consists of: runs of the engine's phases, and NumPy's work between them."""
         stages, done, run = list[Callable[[int], None]](), 0, address(self._run)
@@ -288,39 +292,16 @@ class Simulation:
             first, done = done, phase
             stages.append(lambda step: advance(run, first, phase, step, step + 1))
 
-        self._factors: dict[int, dict[str, Array]] = {}
         for place, at in enumerate(self.order):
-            learning = [edge for edge in self.plastic if edge.projection.target == at]
-            own: list[Callable[[int], None]] = [partial(self._hand_over, edge) for edge in learning]
             if at in self.cells and not self.cells[at].code:
-                own.append(partial(self._step_in_numpy, at))
-            if own:
-                up_to(2 * place)
-                stages += own
-        up_to(2 * len(self.order))
-        return stages + [partial(self._learn, edge) for edge in self.plastic]
+                up_to(2 * place + 1)
+                stages += (*self._plastic.stages_before(at), partial(self._step_in_numpy, at))
+        up_to(self._phases)
+        return stages + self._plastic.last_stages()
 
     def _step_in_numpy(self, at: int, step: int) -> None:
         keys, cleared = self._keys.get(at, self._lengths), int(self._run["cleared"][0])
         self.cells[at].step_in_numpy(step, cleared, keys, step < self._lengths)
-
-    def _hand_over(self, edge: Plastic, step: int) -> None:
-        """Gives the target what the edge sent, and takes its third factors before they are used."""
-        p, samples = edge.projection, self.part.samples
-        cells, factors = self.cells[p.target], {}
-        cells.arriving(p.port, step)[:samples] += edge.arriving
-        for port in p.learning.third_factors:
-            factors[port] = np.zeros((samples, cells.size))
-            factors[port] += cells.arriving(port, step)[:samples] if port in cells.rings else 0
-            factors[port] += cells.current(port, step) if port in cells.currents else 0
-        self._factors[edge.number] = factors
-
-    def _learn(self, edge: Plastic, step: int) -> None:
-        sent, fired = (
-            self._copies[at][: self.part.samples].copy()
-            for at in (edge.projection.source, edge.projection.target)
-        )
-        edge.advance(step, sent, fired, self._factors[edge.number])
 
 
 def _describe_cells(group: Any, cells: Cells) -> None:
