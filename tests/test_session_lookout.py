@@ -60,24 +60,86 @@ def test_totals_are_given_only_for_checked_steps(total, page, pages_of):
     assert not session.counts.synaptic_ops
 
 
-@pytest.mark.parametrize(("reads", "steps_after"), [(1, 3), (50, 32)])
-def test_totals_that_were_read_a_little_earlier_are_checked_again(reads, steps_after):
+@pytest.mark.parametrize("reads", [1, 50])
+def test_totals_that_were_read_a_little_earlier_are_checked_again(reads):
     in_steps(session := nc.compile(cancelling("li")).start(), {"in": switching(0)})
     for _ in range(reads):
         session.step([1, 1, 0])
         assert session.cost.energy_j
-    in_steps(session, {"in": switching(steps_after, start=0)})
+    in_steps(session, {"in": switching(2, start=0)})
     with pytest.raises(nc.RangeError, match="its trace on the chip"):
         TOTALS["cost"](session, None)
 
 
-def test_a_network_that_learns_is_checked_for_its_totals():
-    graph = cancelling("li")
+def with_a_pupil(graph):
     graph.add_node("pupil")
     graph.add_edge("in", "pupil", weight=np.full((1, 3), 0.1), learning=nc.STDP(0, 0, 5, 5, 0, 1))
-    in_steps(session := nc.compile(graph).start(), {"in": switching(50, start=450)})
+    return graph
+
+
+def test_a_network_that_learns_is_checked_for_its_totals():
+    session = nc.compile(with_a_pupil(cancelling("li"))).start()
+    in_steps(session, {"in": switching(50, start=450)})
     with pytest.raises(nc.RangeError, match="'out': its trace on the chip"):
-        TOTALS["counts"](session, graph)
+        TOTALS["counts"](session, None)
+
+
+@pytest.mark.parametrize("feed", [in_steps, in_pieces])
+def test_a_network_that_learns_is_followed_too(feed):
+    feed(session := nc.compile(with_a_pupil(cancelling("li"))).start(), {"in": switching(0)})
+    with pytest.raises(nc.RangeError, match="'out': its trace on the chip"):
+        feed(session, {"in": switching(START // 8, start=0)})
+
+
+def test_what_is_learnt_is_checked_although_the_spikes_are_right():
+    graph = layer(np.full((4, 30), 0.001))
+    graph.nodes["out"]["bias"] = 1.5
+    graph.edges["in", "out"]["learning"] = nc.STDP(1e-6, 0, 300, 5, 0, 0.002)
+    program, inputs = nc.compile(graph), np.ones((120, 30))
+    found, wanted = program.run(inputs, overflow="count"), nc.simulate(graph, inputs)
+    assert abs(found.counts.spikes - wanted.counts.spikes) <= 3
+    with pytest.raises(nc.RangeError, match="what it learns on the chip"):
+        program.start().run(inputs)
+
+
+@pytest.mark.parametrize("silent", [0, START])
+@pytest.mark.parametrize("read_every", [7, 10_000])
+def test_totals_owe_a_spike_a_neuron_only_while_it_may_be_late(silent, read_every):
+    """In float all 20 neurons fire after 667 steps of input. On the chip they never do."""
+
+    def go_on(steps):
+        for _ in range(steps):
+            session.step([1, 0, 1])
+            assert session.steps % read_every or not session.counts.spikes
+        return session.counts.spikes
+
+    in_steps(session := nc.compile(cancelling("if")).start(), {"in": np.zeros((silent, 3))})
+    assert not go_on(690)
+    with pytest.raises(nc.RangeError, match="fires 0 times on the chip for 20"):
+        go_on(600 if read_every == 7 else 100)
+
+
+def test_totals_after_the_first_page_of_a_slow_network_are_those_of_a_finished_run(pages_of):
+    pages_of(3 * 200)
+    in_steps(session := nc.compile(cancelling("if")).start(), {"in": switching(790, start=0)})
+    with pytest.raises(nc.RangeError, match="fires 0 times on the chip for 20"):
+        TOTALS["counts"](session, None)
+
+
+def a_little_fast():
+    """All its neurons fire together: every 58 steps on the chip, and every 62 in float."""
+    return layer(np.tile([1.0, -0.974], (20, 1)), model="if", v_th=1.599)
+
+
+def test_totals_can_be_read_in_every_step_although_spikes_come_a_little_fast():
+    program, inputs = nc.compile(a_little_fast()), np.ones((400, 2))
+    session, lags = program.start(), set()
+    for row, wanted in zip(
+        inputs, nc.simulate(a_little_fast(), inputs).output.cumsum(0), strict=True
+    ):
+        session.step(row)
+        lags.add(abs(session.counts.spikes - wanted.sum()))
+    assert lags == {0, 20}
 
 
 def test_past_the_lookouts_last_step_checks_go_on_as_the_steps_double(monkeypatch):
@@ -117,8 +179,22 @@ def test_the_error_that_it_adds_up_over_copies_is_that_of_one_run():
     session.run({name: own[300:] for name, own in inputs.items()})
     real = nc.simulate(graph, inputs).output
     wanted = rms(program.run(inputs).output - real) / rms(real)
-    assert session._logbook._lookout.errors_past(0) == {0: pytest.approx(wanted)}
+    assert session._logbook._lookout.errors_past(lookout.Limit(0)) == {0: pytest.approx(wanted)}
     assert wanted > 1e-4
+
+
+def test_twins_and_a_reset_leave_each_other_alone():
+    graph, inputs = scattered_inputs()
+    early, late = ({name: own[at : at + 200] for name, own in inputs.items()} for at in (0, 200))
+    (session := nc.compile(graph).start()).run(early)
+    twin, errors = copy.copy(session), []
+    twin.run(early)
+    for _ in range(2):
+        session.run(late)
+        errors.append(session._logbook._lookout.errors_past(lookout.Limit(0)))
+        session.reset()
+        session.run(early)
+    assert errors[0] == errors[1] != twin._logbook._lookout.errors_past(lookout.Limit(0))
 
 
 def test_an_interrupt_loses_no_step_of_the_lookout():
@@ -127,7 +203,7 @@ def test_an_interrupt_loses_no_step_of_the_lookout():
         (session := program.start()).run(rows[:150])
         stopped = interrupted(lambda: session.run(rows[150:300]), at, LOGGING)
         session.run(rows[session.steps :])
-        finals.add(round(max(session._logbook._lookout.errors_past(0).values()), 12))
+        finals.add(round(max(session._logbook._lookout.errors_past(lookout.Limit(0)).values()), 12))
         if not stopped:
             break
     assert at > 1000

@@ -83,7 +83,7 @@ class Session:
         """Returns to the initial state and weights, with nothing in flight or counted."""
         self._burst = None
         self._warned, self._frames, self._clears = False, FrameLog(), 0
-        self._logbook = self._logbook and Logbook.opened(self.program.guard, self._plan, self._seed)
+        self._logbook = self._logbook and self._logbook.anew()
         self._stepper.reset()
 
     def clear(self) -> None:

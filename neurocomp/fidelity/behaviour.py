@@ -52,7 +52,8 @@ class Deviation(NamedTuple):
     """How far a population is from where it should be, relative to that.
 
     `chance` is the error that says nothing: a few spikes, or the scatter of a chaotic network.
-    `size` is what the error is a share of.
+    `size` is what the error is a share of. `owed` is the part of `chance` that only an unfinished
+    run has.
     """
 
     population: int
@@ -60,9 +61,16 @@ class Deviation(NamedTuple):
     chance: float
     spikes: tuple[int, int] | None  # Those wanted and those found; None for a trace.
     size: float = 1.0
+    owed: float = 0.0
 
     def exceeds(self, tolerance: float) -> bool:
         return self.error > max(tolerance, self.chance)
+
+    def as_finished(self) -> Deviation:
+        return self._replace(chance=self.chance - self.owed, owed=0.0)
+
+    def with_least_chance(self) -> Deviation:
+        return self._replace(chance=FEW_SPIKES / self.size if self.spikes else 0.0)
 
     @property
     def is_at_rest(self) -> bool:
@@ -259,10 +267,10 @@ def deviations(
         count = len(differences)
         scatter = count * float(differences.var(ddof=1)) if count > 1 else squares
         chance = 3 * math.sqrt(min(scatter, sum(spikes))) * (at in chaotic)
-        chance += unfinished * np.count_nonzero(differences)
-        total = max(spikes[0], 1)
+        with_owed = max(chance + unfinished * np.count_nonzero(differences), FEW_SPIKES)
+        total, owed = max(spikes[0], 1), with_owed - max(chance, FEW_SPIKES)
         error = abs(spikes[1] - spikes[0]) / total
-        listed.append(Deviation(at, error, max(chance, FEW_SPIKES) / total, spikes, total))
+        listed.append(Deviation(at, error, with_owed / total, spikes, total, owed / total))
     return listed
 
 

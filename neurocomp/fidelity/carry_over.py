@@ -48,11 +48,12 @@ class CarryOver:
         self._unlimited = self._unlimited and self._unlimited.up_to(page.stop, page)
         self.check_in_float(page, tally, page.stop)
 
-    def check_in_float(self, page: Page, tally: Tally, steps: int) -> None:
+    def check_in_float(self, page: Page, tally: Tally, steps: int, finished: bool = False) -> None:
         """All `steps` of the session as one run, if the network remembers more than a page."""
-        shadow = self._float = self._float and self._float.up_to(steps, page, tally)
+        shadow = self._float = self._float and self._float.copy().up_to(steps, page, tally)
         if shadow and shadow.tally and page.first:
-            self.guard.require_near_float([*shadow.deviations(self.guard.tolerance)], shadow.tally)
+            found = shadow.deviations(self.guard.tolerance, finished)
+            self.guard.require_near_float([*found], shadow.tally)
 
     def _begin_following(self, page: Page) -> None:
         """Where float has no say in rounding, only the end of a range is left to watch."""

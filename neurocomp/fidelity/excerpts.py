@@ -82,8 +82,7 @@ def telling_steps(network: Network, batch: Batch, least_steps: int = 0) -> range
     if steps == batch.steps:
         return range(steps)
     scheduled = any(p.trains and p.trains.starts is not None for p in network.populations)
-    starts = (_first_input(array) for array in batch.arrays.values())
-    start = 0 if batch.changes or scheduled else min(min(starts, default=0), batch.steps - steps)
+    start = 0 if batch.changes or scheduled else min(first_input(batch), batch.steps - steps)
     window, end = range(start, start + steps), int(batch.lengths.max())
     if end <= window.stop:
         return window
@@ -131,10 +130,16 @@ def telling_samples(batch: Batch, count: int) -> Array:
     return np.sort(np.argsort(-strength, kind="stable")[ranks])
 
 
-def _first_input(array: Array) -> int:
+def first_input(batch: Batch) -> int:
+    """The step at which it comes, or 0 if none does."""
+    starts = (_first_in(array) for array in batch.arrays.values())
+    return min((own for own in starts if own is not None), default=0)
+
+
+def _first_in(array: Array) -> int | None:
     width = min(max(_CELLS_TO_SCAN // array[:, 0].size, 1), 256)  # Most inputs start early.
     for start in range(0, array.shape[1], width):
         window = array[:, start : start + width]
         if (active := window.reshape(*window.shape[:2], -1).any(axis=(0, 2))).any():
             return start + int(active.argmax())
-    return 0
+    return None

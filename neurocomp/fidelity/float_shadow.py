@@ -34,15 +34,19 @@ from neurocomp.runtime.tally import Tally
 _STEPS_AT_ONCE = 4096  # Their traces are held together.
 
 
-class _FloatRun(NamedTuple):
+class FloatFollower(NamedTuple):
     runner: Resumable
     end: Paused | None = None
 
     @classmethod
-    def of(cls, network: Network) -> _FloatRun:
+    def of(cls, network: Network) -> FloatFollower:
         return cls(Resumable(network, plan_for(network, _STEPS_AT_ONCE)))
 
-    def through(self, batch: Batch) -> tuple[_FloatRun, Behaviour]:
+    @property
+    def network(self) -> Network:
+        return self.runner.network
+
+    def through(self, batch: Batch) -> tuple[FloatFollower, Behaviour]:
         runner, run = self.runner, self.runner.run(batch, self.end)
         return self._replace(end=run.end), behaviour_in(
             runner.network, batch, runner.plan, run.recording, run.tally
@@ -92,7 +96,7 @@ class FloatShadow:
 
     circuit: Circuit
     chip: WatchedShadow | None
-    runs: tuple[_FloatRun, ...]
+    runs: tuple[FloatFollower, ...]
     gaps: tuple[_Gap, ...]
     tally: Tally | None = None
 
@@ -101,19 +105,22 @@ class FloatShadow:
         """It allows for chaos, and may lag behind the session."""
         networks = [network, *(nudged_networks(network) if sensitive(network) else ())]
         chip = WatchedShadow(mapping, page.seed, plan_for(mapping.circuit, _STEPS_AT_ONCE))
-        runs = tuple(map(_FloatRun.of, networks))
+        runs = tuple(map(FloatFollower.of, networks))
         return cls(mapping.circuit, chip, runs, (_Gap(),) * len(runs))
 
     @classmethod
-    def beside_a_session(cls, network: Network, mapping: CoreMapping, page: Page) -> FloatShadow:
+    def beside_a_session(cls, run: FloatFollower, mapping: CoreMapping, page: Page) -> FloatShadow:
         """It does neither, and so costs far less."""
         plan = plan_for(mapping.circuit, _STEPS_AT_ONCE)
         chip = WatchedShadow(mapping, page.seed, plan) if plan.spikes or plan.traces else None
-        return cls(mapping.circuit, chip, (_FloatRun.of(network),), (_Gap(),))
+        return cls(mapping.circuit, chip, (run,), (_Gap(),))
+
+    def copy(self) -> FloatShadow:
+        return replace(self, chip=self.chip and self.chip.copy())
 
     @property
     def network(self) -> Network:
-        return self.runs[0].runner.network
+        return self.runs[0].network
 
     @property
     def steps(self) -> int:
@@ -124,7 +131,7 @@ class FloatShadow:
         return len(self.runs) > 1
 
     def up_to(self, stop: int, page: Page, tally: Tally) -> FloatShadow:
-        """One that has gone on through the page. The `tally` is the session's."""
+        """One that has gone on through the page, with this one's chip. `tally` is the session's."""
         later = self
         while later.steps < stop:
             end = min(later.steps + _STEPS_AT_ONCE, stop) if self.chip else stop
@@ -132,22 +139,22 @@ class FloatShadow:
         return later
 
     def _one_piece_on(self, stop: int, page: Page, tally: Tally) -> FloatShadow:
-        batch, chip = page.batch_for_float(self.steps, stop), self.chip
-        if chip:
-            chip, found = chip.watched_up_to(stop, page)
-            tally = chip.tally()
+        batch = page.batch_for_float(self.steps, stop)
+        if self.chip:
+            found, tally = self.chip.watch_up_to(stop, page), self.chip.watched
         else:
             recent = tally.since(self.tally) if self.tally else tally
             found = behaviour_in(self.circuit, batch, NOTHING, Recording(), recent)
         runs, (wanted, *nudged) = zip(*(own.through(batch) for own in self.runs), strict=True)
         others = zip(self.gaps, (found, *nudged), strict=True)
         gaps = tuple(gap.after(self.network, wanted, own) for gap, own in others)
-        return replace(self, chip=chip, runs=runs, gaps=gaps, tally=tally)
+        return replace(self, runs=runs, gaps=gaps, tally=tally)
 
-    def deviations(self, tolerance: float) -> Iterator[Deviation]:
+    def deviations(self, tolerance: float, finished: bool = False) -> Iterator[Deviation]:
         """Those since the session began, with what a run allows for chance."""
         loose = sensitive(self.network)
-        for at, own in self.gaps[0].deviations.items():
+        for at, so_far in self.gaps[0].deviations.items():
+            own = so_far.as_finished() if finished else so_far
             scatter = max((gap.deviations[at].error for gap in self.gaps[1:]), default=0)
             chaotic = at in loose and bool(own.spikes or scatter > tolerance)
             yield own._replace(chance=max(own.chance, chaotic * NUDGE_MARGIN * scatter))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import zlib
 from collections.abc import Iterable
 from contextlib import suppress
@@ -20,6 +21,7 @@ from neurocomp.fidelity.excerpts import (
     affordable_steps,
     excerpt,
     excerpt_during,
+    first_input,
     slowest_steps,
     telling_steps,
 )
@@ -200,13 +202,13 @@ class Guard:
         """Whether all of the batch is known to be right."""
         if not (self.coverage and self.findings.tolerance):
             return False
-        if leeway and leeway.near_float:
+        network = self.coverage.network
+        if leeway and leeway.near_float and self._learns_as_in_float(batch):
             return True
-        network, unfinished = self.coverage.network, bool(leeway)
         least = batch.steps if leeway and leeway.all_steps else self._steps_to_check
         window = telling_steps(network, batch, least)
         is_a_page = bool(leeway and leeway.usual is not None)  # The tally is then of other steps.
-        profile = None if unfinished else self.coverage.profile(batch, tally)
+        profile = None if leeway else self.coverage.profile(batch, tally)
         if profile and self.coverage.covers(profile, len(window)):
             return False
         reference = Reference.run(network, excerpt_during(network, batch, window))
@@ -214,10 +216,7 @@ class Guard:
         if reference.has_a_silent_population and reference.batch.steps < min(settled, batch.steps):
             reference = Reference.run(network, excerpt(network, batch, settled))
         known = tally if reference.batch is batch and not is_a_page else None
-        verdict = reference.judge(self.mapping, self.tolerance, unfinished, known)
-        if leeway:
-            verdict = leeway.granted(verdict, reference.behaviour, self.tolerance)
-        verdict = reference.allowing_for_chance(verdict, self.mapping, self.tolerance, unfinished)
+        verdict = self._verdict(reference, known, leeway)
         if verdict.wrong(self.tolerance * (leeway.slack if leeway else 1)):
             self.coverage.distrust()
             problem = advice.what_went_wrong(network, self.findings, verdict, self.tolerance)
@@ -225,6 +224,23 @@ class Guard:
         if profile:
             self.coverage.add(profile, reference.batch.steps, verdict.worst <= self.tolerance / 3)
         return reference.batch is batch
+
+    def _learns_as_in_float(self, batch: Batch) -> bool:
+        if not (self.coverage and self.circuit.plastic):
+            return True
+        found = self.replayed(excerpt(self.coverage.network, batch, self._steps_to_check))
+        return not any(own.deviation.exceeds(self.tolerance) for own in found or ())
+
+    def _verdict(self, reference: Reference, known: Tally | None, leeway: Leeway | None) -> Verdict:
+        terms, batch = (self.mapping, self.tolerance), reference.batch
+        verdict = reference.judge(*terms, bool(leeway and not leeway.for_totals), known)
+        if not leeway:
+            return reference.allowing_for_chance(verdict, *terms)
+        verdict, open_steps = leeway.granted(verdict, reference.behaviour, terms[1]), batch.steps
+        if leeway.for_totals:  # A rate that is within the tolerance lags by no more than this.
+            open_steps = math.ceil(self.tolerance * (batch.steps - first_input(batch))) + 1
+            verdict = reference.allowing_for_late_spikes(verdict, *terms, open_steps)
+        return reference.allowing_for_chance(verdict, *terms, open_steps)
 
     @cached_property
     def _steps_to_check(self) -> int:

@@ -26,6 +26,7 @@ def slack_after(steps: int, settled: int = SETTLED) -> float:
 class Leeway:
     """`slack` multiplies the tolerance, and `trace_slack` only that of traces. The float network
     need not run if the session is known to be `near_float`, and runs on `all_steps` if it is not.
+    A check `for_totals` is that of a finished run, but for what happened in its last few steps.
 
     For a page by itself, `usual` is each population's activity on the pages before. Its check
     leaves the activity that it saw in `seen`.
@@ -34,6 +35,7 @@ class Leeway:
     slack: float
     usual: Mapping[int, float] | None = None
     trace_slack: float = 1
+    for_totals: bool = False
     near_float: bool = False
     all_steps: bool = False
     seen: dict[int, float] = field(default_factory=dict)

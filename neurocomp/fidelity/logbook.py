@@ -22,7 +22,7 @@ from neurocomp.fidelity.carry_over import CarryOver
 from neurocomp.fidelity.guard import Guard, has_a_floor
 from neurocomp.fidelity.input_ranges import stated_ranges
 from neurocomp.fidelity.leeway import SETTLED, Leeway, has_grown, slack_after
-from neurocomp.fidelity.lookout import Lookout
+from neurocomp.fidelity.lookout import Limit, Lookout
 from neurocomp.fidelity.memory import steps_to_forget
 from neurocomp.fidelity.page_checks import PageChecks
 from neurocomp.fidelity.pages import Page
@@ -71,11 +71,17 @@ class Logbook:
     _problems: tuple[str, ...] = ()
 
     @classmethod
-    def opened(cls, guard: Guard, plan: RecordPlan, seed: int) -> Logbook:
+    def opened(
+        cls, guard: Guard, plan: RecordPlan, seed: int, lookout: Lookout | None = None
+    ) -> Logbook:
         page = Page.opening(guard.circuit, seed)
         nothing = Activity.none(page, int(guard.circuit.starts[-1]))
         checks = CarryOver(guard), PageChecks(guard, plan)
-        return cls(guard, plan, page, *checks, nothing, nothing, Lookout.posted(guard, page))
+        return cls(guard, plan, page, *checks, nothing, nothing, lookout or Lookout.posted(guard))
+
+    def anew(self) -> Logbook:
+        lookout = self._lookout and self._lookout.anew()
+        return self.opened(self.guard, self.plan, self.page.seed, lookout)
 
     def copy(self) -> Logbook:
         return replace(
@@ -83,6 +89,7 @@ class Logbook:
             page=self.page.copy(),
             _carried=replace(self._carried),
             _pages=replace(self._pages),
+            _lookout=self._lookout and self._lookout.copy(),
         )
 
     def before(self, batch: Batch, stepper: Stepper) -> None:
@@ -164,23 +171,22 @@ class Logbook:
             raise
 
     def after(self, stepper: Stepper, tally: Tally, added: int, with_totals: bool = False) -> None:
-        totals = with_totals and self._are_totals_stale(stepper.steps)
-        looks = totals or stepper.steps >= self._next_look
-        self._judge(stepper, tally, _Occasion(added, looks, totals))
+        steps = stepper.steps
+        stale = steps >= self._totalled + _SHORTEST_LOOK or steps == added >= _FIRST_CHECK
+        totals = with_totals and stale and self._heeds_float
+        self._judge(stepper, tally, _Occasion(added, totals or steps >= self._next_look, totals))
         self._given = None
 
     def before_giving_totals(self, stepper: Stepper) -> None:
         """They may be the last that is asked of the session."""
         self._require_unbroken()
-        steps, repeats = stepper.steps, _CHEAP_REPEATS if self._lookout else _COSTLY_REPEATS
+        cheap = self._lookout and not self.guard.circuit.plastic
+        steps, repeats = stepper.steps, _CHEAP_REPEATS if cheap else _COSTLY_REPEATS
         in_full = steps > self._checked_for_totals and self._repeated <= repeats * steps
-        if in_full or self._are_totals_stale(steps):
+        if in_full or (self._heeds_float and steps > self._totalled):
             self._judge(stepper, stepper.tally(), _Occasion(1, True, True, in_full))
         if in_full:
             self._checked_for_totals, self._repeated = steps, self._repeated + steps
-
-    def _are_totals_stale(self, steps: int) -> bool:
-        return self._heeds_float and steps >= self._totalled + _SHORTEST_LOOK
 
     def _judge(self, stepper: Stepper, tally: Tally, occasion: _Occasion) -> None:
         steps = stepper.steps
@@ -218,18 +224,19 @@ class Logbook:
             self._settled, due = steps + SETTLED, True
         singly = occasion.added < _FIRST_CHECK and not pinned
         slack = slack_after(steps, self._settled_for(occasion)) if singly else 1
-        leeway = Leeway(1, trace_slack=slack) if occasion.for_totals else Leeway(slack)
-        allowed = leeway.slack * self.guard.tolerance
-        if lookout := self._lookout and self._lookout.up_to(steps, self.page, tally):
-            leeway.near_float = not lookout.errors_past(allowed)
-            leeway.all_steps = lookout.is_alarmed(allowed)
+        leeway = Leeway(1, None, slack, for_totals=True) if occasion.for_totals else Leeway(slack)
+        limit = Limit(leeway.slack * self.guard.tolerance, occasion.for_totals)
+        if self._lookout and not self._lookout.follow(steps, self.page, tally):
+            self._lookout = None
+        if lookout := self._lookout:
+            leeway.near_float = not lookout.errors_past(limit)
+            leeway.all_steps = lookout.is_alarmed(limit, steps)
         if due or leeway.all_steps:
             self.guard.check(self.page.batch(0, steps), tally, self.plan, leeway)
             self._checked, self._pinned = steps, saturations
             self._activity_when_checked = self._activity
             if lookout and slack == 1:  # What passed by slack alone is not excused.
-                lookout = lookout.after_a_check(allowed)
-        self._lookout = lookout
+                lookout.excuse(limit, steps)
 
     def _end_page_if_surged(self, stepper: Stepper, tally: Tally, added: int) -> None:
         page, steps = self.page, stepper.steps
@@ -249,11 +256,11 @@ class Logbook:
         page, steps = self.page, stepper.steps
         if steps < self._settled_for(occasion):
             return
-        self._carried.check_in_float(page, tally, steps)
+        self._carried.check_in_float(page, tally, steps, occasion.for_totals)
         reached, old_enough = self._pages.reached, page.first + max(self._shortest_page, SETTLED)
         due = has_grown(steps, reached) and steps >= old_enough
         if due or (occasion.in_full and steps > reached):
-            self._check_page(stepper, tally, steps)
+            self._check_page(stepper, tally, steps, occasion.for_totals)
 
     def _turn_pages(self, stepper: Stepper) -> None:
         if stepper.steps < self.page.stop:
@@ -274,8 +281,11 @@ class Logbook:
             self._carried.check_floors(self.page, tally)
         self._pages.earlier = tally
 
-    def _check_page(self, stepper: Stepper, tally: Tally, stop: int) -> None:
-        self._pages.check(self.page, stop, stepper, tally, self._carried.judges_alone(self.page))
+    def _check_page(
+        self, stepper: Stepper, tally: Tally, stop: int, for_totals: bool = False
+    ) -> None:
+        only_learning = self._carried.judges_alone(self.page)
+        self._pages.check(self.page, stop, stepper, tally, only_learning, for_totals)
 
     def before_reading_weights(self, stepper: Stepper) -> None:
         self._turn_pages(stepper)

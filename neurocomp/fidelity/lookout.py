@@ -4,61 +4,85 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from neurocomp.fidelity.behaviour import sensitive
 from neurocomp.fidelity.excerpts import affordable_steps
-from neurocomp.fidelity.float_shadow import FloatShadow
+from neurocomp.fidelity.float_shadow import FloatFollower, FloatShadow
 from neurocomp.fidelity.guard import Guard
 from neurocomp.fidelity.leeway import has_grown
 from neurocomp.fidelity.pages import Page
+from neurocomp.mapping.layout import Mapping as CoreMapping
 from neurocomp.runtime.tally import Tally
 
 _TIMES_A_RUNS_CHECK = 16
 _WORSE = 1.25
 
 
-@dataclass(frozen=True)
+class Limit(NamedTuple):
+    """For totals, no more than a few spikes are put down to chance without a check."""
+
+    tolerance: float
+    for_totals: bool = False
+
+
+class _Excuse(NamedTuple):
+    """An error that was past the tolerance, and passed a check all the same."""
+
+    error: float
+    steps: int
+
+
+@dataclass(eq=False)
 class Lookout:
-    """It runs each step once, but knows few of the excuses that a check accepts.
+    """It runs each step once, but knows few of the excuses that a check accepts."""
 
-    `_excused` has the errors that were past the tolerance, and passed a check all the same.
-    """
-
-    shadow: FloatShadow
+    mapping: CoreMapping
+    at_rest: FloatFollower
     last_step: int
-    _excused: Mapping[int, float] = field(default_factory=dict)
-    _excused_at: int = 0
+    _shadow: FloatShadow | None = None
+    _excuses: Mapping[tuple[int, bool], _Excuse] = field(default_factory=dict)
 
     @classmethod
-    def posted(cls, guard: Guard, page: Page) -> Lookout | None:
-        """None for a network that learns, as its float form is many times slower than the chip."""
-        if not (guard.coverage and guard.findings.tolerance) or guard.circuit.plastic:
+    def posted(cls, guard: Guard) -> Lookout | None:
+        if not (guard.coverage and guard.findings.tolerance):
             return None
         network = guard.coverage.network
-        shadow = FloatShadow.beside_a_session(network, guard.mapping, page)
-        return cls(shadow, _TIMES_A_RUNS_CHECK * affordable_steps(network))
+        last_step = _TIMES_A_RUNS_CHECK * affordable_steps(network)
+        return cls(guard.mapping, FloatFollower.of(network), last_step)
 
-    def up_to(self, steps: int, page: Page, tally: Tally) -> Lookout | None:
-        """None past its `last_step`."""
-        if steps > self.last_step:
-            return None
-        return replace(self, shadow=self.shadow.up_to(steps, page, tally))
+    def anew(self) -> Lookout:
+        """It keeps the float network's layout."""
+        return Lookout(self.mapping, self.at_rest, self.last_step)
 
-    def errors_past(self, tolerance: float) -> dict[int, float]:
-        found = self.shadow.deviations(tolerance)
-        return {own.population: own.error for own in found if own.exceeds(tolerance)}
+    def copy(self) -> Lookout:
+        return replace(self, _shadow=self._shadow and self._shadow.copy())
 
-    def is_alarmed(self, tolerance: float) -> bool:
-        """Chaos stays an excuse until the error grows. A few moved spikes are one for a while."""
-        if not (errors := self.errors_past(tolerance)):
-            return False
-        lapsed = has_grown(self.shadow.steps, self._excused_at)
-        excused = sensitive(self.shadow.network) if lapsed else errors.keys()
-        return any(
-            at not in excused or error > _WORSE * self._excused.get(at, 0)
-            for at, error in errors.items()
-        )
+    def follow(self, steps: int, page: Page, tally: Tally) -> bool:
+        """False past its `last_step`. If it is interrupted, it next begins again from step 0."""
+        shadow, self._shadow = self._shadow, None
+        if steps <= self.last_step:
+            shadow = shadow or FloatShadow.beside_a_session(self.at_rest, self.mapping, page)
+            self._shadow = shadow.up_to(steps, page, tally)
+        return steps <= self.last_step
 
-    def after_a_check(self, tolerance: float) -> Lookout:
-        excused = {**self._excused, **self.errors_past(tolerance)}
-        return replace(self, _excused=excused, _excused_at=self.shadow.steps)
+    def errors_past(self, limit: Limit) -> dict[int, float]:
+        assert self._shadow
+        found = self._shadow.deviations(limit.tolerance)
+        strict = (own.with_least_chance() if limit.for_totals else own for own in found)
+        return {own.population: own.error for own in strict if own.exceeds(limit.tolerance)}
+
+    def is_alarmed(self, limit: Limit, steps: int) -> bool:
+        """Chaos stays an excuse until the error grows. Late spikes are one for a while."""
+        for at, error in self.errors_past(limit).items():
+            excuse = self._excuses.get((at, limit.for_totals))
+            if not excuse or error > _WORSE * excuse.error:
+                return True
+            if has_grown(steps, excuse.steps) and at not in sensitive(self.at_rest.network):
+                return True
+        return False
+
+    def excuse(self, limit: Limit, steps: int) -> None:
+        errors = self.errors_past(limit).items()
+        latest = {(at, limit.for_totals): _Excuse(error, steps) for at, error in errors}
+        self._excuses = {**self._excuses, **latest}

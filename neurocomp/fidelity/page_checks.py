@@ -51,40 +51,49 @@ class PageChecks:
         self._passed = ()
 
     def check(
-        self, page: Page, stop: int, stepper: Stepper, tally: Tally, only_learning: bool
+        self,
+        page: Page,
+        stop: int,
+        stepper: Stepper,
+        tally: Tally,
+        only_learning: bool,
+        for_totals: bool,
     ) -> None:
         """Up to `stop`. A full page is let off if one like it has passed, unless the session has
         doubled. Only a full page vouches for others.
         """
         guard, recent = self.guard, tally.since(self.earlier) if self.earlier else tally
         if guard.circuit.plastic or not only_learning:
-            run = partial(self._run, page, stop, stepper, recent, only_learning)
+            leeway = Leeway(slack_after(stop - page.first), self._usual, for_totals=for_totals)
+            run = partial(self._run, page, stop, stepper, recent, None if only_learning else leeway)
             if stop < page.stop:
                 run()
             else:
-                self._unless_vouched_for(run, page, recent)
+                self._unless_vouched_for(run, leeway, page, recent)
         self.reached = stop
 
-    def _unless_vouched_for(self, run: Callable[[], Leeway], page: Page, recent: Tally) -> None:
+    def _unless_vouched_for(
+        self, run: Callable[[], None], leeway: Leeway, page: Page, recent: Tally
+    ) -> None:
         coverage, doubled = self.guard.coverage, page.stop >= 2 * self._doubled_at
         profile = coverage.profile(page.batch(page.first, page.stop), recent) if coverage else None
         own = _Passed(profile, recent.saturations / max(recent.lengths[0], 1))
         if doubled or not any(x.vouches_for(own) for x in self._passed):
-            self._usual, self._passed = run().busiest, (*self._passed, own)[-_REMEMBERED_PAGES:]
+            run()
+            self._usual, self._passed = leeway.busiest, (*self._passed, own)[-_REMEMBERED_PAGES:]
             self._doubled_at = page.stop if doubled else self._doubled_at
 
     def _run(
-        self, page: Page, stop: int, stepper: Stepper, recent: Tally, only_learning: bool
-    ) -> Leeway:
+        self, page: Page, stop: int, stepper: Stepper, recent: Tally, leeway: Leeway | None
+    ) -> None:
+        """Without `leeway`, only what it learns is checked."""
         batch = page.batch(page.first, stop)
         if page.first:
             batch = replace(batch, changes=(*self._resuming(page, stepper), *batch.changes))
-        leeway = Leeway(slack_after(batch.steps), self._usual)
-        if only_learning:
-            self.guard.require_learning(self.guard.replayed(batch))
-        else:
+        if leeway:
             self.guard.check(batch, recent, self.plan, leeway)
-        return leeway
+        else:
+            self.guard.require_learning(self.guard.replayed(batch))
 
     def _resuming(self, page: Page, stepper: Stepper) -> Iterator[SetWeights | ScaleNoise]:
         """A page's run starts from rest, but with the session's noise and its present weights."""

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from neurocomp.base.arrays import Array
 from neurocomp.fidelity.behaviour import (
     Behaviour,
     Deviation,
@@ -96,28 +97,29 @@ class Reference:
 
     def _confirmed(self, deviation: Deviation) -> Deviation:
         """A loop's allowance stands only as far as the float network scatters too, when nudged."""
-        if deviation.population not in self._sensitive:
+        if deviation.population not in sensitive(self.network):
             return deviation
         shown = max(own[deviation.population].chance for own in self._nudged)
         return deviation._replace(chance=min(deviation.chance, NUDGE_MARGIN / 2 * shown))
 
     def allowing_for_chance(
-        self, verdict: Verdict, mapping: Mapping, tolerance: float, unfinished: bool = False
+        self, verdict: Verdict, mapping: Mapping, tolerance: float, open_steps: int = 0
     ) -> Verdict:
         """Takes a second, slower look at what seems wrong, and raises `chance` where it is due.
 
-        Spikes that chaos has moved are no fault of a read-out, and nor are a few that an
-        `unfinished` run may still owe. A count may scatter as much as it does in float when the
-        weights are nudged.
+        Spikes that chaos has moved are no fault of a read-out. Nor are a few in the last
+        `open_steps` of an unfinished run, whose counterparts may yet come. A count may scatter as
+        much as it does in float when the weights are nudged.
         """
         wrong = {d.population for d in verdict.deviations if d.exceeds(tolerance)} - verdict.wrapped
+        closed = max(self.batch.steps - open_steps, 0)
         chances = {
             at: verdict.of(at).error
             for at, own in replay_read_outs(self.network, mapping, self.batch, wrong).items()
             if own.error <= tolerance
-            and ((unfinished and own.moved <= _FEW_MOVED) or self._is_chaotic(at, tolerance))
+            and (_are_few(own.moved, closed) or self._is_chaotic(at, tolerance))
         }
-        for at in (wrong & self._sensitive) - chances.keys():
+        for at in (wrong & sensitive(self.network)) - chances.keys():
             if verdict.of(at).spikes or self._is_chaotic(at, tolerance):
                 chances[at] = NUDGE_MARGIN * self._scatter[at]
         allowed = (
@@ -126,12 +128,28 @@ class Reference:
         )
         return verdict._replace(deviations=list(allowed))
 
+    def allowing_for_late_spikes(
+        self, verdict: Verdict, mapping: Mapping, tolerance: float, open_steps: int
+    ) -> Verdict:
+        """Those that one side fired in the last `open_steps`, but no more than one a neuron."""
+        if not any(d.spikes and d.exceeds(tolerance) for d in verdict.deviations):
+            return verdict
+        earlier = self.batch.during(range(max(self.batch.steps - open_steps, 1)))
+        sides, allowed = (in_float(self.network, earlier), on_chip(mapping, earlier)), []
+        for d in verdict.deviations:
+            late = 0
+            if d.spikes:
+                before = sides[d.spikes[1] > d.spikes[0]].measures[d.population]
+                late = min(max(d.spikes) - int(before.sum()), len(before))
+            allowed.append(d._replace(chance=max(d.chance, late / d.size)))
+        return verdict._replace(deviations=allowed)
+
     def _is_chaotic(self, population: int, tolerance: float) -> bool:
         """A loop is an excuse only if it matters, and the float network fails to follow itself."""
         if self.network.trained_for:
             return True
         return (
-            population in self._sensitive
+            population in sensitive(self.network)
             and self._without_loops[population] > tolerance
             and self._scatter[population] > tolerance
         )
@@ -152,10 +170,6 @@ class Reference:
         return {d.population: d.error for d in deviations(self.network, self.behaviour, opened)}
 
     @cached_property
-    def _sensitive(self) -> set[int]:
-        return sensitive(self.network)
-
-    @cached_property
     def _scatter(self) -> dict[int, float]:
         return {at: max(own[at].error for own in self._nudged) for at in self._nudged[0]}
 
@@ -166,6 +180,12 @@ class Reference:
         return [
             {d.population: d for d in deviations(self.network, self.behaviour, own)} for own in runs
         ]
+
+
+def _are_few(moved: Array, closed_steps: int) -> bool:
+    return (
+        closed_steps < len(moved) and not moved[:closed_steps].any() and moved.sum() <= _FEW_MOVED
+    )
 
 
 def nudged_networks(network: Network) -> Iterator[Network]:

@@ -21,10 +21,10 @@ from neurocomp.runtime.reference import run_reference
 
 
 class Replayed(NamedTuple):
-    """A read-out's own error, and in how many steps and neurons its sources differ from float."""
+    """A read-out's own error, and for each step, in how many of its sources the spikes differ."""
 
     error: float
-    moved: int
+    moved: Array
 
 
 def replay_read_outs(
@@ -64,7 +64,7 @@ def replay_read_outs(
     changes = tuple(own for own in batch.changes if not isinstance(own, SetWeights))
     spikes = replace(batch, arrays=arrays, changes=changes)
     return {
-        at: Replayed(error, sum(int(np.sum(fixed[s] != real[s])) for s in sources[at]))
+        at: Replayed(error, np.sum([(fixed[s] != real[s]).sum((0, 2)) for s in sources[at]], 0))
         for at, error, *_ in deviations(fed, in_float(fed, spikes), on_chip(mapping, batch))
     }
 

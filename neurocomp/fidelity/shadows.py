@@ -1,6 +1,6 @@
 """Runs a session again, some way behind it, for the errors that add up from page to page.
 
-A shadow never changes, so that an interrupt cannot leave it halfway.
+An interrupt can leave a shadow halfway, so `up_to` goes on with a copy.
 """
 
 from __future__ import annotations
@@ -39,13 +39,17 @@ class Shadow:
 
     def up_to(self: Own, stop: int, page: Page) -> Own:
         """One that has gone on through the page, until it has taken so many steps."""
+        later = self.copy()
+        later._go_on(stop, page)
+        return later
+
+    def _go_on(self, stop: int, page: Page) -> None:
         batch = page.batch(self.steps, stop)
-        later, inputs = self._copy(), replace(batch, changes=())
+        inputs = replace(batch, changes=())
         for changes, steps in windows_between(batch.changes, batch.steps, self._width(batch)):
             for change in changes:
-                later._change(change._replace(step=later.steps))
-            later._advance(inputs.during(steps))
-        return later
+                self._change(change._replace(step=self.steps))
+            self._advance(inputs.during(steps))
 
     def count_deviations(self, tally: Tally) -> list[Deviation]:
         """How far a session that has taken as many steps is from it."""
@@ -54,7 +58,7 @@ class Shadow:
     def tally(self) -> Tally:
         return self._chip.tally()
 
-    def _copy(self: Own) -> Own:
+    def copy(self: Own) -> Own:
         twin = copy.copy(self)
         twin._chip = copy.copy(self._chip)
         return twin
@@ -70,30 +74,28 @@ class Shadow:
 
 
 class WatchedShadow(Shadow):
-    """It tells how the chip behaved in each stretch."""
+    """It tells how the chip behaved in each stretch. `watched` is its tally after the last."""
 
-    _pieces: list[Behaviour]
+    def __init__(self, mapping: Mapping, seed: int, plan: RecordPlan) -> None:
+        super().__init__(mapping, seed, plan)
+        self.watched, self._pieces = self.tally(), list[Behaviour]()
 
-    def watched_up_to(self, stop: int, page: Page) -> tuple[WatchedShadow, Behaviour]:
-        later = self.up_to(stop, page)
-        pieces, later._pieces, measures = later._pieces, [], {}
+    def watch_up_to(self, stop: int, page: Page) -> Behaviour:
+        """It goes on itself, as a copy of a wide chip takes longer than many steps."""
+        earlier, measures = self.watched, {}
+        self._go_on(stop, page)
+        pieces, self._pieces = self._pieces, []
         for at in pieces[0].measures:
             parts = [piece.measures[at] for piece in pieces]
             measures[at] = np.concatenate(parts) if parts[0].ndim == 2 else np.sum(parts, axis=0)
-        tally = later.tally().since(self.tally())
-        return later, Behaviour(measures, tally, tally.lengths)
-
-    def _copy(self) -> WatchedShadow:
-        twin = super()._copy()
-        twin._pieces = []
-        return twin
+        tally = self.watched.since(earlier)
+        return Behaviour(measures, tally, tally.lengths)
 
     def _advance(self, piece: Batch) -> Recording:
-        earlier, recording = self.tally(), super()._advance(piece)
-        recent = self.tally().since(earlier)
-        self._pieces.append(
-            behaviour_in(self.mapping.circuit, piece, self._plan, recording, recent)
-        )
+        recording, tally = self._chip.advance(piece)
+        recent, self.watched = tally.since(self.watched), tally
+        found = behaviour_in(self.mapping.circuit, piece, self._plan, recording, recent)
+        self._pieces = [*self._pieces, found]
         return recording
 
 
@@ -114,8 +116,8 @@ class LearningShadow(Shadow):
             yield from learning.sunken(*about, [latest, whole])
             yield learning.scattered(*about, [whole._replace(errors=latest.errors)], tally)
 
-    def _copy(self) -> LearningShadow:
-        twin = super()._copy()
+    def copy(self) -> LearningShadow:
+        twin = super().copy()
         twin._edges, twin._earlier = copy.deepcopy((self._edges, self._earlier))
         return twin
 
