@@ -2,6 +2,7 @@
 
 import configparser
 import itertools
+import json
 import os
 import random
 import subprocess
@@ -355,6 +356,42 @@ def test_a_setting_from_a_file_is_compared_though_it_has_not_mattered_yet(term, 
         regress(loss, 3, checkpoint=tmp_path / "a.pt")
 
 
+def excess(a, x):
+    return (a - x).relu().mean()
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        lambda a, x: (a * (a > x)).mean(),
+        lambda a, x: (a * a.ge(x)).mean(),
+        lambda a, x: (a * (a.detach() - x).relu()).mean(),
+        lambda a, x: a.mean() if a.max().item() > x else 0,
+        lambda a, x: a.mean() * min(a.max().item(), x),
+        torch.compile(excess, backend="aot_eager"),
+    ],
+)
+def test_a_setting_from_a_file_that_may_only_be_a_limit_is_refused(term, tmp_path):
+    def loss(a, b):
+        return (a - b).abs().mean() + term(a, float((tmp_path / "setting").read_text()))
+
+    (tmp_path / "setting").write_text("1e6")
+    regress(loss, 1, checkpoint=tmp_path / "a.pt")
+    with pytest.raises(nc.FileError, match=r"from read_text may set a limit.*trust_checkpoint"):
+        regress(loss, 2, checkpoint=tmp_path / "a.pt")
+
+
+def test_a_loss_with_a_mask_may_use_a_library(tmp_path):
+    def loss(a, b):
+        shown.append(json.dumps((error := (a - b).abs()[b >= 0].mean()).item()))
+        return error
+
+    shown = []
+    with pytest.raises(KeyboardInterrupt):
+        regress(loss, 4, checkpoint=tmp_path / "a.pt", on_epoch=stop_at_2)
+    np.testing.assert_array_equal(regress(loss, 4, checkpoint=tmp_path / "a.pt"), regress(loss, 4))
+
+
 def test_a_setting_that_matters_only_in_later_epochs_is_compared(tmp_path, monkeypatch):
     def loss(a, b):
         errors.append(float(error := (a - b).abs().mean().detach()))
@@ -381,10 +418,11 @@ class Forwarding:
 @pytest.mark.parametrize(
     ("share", "source"),
     [
-        (lambda: os.environ["SHARE"], "os"),
-        (lambda get=os.getenv: get("SHARE"), "os"),
+        (lambda: os.environ["SHARE"], "environ"),
+        (lambda get=os.getenv: get("SHARE"), "getenv"),
         (lambda config=Forwarding({"share": 2}): config.share, "the class Forwarding"),  # noqa: B008
         (lambda: np.loadtxt(["2"]), "loadtxt"),
+        (lambda: os.cpu_count(), "os"),
     ],
 )
 def test_a_loss_that_counts_is_refused_if_a_setting_may_hide(share, source, tmp_path, monkeypatch):
@@ -409,7 +447,8 @@ def test_a_setting_in_a_branch_that_is_seldom_taken_is_compared(tmp_path, monkey
     assert any(taken)
     assert not taken[0]
     assert not taken[-3]  # The first of the last epoch.
-    regress(loss, 8, checkpoint=tmp_path / "a.pt")
+    with pytest.raises(nc.FileError, match="may set a limit"):
+        regress(loss, 8, checkpoint=tmp_path / "a.pt")
     monkeypatch.setenv("RARE", "3")
     with pytest.raises(nc.FileError, match="another value for a batch"):
         regress(loss, 9, checkpoint=tmp_path / "a.pt")

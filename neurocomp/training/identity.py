@@ -6,7 +6,6 @@ import dis
 import inspect
 import random
 import re
-import site
 import sys
 import zlib
 from collections import deque
@@ -29,18 +28,12 @@ import numpy as np
 import torch
 
 from neurocomp.base.arrays import tensor_as_array
+from neurocomp.training.hidden_settings import HiddenSettings, is_library
 from neurocomp.training.seeding import GLOBAL_GENERATORS
 
 Parts: TypeAlias = Iterable[tuple[str, object]]
 _MOST_ITEMS, _DEEPEST = 1000, 30
 _LOADS = "LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR", "LOAD_CONST"
-# Libraries that compute only from what they are given, but for these functions.
-_PLAIN_LIBRARIES = {
-    *("builtins", "abc", "typing", "types", "enum", "dataclasses", "collections", "contextlib"),
-    *("functools", "itertools", "operator", "_operator", "math", "random", "_random", "logging"),
-    *("argparse", "configparser", "numpy", "scipy", "torch", "snntorch", "neurocomp"),
-}
-_READERS = {"open", "input", "eval", "load", "loadtxt", "genfromtxt", "fromfile", "read"}
 _PARTS, _WHOLE = "*", "#"  # Before a checksum.
 
 
@@ -51,9 +44,8 @@ def identity_of(loss: object) -> dict[str, str]:
     return _walked(loss).found
 
 
-def hidden_source(loss: object) -> str | None:
-    """Something that it uses, and that may give it values which `identity_of` does not list."""
-    return min(_walked(loss).hidden, default=None)
+def hidden_settings(loss: object) -> HiddenSettings:
+    return _walked(loss).hidden
 
 
 def _walked(loss: object) -> _Walk:
@@ -80,12 +72,11 @@ def is_in_a_list(place: str) -> bool:
 class _Walk:
     """Of objects and dicts it takes what the user's code names. The rest of a configuration, such
     as its number of epochs, may change. `read` are the names that it does more with than append.
-    `hidden` names what it cannot see into.
     """
 
     def __init__(self, named: set[str], read: set[str]) -> None:
         self.named, self.read = named, read
-        self.found, self.seen, self.hidden = dict[str, str](), dict[int, object](), set[str]()
+        self.found, self.seen, self.hidden = dict[str, str](), dict[int, object](), HiddenSettings()
 
     def visit(self, own: Any, place: str, depth: int) -> None:
         content, mark = _content(own), _WHOLE
@@ -98,7 +89,7 @@ class _Walk:
                 self.seen[id(own)] = own
             kind = own if inspect.isroutine(own) or isinstance(own, type) else type(own)
             content = getattr(kind, "__name__", None), list(parts)
-            self.hidden.update(_hidden_in(own, kind))
+            self.hidden.note_value(own, kind)
             for name, part in parts.items():
                 self.visit(part, place + name, depth - 1)
         checksum = f"{mark}{zlib.crc32(repr(content).encode())}"
@@ -126,7 +117,7 @@ class _Walk:
             return [(".__func__", own.fget if isinstance(own, property) else own.__func__)]
         if isinstance(own, FunctionType):
             return self._code_and_what_it_reads(own)
-        if isinstance(own, ModuleType) and _is_library(vars(own)):
+        if isinstance(own, ModuleType) and is_library(vars(own)):
             return [(".__name__", own.__name__)]
         if isinstance(own, Enum):
             return [(".value", own.value)]
@@ -140,18 +131,12 @@ class _Walk:
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             with suppress(ValueError):  # It has no value yet.
                 yield f".{name}", cell.cell_contents
-        if _is_library(function.__globals__):  # Its globals hold such things as the time.
+        if is_library(function.__globals__):  # Its globals hold such things as the time.
             return
         yield ".__code__", code
         steps = (own for own in _instructions(code) if own.opname != "BINARY_SUBSCR")
         for step, following in pairwise(steps):
-            if step.opcode in dis.hasname and step.argval in _READERS:
-                self.hidden.add(step.argval)
-            if (
-                step.opname == "IMPORT_NAME"
-                and step.argval.partition(".")[0] not in _PLAIN_LIBRARIES
-            ):
-                self.hidden.add(step.argval)
+            self.hidden.note_step(step)
             if step.opname in _LOADS and following.argval not in ("append", "extend"):
                 self.read.add(str(step.argval))
             if step.opname == "LOAD_GLOBAL":
@@ -163,7 +148,7 @@ class _Walk:
     def _members(self, own: Any) -> Parts:
         """A library's code is not read, so all settings of one of its losses count."""
         module = sys.modules.get(type(own).__module__)
-        whole = callable(own) and not isinstance(own, type) and module and _is_library(vars(module))
+        whole = callable(own) and not isinstance(own, type) and module and is_library(vars(module))
         for owner in own.__mro__ if isinstance(own, type) else (own, *type(own).__mro__):
             prefix = "." if owner is own else f".{owner.__name__}."
             for name, member in [*getattr(owner, "__dict__", {}).items()]:
@@ -177,17 +162,6 @@ class _Walk:
                 own.named_buffers("", False),
             )
             yield from ((f".{name}", member) for members in held for name, member in members)
-
-
-def _hidden_in(own: Any, kind: Any) -> Iterator[str]:
-    module = own.__name__ if isinstance(own, ModuleType) else getattr(kind, "__module__", None)
-    package = str(module).partition(".")[0]
-    if package in sys.modules and _is_library(vars(sys.modules[package])):
-        yield from {package} - _PLAIN_LIBRARIES
-    if inspect.isroutine(own) and getattr(own, "__name__", None) in _READERS:
-        yield own.__name__
-    if hasattr(type(own), "__getattr__") and not isinstance(own, torch.nn.Module | Enum):
-        yield f"the class {type(own).__name__}"
 
 
 def _has(mapping: Mapping[Any, Any], key: str) -> bool:
@@ -219,13 +193,6 @@ def _content(own: Any) -> object:
     if isinstance(own, np.ndarray):
         return own.shape, 0 if own.dtype.hasobject else zlib.crc32(own.tobytes())
     return None
-
-
-def _is_library(names: Mapping[str, Any]) -> bool:
-    """Whether a module's names are those of Python itself or of an installed package."""
-    installed = (*site.getsitepackages(), site.getusersitepackages())
-    package = str(names.get("__name__")).partition(".")[0]
-    return package in sys.stdlib_module_names or str(names.get("__file__")).startswith(installed)
 
 
 def _instructions(code: CodeType) -> Iterator[dis.Instruction]:

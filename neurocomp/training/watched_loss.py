@@ -12,7 +12,7 @@ from torch import Tensor
 
 from neurocomp.training.identity import (
     has_parts,
-    hidden_source,
+    hidden_settings,
     identity_of,
     is_a_number,
     is_in_a_list,
@@ -109,13 +109,16 @@ class WatchedLoss:
             if self.latest.get(place) != then:
                 return f"{place} was {then}" if is_a_number(then) else f"{place} has changed"
         calls = [call for own in state["calls"] for call in own]
-        if not calls and (name := hidden_source(self.loss)):
+        hidden = hidden_settings(self.loss)
+        if not calls and (name := hidden.any_source):
             return f"it changes as it runs, so what it gets from {name} cannot be compared"
         for call in calls:
             now = self._repeated(call, device)
             for what, then in call["figures"].items():
                 if not (now and _are_close(then, now["figures"][what])):
                     return f"it {what} for a batch that it has seen before"
+        if name := hidden.deciding_reader:
+            return f"what it gets from {name} may set a limit, which cannot be compared"
         return None
 
     def _repeated(self, call: Call, device: torch.device) -> Call | None:
