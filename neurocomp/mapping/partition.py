@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from neurocomp.base.arrays import Array, distinct
-from neurocomp.base.jit import kernel
 from neurocomp.mapping.borders import annealed, targets_of
 from neurocomp.mapping.clusters import Level, coarsened
+from neurocomp.mapping.growing import first_blocks, grown
 
 _CLUSTERS_A_BLOCK = 12
 _ENOUGH_INPUTS, _SAMPLED_AXONS = 32, 256
@@ -44,15 +44,9 @@ class Partitioner:
         self.seed, few = seed, _CLUSTERS_A_BLOCK * blocks
         self.levels = coarsened(Level.of_neurons(self.pins, self.rates, sizes, seed), few)
 
-    def _grown(self, blocks: int) -> Array:
-        count = len((coarsest := self.levels[-1][1]).sizes)
-        block = np.full(count, -1, np.int32)
-        _grow(*coarsest[:4], blocks, block, np.zeros((3, count)), np.zeros(count, np.int32))
-        return block
-
     def rough_reach(self, blocks: int) -> float:
         """The blocks that an axon reaches on average before any annealing, which takes the time."""
-        block = self._grown(blocks)
+        block = grown(self.levels[-1][1], blocks).block
         for cluster, _ in reversed(self.levels):
             block = block[cluster]
         axons, neurons = self._sample
@@ -64,16 +58,20 @@ class Partitioner:
         pins = self.pins[:: self.pins.shape[0] // _SAMPLED_AXONS + 1].tocoo()
         return pins.row, pins.col
 
-    def cut(self, sizes: Array, blocks: int, largest: float, thorough: bool = False) -> Array:
+    def cut(
+        self, sizes: Array, blocks: int, largest: float, thorough: bool = False, spare: float = 0
+    ) -> Array:
         """A block for each neuron. It strives to keep each block's `sizes` within `largest`.
 
+        It takes up to a share of `spare` more blocks, if that keeps communities apart.
         It frees the levels as it goes, so it cuts only once.
         """
         pins, levels, seed, summed = self.pins, self.levels, self.seed, sizes
         for at, (cluster, level) in enumerate(levels):
             levels[at] = cluster, level._replace(sizes=(summed := np.bincount(cluster, summed)))
         effort = max(min(pins.nnz, _MOST_PINS), pins.nnz // _LEAST_SHARE, _LEAST_PINS)
-        count = len(block := self._grown(blocks))
+        block = first_blocks(levels[-1][1], blocks, largest, (1 + spare) * blocks)
+        count, blocks = len(block), max(blocks, int(block.max()) + 1)
         while levels:
             cluster, level = levels.pop()
             limit, budget = largest + level.sizes.mean(), _COARSE_SWEEPS * effort
@@ -82,48 +80,3 @@ class Partitioner:
             block = block[cluster]
         effort *= _THOROUGH_SWEEPS if thorough else _SWEEPS
         return annealed(block, blocks, pins, self.rates, sizes, largest, effort, seed)
-
-
-@kernel
-def _grow(
-    starts: Array,
-    partners: Array,
-    weights: Array,
-    sizes: Array,
-    blocks: int,
-    block: Array,
-    ties: Array,
-    border: Array,
-) -> None:
-    """Fills one block after another, with the nodes most tied to it and least to those left."""
-    inside, free, seen = ties[0], ties[1], ties[2]
-    for node in range(len(sizes)):
-        for at in range(starts[node], starts[node + 1]):
-            free[node] += weights[at]
-    left, count, unplaced = 0.0, 0, 0
-    for size in sizes:
-        left += size
-    current, load, wanted = 0, 0.0, left / blocks
-    for _ in range(len(sizes)):
-        if not count:
-            while block[unplaced] >= 0:
-                unplaced += 1
-            border[0], count = unplaced, 1
-        best, highest = 0, -1.0
-        for at in range(count):
-            score = (inside[border[at]] + 1e-12) / (free[border[at]] + inside[border[at]] + 1e-9)
-            if score > highest:
-                best, highest = at, score
-        node, border[best], count = border[best], border[count - 1], count - 1
-        if load + sizes[node] / 2 > wanted and current + 1 < blocks:
-            for at in range(count):
-                inside[border[at]] = 0
-            current, load = current + 1, 0.0
-            wanted = left / (blocks - current)
-        block[node], load, left = current, load + sizes[node], left - sizes[node]
-        for at in range(starts[node], starts[node + 1]):
-            other = partners[at]
-            inside[other] += weights[at]
-            free[other] = max(free[other] - weights[at], 0)
-            if block[other] < 0 and not seen[other]:
-                seen[other], border[count], count = 1, other, count + 1

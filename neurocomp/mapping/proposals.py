@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -26,6 +26,9 @@ _LEAST_SHARE = 2**-14
 _SAMPLED_AXONS = 32, 128
 _BISECTIONS = 12
 _ROUNDED_UP = 0.5  # Of a core: the room that a whole number of blocks leaves anyway.
+# How closely a partition keeps to its number of blocks, where communities could use more.
+Count: TypeAlias = Literal["exact", "near", "loose"]
+_SPARE_BLOCKS: dict[Count, float] = {"exact": 0, "near": 0.08, "loose": 0.5}
 
 
 def by_settings(demand: Demand) -> Proposal | None:
@@ -166,14 +169,18 @@ class Structure:
         axons = reach * np.count_nonzero(self._targets)
         return float(axons / r.limits_of(self.demand.chip.core)[r.INPUT_AXONS])
 
-    def partition(self, shares: Array, blocks: int, imbalance: float, seed: int) -> Proposal:
+    def partition(
+        self, shares: Array, blocks: int, imbalance: float, seed: int, count: Count = "exact"
+    ) -> Proposal:
         """Blocks that minimise the cores that a spike must reach.
 
         Where input axons are short, each one saved counts towards fitting at all.
         """
         partitioner, self._begun = self._begun or self._partitioner(shares, blocks, seed), None
-        thorough = self.thorough or self._cores_for_axons(partitioner.rough_reach(blocks)) > blocks
+        short = self._cores_for_axons(partitioner.rough_reach(blocks)) > blocks
+        spare = _SPARE_BLOCKS["loose" if short and count == "near" else count]
         shares = shares.clip(_LEAST_SHARE)
-        block = partitioner.cut(shares, blocks, shares.sum() / blocks * (1 + imbalance), thorough)
+        largest = shares.sum() / blocks * (1 + imbalance)
+        block = partitioner.cut(shares, blocks, largest, self.thorough or short, spare)
         order = stable_order(block)
         return Proposal(self.demand.loose[order], np.diff(block[order], prepend=-1) != 0)

@@ -18,7 +18,7 @@ from neurocomp.mapping.candidates import SHRINK, Candidate, Prices, leader, winn
 from neurocomp.mapping.layout import chips_for
 from neurocomp.mapping.neighbours import by_shared_sources
 from neurocomp.mapping.packing import Packer, Packing, Proposal
-from neurocomp.mapping.proposals import Structure, by_settings
+from neurocomp.mapping.proposals import Count, Structure, by_settings
 
 Objective: TypeAlias = Literal["energy", "latency", "cores", "in_order"]
 OBJECTIVES: tuple[Objective, ...] = get_args(Objective)
@@ -215,7 +215,9 @@ class Search:
             if blocks >= len(loose) / 2:
                 return
             imbalance = min(max(blocks / needed - 1.001, 0) * margin.for_imbalance, 0.07)
-            proposal = structure.partition(shares, blocks, imbalance, self.seed)
+            overflowed = tries_left < _PARTITIONS - 1
+            count: Count = "exact" if self.thorough else "loose" if overflowed else "near"
+            proposal = structure.partition(shares, blocks, imbalance, self.seed, count)
             tried = [*self._tried(proposal)]
             if any(own.packing.fits and self._is_whole(own) for own in tried):
                 yield from tried
