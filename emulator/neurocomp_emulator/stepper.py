@@ -13,13 +13,13 @@ import numpy as np
 from neurocomp.base.arrays import Array
 from neurocomp.base.errors import InputError
 from neurocomp.base.intrinsics import aligned
+from neurocomp.base.shield import Shield
 from neurocomp.mapping.layout import Mapping
 from neurocomp.runtime.backend import Setup, Terms, require_options
 from neurocomp.runtime.changes import Change
 from neurocomp.runtime.host import Held, Injector, given_by_host
 from neurocomp.runtime.inputs import Batch
 from neurocomp.runtime.recording import Recording, RecordPlan
-from neurocomp.runtime.shield import Shield
 from neurocomp.runtime.tally import Tally
 from neurocomp_emulator.burst import Burst, Layout
 from neurocomp_emulator.machine import Machine, MachineState

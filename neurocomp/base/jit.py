@@ -24,6 +24,7 @@ import platformdirs
 
 from neurocomp.base.errors import FileError
 from neurocomp.base.files import writing
+from neurocomp.base.shield import uninterrupted
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 # Kernels never allocate, so they can do without reference counts, which have no public switch.
@@ -57,10 +58,7 @@ def kernel(function: Function, **options: Any) -> Function:
 
     def call(*arguments: Any) -> Any:
         if not compiled:
-            with _COMPILING:
-                compiled[:] = compiled or [
-                    _compile(function, tuple(map(numba.typeof, arguments)), **options)
-                ]
+            _compile_into(compiled, function, tuple(map(numba.typeof, arguments)), **options)
         return compiled[0](*arguments)
 
     return cast(Function, call)
@@ -81,11 +79,20 @@ def callback(function: Callable[..., int]) -> Callable[[], int]:
 
     def address() -> int:
         if not compiled:
-            with _COMPILING:
-                compiled[:] = compiled or [_compile(function, signature, by_address=True)]
+            _compile_into(compiled, function, signature, by_address=True)
         return int(compiled[0].address)
 
     return address
+
+
+def _compile_into(compiled: list[Any], *what: Any, **options: Any) -> None:
+    """Ctrl-C within LLVM's bindings would crash the process, then or later."""
+
+    def once() -> None:
+        with _COMPILING:
+            compiled[:] = compiled or [_compile(*what, **options)]
+
+    uninterrupted(once)
 
 
 def _compile(

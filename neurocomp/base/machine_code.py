@@ -8,6 +8,8 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
+from neurocomp.base.shield import uninterrupted
+
 _LOCK = threading.Lock()
 
 
@@ -25,15 +27,21 @@ def _target_machine() -> Any:
 
 
 @cache
-def _compiled(source: str) -> Any:
+def _compiled(source: str) -> tuple[int, Any]:
+    """With the engine, which owns the code."""
     module = llvm.parse_assembly(source, llvm.create_context())
     module.verify()
     engine = llvm.create_mcjit_compiler(module, _target_machine())
     engine.finalize_object()
-    return engine
+    return int(engine.get_function_address("update")), engine
 
 
+@cache
 def machine_code(source: str) -> int:
     """The address of a module's function, which stays valid for good."""
-    with _LOCK:
-        return int(_compiled(source).get_function_address("update"))
+
+    def once() -> int:
+        with _LOCK:
+            return _compiled(source)[0]
+
+    return uninterrupted(once)

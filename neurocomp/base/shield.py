@@ -85,6 +85,15 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_WORKER.stop, after_in_child=_WORKER.forget)
 
 
+def _is_main_thread() -> bool:
+    return threading.get_ident() == threading.main_thread().ident
+
+
+def uninterrupted(work: Callable[[], Value]) -> Value:
+    """Runs `work`, which goes on to its end if Ctrl-C ends the wait for it."""
+    return _WORKER.do(work) if _is_main_thread() else work()
+
+
 class Shield:
     """Guards one object's state: calls take turns, and each happens wholly or not at all."""
 
@@ -99,7 +108,7 @@ class Shield:
             with self._turn:
                 return work()
 
-        if threading.get_ident() != threading.main_thread().ident:
+        if not _is_main_thread():
             self.settle()
             return in_turn()
         self._unseen += 1
