@@ -210,6 +210,27 @@ def test_what_outgrows_the_chip_late_is_found_too(rule):
         session.run(strong)
 
 
+@pytest.mark.parametrize("change", [0, 1e-5, 1e-4])
+@pytest.mark.parametrize("large_weights", [0, 2])
+def test_weights_of_a_few_integer_steps_are_not_put_down_to_chance(change, large_weights):
+    def pupil(w_max):
+        rule = nc.STDP(change, change, 10, 10, 0, w_max)
+        graph = nx.DiGraph([("in", "out", {"weight": weights.clip(max=w_max), "learning": rule})])
+        graph.nodes["in"].update(model="input", size=40)
+        graph.nodes["out"].update(size=30, tau_mem=20)
+        return graph
+
+    rng = np.random.default_rng(0)
+    weights, inputs = rng.uniform(0.003, 0.004, (30, 40)), rng.random((900, 40)) < 0.38
+    weights[:, :large_weights], inputs[:, :2] = 1.5, 0
+    program = nc.compile(pupil(1.5), "loihi2")
+    found = program.run(inputs, overflow="count").counts.spikes
+    assert abs(found / nc.simulate(pupil(1.5), inputs).counts.spikes - 1) > 0.5
+    with pytest.raises(nc.RangeError, match="bring w_min and w_max nearer to the weights"):
+        program.run(inputs)
+    assert change or nc.compile(pupil(0.01), "loihi2").run(inputs).counts.spikes
+
+
 def test_counts_are_not_taken_for_single_spikes():
     inputs = lesson(PLAIN) | {"pre": np.full((400, 20), 2)}
     for run in (nc.compile(taught(PLAIN)).run, lambda x: nc.simulate(taught(PLAIN), x)):

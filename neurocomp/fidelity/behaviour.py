@@ -24,7 +24,7 @@ from neurocomp.mapping.visits import Storage
 from neurocomp.runtime.backend import Job, find_backend
 from neurocomp.runtime.inputs import Batch, Form
 from neurocomp.runtime.recording import Recording, RecordPlan
-from neurocomp.runtime.reference import run_reference
+from neurocomp.runtime.reference import FloatRun, run_reference
 from neurocomp.runtime.tally import Tally
 
 _TRACED_CELLS = 2**23
@@ -36,12 +36,14 @@ _SENSITIVE = WeakKeyDictionary[Form, frozenset[int]]()  # A session asks at ever
 class Behaviour(NamedTuple):
     """By population: each neuron's spike count, or a read-out's trace as (steps, neurons).
 
-    The samples follow one another in a trace, with these `lengths`.
+    The samples follow one another in a trace, with these `lengths`. `learnt` has the mean size of
+    each weight at the end, by plastic projection.
     """
 
     measures: Mapping[int, Array]
     tally: Tally
     lengths: Array
+    learnt: Mapping[int, Array] = {}
 
     def running_total(self, population: int) -> Array:
         samples = np.split(self.measures[population], self.lengths.cumsum()[:-1])
@@ -152,16 +154,20 @@ def behaviour_in(
 
 def in_float(network: Network, batch: Batch) -> Behaviour:
     plan = plan_for(network, batch.samples * batch.steps)
-    return behaviour_in(network, batch, plan, *run_reference(network, batch, plan)[:2])
+    return _float_behaviour(network, batch, plan, run_reference(network, batch, plan))
+
+
+def _float_behaviour(network: Network, batch: Batch, plan: RecordPlan, run: FloatRun) -> Behaviour:
+    weights = (run.recording.learnt[number, "weights"] for number in range(len(network.plastic)))
+    learnt = dict(enumerate(np.abs(own).mean(axis=0) for own in weights))
+    return behaviour_in(network, batch, plan, *run[:2])._replace(learnt=learnt)
 
 
 def calibrated_in_float(network: Network, batch: Batch) -> tuple[Behaviour, list[Observed]]:
     """What `in_float` and `calibrate` give, from one run."""
     plan = plan_for(network, batch.samples * batch.steps)
     run = run_reference(network, batch, plan, calibration.measures)
-    return behaviour_in(network, batch, plan, *run[:2]), calibration.observed_in(
-        run, network, batch
-    )
+    return _float_behaviour(network, batch, plan, run), calibration.observed_in(run, network, batch)
 
 
 def on_chip(mapping: CoreMapping, batch: Batch, known: Tally | None = None) -> Behaviour:

@@ -15,6 +15,7 @@ from neurocomp.fidelity.behaviour import (
     Deviation,
     behaviour_in,
     deviations,
+    in_float,
     plan_for,
     sensitive,
     totalled,
@@ -103,7 +104,8 @@ class FloatShadow:
     @classmethod
     def opening(cls, network: Network, mapping: CoreMapping, page: Page) -> FloatShadow:
         """It allows for chaos, and may lag behind the session."""
-        networks = [network, *(nudged_networks(network) if sensitive(network) else ())]
+        learnt = in_float(network, page.batch(0, page.stop)).learnt if network.plastic else {}
+        networks = [network, *(nudged_networks(network, learnt) if sensitive(network) else ())]
         chip = WatchedShadow(mapping, page.seed, plan_for(mapping.circuit, _STEPS_AT_ONCE))
         runs = tuple(map(FloatFollower.of, networks))
         return cls(mapping.circuit, chip, runs, (_Gap(),) * len(runs))

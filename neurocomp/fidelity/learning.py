@@ -24,6 +24,7 @@ from neurocomp.runtime.stdp_learner import StdpLearner
 from neurocomp.runtime.tally import Tally
 
 _NEGLIGIBLE_CLIPS = 0.002  # Of the kicks. What is learnt is a small difference of large sums.
+_FEW_LEVELS = 8
 _CELLS_AT_ONCE, _UPDATES_AT_ONCE = 2**19, 2**26  # What memory holds, and Ctrl-C may wait for.
 
 
@@ -183,7 +184,8 @@ def scattered(
     change, margin = max(_rms(learnt), unit), 2 + 2 / math.sqrt(learnt.size)
     chance = margin * math.sqrt(scatter.mean() + unit**2 / 4)
     deviation = Deviation(p.target, _rms(errors) / change, chance / change, None)
-    return Learning(p.name, deviation, learning_cause(mapping, number, tally))
+    weights = p.learning.start["weights"] + learnt
+    return Learning(p.name, deviation, learning_cause(mapping, number, tally, weights))
 
 
 def sunken(
@@ -204,11 +206,17 @@ def strained(tally: Tally) -> Array:
     return np.asarray(tally.strain[..., CLIPPED] - _NEGLIGIBLE_CLIPS * tally.strain[..., KICKS])
 
 
-def learning_cause(mapping: Mapping, number: int, tally: Tally) -> str:
+def learning_cause(mapping: Mapping, number: int, tally: Tally, weights: Array) -> str:
+    """`weights` are those that float ends with."""
     if tally.strain[:, number, CLIPPED_FACTORS].any():
         return "its reward is beyond the range that it was compiled for"
     if strained(tally)[:, number].max() > 0:
         return "its traces outgrow the bits that the chip has for them"
+    if 0 < (levels := np.median(np.abs(weights)) / unit_of(mapping, number)) < _FEW_LEVELS:
+        return (
+            f"a typical weight is only {levels:.2g} of the chip's integer steps; bring w_min and "
+            "w_max nearer to the weights"
+        )
     shared = not mapping.chip.learning.own_draws
     return "the chip rounds traces and weights at random" + ", all by one draw" * shared
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import abc
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -31,7 +32,7 @@ from neurocomp.runtime.inputs import Batch
 from neurocomp.runtime.tally import Tally
 
 _FEW_MOVED = 6  # Three spikes, each gone from one step and come in another.
-_NUDGE, _LEARNING_NUDGE = 2.0**-10, 2.0**-8
+_NUDGE, _LEARNING_NUDGE, _MOST_OF_A_WEIGHT = 2.0**-10, 2.0**-8, 2.0**-6
 _NUDGED_RUNS, NUDGE_MARGIN = 3, 2.5
 
 
@@ -176,7 +177,8 @@ class Reference:
     @cached_property
     def _nudged(self) -> list[dict[int, Deviation]]:
         """For each of a few float runs with slightly other weights, how far it is from this one."""
-        runs = (in_float(own, self.batch) for own in nudged_networks(self.network))
+        networks = nudged_networks(self.network, self.behaviour.learnt)
+        runs = (in_float(own, self.batch) for own in networks)
         return [
             {d.population: d for d in deviations(self.network, self.behaviour, own)} for own in runs
         ]
@@ -188,19 +190,23 @@ def _are_few(moved: Array, closed_steps: int) -> bool:
     )
 
 
-def nudged_networks(network: Network) -> Iterator[Network]:
-    rng = np.random.default_rng(0)
+def nudged_networks(network: Network, learnt: abc.Mapping[int, Array]) -> Iterator[Network]:
+    """`learnt` is that of a `Behaviour`."""
+    rng, sizes = np.random.default_rng(0), {p: learnt[at] for at, p in enumerate(network.plastic)}
     for _ in range(_NUDGED_RUNS):
-        projections = tuple(p if p.format else _nudge(p, rng) for p in network.projections)
-        yield replace(network, projections=projections)
+        projections = (p if p.format else _nudge(p, sizes.get(p), rng) for p in network.projections)
+        yield replace(network, projections=tuple(projections))
 
 
-def _nudge(p: Projection, rng: np.random.Generator) -> Projection:
-    if not (own := p.plasticity):
+def _nudge(p: Projection, learnt: Array | None, rng: np.random.Generator) -> Projection:
+    if learnt is None:
         values = p.weights.values
         return replace(
             p, weights=p.weights.with_values(values * rng.normal(1, _NUDGE, values.shape))
         )
     # A chip rounds each update at random, so its weights differ by a level from the first on.
-    start = rng.normal(own.start["weights"], _LEARNING_NUDGE * abs(own.peak)).clip(*own.limits)
+    # But where a level is much of a weight, that is a lack of precision, and no chance.
+    own, first = p.learning, p.learning.start["weights"]
+    spread = np.maximum(np.abs(first), learnt) * _MOST_OF_A_WEIGHT
+    start = rng.normal(first, spread.clip(max=_LEARNING_NUDGE * abs(own.peak))).clip(*own.limits)
     return replace(p, plasticity=replace(own, start={"weights": start}))

@@ -95,7 +95,9 @@ def _blame(
     for number, (p, updates) in enumerate(zip(program.circuit.plastic, tally.learnt, strict=True)):
         if p.target == at and updates[neuron]:
             if p.learning.unit:
-                return f"what {p.name} learnt, as {learning_cause(program.mapping, number, tally)}"
+                weights = real.recording.learnt[number, "weights"][sample]
+                cause = learning_cause(program.mapping, number, tally, weights)
+                return f"what {p.name} learnt, as {cause}"
             if not program.chip.learning.is_lavas:
                 return (
                     f"the scaling and the random draws by which {program.chip.name} learns {p.name}"

@@ -140,5 +140,5 @@ def starting_error(edge: Projection, lowered: Projection) -> WeightError:
         str(lowered.format),
         float(np.sqrt(np.sum(errors**2) / (np.sum(wanted**2) or np.inf))),
         float(np.abs(errors).max() / abs(edge.learning.peak)),
-        zeroed=0,
+        zeroed=int(np.count_nonzero(wanted[own.start["weights"] == 0])),
     )
