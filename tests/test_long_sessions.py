@@ -74,16 +74,22 @@ def test_many_pages_of_pulses_pass_although_they_could_have_lost_more(feed, page
     np.testing.assert_array_equal(session.weights(*EDGE), program.run(inputs).weights(*EDGE))
 
 
-def test_weights_that_have_just_passed_are_checked_again_when_they_may_have_sunk_further():
+@pytest.mark.parametrize("read", ["weights", "counts", "result"])
+def test_weights_that_have_just_passed_are_checked_again_when_they_may_have_sunk_further(read):
     rule, steps = nc.STDP(4e-4, 0, 20, 20, 0, 0.1, tau_eligibility=100), np.arange(6000)[:, None]
     inputs = part(lesson(rule, 20_000), slice(6000))
     inputs["reward"] = np.where(steps < 1000, steps % 10 == 0, 0.05 * (-1) ** steps)
     session = nc.compile(taught(rule, 0.02), "loihi1").start()
     session.run(part(inputs, slice(5000)))
     assert session.weights(*EDGE).mean() > 0.025
-    session.run(part(inputs, slice(5000, None)))
+    in_steps(session, part(inputs, slice(5000, -1)))
+    reads = {
+        "weights": lambda: session.weights(*EDGE),
+        "counts": lambda: session.counts,
+        "result": lambda: session.run(part(inputs, slice(-1, None))),
+    }
     with pytest.raises(nc.RangeError, match="weights sink"):
-        session.weights(*EDGE)
+        reads[read]()
 
 
 def test_weights_that_are_read_and_written_back_still_sink():
@@ -150,7 +156,7 @@ def rms(values):
 
 def test_an_interrupt_loses_no_step_of_the_check(pages_of, monkeypatch):
     pages_of(LESSON_WIDTH * 130)
-    inputs, errors = steady_reward(400), judged_errors(monkeypatch)
+    inputs, errors = steady_reward(450), judged_errors(monkeypatch)
     program, finals = nc.compile(taught(SLOW), "loihi1"), set()
     for at in itertools.count(0, 97):
         session = program.start()

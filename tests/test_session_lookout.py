@@ -103,8 +103,8 @@ def test_what_is_learnt_is_checked_although_the_spikes_are_right():
 
 
 @pytest.mark.parametrize("silent", [0, START])
-@pytest.mark.parametrize("read_every", [7, 10_000])
-def test_totals_owe_a_spike_a_neuron_only_while_it_may_be_late(silent, read_every):
+@pytest.mark.parametrize(("read_every", "after_a_loop"), [(7, False), (7, True), (10_000, False)])
+def test_totals_owe_a_spike_a_neuron_only_while_it_may_be_late(silent, read_every, after_a_loop):
     """In float all 20 neurons fire after 667 steps of input. On the chip they never do."""
 
     def go_on(steps):
@@ -113,7 +113,11 @@ def test_totals_owe_a_spike_a_neuron_only_while_it_may_be_late(silent, read_ever
             assert session.steps % read_every or not session.counts.spikes
         return session.counts.spikes
 
-    in_steps(session := nc.compile(cancelling("if")).start(), {"in": np.zeros((silent, 3))})
+    graph = cancelling("if")
+    if after_a_loop:
+        graph.add_edge("ring", "ring", weight=0.5)
+        graph.add_edge("ring", "out", weight=1.0)
+    in_steps(session := nc.compile(graph).start(), {"in": np.zeros((silent, 3))})
     assert not go_on(690)
     with pytest.raises(nc.RangeError, match="fires 0 times on the chip for 20"):
         go_on(600 if read_every == 7 else 100)

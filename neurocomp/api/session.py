@@ -118,7 +118,6 @@ class Session:
 
         With `learning=False` they stay as they are from then on.
         """
-        self._check_weights()
         self._check_all_steps()
         return learnt_graph(graph, self.program.circuit, self._stepper.learnt, learning)
 

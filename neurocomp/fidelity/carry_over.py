@@ -16,6 +16,8 @@ from neurocomp.fidelity.shadows import LearningShadow, Shadow
 from neurocomp.ir.learner import CLIPPED
 from neurocomp.runtime.tally import Tally
 
+_A_LITTLE = 1 / 8  # Of a weight level.
+
 
 @dataclass(eq=False)
 class CarryOver:
@@ -81,9 +83,13 @@ class CarryOver:
             self._calmest, self.clips_allowed = strain, 2 * self.clips_allowed
 
     def check_sinking(self, page: Page, tally: Tally) -> None:
-        """If the rewards since the last time may have cost the weights anything."""
+        """If rewards may have cost the weights anything, and more than when that was judged."""
         lost = sinking.most_levels_lost(self.guard.mapping, tally)
-        if (lost - self._lost_when_judged).max() > sinking.NEGLIGIBLE_LEVELS:
+        matters, is_new = (
+            lost > sinking.NEGLIGIBLE_LEVELS,
+            lost > self._lost_when_judged + _A_LITTLE,
+        )
+        if (matters & is_new).any():
             self._check_learning(page, tally, int(tally.lengths[0]))
             self._lost_when_judged = lost
 

@@ -175,6 +175,8 @@ class Logbook:
         stale = steps >= self._totalled + _SHORTEST_LOOK or steps == added >= _FIRST_CHECK
         totals = with_totals and stale and self._heeds_float
         self._judge(stepper, tally, _Occasion(added, totals or steps >= self._next_look, totals))
+        if with_totals:
+            self.before_reading_weights(stepper)
         self._given = None
 
     def before_giving_totals(self, stepper: Stepper) -> None:
@@ -187,6 +189,7 @@ class Logbook:
             self._judge(stepper, stepper.tally(), _Occasion(1, True, True, in_full))
         if in_full:
             self._checked_for_totals, self._repeated = steps, self._repeated + steps
+        self.before_reading_weights(stepper)
 
     def _judge(self, stepper: Stepper, tally: Tally, occasion: _Occasion) -> None:
         steps = stepper.steps
@@ -288,5 +291,6 @@ class Logbook:
         self._pages.check(self.page, stop, stepper, tally, only_learning, for_totals)
 
     def before_reading_weights(self, stepper: Stepper) -> None:
-        self._turn_pages(stepper)
-        self._carried.check_sinking(self.page, stepper.tally())
+        if self.guard.watches_sinking:
+            self._turn_pages(stepper)
+            self._carried.check_sinking(self.page, stepper.tally())

@@ -73,14 +73,20 @@ class Lookout:
         return {own.population: own.error for own in strict if own.exceeds(limit.tolerance)}
 
     def is_alarmed(self, limit: Limit, steps: int) -> bool:
-        """Chaos stays an excuse until the error grows. Late spikes are one for a while."""
+        """An excuse holds until the error grows, or the steps do."""
         for at, error in self.errors_past(limit).items():
             excuse = self._excuses.get((at, limit.for_totals))
             if not excuse or error > _WORSE * excuse.error:
                 return True
-            if has_grown(steps, excuse.steps) and at not in sensitive(self.at_rest.network):
+            if has_grown(steps, excuse.steps) and not self._has_a_lasting_excuse(at, limit):
                 return True
         return False
+
+    def _has_a_lasting_excuse(self, population: int, limit: Limit) -> bool:
+        """Chaos is one. But for totals, a count may have passed only as its spikes were late."""
+        network = self.at_rest.network
+        counted = "spikes" in network.populations[population].variables
+        return population in sensitive(network) and not (limit.for_totals and counted)
 
     def excuse(self, limit: Limit, steps: int) -> None:
         errors = self.errors_past(limit).items()
