@@ -33,6 +33,7 @@ from neurocomp.runtime.tally import Tally
 
 _FEW_MOVED = 6  # Three spikes, each gone from one step and come in another.
 _NUDGE, _LEARNING_NUDGE, _MOST_OF_A_WEIGHT = 2.0**-10, 2.0**-8, 2.0**-6
+_LEAST_EFFECT = 0.1
 _NUDGED_RUNS, NUDGE_MARGIN = 3, 2.5
 
 
@@ -121,7 +122,7 @@ class Reference:
             and (_are_few(own.moved, closed) or self._is_chaotic(at, tolerance))
         }
         for at in (wrong & sensitive(self.network)) - chances.keys():
-            if verdict.of(at).spikes or self._is_chaotic(at, tolerance):
+            if self._is_chaotic(at, tolerance) or (verdict.of(at).spikes and self._feels_loops(at)):
                 chances[at] = NUDGE_MARGIN * self._scatter[at]
         allowed = (
             d._replace(chance=max(d.chance, chances.get(d.population, 0)))
@@ -144,6 +145,10 @@ class Reference:
                 late = min(max(d.spikes) - int(before.sum()), len(before))
             allowed.append(d._replace(chance=max(d.chance, late / d.size)))
         return verdict._replace(deviations=allowed)
+
+    def _feels_loops(self, population: int) -> bool:
+        """Else what a nudge does to it is no chaos: its weights nearly cancel, say."""
+        return self._without_loops[population] > _LEAST_EFFECT * self._scatter[population]
 
     def _is_chaotic(self, population: int, tolerance: float) -> bool:
         """A loop is an excuse only if it matters, and the float network fails to follow itself."""
