@@ -6,6 +6,13 @@ import threading
 import pytest
 
 from neurocomp.base import jit, machine_code
+from neurocomp.base.shield import uninterrupted
+
+pytestmark = pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="it signals a thread")
+
+
+def twice(x):
+    return 2 * x
 
 
 def with_ctrl_c(result, finished):
@@ -18,13 +25,24 @@ def with_ctrl_c(result, finished):
     return work
 
 
-@pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="it sends a signal to a thread")
 def test_it_ends_the_wait_and_leaves_llvm_to_finish(monkeypatch):
     finished, doubled = [], jit.kernel(abs)
-    monkeypatch.setattr(jit, "_compile", with_ctrl_c(lambda x: 2 * x, finished))
+    monkeypatch.setattr(jit, "_compile", with_ctrl_c(twice, finished))
     monkeypatch.setattr(machine_code, "_compiled", with_ctrl_c((0, None), finished))
     for work in (lambda: machine_code.machine_code("; no code"), lambda: doubled(1)):
         with pytest.raises(KeyboardInterrupt):
             work()
     assert doubled(2) == 4
     assert finished == [True, True]
+
+
+def test_it_ends_numbas_work_between_two_passes(monkeypatch, tmp_path):
+    monkeypatch.setenv("NEUROCOMP_CACHE", str(tmp_path))
+    doubled = jit.kernel(twice)
+    with monkeypatch.context() as patch:
+        patch.setattr(jit, "_announce", with_ctrl_c(None, []))
+        with pytest.raises(KeyboardInterrupt):
+            doubled(1)
+    assert not uninterrupted(lambda: list(tmp_path.iterdir()))
+    assert doubled(2) == 4
+    assert list(tmp_path.iterdir())

@@ -85,14 +85,32 @@ def callback(function: Callable[..., int]) -> Callable[[], int]:
     return address
 
 
+class _Abandoning(numba.core.event.Listener):  # type: ignore[misc]
+    """Once it is `asked`, it ends its thread's compiling before the next of Numba's passes."""
+
+    asked, thread = False, 0
+
+    def on_start(self, event: Any) -> None:
+        if self.asked and threading.get_ident() == self.thread:
+            raise KeyboardInterrupt
+
+    def on_end(self, event: Any) -> None:
+        pass
+
+
 def _compile_into(compiled: list[Any], *what: Any, **options: Any) -> None:
     """Ctrl-C within LLVM's bindings would crash the process, then or later."""
+    abandoning = _Abandoning()
 
     def once() -> None:
-        with _COMPILING:
+        abandoning.thread = threading.get_ident()
+        with _COMPILING, numba.core.event.install_listener("numba:run_pass", abandoning):
             compiled[:] = compiled or [_compile(*what, **options)]
 
-    uninterrupted(once)
+    try:
+        uninterrupted(once)
+    finally:
+        abandoning.asked = True
 
 
 def _compile(
