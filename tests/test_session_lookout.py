@@ -103,7 +103,7 @@ def test_what_is_learnt_is_checked_although_the_spikes_are_right():
 
 
 @pytest.mark.parametrize("silent", [0, START])
-@pytest.mark.parametrize(("read_every", "after_a_loop"), [(7, False), (7, True), (10_000, False)])
+@pytest.mark.parametrize(("read_every", "after_a_loop"), [(7, False), (5, True), (10_000, False)])
 def test_totals_owe_a_spike_a_neuron_only_while_it_may_be_late(silent, read_every, after_a_loop):
     """In float all 20 neurons fire after 667 steps of input. On the chip they never do."""
 
@@ -115,12 +115,12 @@ def test_totals_owe_a_spike_a_neuron_only_while_it_may_be_late(silent, read_ever
 
     graph = cancelling("if")
     if after_a_loop:
-        graph.add_edge("ring", "ring", weight=0.5)
+        graph.add_edge("ring", "ring", weight=0.5, learning=nc.STDP(0, 0, 5, 5, 0, 1))
         graph.add_edge("ring", "out", weight=1.0)
     in_steps(session := nc.compile(graph).start(), {"in": np.zeros((silent, 3))})
     assert not go_on(690)
     with pytest.raises(nc.RangeError, match="fires 0 times on the chip for 20"):
-        go_on(600 if read_every == 7 else 100)
+        go_on(100 + (silent + 690) // 8 * (read_every < 100))
 
 
 def test_totals_after_the_first_page_of_a_slow_network_are_those_of_a_finished_run(pages_of):

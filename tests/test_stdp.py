@@ -231,6 +231,20 @@ def test_weights_of_a_few_integer_steps_are_not_put_down_to_chance(change, large
     assert change or nc.compile(pupil(0.01), "loihi2").run(inputs).counts.spikes
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_one_cell_gets_no_allowance_that_its_float_form_does_not_need(seed):
+    rng, rule = np.random.default_rng(seed), nc.STDP(1e-5, 1e-5, 20, 20, 0, 1)
+    graph = nx.DiGraph([("in", "out", {"weight": np.full((1, 100), 0.0031), "learning": rule})])
+    graph.nodes["in"].update(model="input", size=100)
+    graph.nodes["out"].update(tau_mem=200)
+    program, inputs = nc.compile(graph, "loihi2"), rng.random((6000, 100)) < 0.025
+    found = program.run(inputs, overflow="count").counts.spikes
+    wanted = nc.simulate(graph, inputs).counts.spikes
+    assert 0.15 * wanted < found - wanted < 3 * np.sqrt(found + wanted)
+    with pytest.raises(nc.RangeError, match="times on the chip"):
+        program.run(inputs)
+
+
 def test_counts_are_not_taken_for_single_spikes():
     inputs = lesson(PLAIN) | {"pre": np.full((400, 20), 2)}
     for run in (nc.compile(taught(PLAIN)).run, lambda x: nc.simulate(taught(PLAIN), x)):

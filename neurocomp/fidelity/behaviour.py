@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -43,7 +43,7 @@ class Behaviour(NamedTuple):
     measures: Mapping[int, Array]
     tally: Tally
     lengths: Array
-    learnt: Mapping[int, Array] = {}
+    learnt: Sequence[Array] = ()
 
     def running_total(self, population: int) -> Array:
         samples = np.split(self.measures[population], self.lengths.cumsum()[:-1])
@@ -159,7 +159,7 @@ def in_float(network: Network, batch: Batch) -> Behaviour:
 
 def _float_behaviour(network: Network, batch: Batch, plan: RecordPlan, run: FloatRun) -> Behaviour:
     weights = (run.recording.learnt[number, "weights"] for number in range(len(network.plastic)))
-    learnt = dict(enumerate(np.abs(own).mean(axis=0) for own in weights))
+    learnt = [np.abs(own).mean(axis=0) for own in weights]
     return behaviour_in(network, batch, plan, *run[:2])._replace(learnt=learnt)
 
 

@@ -104,7 +104,7 @@ class FloatShadow:
     @classmethod
     def opening(cls, network: Network, mapping: CoreMapping, page: Page) -> FloatShadow:
         """It allows for chaos, and may lag behind the session."""
-        learnt = in_float(network, page.batch(0, page.stop)).learnt if network.plastic else {}
+        learnt = in_float(network, page.batch(0, page.stop)).learnt if network.plastic else ()
         networks = [network, *(nudged_networks(network, learnt) if sensitive(network) else ())]
         chip = WatchedShadow(mapping, page.seed, plan_for(mapping.circuit, _STEPS_AT_ONCE))
         runs = tuple(map(FloatFollower.of, networks))

@@ -215,7 +215,8 @@ def learning_cause(mapping: Mapping, number: int, tally: Tally, weights: Array) 
     if 0 < (levels := np.median(np.abs(weights)) / unit_of(mapping, number)) < _FEW_LEVELS:
         return (
             f"a typical weight is only {levels:.2g} of the chip's integer steps; bring w_min and "
-            "w_max nearer to the weights"
+            f"w_max nearer to the weights, which end between {weights.min():.2g} and "
+            f"{weights.max():.2g}"
         )
     shared = not mapping.chip.learning.own_draws
     return "the chip rounds traces and weights at random" + ", all by one draw" * shared

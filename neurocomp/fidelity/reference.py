@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import abc
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -33,7 +32,7 @@ from neurocomp.runtime.tally import Tally
 
 _FEW_MOVED = 6  # Three spikes, each gone from one step and come in another.
 _NUDGE, _LEARNING_NUDGE, _MOST_OF_A_WEIGHT = 2.0**-10, 2.0**-8, 2.0**-6
-_LEAST_EFFECT = 0.1
+_LEAST_EFFECT, _MANY_NEURONS = 0.1, 10
 _NUDGED_RUNS, NUDGE_MARGIN = 3, 2.5
 
 
@@ -91,7 +90,7 @@ class Reference:
         )
         wrapped |= saturated & never_recover(mapping.circuit)
         listed = deviations(self.network, self.behaviour, found, unfinished)
-        if not (unfinished or self.network.trained_for or is_large(self.network, self.batch)):
+        if not (unfinished or self.network.trained_for):
             listed = [self._confirmed(d) if tolerance < d.error <= d.chance else d for d in listed]
         return Verdict(
             listed, wrapped, saturated, replay_learning(self.network, mapping, self.batch)
@@ -99,7 +98,9 @@ class Reference:
 
     def _confirmed(self, deviation: Deviation) -> Deviation:
         """A loop's allowance stands only as far as the float network scatters too, when nudged."""
-        if deviation.population not in sensitive(self.network):
+        many = self.network.populations[deviation.population].size >= _MANY_NEURONS
+        averaged = many and is_large(self.network, self.batch)
+        if averaged or deviation.population not in sensitive(self.network):
             return deviation
         shown = max(own[deviation.population].chance for own in self._nudged)
         return deviation._replace(chance=min(deviation.chance, NUDGE_MARGIN / 2 * shown))
@@ -195,9 +196,9 @@ def _are_few(moved: Array, closed_steps: int) -> bool:
     )
 
 
-def nudged_networks(network: Network, learnt: abc.Mapping[int, Array]) -> Iterator[Network]:
+def nudged_networks(network: Network, learnt: Sequence[Array]) -> Iterator[Network]:
     """`learnt` is that of a `Behaviour`."""
-    rng, sizes = np.random.default_rng(0), {p: learnt[at] for at, p in enumerate(network.plastic)}
+    rng, sizes = np.random.default_rng(0), dict(zip(network.plastic, learnt, strict=True))
     for _ in range(_NUDGED_RUNS):
         projections = (p if p.format else _nudge(p, sizes.get(p), rng) for p in network.projections)
         yield replace(network, projections=tuple(projections))

@@ -118,7 +118,9 @@ class WatchedLoss:
                 if not (now and _are_close(then, now["figures"][what])):
                     return f"it {what} for a batch that it has seen before"
         if name := hidden.deciding_reader:
-            return f"what it gets from {name} may set a limit, which cannot be compared"
+            return (
+                f"what it gets from {name} may set a limit, and is compared only if read before fit"
+            )
         return None
 
     def _repeated(self, call: Call, device: torch.device) -> Call | None:
