@@ -90,6 +90,8 @@ def test_weights_that_have_just_passed_are_checked_again_when_they_may_have_sunk
     }
     with pytest.raises(nc.RangeError, match="weights sink"):
         reads[read]()
+    with pytest.raises(nc.RangeError, match=r"reset\(\) the session"):
+        reads["result"]()
 
 
 def test_weights_that_are_read_and_written_back_still_sink():

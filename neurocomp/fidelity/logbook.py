@@ -293,4 +293,5 @@ class Logbook:
     def before_reading_weights(self, stepper: Stepper) -> None:
         if self.guard.watches_sinking:
             self._turn_pages(stepper)
-            self._carried.check_sinking(self.page, stepper.tally())
+            with self._judging():
+                self._carried.check_sinking(self.page, stepper.tally())
