@@ -163,7 +163,7 @@ def test_a_later_page_is_not_refused_for_what_a_start_from_rest_would_do(pages_o
 
 def test_what_a_loop_learns_on_a_later_page_is_still_checked(pages_of, monkeypatch):
     pages_of(400)
-    graph = nx.DiGraph([("in", "out", {"weight": 0.1, "learning": nc.STDP(0, 0, 5, 5, 0, 1)})])
+    graph = nx.DiGraph([("in", "out", {"weight": 0.2, "learning": nc.STDP(0, 0, 5, 5, 0, 1)})])
     graph.add_edge("out", "out", weight=0.1)
     graph.nodes["in"]["model"] = "input"
     session, replayed, replay = nc.compile(graph).start(), [], guard.Guard.replayed

@@ -54,8 +54,7 @@ class Deviation(NamedTuple):
     """How far a population is from where it should be, relative to that.
 
     `chance` is the error that says nothing: a few spikes, or the scatter of a chaotic network.
-    `size` is what the error is a share of. `owed` is the part of `chance` that only an unfinished
-    run has.
+    `size` is what the error is a share of. `owed` is what an unfinished run adds to `chance`.
     """
 
     population: int
@@ -68,8 +67,10 @@ class Deviation(NamedTuple):
     def exceeds(self, tolerance: float) -> bool:
         return self.error > max(tolerance, self.chance)
 
-    def as_finished(self) -> Deviation:
-        return self._replace(chance=self.chance - self.owed, owed=0.0)
+    def as_unfinished(self) -> Deviation:
+        """Each neuron's last spike may only be late."""
+        spikes = round((self.chance + self.owed) * self.size, 6)  # So that a tie stays one.
+        return self._replace(chance=spikes / self.size, owed=0.0) if self.owed else self
 
     def with_least_chance(self) -> Deviation:
         return self._replace(chance=FEW_SPIKES / self.size if self.spikes else 0.0)
@@ -252,10 +253,7 @@ def totalled(form: Form) -> set[int]:
     return read_outs if form.nodes.answer_by == "total" else set()
 
 
-def deviations(
-    form: Form, wanted: Behaviour, found: Behaviour, unfinished: bool = False
-) -> list[Deviation]:
-    """In an `unfinished` run, each neuron's last spike may only be late."""
+def deviations(form: Form, wanted: Behaviour, found: Behaviour) -> list[Deviation]:
     chaotic, summed, listed = sensitive(form), totalled(form), []
     for at in wanted.measures:
         right, own = (
@@ -273,10 +271,10 @@ def deviations(
         count = len(differences)
         scatter = count * float(differences.var(ddof=1)) if count > 1 else squares
         chance = 3 * math.sqrt(min(scatter, sum(spikes))) * (at in chaotic)
-        with_owed = max(chance + unfinished * np.count_nonzero(differences), FEW_SPIKES)
-        total, owed = max(spikes[0], 1), with_owed - max(chance, FEW_SPIKES)
-        error = abs(spikes[1] - spikes[0]) / total
-        listed.append(Deviation(at, error, with_owed / total, spikes, total, owed / total))
+        with_owed = max(chance + np.count_nonzero(differences), FEW_SPIKES)
+        total, chance = max(spikes[0], 1), max(chance, FEW_SPIKES)
+        error, owed = abs(spikes[1] - spikes[0]) / total, (with_owed - chance) / total
+        listed.append(Deviation(at, error, chance / total, spikes, total, owed))
     return listed
 
 
@@ -287,4 +285,4 @@ def count_deviations(circuit: Circuit, wanted: Tally, found: Tally) -> list[Devi
         Behaviour({at: own.sent[circuit.span(at)] for at in spiking}, own, own.lengths)
         for own in (wanted, found)
     )
-    return deviations(circuit, next(behaviours), next(behaviours), unfinished=True)
+    return [own.as_unfinished() for own in deviations(circuit, *behaviours)]

@@ -10,6 +10,7 @@ from neurocomp.base.arrays import Array
 from neurocomp.fidelity import sinking
 from neurocomp.fidelity.float_shadow import FloatShadow
 from neurocomp.fidelity.guard import Guard
+from neurocomp.fidelity.leeway import Leeway
 from neurocomp.fidelity.memory import lifs_forget, steps_to_forget, surely_forgets
 from neurocomp.fidelity.pages import Page
 from neurocomp.fidelity.shadows import LearningShadow, Shadow
@@ -48,14 +49,15 @@ class CarryOver:
         if not (page.first or self._unlimited or self._float):
             self._begin_following(page)
         self._unlimited = self._unlimited and self._unlimited.up_to(page.stop, page)
-        self.check_in_float(page, tally, page.stop)
+        self.check_in_float(page, tally, page.stop, Leeway(1))
 
-    def check_in_float(self, page: Page, tally: Tally, steps: int, finished: bool = False) -> None:
+    def check_in_float(self, page: Page, tally: Tally, steps: int, leeway: Leeway) -> None:
         """All `steps` of the session as one run, if the network remembers more than a page."""
         shadow = self._float = self._float and self._float.copy().up_to(steps, page, tally)
         if shadow and shadow.tally and page.first:
-            found = shadow.deviations(self.guard.tolerance, finished)
-            self.guard.require_near_float([*found], shadow.tally)
+            found = shadow.deviations(tolerance := self.guard.tolerance, leeway.for_totals)
+            allowed = [leeway.with_trace_slack(own, tolerance) for own in found]
+            self.guard.require_near_float(allowed, shadow.tally)
 
     def _begin_following(self, page: Page) -> None:
         """Where float has no say in rounding, only the end of a range is left to watch."""

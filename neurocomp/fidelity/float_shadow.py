@@ -20,8 +20,8 @@ from neurocomp.fidelity.behaviour import (
     sensitive,
     totalled,
 )
+from neurocomp.fidelity.chaos import Chaos, fitted_to, nudged_networks, without_loops
 from neurocomp.fidelity.pages import Page
-from neurocomp.fidelity.reference import NUDGE_MARGIN, nudged_networks
 from neurocomp.fidelity.shadows import WatchedShadow
 from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.network import Network
@@ -48,7 +48,7 @@ class FloatFollower(NamedTuple):
         return self.runner.network
 
     def through(self, batch: Batch) -> tuple[FloatFollower, Behaviour]:
-        runner, run = self.runner, self.runner.run(batch, self.end)
+        runner, run = self.runner, self.runner.run(fitted_to(self.network, batch), self.end)
         return self._replace(end=run.end), behaviour_in(
             runner.network, batch, runner.plan, run.recording, run.tally
         )
@@ -63,7 +63,7 @@ class _Gap:
 
     def after(self, network: Network, *piece: Behaviour) -> _Gap:
         wanted, found = (_continued(network, *own) for own in zip(piece, self.sums, strict=True))
-        latest = deviations(network, wanted, found, unfinished=True)
+        latest = deviations(network, wanted, found)
         sums = (
             {at: np.atleast_2d(x).sum(axis=0) for at, x in own.measures.items()}
             for own in (wanted, found)
@@ -91,8 +91,9 @@ def _continued(network: Network, piece: Behaviour, sums: Mapping[int, Array]) ->
 
 @dataclass(frozen=True)
 class FloatShadow:
-    """After the float network may come nudged ones. `gaps` begin with the chip's, which has
-    come to `tally`. Without a `chip` of its own, it takes the counts of spikes from the session.
+    """After the float network may come one without loops, and nudged ones. `gaps` begin with the
+    chip's, which has come to `tally`. Without a `chip` of its own, it takes the counts of spikes
+    from the session.
     """
 
     circuit: Circuit
@@ -105,7 +106,9 @@ class FloatShadow:
     def opening(cls, network: Network, mapping: CoreMapping, page: Page) -> FloatShadow:
         """It allows for chaos, and may lag behind the session."""
         learnt = in_float(network, page.batch(0, page.stop)).learnt if network.plastic else ()
-        networks = [network, *(nudged_networks(network, learnt) if sensitive(network) else ())]
+        networks = [network]
+        if sensitive(network):
+            networks += [without_loops(network), *nudged_networks(network, learnt)]
         chip = WatchedShadow(mapping, page.seed, plan_for(mapping.circuit, _STEPS_AT_ONCE))
         runs = tuple(map(FloatFollower.of, networks))
         return cls(mapping.circuit, chip, runs, (_Gap(),) * len(runs))
@@ -147,16 +150,16 @@ class FloatShadow:
         else:
             recent = tally.since(self.tally) if self.tally else tally
             found = behaviour_in(self.circuit, batch, NOTHING, Recording(), recent)
-        runs, (wanted, *nudged) = zip(*(own.through(batch) for own in self.runs), strict=True)
-        others = zip(self.gaps, (found, *nudged), strict=True)
+        runs, (wanted, *altered) = zip(*(own.through(batch) for own in self.runs), strict=True)
+        others = zip(self.gaps, (found, *altered), strict=True)
         gaps = tuple(gap.after(self.network, wanted, own) for gap, own in others)
         return replace(self, runs=runs, gaps=gaps, tally=tally)
 
     def deviations(self, tolerance: float, finished: bool = False) -> Iterator[Deviation]:
         """Those since the session began, with what a run allows for chance."""
-        loose = sensitive(self.network)
-        for at, so_far in self.gaps[0].deviations.items():
-            own = so_far.as_finished() if finished else so_far
-            scatter = max((gap.deviations[at].error for gap in self.gaps[1:]), default=0)
-            chaotic = at in loose and bool(own.spikes or scatter > tolerance)
-            yield own._replace(chance=max(own.chance, chaotic * NUDGE_MARGIN * scatter))
+        own, *altered = (gap.deviations for gap in self.gaps)
+        chaos = Chaos(self.network, lambda: altered[1:], lambda: altered[0])
+        for found in own.values():
+            if altered:
+                found = chaos.allowing_for(chaos.confirmed(found), tolerance)
+            yield found if finished else found.as_unfinished()

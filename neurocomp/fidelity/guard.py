@@ -207,7 +207,7 @@ class Guard:
             return True
         least = batch.steps if leeway and leeway.all_steps else self._steps_to_check
         window = telling_steps(network, batch, least)
-        is_a_page = bool(leeway and leeway.usual is not None)  # The tally is then of other steps.
+        is_a_page = bool(leeway and leeway.records is not None)  # Its tally is of other steps.
         profile = None if leeway else self.coverage.profile(batch, tally)
         if profile and self.coverage.covers(profile, len(window)):
             return False

@@ -227,7 +227,7 @@ class Logbook:
             self._settled, due = steps + SETTLED, True
         singly = occasion.added < _FIRST_CHECK and not pinned
         slack = slack_after(steps, self._settled_for(occasion)) if singly else 1
-        leeway = Leeway(1, None, slack, for_totals=True) if occasion.for_totals else Leeway(slack)
+        leeway = Leeway(1, slack, for_totals=True) if occasion.for_totals else Leeway(slack)
         limit = Limit(leeway.slack * self.guard.tolerance, occasion.for_totals)
         if self._lookout and not self._lookout.follow(steps, self.page, tally):
             self._lookout = None
@@ -256,14 +256,17 @@ class Logbook:
 
     def _check_open_page(self, stepper: Stepper, tally: Tally, occasion: _Occasion) -> None:
         """As far as it goes. It vouches for no other page."""
-        page, steps = self.page, stepper.steps
-        if steps < self._settled_for(occasion):
+        page, steps, for_totals = self.page, stepper.steps, occasion.for_totals
+        settled = self._settled_for(occasion)
+        if steps < settled and not for_totals:
             return
-        self._carried.check_in_float(page, tally, steps, occasion.for_totals)
-        reached, old_enough = self._pages.reached, page.first + max(self._shortest_page, SETTLED)
-        due = has_grown(steps, reached) and steps >= old_enough
-        if due or (occasion.in_full and steps > reached):
-            self._check_page(stepper, tally, steps, occasion.for_totals)
+        leeway = Leeway(1, slack_after(steps, settled), for_totals)
+        self._carried.check_in_float(page, tally, steps, leeway)
+        old_enough = page.first + max(self._shortest_page, SETTLED)
+        due = has_grown(steps, self._pages.reached) and steps >= old_enough
+        surging = for_totals and steps <= self._settled
+        if due or (steps > page.first and (occasion.in_full or surging)):
+            self._check_page(stepper, tally, steps, leeway)
 
     def _turn_pages(self, stepper: Stepper) -> None:
         if stepper.steps < self.page.stop:
@@ -274,7 +277,7 @@ class Logbook:
                 self._activity = self._activity.up_to(self.page.stop, self.page, tally)
                 if self._has_outgrown_its_check():  # However like the earlier pages it looks.
                     self._pages.forget_what_passed()
-                self._check_page(stepper, tally, self.page.stop)
+                self._check_page(stepper, tally, self.page.stop, Leeway(1, for_totals=True))
                 self._carried.close(self.page, tally)
                 self._activity_when_checked = self._activity
                 following = self.page.following()
@@ -284,11 +287,12 @@ class Logbook:
             self._carried.check_floors(self.page, tally)
         self._pages.earlier = tally
 
-    def _check_page(
-        self, stepper: Stepper, tally: Tally, stop: int, for_totals: bool = False
-    ) -> None:
-        only_learning = self._carried.judges_alone(self.page)
-        self._pages.check(self.page, stop, stepper, tally, only_learning, for_totals)
+    def _check_page(self, stepper: Stepper, tally: Tally, stop: int, leeway: Leeway) -> None:
+        """A few steps from rest say little of the session, unless they hold its last surge."""
+        page = self.page
+        leeway.trace_slack = max(leeway.trace_slack, young := slack_after(stop - page.first))
+        leeway.slack = 1 if page.first < self._settled else young
+        self._pages.check(page, stop, stepper, tally, self._carried.judges_alone(page), leeway)
 
     def before_reading_weights(self, stepper: Stepper) -> None:
         if self.guard.watches_sinking:

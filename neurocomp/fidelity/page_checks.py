@@ -12,14 +12,16 @@ import numpy as np
 from neurocomp.base.arrays import Array
 from neurocomp.fidelity.coverage import Profile
 from neurocomp.fidelity.guard import Guard
-from neurocomp.fidelity.leeway import Leeway, slack_after
+from neurocomp.fidelity.leeway import Leeway, Record
 from neurocomp.fidelity.pages import Page
+from neurocomp.ir.network import Network
 from neurocomp.runtime.backend import Stepper
 from neurocomp.runtime.changes import ScaleNoise, SetWeights
 from neurocomp.runtime.recording import RecordPlan
 from neurocomp.runtime.tally import Tally
 
 _REMEMBERED_PAGES = 32
+_SHORT_OF_A_TIE = 0.999
 
 
 class _Passed(NamedTuple):
@@ -44,7 +46,7 @@ class PageChecks:
     earlier: Tally | None = None
     reached: int = 0
     _doubled_at: int = 0
-    _usual: Mapping[int, float] = field(default_factory=dict)
+    _records: Mapping[int, Record] = field(default_factory=dict)
     _passed: tuple[_Passed, ...] = ()
 
     def forget_what_passed(self) -> None:
@@ -57,14 +59,14 @@ class PageChecks:
         stepper: Stepper,
         tally: Tally,
         only_learning: bool,
-        for_totals: bool,
+        leeway: Leeway,
     ) -> None:
         """Up to `stop`. A full page is let off if one like it has passed, unless the session has
         doubled. Only a full page vouches for others.
         """
         guard, recent = self.guard, tally.since(self.earlier) if self.earlier else tally
         if guard.circuit.plastic or not only_learning:
-            leeway = Leeway(slack_after(stop - page.first), self._usual, for_totals=for_totals)
+            leeway.records = self._records
             run = partial(self._run, page, stop, stepper, recent, None if only_learning else leeway)
             if stop < page.stop:
                 run()
@@ -80,7 +82,8 @@ class PageChecks:
         own = _Passed(profile, recent.saturations / max(recent.lengths[0], 1))
         if doubled or not any(x.vouches_for(own) for x in self._passed):
             run()
-            self._usual, self._passed = leeway.busiest, (*self._passed, own)[-_REMEMBERED_PAGES:]
+            self._records = {**self._records, **leeway.seen}
+            self._passed = (*self._passed, own)[-_REMEMBERED_PAGES:]
             self._doubled_at = page.stop if doubled else self._doubled_at
 
     def _run(
@@ -97,8 +100,27 @@ class PageChecks:
 
     def _resuming(self, page: Page, stepper: Stepper) -> Iterator[SetWeights | ScaleNoise]:
         """A page's run starts from rest, but with the session's noise and its present weights."""
-        for at, level in page.noise.items():
-            yield ScaleNoise(0, (at,), level)
+        yield from (own for own in page.settings.values() if isinstance(own, ScaleNoise))
         for number, p in enumerate(self.guard.circuit.plastic):
-            weights = stepper.learnt(number, "weights") * float(p.learning.unit or 1)
-            yield SetWeights(0, number, np.arange(len(weights)), weights)
+            levels = stepper.learnt(number, "weights").astype(np.float64)
+            if (unit := p.learning.unit) and self.guard.coverage:
+                given = _last_given(self.guard.coverage.network, number, page) / unit
+                levels = _unrounded(levels, given, p.learning.limits)
+            yield SetWeights(0, number, np.arange(len(levels)), levels * (unit or 1))
+
+
+def _last_given(network: Network, number: int, page: Page) -> Array:
+    weights = network.plastic[number].learning.start["weights"].copy()
+    for own in page.settings.values():
+        if isinstance(own, SetWeights) and own.number == number:
+            weights[own.synapses] = own.values
+    return weights
+
+
+def _unrounded(levels: Array, given: Array, limits: tuple[float, float]) -> Array:
+    """Float keeps what rounding took from the `given` weights, until they learn their way to a
+    limit. The chip rounds these to its `levels` again.
+    """
+    rounded = np.rint(given)
+    stopped = np.isin(levels, limits) & (levels != rounded)
+    return np.asarray(levels + np.where(stopped, 0, (given - rounded) * _SHORT_OF_A_TIE))

@@ -46,7 +46,9 @@ def _joined(spans: list[slice]) -> slice | Array:
 
 @dataclass(eq=False)
 class Page:
-    """The steps from `first` up to `stop`. `noise` has the levels that were set before them."""
+    """The steps from `first` up to `stop`. `settings` has what was last set before them: for each
+    population its noise, and for each edge its weights.
+    """
 
     columns: dict[Hashable, slice]
     populations: dict[int, slice | Array]
@@ -55,7 +57,7 @@ class Page:
     stop: int
     inputs: Array
     changes: list[Change]
-    noise: dict[int, int]
+    settings: dict[Hashable, ScaleNoise | SetWeights]
     _cells: int = 0
 
     @classmethod
@@ -71,14 +73,18 @@ class Page:
         return _KEPT_CELLS // max(int(self.inputs.shape[1]), 1) or 1
 
     def following(self) -> Page:
-        width, noise, stop = self.inputs.shape[1], self.noise.copy(), self.stop + self.most_steps
-        empty = np.zeros((0, width), "u1")
-        page = Page(self.columns, self.populations, self.seed, self.stop, stop, empty, [], noise)
+        empty, stop = np.zeros((0, self.inputs.shape[1]), "u1"), self.stop + self.most_steps
+        page = Page(self.columns, self.populations, self.seed, self.stop, stop, empty, [], {})
+        page.settings |= self.settings
         for change in self.changes:
             if change.step >= self.stop:
                 page.note(change)
             elif isinstance(change, ScaleNoise):
-                noise |= dict.fromkeys(change.populations, change.level)
+                page.settings |= {
+                    at: ScaleNoise(0, (at,), change.level) for at in change.populations
+                }
+            elif isinstance(change, SetWeights):
+                page.settings[change.number, change.synapses[:1].tobytes()] = change
         return page
 
     def copy(self) -> Page:

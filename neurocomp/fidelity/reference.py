@@ -2,38 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
 from typing import NamedTuple
-
-import numpy as np
 
 from neurocomp.base.arrays import Array
 from neurocomp.fidelity.behaviour import (
     Behaviour,
     Deviation,
-    Wiring,
     deviations,
     in_float,
     never_recover,
     on_chip,
-    sensitive,
 )
+from neurocomp.fidelity.chaos import Chaos, fitted_to, nudged_networks, without_loops
 from neurocomp.fidelity.excerpts import is_large
 from neurocomp.fidelity.learning import Learning, replay_learning
 from neurocomp.fidelity.replays import replay_read_outs
 from neurocomp.ir.network import Network
-from neurocomp.ir.projection import Projection
 from neurocomp.mapping.layout import Mapping
-from neurocomp.runtime.changes import SetWeights
 from neurocomp.runtime.inputs import Batch
 from neurocomp.runtime.tally import Tally
 
 _FEW_MOVED = 6  # Three spikes, each gone from one step and come in another.
-_NUDGE, _LEARNING_NUDGE, _MOST_OF_A_WEIGHT = 2.0**-10, 2.0**-8, 2.0**-6
-_LEAST_EFFECT, _MANY_NEURONS = 0.1, 10
-_NUDGED_RUNS, NUDGE_MARGIN = 3, 2.5
+_MANY_NEURONS = 10
 
 
 class Verdict(NamedTuple):
@@ -89,21 +82,20 @@ class Reference:
             for counts in (found.tally.overflows, found.tally.saturations)
         )
         wrapped |= saturated & never_recover(mapping.circuit)
-        listed = deviations(self.network, self.behaviour, found, unfinished)
-        if not (unfinished or self.network.trained_for):
+        listed = deviations(self.network, self.behaviour, found)
+        if unfinished:
+            listed = [d.as_unfinished() for d in listed]
+        elif not self.network.trained_for:
             listed = [self._confirmed(d) if tolerance < d.error <= d.chance else d for d in listed]
         return Verdict(
             listed, wrapped, saturated, replay_learning(self.network, mapping, self.batch)
         )
 
     def _confirmed(self, deviation: Deviation) -> Deviation:
-        """A loop's allowance stands only as far as the float network scatters too, when nudged."""
+        """That is left out where a count is an average of many, as it takes three more runs."""
         many = self.network.populations[deviation.population].size >= _MANY_NEURONS
         averaged = many and is_large(self.network, self.batch)
-        if averaged or deviation.population not in sensitive(self.network):
-            return deviation
-        shown = max(own[deviation.population].chance for own in self._nudged)
-        return deviation._replace(chance=min(deviation.chance, NUDGE_MARGIN / 2 * shown))
+        return deviation if averaged else self._chaos.confirmed(deviation)
 
     def allowing_for_chance(
         self, verdict: Verdict, mapping: Mapping, tolerance: float, open_steps: int = 0
@@ -116,20 +108,19 @@ class Reference:
         """
         wrong = {d.population for d in verdict.deviations if d.exceeds(tolerance)} - verdict.wrapped
         closed = max(self.batch.steps - open_steps, 0)
-        chances = {
-            at: verdict.of(at).error
+        excused = {
+            at
             for at, own in replay_read_outs(self.network, mapping, self.batch, wrong).items()
             if own.error <= tolerance
-            and (_are_few(own.moved, closed) or self._is_chaotic(at, tolerance))
+            and (_are_few(own.moved, closed) or self._chaos.reigns(at, tolerance))
         }
-        for at in (wrong & sensitive(self.network)) - chances.keys():
-            if self._is_chaotic(at, tolerance) or (verdict.of(at).spikes and self._feels_loops(at)):
-                chances[at] = NUDGE_MARGIN * self._scatter[at]
-        allowed = (
-            d._replace(chance=max(d.chance, chances.get(d.population, 0)))
-            for d in verdict.deviations
-        )
-        return verdict._replace(deviations=list(allowed))
+
+        def allowed(d: Deviation) -> Deviation:
+            if d.population in excused:
+                return d._replace(chance=d.error)
+            return self._chaos.allowing_for(d, tolerance) if d.population in wrong else d
+
+        return verdict._replace(deviations=[*map(allowed, verdict.deviations)])
 
     def allowing_for_late_spikes(
         self, verdict: Verdict, mapping: Mapping, tolerance: float, open_steps: int
@@ -147,72 +138,21 @@ class Reference:
             allowed.append(d._replace(chance=max(d.chance, late / d.size)))
         return verdict._replace(deviations=allowed)
 
-    def _feels_loops(self, population: int) -> bool:
-        """Else what a nudge does to it is no chaos: its weights nearly cancel, say."""
-        return self._without_loops[population] > _LEAST_EFFECT * self._scatter[population]
-
-    def _is_chaotic(self, population: int, tolerance: float) -> bool:
-        """A loop is an excuse only if it matters, and the float network fails to follow itself."""
-        if self.network.trained_for:
-            return True
-        return (
-            population in sensitive(self.network)
-            and self._without_loops[population] > tolerance
-            and self._scatter[population] > tolerance
+    @cached_property
+    def _chaos(self) -> Chaos:
+        network = self.network
+        return Chaos(
+            network,
+            cache(lambda: [*map(self._gaps_to, nudged_networks(network, self.behaviour.learnt))]),
+            cache(lambda: self._gaps_to(without_loops(network))),
         )
 
-    @cached_property
-    def _without_loops(self) -> dict[int, float]:
-        """How far each population moves when the edges that close a loop are taken away."""
-        loops = Wiring.of(self.network).loop_numbers()
-        kept = tuple(
-            p.before_learning()
-            for p in self.network.projections
-            if loops[p.source] != loops[p.target]
-        )
-        changes = tuple(own for own in self.batch.changes if not isinstance(own, SetWeights))
-        opened = in_float(
-            replace(self.network, projections=kept), replace(self.batch, changes=changes)
-        )
-        return {d.population: d.error for d in deviations(self.network, self.behaviour, opened)}
-
-    @cached_property
-    def _scatter(self) -> dict[int, float]:
-        return {at: max(own[at].error for own in self._nudged) for at in self._nudged[0]}
-
-    @cached_property
-    def _nudged(self) -> list[dict[int, Deviation]]:
-        """For each of a few float runs with slightly other weights, how far it is from this one."""
-        networks = nudged_networks(self.network, self.behaviour.learnt)
-        runs = (in_float(own, self.batch) for own in networks)
-        return [
-            {d.population: d for d in deviations(self.network, self.behaviour, own)} for own in runs
-        ]
+    def _gaps_to(self, other: Network) -> dict[int, Deviation]:
+        run = in_float(other, fitted_to(other, self.batch))
+        return {d.population: d for d in deviations(self.network, self.behaviour, run)}
 
 
 def _are_few(moved: Array, closed_steps: int) -> bool:
     return (
         closed_steps < len(moved) and not moved[:closed_steps].any() and moved.sum() <= _FEW_MOVED
     )
-
-
-def nudged_networks(network: Network, learnt: Sequence[Array]) -> Iterator[Network]:
-    """`learnt` is that of a `Behaviour`."""
-    rng, sizes = np.random.default_rng(0), dict(zip(network.plastic, learnt, strict=True))
-    for _ in range(_NUDGED_RUNS):
-        projections = (p if p.format else _nudge(p, sizes.get(p), rng) for p in network.projections)
-        yield replace(network, projections=tuple(projections))
-
-
-def _nudge(p: Projection, learnt: Array | None, rng: np.random.Generator) -> Projection:
-    if learnt is None:
-        values = p.weights.values
-        return replace(
-            p, weights=p.weights.with_values(values * rng.normal(1, _NUDGE, values.shape))
-        )
-    # A chip rounds each update at random, so its weights differ by a level from the first on.
-    # But where a level is much of a weight, that is a lack of precision, and no chance.
-    own, first = p.learning, p.learning.start["weights"]
-    spread = np.maximum(np.abs(first), learnt) * _MOST_OF_A_WEIGHT
-    start = rng.normal(first, spread.clip(max=_LEARNING_NUDGE * abs(own.peak))).clip(*own.limits)
-    return replace(p, plasticity=replace(own, start={"weights": start}))
