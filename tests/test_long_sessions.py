@@ -22,6 +22,7 @@ LOGGING = (
     "logbook.py",
     "pages.py",
     "activity.py",
+    "schedules.py",
     "lookout.py",
     "page_checks.py",
     "carry_over.py",

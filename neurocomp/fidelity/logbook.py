@@ -26,15 +26,11 @@ from neurocomp.fidelity.lookout import Limit, Lookout
 from neurocomp.fidelity.memory import steps_to_forget
 from neurocomp.fidelity.page_checks import PageChecks
 from neurocomp.fidelity.pages import Page
+from neurocomp.fidelity.schedules import FIRST_CHECK, Surges, Totals
 from neurocomp.runtime.backend import Stepper, Terms
 from neurocomp.runtime.inputs import Batch, input_nodes
 from neurocomp.runtime.recording import RecordPlan
 from neurocomp.runtime.tally import Tally
-
-_FIRST_CHECK = 8
-_SHORTEST_LOOK, _LONGEST_LOOK = 32, 1024  # The steps between two looks at the activity.
-# Checks for totals may repeat each step so often: where they seldom run float again, and elsewhere.
-_CHEAP_REPEATS, _COSTLY_REPEATS = 8, 2
 
 
 class _Occasion(NamedTuple):
@@ -57,16 +53,11 @@ class Logbook:
     page: Page
     _carried: CarryOver
     _pages: PageChecks
-    _activity: Activity
-    _activity_when_checked: Activity
+    _surges: Surges
+    _totals: Totals
     _lookout: Lookout | None
-    _settled: int = SETTLED  # When the start, or the last surge, is old enough to judge.
-    _calm: int = 0  # The look before that surge, which may have begun right after it.
     _given: tuple[Batch, int] | None = None  # Inputs that may reach past the page, and their start.
     _checked: int = 0
-    _totalled: int = 0  # When totals were last judged.
-    _checked_for_totals: int = 0  # When they were in full.
-    _repeated: int = 0  # The steps that all such checks have gone over.
     _pinned: int = 0
     _problems: tuple[str, ...] = ()
 
@@ -77,7 +68,8 @@ class Logbook:
         page = Page.opening(guard.circuit, seed)
         nothing = Activity.none(page, int(guard.circuit.starts[-1]))
         checks = CarryOver(guard), PageChecks(guard, plan)
-        return cls(guard, plan, page, *checks, nothing, nothing, lookout or Lookout.posted(guard))
+        schedules = Surges(guard.coverage, nothing, nothing), Totals()
+        return cls(guard, plan, page, *checks, *schedules, lookout or Lookout.posted(guard))
 
     def anew(self) -> Logbook:
         lookout = self._lookout and self._lookout.anew()
@@ -89,6 +81,8 @@ class Logbook:
             page=self.page.copy(),
             _carried=replace(self._carried),
             _pages=replace(self._pages),
+            _surges=replace(self._surges),
+            _totals=replace(self._totals),
             _lookout=self._lookout and self._lookout.copy(),
         )
 
@@ -134,8 +128,9 @@ class Logbook:
         return {at for at in outputs if "spikes" not in circuit.populations[at].variables}
 
     def _due(self, growing: bool) -> float:
-        due = 1.1 * self._checked if growing else max(2 * self._checked, _FIRST_CHECK)
-        return min(due, self._settled) if self._checked < self._settled else due
+        due = 1.1 * self._checked if growing else max(2 * self._checked, FIRST_CHECK)
+        settled = self._surges.settled
+        return min(due, settled) if self._checked < settled else due
 
     @property
     def _heeds_float(self) -> bool:
@@ -143,24 +138,7 @@ class Logbook:
 
     @property
     def _next_look(self) -> float:
-        if not self._heeds_float:
-            return math.inf
-        last = self._activity.steps
-        return max(last, SETTLED) + min(max(last // 8, _SHORTEST_LOOK), _LONGEST_LOOK)
-
-    def _has_surged(self, tally: Tally, steps: int) -> bool:
-        last, self._activity = self._activity.steps, self._activity.up_to(steps, self.page, tally)
-        judged = self.page.first or self._checked >= self._settled
-        if surged := bool(judged and steps >= self._settled and self._has_outgrown_its_check()):
-            self._calm = last
-        return surged
-
-    def _settled_for(self, occasion: _Occasion) -> int:
-        return self._calm + SETTLED if occasion.for_totals else self._settled
-
-    def _has_outgrown_its_check(self) -> bool:
-        coverage = self.guard.coverage
-        return bool(coverage and self._activity.outgrows(self._activity_when_checked, coverage))
+        return self._surges.next_look if self._heeds_float else math.inf
 
     @contextmanager
     def _judging(self) -> Iterator[None]:
@@ -172,8 +150,7 @@ class Logbook:
 
     def after(self, stepper: Stepper, tally: Tally, added: int, with_totals: bool = False) -> None:
         steps = stepper.steps
-        stale = steps >= self._totalled + _SHORTEST_LOOK or steps == added >= _FIRST_CHECK
-        totals = with_totals and stale and self._heeds_float
+        totals = with_totals and self._heeds_float and self._totals.are_stale(steps, added)
         self._judge(stepper, tally, _Occasion(added, totals or steps >= self._next_look, totals))
         if with_totals:
             self.before_reading_weights(stepper)
@@ -182,13 +159,12 @@ class Logbook:
     def before_giving_totals(self, stepper: Stepper) -> None:
         """They may be the last that is asked of the session."""
         self._require_unbroken()
-        cheap = self._lookout and not self.guard.circuit.plastic
-        steps, repeats = stepper.steps, _CHEAP_REPEATS if cheap else _COSTLY_REPEATS
-        in_full = steps > self._checked_for_totals and self._repeated <= repeats * steps
-        if in_full or (self._heeds_float and steps > self._totalled):
+        steps, cheap = stepper.steps, bool(self._lookout and not self.guard.circuit.plastic)
+        in_full = self._totals.are_due_in_full(steps, cheap)
+        if in_full or (self._heeds_float and steps > self._totals.judged):
             self._judge(stepper, stepper.tally(), _Occasion(1, True, True, in_full))
         if in_full:
-            self._checked_for_totals, self._repeated = steps, self._repeated + steps
+            self._totals.note_full_check(steps)
         self.before_reading_weights(stepper)
 
     def _judge(self, stepper: Stepper, tally: Tally, occasion: _Occasion) -> None:
@@ -206,7 +182,8 @@ class Logbook:
                 self._check_open_page(stepper, tally, occasion)
             if self.guard.circuit.plastic:
                 self._carried.check_clips(self.page, tally)
-        self._totalled = steps if occasion.for_totals else self._totalled
+        if occasion.for_totals:
+            self._totals.judged = steps
 
     def _check_ranges(self, tally: Tally, steps: int) -> dict[int, int]:
         """Gives the saturations that are left to judge."""
@@ -223,10 +200,11 @@ class Logbook:
         due = saturations > 2 * self._pinned or steps >= self._due(saturations > self._pinned)
         if not ((due := due or occasion.in_full) or occasion.looks):
             return
-        if self._heeds_float and self._has_surged(tally, steps):
-            self._settled, due = steps + SETTLED, True
-        singly = occasion.added < _FIRST_CHECK and not pinned
-        slack = slack_after(steps, self._settled_for(occasion)) if singly else 1
+        judged = self._checked >= self._surges.settled
+        if self._heeds_float and self._surges.look(steps, self.page, tally, judged):
+            due = True
+        singly = occasion.added < FIRST_CHECK and not pinned
+        slack = slack_after(steps, self._surges.settled_for(occasion.for_totals)) if singly else 1
         leeway = Leeway(1, slack, for_totals=True) if occasion.for_totals else Leeway(slack)
         limit = Limit(leeway.slack * self.guard.tolerance, occasion.for_totals)
         if self._lookout and not self._lookout.follow(steps, self.page, tally):
@@ -237,15 +215,16 @@ class Logbook:
         if due or leeway.all_steps:
             self.guard.check(self.page.batch(0, steps), tally, self.plan, leeway)
             self._checked, self._pinned = steps, saturations
-            self._activity_when_checked = self._activity
+            self._surges.note_check()
             if lookout and slack == 1:  # What passed by slack alone is not excused.
                 lookout.excuse(limit, steps)
 
     def _end_page_if_surged(self, stepper: Stepper, tally: Tally, added: int) -> None:
         page, steps = self.page, stepper.steps
-        if self._has_surged(tally, steps):
-            self._settled = steps + SETTLED * (added < SETTLED)
-            page.stop = min(page.stop, max(self._settled, page.first + self._shortest_page))
+        if self._surges.look(steps, page, tally):
+            if added >= SETTLED:
+                self._surges.settled = steps
+            page.stop = min(page.stop, max(self._surges.settled, page.first + self._shortest_page))
             self._turn_pages(stepper)
 
     @property
@@ -257,14 +236,14 @@ class Logbook:
     def _check_open_page(self, stepper: Stepper, tally: Tally, occasion: _Occasion) -> None:
         """As far as it goes. It vouches for no other page."""
         page, steps, for_totals = self.page, stepper.steps, occasion.for_totals
-        settled = self._settled_for(occasion)
+        settled = self._surges.settled_for(occasion.for_totals)
         if steps < settled and not for_totals:
             return
         leeway = Leeway(1, slack_after(steps, settled), for_totals)
         self._carried.check_in_float(page, tally, steps, leeway)
         old_enough = page.first + max(self._shortest_page, SETTLED)
         due = has_grown(steps, self._pages.reached) and steps >= old_enough
-        surging = for_totals and steps <= self._settled
+        surging = for_totals and steps <= self._surges.settled
         if due or (steps > page.first and (occasion.in_full or surging)):
             self._check_page(stepper, tally, steps, leeway)
 
@@ -274,12 +253,12 @@ class Logbook:
         tally = stepper.tally()
         with self._judging():
             while stepper.steps >= self.page.stop:
-                self._activity = self._activity.up_to(self.page.stop, self.page, tally)
-                if self._has_outgrown_its_check():  # However like the earlier pages it looks.
+                self._surges.catch_up(self.page.stop, self.page, tally)
+                if self._surges.has_outgrown_its_check():  # However like earlier pages it looks.
                     self._pages.forget_what_passed()
                 self._check_page(stepper, tally, self.page.stop, Leeway(1, for_totals=True))
                 self._carried.close(self.page, tally)
-                self._activity_when_checked = self._activity
+                self._surges.note_check()
                 following = self.page.following()
                 if self._given:
                     following.enter_batch(*self._given)
@@ -291,7 +270,7 @@ class Logbook:
         """A few steps from rest say little of the session, unless they hold its last surge."""
         page = self.page
         leeway.trace_slack = max(leeway.trace_slack, young := slack_after(stop - page.first))
-        leeway.slack = 1 if page.first < self._settled else young
+        leeway.slack = 1 if page.first < self._surges.settled else young
         self._pages.check(page, stop, stepper, tally, self._carried.judges_alone(page), leeway)
 
     def before_reading_weights(self, stepper: Stepper) -> None:
