@@ -20,7 +20,8 @@ def main() -> None:
     first = np.random.default_rng(0).uniform(0, LARGEST, (1, INPUTS))
     net.add_edge("inputs", "cell", weight=first, learning=rule)
 
-    result = nc.compile(net).run(steps=1000 * SECONDS)
+    # The chip's rounding adds up in the weights: the cell fires about 12% more than in float.
+    result = nc.compile(net, tolerance=0.2).run(steps=1000 * SECONDS)
     shares = result.weights("inputs", "cell")[0] / LARGEST
     fifths = np.histogram(shares, 5, (0, 1))[0]
     assert min(fifths[0], fifths[-1]) > 3 * fifths[2], "they were even at the start"

@@ -115,3 +115,35 @@ def test_a_spike_that_every_neuron_owes_is_allowed_whatever_their_number():
         owing = Deviation(0, size / 88, 3 / 88, (88, 88 + size), 88, (size - 3) / 88)
         assert owing.exceeds(0)
         assert not owing.as_unfinished().exceeds(0)
+
+
+def overdriven(change, steps):
+    """Its inputs fire so often that their traces clip, which tips the balance of the rule."""
+    rng = np.random.default_rng(0)
+    graph = layer(rng.uniform(1 / 1200, 3 / 1200, (32, 200)), tau_mem=30)
+    graph.edges["in", "out"]["learning"] = nc.STDP(change, change, 20, 20, 0, 0.01)
+    return graph, rng.random((steps, 200), "f4") < 0.15
+
+
+@pytest.mark.parametrize("feed", [in_steps, in_pieces])
+def test_weights_that_drift_from_page_to_page(feed, pages_of):
+    pages_of(200 * PAGE)
+    graph, inputs = overdriven(1e-4, 3000)
+    program = nc.compile(graph)
+    program.run(inputs[:PAGE])
+    assert_both_refuse(program, inputs, feed, "times on the chip .* its traces outgrow")
+
+
+def test_a_run_that_learns_is_checked_to_its_end(monkeypatch):
+    for module in ("excerpts", "guard"):
+        monkeypatch.setattr(f"neurocomp.fidelity.{module}.affordable_steps", lambda _: PAGE)
+    graph, inputs = overdriven(1e-4, 3000)
+    with pytest.raises(nc.RangeError, match=r"^node 'out': it fires .* learning's drift"):
+        nc.compile(graph).run(inputs)
+
+
+def test_a_refusal_says_which_steps_its_figures_are_of(pages_of):
+    pages_of(2 * PAGE)
+    session = nc.compile(never_fires_on_the_chip()).start()
+    with pytest.raises(nc.RangeError, match=r"^in steps 1,000 to 1,500, run by themselves, node"):
+        session.run(after_silence(1200, np.ones((300, 2))))

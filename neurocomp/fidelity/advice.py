@@ -45,8 +45,8 @@ def what_went_wrong(
         cause = "its state meets the end of the chip's range"
     elif verdict.of(at).is_at_rest and not chip_fired:
         cause = "the bias that makes up for its rounded decays holds it off rest in silence"
-    elif learnt and well_rounded:
-        edge = max(learnt, key=lambda own: own.deviation.error)
+    elif learnt and (well_rounded or any(own.has_a_clear_cause for own in learnt)):
+        edge = max(learnt, key=lambda own: (own.has_a_clear_cause, own.deviation.error))
         cause = f"on edge {edge.edge}, {edge.cause}"
     elif after_spikes and not verdict.of(at).spikes and well_rounded:
         cause = "rounding moves some of the spikes before it by a step or more"

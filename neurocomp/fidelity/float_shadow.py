@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -36,8 +36,11 @@ _STEPS_AT_ONCE = 4096  # Their traces are held together.
 
 
 class FloatFollower(NamedTuple):
+    """`learnt` has its present weights, by plastic projection."""
+
     runner: Resumable
     end: Paused | None = None
+    learnt: Sequence[Array] = ()
 
     @classmethod
     def of(cls, network: Network) -> FloatFollower:
@@ -49,9 +52,9 @@ class FloatFollower(NamedTuple):
 
     def through(self, batch: Batch) -> tuple[FloatFollower, Behaviour]:
         runner, run = self.runner, self.runner.run(fitted_to(self.network, batch), self.end)
-        return self._replace(end=run.end), behaviour_in(
-            runner.network, batch, runner.plan, run.recording, run.tally
-        )
+        learnt = [run.recording.learnt[at, "weights"] for at in range(len(self.network.plastic))]
+        found = behaviour_in(runner.network, batch, runner.plan, run.recording, run.tally)
+        return self._replace(end=run.end, learnt=learnt), found
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -28,7 +28,7 @@ from neurocomp.fidelity.excerpts import (
 from neurocomp.fidelity.input_ranges import counts_past_cap, values_past_range
 from neurocomp.fidelity.learning import Learning, replay_learning, strained
 from neurocomp.fidelity.leeway import Leeway, slack_after
-from neurocomp.fidelity.memory import steps_to_forget
+from neurocomp.fidelity.memory import keeps_learning, steps_to_forget
 from neurocomp.fidelity.reference import Reference, Verdict
 from neurocomp.fidelity.search import DEFAULT_TOLERANCE, Search
 from neurocomp.ir.circuit import Circuit
@@ -205,8 +205,8 @@ class Guard:
         network = self.coverage.network
         if leeway and leeway.near_float and self._learns_as_in_float(batch):
             return True
-        least = batch.steps if leeway and leeway.all_steps else self._steps_to_check
-        window = telling_steps(network, batch, least)
+        all_steps = keeps_learning(network) or (leeway and leeway.all_steps)
+        window = telling_steps(network, batch, batch.steps if all_steps else self._steps_to_check)
         is_a_page = bool(leeway and leeway.records is not None)  # Its tally is of other steps.
         profile = None if leeway else self.coverage.profile(batch, tally)
         if profile and self.coverage.covers(profile, len(window)):
@@ -220,7 +220,8 @@ class Guard:
         if verdict.wrong(self.tolerance * (leeway.slack if leeway else 1)):
             self.coverage.distrust()
             problem = advice.what_went_wrong(network, self.findings, verdict, self.tolerance)
-            raise RangeError(f"{problem}; {self._way_out(reference.batch)}")
+            part = "" if reference.batch is batch else "in the part of the run that was checked, "
+            raise RangeError(f"{part}{problem}; {self._way_out(reference.batch)}")
         if profile:
             self.coverage.add(profile, reference.batch.steps, verdict.worst <= self.tolerance / 3)
         return reference.batch is batch
@@ -271,10 +272,12 @@ class Guard:
             f"{names[1]!r} {min(wrong.error, 1):.0%} off; {self._way_out(batch)}"
         )
 
-    def require_near_float(self, found: list[Deviation], tally: Tally) -> None:
+    def require_near_float(
+        self, found: list[Deviation], tally: Tally, learning: Sequence[Learning]
+    ) -> None:
         """For a session whose inputs are gone, so that no way out can be tried on them."""
         assert self.coverage
-        verdict = Verdict(found, set(), set(self.affected(tally, "saturations")))
+        verdict = Verdict(found, set(), set(self.affected(tally, "saturations")), learning)
         if verdict.wrong(self.tolerance * slack_after(int(tally.lengths[0]))):
             network = self.coverage.network
             problem = advice.what_went_wrong(network, self.findings, verdict, self.tolerance)
@@ -317,6 +320,8 @@ class Guard:
             verdict = search.best(chip).verdict
             if verdict.wrong(self.tolerance) if self.findings.tolerance else verdict.wrapped:
                 return f"{calibrate}, and {advice.other_ways(search, chip, verdict)} ({_GO_ON})"
+            if keeps_learning(network) and brief.steps < batch.steps:  # The drift was not tried.
+                return f"{calibrate}, or allow for learning's drift with tolerance= ({_GO_ON})"
         return f"{calibrate} ({_GO_ON})"
 
 

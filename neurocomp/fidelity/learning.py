@@ -25,6 +25,7 @@ from neurocomp.runtime.tally import Tally
 
 _NEGLIGIBLE_CLIPS = 0.002  # Of the kicks. What is learnt is a small difference of large sums.
 _FEW_LEVELS = 8
+_AT_RANDOM = "the chip rounds traces and weights at random"
 _CELLS_AT_ONCE, _UPDATES_AT_ONCE = 2**19, 2**26  # What memory holds, and Ctrl-C may wait for.
 
 
@@ -34,6 +35,10 @@ class Learning(NamedTuple):
     edge: str
     deviation: Deviation
     cause: str
+
+    @property
+    def has_a_clear_cause(self) -> bool:
+        return not self.cause.startswith(_AT_RANDOM)
 
     def problem(self, tolerance: float) -> str:
         return (
@@ -206,6 +211,18 @@ def strained(tally: Tally) -> Array:
     return np.asarray(tally.strain[..., CLIPPED] - _NEGLIGIBLE_CLIPS * tally.strain[..., KICKS])
 
 
+def suspects(mapping: Mapping, tally: Tally, learnt: Sequence[Array]) -> list[Learning]:
+    """Where no spikes are left to replay: each edge with no error, but with what would cause one.
+
+    `learnt` has float's weights, by plastic projection.
+    """
+    return [
+        Learning(p.name, Deviation(p.target, 0, 0, None), learning_cause(mapping, at, tally, own))
+        for at, (p, own) in enumerate(zip(mapping.circuit.plastic, learnt, strict=True))
+        if p.learning.unit
+    ]
+
+
 def learning_cause(mapping: Mapping, number: int, tally: Tally, weights: Array) -> str:
     """`weights` are those that float ends with."""
     if tally.strain[:, number, CLIPPED_FACTORS].any():
@@ -219,7 +236,7 @@ def learning_cause(mapping: Mapping, number: int, tally: Tally, weights: Array) 
             f"{weights.max():.2g}"
         )
     shared = not mapping.chip.learning.own_draws
-    return "the chip rounds traces and weights at random" + ", all by one draw" * shared
+    return _AT_RANDOM + ", all by one draw" * shared
 
 
 def _rms(values: Array) -> float:

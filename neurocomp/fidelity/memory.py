@@ -22,13 +22,18 @@ def lifs_forget(network: Network, steps: int) -> bool:
     return leaky and steps_to_forget(network) <= steps
 
 
+def keeps_learning(network: Network) -> bool:
+    """Then errors add up in its weights, and its first steps say little of its last."""
+    return any(p.learning.pairs_spikes for p in network.plastic if not p.format)
+
+
 def surely_forgets(network: Network, steps: int) -> bool:
-    """Other equations may keep a state for ever, and so may a loop of the quickest neurons."""
+    """Other equations may keep a state for ever, and so may STDP, or a loop of the quickest."""
     real = (p.model for p in network.populations if isinstance(p.model, RealDynamics))
-    # `Wiring` would count an edge that learns as a loop, but a page starts from its weights.
     wiring = nx.DiGraph((p.source, p.target) for p in network.projections)
     return (
         all(isinstance(model, Lif) for model in real)
         and lifs_forget(network, steps)
+        and all(p.format for p in network.plastic)
         and nx.is_directed_acyclic_graph(wiring)
     )

@@ -10,18 +10,17 @@ from typing import NamedTuple
 import numpy as np
 
 from neurocomp.base.arrays import Array
+from neurocomp.base.errors import RangeError
 from neurocomp.fidelity.coverage import Profile
 from neurocomp.fidelity.guard import Guard
 from neurocomp.fidelity.leeway import Leeway, Record
 from neurocomp.fidelity.pages import Page
-from neurocomp.ir.network import Network
 from neurocomp.runtime.backend import Stepper
 from neurocomp.runtime.changes import ScaleNoise, SetWeights
 from neurocomp.runtime.recording import RecordPlan
 from neurocomp.runtime.tally import Tally
 
 _REMEMBERED_PAGES = 32
-_SHORT_OF_A_TIE = 0.999
 
 
 class _Passed(NamedTuple):
@@ -93,34 +92,19 @@ class PageChecks:
         batch = page.batch(page.first, stop)
         if page.first:
             batch = replace(batch, changes=(*self._resuming(page, stepper), *batch.changes))
-        if leeway:
-            self.guard.check(batch, recent, self.plan, leeway)
-        else:
-            self.guard.require_learning(self.guard.replayed(batch))
+        try:
+            if leeway:
+                self.guard.check(batch, recent, self.plan, leeway)
+            else:
+                self.guard.require_learning(self.guard.replayed(batch))
+        except RangeError as error:
+            where = f"in steps {page.first:,} to {stop:,}, run by themselves"
+            raise RangeError(*(f"{where}, {problem}" for problem in error.problems)) from None
 
     def _resuming(self, page: Page, stepper: Stepper) -> Iterator[SetWeights | ScaleNoise]:
         """A page's run starts from rest, but with the session's noise and its present weights."""
-        yield from (own for own in page.settings.values() if isinstance(own, ScaleNoise))
+        for at, level in page.noise.items():
+            yield ScaleNoise(0, (at,), level)
         for number, p in enumerate(self.guard.circuit.plastic):
-            levels = stepper.learnt(number, "weights").astype(np.float64)
-            if (unit := p.learning.unit) and self.guard.coverage:
-                given = _last_given(self.guard.coverage.network, number, page) / unit
-                levels = _unrounded(levels, given, p.learning.limits)
-            yield SetWeights(0, number, np.arange(len(levels)), levels * (unit or 1))
-
-
-def _last_given(network: Network, number: int, page: Page) -> Array:
-    weights = network.plastic[number].learning.start["weights"].copy()
-    for own in page.settings.values():
-        if isinstance(own, SetWeights) and own.number == number:
-            weights[own.synapses] = own.values
-    return weights
-
-
-def _unrounded(levels: Array, given: Array, limits: tuple[float, float]) -> Array:
-    """Float keeps what rounding took from the `given` weights, until they learn their way to a
-    limit. The chip rounds these to its `levels` again.
-    """
-    rounded = np.rint(given)
-    stopped = np.isin(levels, limits) & (levels != rounded)
-    return np.asarray(levels + np.where(stopped, 0, (given - rounded) * _SHORT_OF_A_TIE))
+            weights = stepper.learnt(number, "weights") * float(p.learning.unit or 1)
+            yield SetWeights(0, number, np.arange(len(weights)), weights)

@@ -46,9 +46,7 @@ def _joined(spans: list[slice]) -> slice | Array:
 
 @dataclass(eq=False)
 class Page:
-    """The steps from `first` up to `stop`. `settings` has what was last set before them: for each
-    population its noise, and for each edge its weights.
-    """
+    """The steps from `first` up to `stop`. `noise` has the levels that were set before them."""
 
     columns: dict[Hashable, slice]
     populations: dict[int, slice | Array]
@@ -57,7 +55,7 @@ class Page:
     stop: int
     inputs: Array
     changes: list[Change]
-    settings: dict[Hashable, ScaleNoise | SetWeights]
+    noise: dict[int, int]
     _cells: int = 0
 
     @classmethod
@@ -73,18 +71,14 @@ class Page:
         return _KEPT_CELLS // max(int(self.inputs.shape[1]), 1) or 1
 
     def following(self) -> Page:
-        empty, stop = np.zeros((0, self.inputs.shape[1]), "u1"), self.stop + self.most_steps
-        page = Page(self.columns, self.populations, self.seed, self.stop, stop, empty, [], {})
-        page.settings |= self.settings
+        width, noise, stop = self.inputs.shape[1], self.noise.copy(), self.stop + self.most_steps
+        empty = np.zeros((0, width), "u1")
+        page = Page(self.columns, self.populations, self.seed, self.stop, stop, empty, [], noise)
         for change in self.changes:
             if change.step >= self.stop:
                 page.note(change)
             elif isinstance(change, ScaleNoise):
-                page.settings |= {
-                    at: ScaleNoise(0, (at,), change.level) for at in change.populations
-                }
-            elif isinstance(change, SetWeights):
-                page.settings[change.number, change.synapses[:1].tobytes()] = change
+                noise |= dict.fromkeys(change.populations, change.level)
         return page
 
     def copy(self) -> Page:
