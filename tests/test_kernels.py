@@ -11,6 +11,14 @@ from neurocomp.base.shield import uninterrupted
 pytestmark = pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="it signals a thread")
 
 
+@pytest.fixture(autouse=True)
+def heeding_ctrl_c():
+    """A shell starts its background jobs with the signal ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 def twice(x):
     return 2 * x
 
