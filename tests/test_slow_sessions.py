@@ -27,7 +27,7 @@ def judged(monkeypatch):
     monkeypatch.setattr(
         guard.Guard,
         "require_near_float",
-        lambda _, own, tally, edges: found.update({tally.lengths[0]: own}),
+        lambda _, own, tally, learnt: found.update({tally.lengths[0]: own}),
     )
     return found
 

@@ -10,7 +10,6 @@ from neurocomp.base.arrays import Array
 from neurocomp.fidelity import sinking
 from neurocomp.fidelity.float_shadow import FloatShadow
 from neurocomp.fidelity.guard import Guard
-from neurocomp.fidelity.learning import suspects
 from neurocomp.fidelity.leeway import Leeway
 from neurocomp.fidelity.memory import lifs_forget, steps_to_forget, surely_forgets
 from neurocomp.fidelity.pages import Page
@@ -58,8 +57,7 @@ class CarryOver:
         if shadow and shadow.tally and page.first:
             found = shadow.deviations(tolerance := self.guard.tolerance, leeway.for_totals)
             allowed = [leeway.with_trace_slack(own, tolerance) for own in found]
-            edges = suspects(self.guard.mapping, shadow.tally, shadow.runs[0].learnt)
-            self.guard.require_near_float(allowed, shadow.tally, edges)
+            self.guard.require_near_float(allowed, shadow.tally, shadow.runs[0].learnt)
 
     def _begin_following(self, page: Page) -> None:
         """Where float has no say in rounding, only the end of a range is left to watch."""

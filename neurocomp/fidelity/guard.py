@@ -26,7 +26,7 @@ from neurocomp.fidelity.excerpts import (
     telling_steps,
 )
 from neurocomp.fidelity.input_ranges import counts_past_cap, values_past_range
-from neurocomp.fidelity.learning import Learning, replay_learning, strained
+from neurocomp.fidelity.learning import Learning, replay_learning, strained, suspects
 from neurocomp.fidelity.leeway import Leeway, slack_after
 from neurocomp.fidelity.memory import keeps_learning, steps_to_forget
 from neurocomp.fidelity.reference import Reference, Verdict
@@ -273,13 +273,14 @@ class Guard:
         )
 
     def require_near_float(
-        self, found: list[Deviation], tally: Tally, learning: Sequence[Learning]
+        self, found: list[Deviation], tally: Tally, learnt: Sequence[Array]
     ) -> None:
         """For a session whose inputs are gone, so that no way out can be tried on them."""
         assert self.coverage
-        verdict = Verdict(found, set(), set(self.affected(tally, "saturations")), learning)
+        verdict = Verdict(found, set(), set(self.affected(tally, "saturations")))
         if verdict.wrong(self.tolerance * slack_after(int(tally.lengths[0]))):
             network = self.coverage.network
+            verdict = verdict._replace(learning=suspects(self.mapping, tally, learnt))
             problem = advice.what_went_wrong(network, self.findings, verdict, self.tolerance)
             raise RangeError(
                 f"{problem}; program.run() on the same inputs looks for a way out ({_GO_ON})"

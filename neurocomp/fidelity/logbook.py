@@ -236,7 +236,7 @@ class Logbook:
     def _check_open_page(self, stepper: Stepper, tally: Tally, occasion: _Occasion) -> None:
         """As far as it goes. It vouches for no other page."""
         page, steps, for_totals = self.page, stepper.steps, occasion.for_totals
-        settled = self._surges.settled_for(occasion.for_totals)
+        settled = self._surges.settled_for(for_totals)
         if steps < settled and not for_totals:
             return
         leeway = Leeway(1, slack_after(steps, settled), for_totals)
