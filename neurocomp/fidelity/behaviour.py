@@ -36,8 +36,8 @@ _SENSITIVE = WeakKeyDictionary[Form, frozenset[int]]()  # A session asks at ever
 class Behaviour(NamedTuple):
     """By population: each neuron's spike count, or a read-out's trace as (steps, neurons).
 
-    The samples follow one another in a trace, with these `lengths`. `learnt` has the mean size of
-    each weight at the end, by plastic projection.
+    The samples follow one another in a trace, with these `lengths`. In float, `learnt` has each
+    plastic projection's weights at the end, as (samples, synapses).
     """
 
     measures: Mapping[int, Array]
@@ -155,12 +155,11 @@ def behaviour_in(
 
 def in_float(network: Network, batch: Batch) -> Behaviour:
     plan = plan_for(network, batch.samples * batch.steps)
-    return _float_behaviour(network, batch, plan, run_reference(network, batch, plan))
+    return float_behaviour(network, batch, plan, run_reference(network, batch, plan))
 
 
-def _float_behaviour(network: Network, batch: Batch, plan: RecordPlan, run: FloatRun) -> Behaviour:
-    weights = (run.recording.learnt[number, "weights"] for number in range(len(network.plastic)))
-    learnt = [np.abs(own).mean(axis=0) for own in weights]
+def float_behaviour(network: Network, batch: Batch, plan: RecordPlan, run: FloatRun) -> Behaviour:
+    learnt = [run.recording.learnt[number, "weights"] for number in range(len(network.plastic))]
     return behaviour_in(network, batch, plan, *run[:2])._replace(learnt=learnt)
 
 
@@ -168,7 +167,7 @@ def calibrated_in_float(network: Network, batch: Batch) -> tuple[Behaviour, list
     """What `in_float` and `calibrate` give, from one run."""
     plan = plan_for(network, batch.samples * batch.steps)
     run = run_reference(network, batch, plan, calibration.measures)
-    return _float_behaviour(network, batch, plan, run), calibration.observed_in(run, network, batch)
+    return float_behaviour(network, batch, plan, run), calibration.observed_in(run, network, batch)
 
 
 def on_chip(mapping: CoreMapping, batch: Batch, known: Tally | None = None) -> Behaviour:

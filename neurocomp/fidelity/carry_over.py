@@ -57,7 +57,7 @@ class CarryOver:
         if shadow and shadow.tally and page.first:
             found = shadow.deviations(tolerance := self.guard.tolerance, leeway.for_totals)
             allowed = [leeway.with_trace_slack(own, tolerance) for own in found]
-            self.guard.require_near_float(allowed, shadow.tally, shadow.runs[0].learnt)
+            self.guard.require_near_float(allowed, shadow.tally, shadow.learnt)
 
     def _begin_following(self, page: Page) -> None:
         """Where float has no say in rounding, only the end of a range is left to watch."""

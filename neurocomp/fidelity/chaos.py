@@ -11,7 +11,6 @@ from neurocomp.base.arrays import Array
 from neurocomp.fidelity.behaviour import Deviation, Wiring, sensitive
 from neurocomp.ir.network import Network
 from neurocomp.ir.projection import Projection
-from neurocomp.runtime.changes import SetWeights
 from neurocomp.runtime.inputs import Batch
 
 _NUDGE, _LEARNING_NUDGE, _MOST_OF_A_WEIGHT = 2.0**-10, 2.0**-8, 2.0**-6
@@ -68,13 +67,13 @@ def without_loops(network: Network) -> Network:
 
 def fitted_to(network: Network, batch: Batch) -> Batch:
     """A network `without_loops` has no weights that could be set."""
-    changes = (own for own in batch.changes if network.plastic or not isinstance(own, SetWeights))
-    return replace(batch, changes=tuple(changes))
+    return batch if network.plastic else batch.without_set_weights()
 
 
 def nudged_networks(network: Network, learnt: Sequence[Array]) -> Iterator[Network]:
     """`learnt` is that of a `Behaviour`."""
-    rng, sizes = np.random.default_rng(0), dict(zip(network.plastic, learnt, strict=True))
+    rng = np.random.default_rng(0)
+    sizes = {p: np.abs(own).mean(axis=0) for p, own in zip(network.plastic, learnt, strict=True)}
     for _ in range(_NUDGED_RUNS):
         projections = (p if p.format else _nudge(p, sizes.get(p), rng) for p in network.projections)
         yield replace(network, projections=tuple(projections))

@@ -15,6 +15,7 @@ from neurocomp.fidelity.behaviour import (
     Deviation,
     behaviour_in,
     deviations,
+    float_behaviour,
     in_float,
     plan_for,
     sensitive,
@@ -36,11 +37,8 @@ _STEPS_AT_ONCE = 4096  # Their traces are held together.
 
 
 class FloatFollower(NamedTuple):
-    """`learnt` has its present weights, by plastic projection."""
-
     runner: Resumable
     end: Paused | None = None
-    learnt: Sequence[Array] = ()
 
     @classmethod
     def of(cls, network: Network) -> FloatFollower:
@@ -51,10 +49,9 @@ class FloatFollower(NamedTuple):
         return self.runner.network
 
     def through(self, batch: Batch) -> tuple[FloatFollower, Behaviour]:
-        runner, run = self.runner, self.runner.run(fitted_to(self.network, batch), self.end)
-        learnt = [run.recording.learnt[at, "weights"] for at in range(len(self.network.plastic))]
-        found = behaviour_in(runner.network, batch, runner.plan, run.recording, run.tally)
-        return self._replace(end=run.end, learnt=learnt), found
+        run = self.runner.run(fitted_to(self.network, batch), self.end)
+        found = float_behaviour(self.network, batch, self.runner.plan, run)
+        return self._replace(end=run.end), found
 
 
 @dataclass(frozen=True)
@@ -96,7 +93,7 @@ def _continued(network: Network, piece: Behaviour, sums: Mapping[int, Array]) ->
 class FloatShadow:
     """After the float network may come one without loops, and nudged ones. `gaps` begin with the
     chip's, which has come to `tally`. Without a `chip` of its own, it takes the counts of spikes
-    from the session.
+    from the session. `learnt` is that of the float network's latest `Behaviour`.
     """
 
     circuit: Circuit
@@ -104,6 +101,7 @@ class FloatShadow:
     runs: tuple[FloatFollower, ...]
     gaps: tuple[_Gap, ...]
     tally: Tally | None = None
+    learnt: Sequence[Array] = ()
 
     @classmethod
     def opening(cls, network: Network, mapping: CoreMapping, page: Page) -> FloatShadow:
@@ -156,7 +154,7 @@ class FloatShadow:
         runs, (wanted, *altered) = zip(*(own.through(batch) for own in self.runs), strict=True)
         others = zip(self.gaps, (found, *altered), strict=True)
         gaps = tuple(gap.after(self.network, wanted, own) for gap, own in others)
-        return replace(self, runs=runs, gaps=gaps, tally=tally)
+        return replace(self, runs=runs, gaps=gaps, tally=tally, learnt=wanted.learnt)
 
     def deviations(self, tolerance: float, finished: bool = False) -> Iterator[Deviation]:
         """Those since the session began, with what a run allows for chance."""

@@ -233,15 +233,16 @@ class Guard:
         return not any(own.deviation.exceeds(self.tolerance) for own in found or ())
 
     def _verdict(self, reference: Reference, known: Tally | None, leeway: Leeway | None) -> Verdict:
-        terms, batch = (self.mapping, self.tolerance), reference.batch
-        verdict = reference.judge(*terms, bool(leeway and not leeway.for_totals), known)
+        mapping, tolerance, batch = self.mapping, self.tolerance, reference.batch
+        unfinished = bool(leeway and not leeway.for_totals)
+        verdict = reference.judge(mapping, tolerance, unfinished, known)
         if not leeway:
-            return reference.allowing_for_chance(verdict, *terms)
-        verdict, open_steps = leeway.granted(verdict, reference.behaviour, terms[1]), batch.steps
+            return reference.allowing_for_chance(verdict, mapping, tolerance)
+        verdict, open_steps = leeway.granted(verdict, reference.behaviour, tolerance), batch.steps
         if leeway.for_totals:  # A rate that is within the tolerance lags by no more than this.
-            open_steps = math.ceil(self.tolerance * (batch.steps - first_input(batch))) + 1
-            verdict = reference.allowing_for_late_spikes(verdict, *terms, open_steps)
-        return reference.allowing_for_chance(verdict, *terms, open_steps)
+            open_steps = math.ceil(tolerance * (batch.steps - first_input(batch))) + 1
+            verdict = reference.allowing_for_late_spikes(verdict, mapping, tolerance, open_steps)
+        return reference.allowing_for_chance(verdict, mapping, tolerance, open_steps)
 
     @cached_property
     def _steps_to_check(self) -> int:

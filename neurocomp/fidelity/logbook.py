@@ -245,7 +245,7 @@ class Logbook:
         due = has_grown(steps, self._pages.reached) and steps >= old_enough
         surging = for_totals and steps <= self._surges.settled
         if due or (steps > page.first and (occasion.in_full or surging)):
-            self._check_page(stepper, tally, steps, leeway)
+            self._check_page(stepper, tally, steps, for_totals, leeway.trace_slack)
 
     def _turn_pages(self, stepper: Stepper) -> None:
         if stepper.steps < self.page.stop:
@@ -256,7 +256,7 @@ class Logbook:
                 self._surges.catch_up(self.page.stop, self.page, tally)
                 if self._surges.has_outgrown_its_check():  # However like earlier pages it looks.
                     self._pages.forget_what_passed()
-                self._check_page(stepper, tally, self.page.stop, Leeway(1, for_totals=True))
+                self._check_page(stepper, tally, self.page.stop, for_totals=True)
                 self._carried.close(self.page, tally)
                 self._surges.note_check()
                 following = self.page.following()
@@ -266,11 +266,13 @@ class Logbook:
             self._carried.check_floors(self.page, tally)
         self._pages.earlier = tally
 
-    def _check_page(self, stepper: Stepper, tally: Tally, stop: int, leeway: Leeway) -> None:
+    def _check_page(
+        self, stepper: Stepper, tally: Tally, stop: int, for_totals: bool, trace_slack: float = 1
+    ) -> None:
         """A few steps from rest say little of the session, unless they hold its last surge."""
-        page = self.page
-        leeway.trace_slack = max(leeway.trace_slack, young := slack_after(stop - page.first))
-        leeway.slack = 1 if page.first < self._surges.settled else young
+        page, young = self.page, slack_after(stop - self.page.first)
+        slack = 1 if page.first < self._surges.settled else young
+        leeway = Leeway(slack, max(trace_slack, young), for_totals)
         self._pages.check(page, stop, stepper, tally, self._carried.judges_alone(page), leeway)
 
     def before_reading_weights(self, stepper: Stepper) -> None:

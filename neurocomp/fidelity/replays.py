@@ -14,7 +14,6 @@ from neurocomp.ir.nodes import Node
 from neurocomp.mapping.layout import Mapping
 from neurocomp.models.sources import Input
 from neurocomp.runtime.backend import Job, find_backend
-from neurocomp.runtime.changes import SetWeights
 from neurocomp.runtime.inputs import Batch
 from neurocomp.runtime.recording import Recording, RecordPlan
 from neurocomp.runtime.reference import run_reference
@@ -61,8 +60,7 @@ def replay_read_outs(
         nodes=replace(network.nodes, places={**network.nodes.places, **places}),
     )
     arrays = {**batch.arrays, **{names[at]: fixed[at] for at in fixed}}
-    changes = tuple(own for own in batch.changes if not isinstance(own, SetWeights))
-    spikes = replace(batch, arrays=arrays, changes=changes)
+    spikes = replace(batch.without_set_weights(), arrays=arrays)
     return {
         at: Replayed(error, np.sum([(fixed[s] != real[s]).sum((0, 2)) for s in sources[at]], 0))
         for at, error, *_ in deviations(fed, in_float(fed, spikes), on_chip(mapping, batch))

@@ -17,7 +17,7 @@ from neurocomp.base.limits import MAX_SPIKE_COUNT, MAX_STEPS
 from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.network import Network
 from neurocomp.ir.nodes import Node
-from neurocomp.runtime.changes import Change, changes_during
+from neurocomp.runtime.changes import Change, SetWeights, changes_during
 
 
 class SparseArray(Protocol):
@@ -74,6 +74,11 @@ class Batch:
             lengths=self.lengths[start:stop],
             first_sample=self.first_sample + start,
         )
+
+    def without_set_weights(self) -> Batch:
+        """For a form of the network in which no edge learns."""
+        kept = (own for own in self.changes if not isinstance(own, SetWeights))
+        return replace(self, changes=tuple(kept))
 
     def during(self, steps: range) -> Batch:
         """These steps as a batch of their own."""
