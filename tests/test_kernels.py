@@ -2,6 +2,7 @@
 
 import signal
 import threading
+from contextlib import contextmanager
 
 import pytest
 
@@ -11,11 +12,42 @@ from neurocomp.base.shield import uninterrupted
 pytestmark = pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="it signals a thread")
 
 
-@pytest.fixture(autouse=True)
-def heeding_ctrl_c():
-    """A shell starts its background jobs with the signal ignored."""
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
+class CtrlC:
+    """Work that lasts until an interrupt has ended the main thread's wait for it."""
+
+    def __init__(self):
+        self.finished, self._due, self._caught = [], False, threading.Semaphore(0)
+
+    def work(self, result):
+        def work(*_):
+            self._due = True
+            # Python sleeps through a signal that comes just as it begins to wait.
+            while not self._caught.acquire(timeout=0.01):
+                signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            self.finished.append(True)
+            return result
+
+        return work
+
+    def handle(self, *_):
+        if self._due:
+            self._due = False
+            raise KeyboardInterrupt
+
+    @contextmanager
+    def expected(self):
+        try:
+            with pytest.raises(KeyboardInterrupt):
+                yield
+        finally:
+            self._caught.release()
+
+
+@pytest.fixture
+def ctrl_c():
+    before = signal.signal(signal.SIGINT, (own := CtrlC()).handle)
+    yield own
+    uninterrupted(lambda: None)  # The work has then sent its last signal.
     signal.signal(signal.SIGINT, before)
 
 
@@ -23,33 +55,23 @@ def twice(x):
     return 2 * x
 
 
-def with_ctrl_c(result, finished):
-    def work(*_):
-        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-        threading.Event().wait(0.05)
-        finished.append(True)
-        return result
-
-    return work
-
-
-def test_it_ends_the_wait_and_leaves_llvm_to_finish(monkeypatch):
-    finished, doubled = [], jit.kernel(abs)
-    monkeypatch.setattr(jit, "_compile", with_ctrl_c(twice, finished))
-    monkeypatch.setattr(machine_code, "_compiled", with_ctrl_c((0, None), finished))
+def test_it_ends_the_wait_and_leaves_llvm_to_finish(ctrl_c, monkeypatch):
+    doubled = jit.kernel(abs)
+    monkeypatch.setattr(jit, "_compile", ctrl_c.work(twice))
+    monkeypatch.setattr(machine_code, "_compiled", ctrl_c.work((0, None)))
     for work in (lambda: machine_code.machine_code("; no code"), lambda: doubled(1)):
-        with pytest.raises(KeyboardInterrupt):
+        with ctrl_c.expected():
             work()
     assert doubled(2) == 4
-    assert finished == [True, True]
+    assert ctrl_c.finished == [True, True]
 
 
-def test_it_ends_numbas_work_between_two_passes(monkeypatch, tmp_path):
+def test_it_ends_numbas_work_between_two_passes(ctrl_c, monkeypatch, tmp_path):
     monkeypatch.setenv("NEUROCOMP_CACHE", str(tmp_path))
     doubled = jit.kernel(twice)
     with monkeypatch.context() as patch:
-        patch.setattr(jit, "_announce", with_ctrl_c(None, []))
-        with pytest.raises(KeyboardInterrupt):
+        patch.setattr(jit, "_announce", ctrl_c.work(None))
+        with ctrl_c.expected():
             doubled(1)
     assert not uninterrupted(lambda: list(tmp_path.iterdir()))
     assert doubled(2) == 4
