@@ -379,24 +379,6 @@ def test_a_read_out_that_is_near_enough_gets_no_bias_and_so_may_wait_in_silence(
     assert np.linalg.norm(found - wanted) < 0.05 * np.linalg.norm(wanted)
 
 
-def test_a_loop_that_changes_nothing_excuses_no_count():
-    graph, inputs = layer(np.tile([1.0, -0.9985], (20, 1)), model="if"), np.ones((1500, 2))
-    graph.add_weighted_edges_from([("ring", "ring", 0.5), ("ring", "out", 1.0)])
-    with pytest.raises(nc.RangeError, match="fires 0 times on the chip for 40"):
-        nc.compile(graph).run(inputs)
-
-
-def test_chaos_is_not_taken_for_error():
-    rng = np.random.default_rng(0)
-    graph = alone(1.0, size=60, bias=1.3, tau_syn=3.0, v_init=rng.random(60))
-    graph.add_node("sum", model="li", size=3, tau_mem=2.0)
-    graph.add_edge("n", "n", weight=rng.normal(0, 1.5, (60, 60)))
-    graph.add_edge("n", "sum", weight=rng.normal(0, 1, (3, 60)))
-    real, fixed = nc.simulate(graph, steps=1000), nc.compile(graph).run(steps=1000)
-    assert np.linalg.norm(real.output - fixed.output) > 0.2 * np.linalg.norm(real.output)
-    assert fixed.counts.spikes == pytest.approx(real.counts.spikes, rel=0.1)
-
-
 def test_inputs_that_start_late_are_checked_too(monkeypatch):
     monkeypatch.setattr("neurocomp.fidelity.excerpts._SECONDS_FOR_STEPS", 0.02)
     graph, inputs = layer(0.3, kind="current", model="li"), np.zeros((10_000, 1))

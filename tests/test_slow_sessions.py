@@ -146,7 +146,8 @@ def test_chaos_is_no_reason_to_refuse_a_slow_loop(pages_of):
     graph.add_node("level", model="li", size=3, tau_mem=5)
     graph.add_edge("out", "level", weight=rng.normal(0, 0.1, (3, 60)))
     inputs, program = rng.random((4000, 20)) < 0.1, nc.compile(graph)
-    found, wanted = program.start().run(inputs).output, nc.simulate(graph, inputs).output
+    with pytest.warns(nc.NeurocompWarning, match="'level'.*within chance"):
+        found, wanted = program.start().run(inputs).output, nc.simulate(graph, inputs).output
     assert rms(found - wanted) > 0.2 * rms(wanted)
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from neurocomp.base.errors import FitError, RangeError
 from neurocomp.chips import Chip, builtin_chips
-from neurocomp.fidelity.behaviour import Wiring
+from neurocomp.fidelity.behaviour import Deviation, Wiring
 from neurocomp.fidelity.reference import Verdict
 from neurocomp.fidelity.search import Search
 from neurocomp.ir.findings import Findings, PopulationFacts
@@ -55,9 +55,23 @@ def what_went_wrong(
     else:
         cause = f"in {worst.name!r}, {worst.cause}"
     return (
-        f"node {name!r}: {verdict.of(at)} {'from' if verdict.of(at).spikes is None else 'in'} "
-        f"float, past the tolerance of {tolerance:.3g}; the likeliest cause is that {cause}"
+        f"{_against_float(network, verdict.of(at))}, past the tolerance of {tolerance:.3g}; "
+        f"the likeliest cause is that {cause}"
     )
+
+
+def chaos_warning(network: Network, found: list[Deviation]) -> str:
+    worst = max(found, key=lambda own: own.error)
+    return (
+        f"{_against_float(network, worst)}, in the steps that were checked. That is within chance: "
+        "in a loop, or where an edge learns, one moved spike changes all later ones, in float too. "
+        "Judge this network by means over many inputs, not by one run"
+    )
+
+
+def _against_float(network: Network, own: Deviation) -> str:
+    name = network.populations[own.population].name
+    return f"node {name!r}: {own} {'from' if own.spikes is None else 'in'} float"
 
 
 def keeps_contract(search: Search, chip: Chip) -> bool:

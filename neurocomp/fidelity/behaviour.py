@@ -55,6 +55,7 @@ class Deviation(NamedTuple):
 
     `chance` is the error that says nothing: a few spikes, or the scatter of a chaotic network.
     `size` is what the error is a share of. `owed` is what an unfinished run adds to `chance`.
+    One that is `chaotic` passes only for that scatter.
     """
 
     population: int
@@ -63,6 +64,7 @@ class Deviation(NamedTuple):
     spikes: tuple[int, int] | None  # Those wanted and those found; None for a trace.
     size: float = 1.0
     owed: float = 0.0
+    chaotic: bool = False
 
     def exceeds(self, tolerance: float) -> bool:
         return self.error > max(tolerance, self.chance)
@@ -74,6 +76,16 @@ class Deviation(NamedTuple):
 
     def with_least_chance(self) -> Deviation:
         return self._replace(chance=FEW_SPIKES / self.size if self.spikes else 0.0)
+
+    def in_chaos(self, chance: float, tolerance: float) -> Deviation:
+        decides = self.exceeds(tolerance) and self.error <= chance
+        return self._replace(chance=max(self.chance, chance), chaotic=self.chaotic or decides)
+
+    @property
+    def surplus(self) -> float:
+        """The error of a count, negative if it has too few spikes."""
+        wanted, found = self.spikes or (0, 0)
+        return (found - wanted) / self.size
 
     @property
     def is_at_rest(self) -> bool:

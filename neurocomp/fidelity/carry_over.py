@@ -66,7 +66,7 @@ class CarryOver:
             if not surely_forgets(network, page.stop):
                 self._float = FloatShadow.opening(network, guard.mapping, page)
         elif not (network and lifs_forget(network, page.stop)):
-            self._unlimited = Shadow(guard.unlimited[0], page.seed)
+            self._unlimited = Shadow(guard.unlimited.mapping, page.seed)
 
     def check_floors(self, page: Page, tally: Tally) -> None:
         """What a slow neuron lost at its lower limit may show only pages later."""

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
 
@@ -14,33 +16,58 @@ from neurocomp.ir.projection import Projection
 from neurocomp.runtime.inputs import Batch
 
 _NUDGE, _LEARNING_NUDGE, _MOST_OF_A_WEIGHT = 2.0**-10, 2.0**-8, 2.0**-6
-_NUDGED_RUNS, _MARGIN, _LEAST_EFFECT = 3, 2.5, 0.1
+FEW_RUNS, _MOST_RUNS = 3, 32
+_MARGIN, _LEAST_EFFECT = 2.5, 0.1
+
+Gaps: TypeAlias = Mapping[int, Deviation]
 
 
 @dataclass(frozen=True)
 class Chaos:
-    """By population, how far float runs are from the `network`'s own: a few that are `nudged`,
-    and one `without_loops`. They are asked for only where they decide something.
+    """By population, how far float runs are from the `network`'s own: `nudged` ones by their
+    number, and one `without_loops`. They are asked for only where they decide something.
     """
 
     network: Network
-    nudged: Callable[[], Sequence[Mapping[int, Deviation]]]
-    without_loops: Callable[[], Mapping[int, Deviation]]
+    nudged: Callable[[int], Gaps]
+    without_loops: Callable[[], Gaps]
 
-    def confirmed(self, found: Deviation) -> Deviation:
+    def confirmed(self, found: Deviation) -> float:
         """A count's allowance stands only as far as the float network scatters too."""
         if found.population not in sensitive(self.network):
-            return found
-        shown = max(own[found.population].chance for own in self.nudged())
-        return found._replace(chance=min(found.chance, _MARGIN / 2 * shown))
+            return found.chance
+        shown = max(self.nudged(run)[found.population].chance for run in range(FEW_RUNS))
+        return min(found.chance, _MARGIN / 2 * shown)
 
-    def allowing_for(self, found: Deviation, tolerance: float) -> Deviation:
+    def roughly(self, found: Deviation, tolerance: float) -> float:
+        """The error to allow, from a few runs and with a wide margin."""
         at = found.population
-        if at in sensitive(self.network) and (
-            self.reigns(at, tolerance) or (found.spikes and self._feels_loops(at))
-        ):
-            return found._replace(chance=max(found.chance, _MARGIN * self._scatter(at)))
-        return found
+        matters = at in sensitive(self.network) and (
+            self.reigns(at, tolerance)
+            or (found.spikes and self._feels_loops(at, self._scatter(at)))
+        )
+        return _MARGIN * self._scatter(at) if matters else 0.0
+
+    def witnessed(self, found: Deviation, tolerance: float) -> float:
+        """The error to allow a count: a nudged run must stray the same way, and nearly as far."""
+        return self._beyond_a_run(found, tolerance, slack=tolerance)
+
+    def matched(self, found: Deviation, tolerance: float) -> float:
+        """As `witnessed`, but the run must stray fully as far."""
+        return self._beyond_a_run(found, tolerance, slack=0.0)
+
+    def _beyond_a_run(self, found: Deviation, tolerance: float, slack: float) -> float:
+        at, side = found.population, math.copysign(1, found.surplus)
+        if not (found.spikes and at in sensitive(self.network)):
+            return self.roughly(found, tolerance)
+        if self.network.trained_for and found.error <= (rough := self.roughly(found, tolerance)):
+            return rough
+        for run in range(_MOST_RUNS):
+            reach = side * self.nudged(run)[at].surplus
+            allowed = min(_MARGIN * reach, reach + slack * (1 + side * reach))
+            if found.error <= allowed and self._feels_loops(at, reach):
+                return allowed
+        return 0.0
 
     def reigns(self, population: int, tolerance: float) -> bool:
         """Whether the loops matter, and a nudge too moves the population past the tolerance."""
@@ -50,12 +77,15 @@ class Chaos:
             and self._scatter(population) > tolerance
         )
 
-    def _feels_loops(self, population: int) -> bool:
+    def _feels_loops(self, population: int, scatter: float) -> bool:
         """Else what a nudge does to it is no chaos: its weights nearly cancel, say."""
-        return self.without_loops()[population].error > _LEAST_EFFECT * self._scatter(population)
+        return self.without_loops()[population].error > _LEAST_EFFECT * scatter
 
     def _scatter(self, population: int) -> float:
-        return max(own[population].error for own in self.nudged())
+        return max(self.nudged(run)[population].error for run in range(FEW_RUNS))
+
+
+Allowance: TypeAlias = Callable[[Chaos, Deviation, float], float]
 
 
 def without_loops(network: Network) -> Network:
@@ -70,13 +100,12 @@ def fitted_to(network: Network, batch: Batch) -> Batch:
     return batch if network.plastic else batch.without_set_weights()
 
 
-def nudged_networks(network: Network, learnt: Sequence[Array]) -> Iterator[Network]:
+def nudged(network: Network, learnt: Sequence[Array], run: int) -> Network:
     """`learnt` is that of a `Behaviour`."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(run)
     sizes = {p: np.abs(own).mean(axis=0) for p, own in zip(network.plastic, learnt, strict=True)}
-    for _ in range(_NUDGED_RUNS):
-        projections = (p if p.format else _nudge(p, sizes.get(p), rng) for p in network.projections)
-        yield replace(network, projections=tuple(projections))
+    projections = (p if p.format else _nudge(p, sizes.get(p), rng) for p in network.projections)
+    return replace(network, projections=tuple(projections))
 
 
 def _nudge(p: Projection, learnt: Array | None, rng: np.random.Generator) -> Projection:

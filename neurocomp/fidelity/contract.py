@@ -97,7 +97,7 @@ def faithful(
         checked_on=(brief.samples, brief.steps),
         notes=(*quantised.findings.notes, *map(_scatter_note, verdict.learning)),
     )
-    if tolerance:
+    if tolerance and not verdict.chaotic(tolerance):  # Else the run is to say so.
         # Fresh inputs get a check of their own, however much they resemble these.
         ample = verdict.worst <= tolerance / 3 and not input_nodes(network)
         coverage.add(coverage.profile(batch), brief.steps, ample)

@@ -21,7 +21,7 @@ from neurocomp.fidelity.behaviour import (
     sensitive,
     totalled,
 )
-from neurocomp.fidelity.chaos import Chaos, fitted_to, nudged_networks, without_loops
+from neurocomp.fidelity.chaos import FEW_RUNS, Chaos, fitted_to, nudged, without_loops
 from neurocomp.fidelity.pages import Page
 from neurocomp.fidelity.shadows import WatchedShadow
 from neurocomp.ir.circuit import Circuit
@@ -109,7 +109,8 @@ class FloatShadow:
         learnt = in_float(network, page.batch(0, page.stop)).learnt if network.plastic else ()
         networks = [network]
         if sensitive(network):
-            networks += [without_loops(network), *nudged_networks(network, learnt)]
+            networks.append(without_loops(network))
+            networks += [nudged(network, learnt, run) for run in range(FEW_RUNS)]
         chip = WatchedShadow(mapping, page.seed, plan_for(mapping.circuit, _STEPS_AT_ONCE))
         runs = tuple(map(FloatFollower.of, networks))
         return cls(mapping.circuit, chip, runs, (_Gap(),) * len(runs))
@@ -159,8 +160,11 @@ class FloatShadow:
     def deviations(self, tolerance: float, finished: bool = False) -> Iterator[Deviation]:
         """Those since the session began, with what a run allows for chance."""
         own, *altered = (gap.deviations for gap in self.gaps)
-        chaos = Chaos(self.network, lambda: altered[1:], lambda: altered[0])
+        chaos = Chaos(self.network, lambda run: altered[1 + run], lambda: altered[0])
         for found in own.values():
+            plain = found.with_least_chance() if altered else found
+            plain, owed = (plain, 0.0) if finished else (plain.as_unfinished(), found.owed)
             if altered:
-                found = chaos.allowing_for(chaos.confirmed(found), tolerance)
-            yield found if finished else found.as_unfinished()
+                chance = max(chaos.confirmed(found), chaos.roughly(found, tolerance))
+                plain = plain.in_chaos(chance + owed, tolerance)
+            yield plain

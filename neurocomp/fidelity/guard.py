@@ -5,17 +5,17 @@ from __future__ import annotations
 import math
 import zlib
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
 from neurocomp.base.arrays import Array
-from neurocomp.base.errors import InputError, RangeError, VerificationError, choices, warn
+from neurocomp.base.errors import InputError, RangeError, choices, warn
 from neurocomp.fidelity import advice, sinking
-from neurocomp.fidelity.behaviour import Deviation, deviations, never_recover, on_chip, unmapped
+from neurocomp.fidelity.behaviour import Deviation, deviations, never_recover, on_chip
+from neurocomp.fidelity.chaos import Chaos
 from neurocomp.fidelity.coverage import Coverage
 from neurocomp.fidelity.excerpts import (
     affordable_steps,
@@ -31,12 +31,11 @@ from neurocomp.fidelity.leeway import Leeway, slack_after
 from neurocomp.fidelity.memory import keeps_learning, steps_to_forget
 from neurocomp.fidelity.reference import Reference, Verdict
 from neurocomp.fidelity.search import DEFAULT_TOLERANCE, Search
+from neurocomp.fidelity.unlimited import Unlimited
 from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.findings import Findings
 from neurocomp.ir.learner import CLIPPED_FACTORS
 from neurocomp.ir.neurons import Neurons
-from neurocomp.ir.ranges import INT32, value_ranges
-from neurocomp.ir.step import LIMITS, SATURATING
 from neurocomp.mapping.layout import Mapping
 from neurocomp.runtime.inputs import Batch, input_nodes
 from neurocomp.runtime.recording import RecordPlan
@@ -67,6 +66,7 @@ class Guard:
     coverage: Coverage | None
     _harmless: set[tuple[int, ...]] = field(default_factory=set)
     _rightly_learnt: set[tuple[int, ...]] = field(default_factory=set)
+    _warned: frozenset[int] = frozenset()
 
     @property
     def circuit(self) -> Circuit:
@@ -217,14 +217,23 @@ class Guard:
             reference = Reference.run(network, excerpt(network, batch, settled))
         known = tally if reference.batch is batch and not is_a_page else None
         verdict = self._verdict(reference, known, leeway)
-        if verdict.wrong(self.tolerance * (leeway.slack if leeway else 1)):
+        if verdict.wrong(limit := self.tolerance * (leeway.slack if leeway else 1)):
             self.coverage.distrust()
             problem = advice.what_went_wrong(network, self.findings, verdict, self.tolerance)
             part = "" if reference.batch is batch else "in the part of the run that was checked, "
             raise RangeError(f"{part}{problem}; {self._way_out(reference.batch)}")
+        self._warn_of_chaos(verdict.chaotic(limit))
         if profile:
             self.coverage.add(profile, reference.batch.steps, verdict.worst <= self.tolerance / 3)
         return reference.batch is batch
+
+    def _warn_of_chaos(self, found: Iterable[Deviation]) -> None:
+        """Once for each population. What was trained as integers is right as it is."""
+        assert self.coverage
+        network, new = self.coverage.network, [d for d in found if d.population not in self._warned]
+        if new and not network.trained_for:
+            self._warned |= {own.population for own in new}
+            warn(advice.chaos_warning(network, new))
 
     def _learns_as_in_float(self, batch: Batch) -> bool:
         if not (self.coverage and self.circuit.plastic):
@@ -238,10 +247,14 @@ class Guard:
         verdict = reference.judge(mapping, tolerance, unfinished, known)
         if not leeway:
             return reference.allowing_for_chance(verdict, mapping, tolerance)
-        verdict, open_steps = leeway.granted(verdict, reference.behaviour, tolerance), batch.steps
-        if leeway.for_totals:  # A rate that is within the tolerance lags by no more than this.
-            open_steps = math.ceil(tolerance * (batch.steps - first_input(batch))) + 1
-            verdict = reference.allowing_for_late_spikes(verdict, mapping, tolerance, open_steps)
+        verdict = leeway.granted(verdict, reference.behaviour, tolerance)
+        if unfinished:  # These checks are many, so they are spared the most nudged runs.
+            return reference.allowing_for_chance(
+                verdict, mapping, tolerance, batch.steps, Chaos.roughly
+            )
+        # A rate that is within the tolerance lags by no more than this.
+        open_steps = math.ceil(tolerance * (batch.steps - first_input(batch))) + 1
+        verdict = reference.allowing_for_late_spikes(verdict, mapping, tolerance, open_steps)
         return reference.allowing_for_chance(verdict, mapping, tolerance, open_steps)
 
     @cached_property
@@ -279,36 +292,28 @@ class Guard:
         """For a session whose inputs are gone, so that no way out can be tried on them."""
         assert self.coverage
         verdict = Verdict(found, set(), set(self.affected(tally, "saturations")))
-        if verdict.wrong(self.tolerance * slack_after(int(tally.lengths[0]))):
+        if verdict.wrong(limit := self.tolerance * slack_after(int(tally.lengths[0]))):
             network = self.coverage.network
             verdict = verdict._replace(learning=suspects(self.mapping, tally, learnt))
             problem = advice.what_went_wrong(network, self.findings, verdict, self.tolerance)
             raise RangeError(
                 f"{problem}; program.run() on the same inputs looks for a way out ({_GO_ON})"
             )
+        self._warn_of_chaos(verdict.chaotic(limit))
 
     def _harm(self, batch: Batch, saturated: set[int]) -> Deviation | None:
-        if saturated <= self.unlimited[1]:
-            wanted = on_chip(self.unlimited[0], batch)
+        if saturated <= self.unlimited.widened:
+            wanted = on_chip(self.unlimited.mapping, batch)
         elif self.coverage:
             wanted = Reference.run(self.coverage.network, batch).behaviour
         else:
-            raise self.out_of_range(min(saturated - self.unlimited[1]))
+            raise self.out_of_range(min(saturated - self.unlimited.widened))
         found = deviations(self.circuit, wanted, on_chip(self.mapping, batch))
         return next((own for own in found if own.exceeds(self.tolerance)), None)
 
     @cached_property
-    def unlimited(self) -> tuple[Mapping, set[int]]:
-        """The circuit with 32-bit states, and the populations whose step allows that."""
-        groups, widened = list(self.circuit.populations), set()
-        for at, neurons in self.circuit.on_chip.items():
-            if neurons.is_scaled and not neurons.tables:
-                with suppress(VerificationError):
-                    groups[at] = replace(groups[at], neurons=_without_limits(neurons))
-                    widened.add(at)
-        return unmapped(
-            replace(self.circuit, populations=tuple(groups)), self.mapping.chip
-        ), widened
+    def unlimited(self) -> Unlimited:
+        return Unlimited.of(self.mapping)
 
     def _way_out(self, batch: Batch | None) -> str:
         given = (
@@ -338,11 +343,3 @@ def _identity(tally: Tally) -> tuple[int, ...]:
 def _worst(batch: Batch, tally: Tally, kind: str) -> Batch:
     worst = int(getattr(tally.per_sample, kind).argmax())
     return batch.part(worst, worst + 1)
-
-
-def _without_limits(neurons: Neurons) -> Neurons:
-    limits = LIMITS if neurons.in_order else SATURATING  # There a wrap belongs to the same width.
-    ops = (op._replace(immediate=32) if op.code in limits else op for op in neurons.step.ops)
-    widened = replace(neurons, step=replace(neurons.step, ops=tuple(ops)), in_order=())
-    value_ranges(widened, [INT32] * len(widened.step.ports))
-    return widened

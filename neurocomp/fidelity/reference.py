@@ -16,7 +16,7 @@ from neurocomp.fidelity.behaviour import (
     never_recover,
     on_chip,
 )
-from neurocomp.fidelity.chaos import Chaos, fitted_to, nudged_networks, without_loops
+from neurocomp.fidelity.chaos import Allowance, Chaos, Gaps, fitted_to, nudged, without_loops
 from neurocomp.fidelity.excerpts import is_large
 from neurocomp.fidelity.learning import Learning, replay_learning
 from neurocomp.fidelity.replays import replay_read_outs
@@ -50,6 +50,9 @@ class Verdict(NamedTuple):
     @property
     def worst(self) -> float:
         return max((d.beyond_chance for d in self.findings), default=0.0)
+
+    def chaotic(self, tolerance: float) -> list[Deviation]:
+        return [d for d in self.deviations if d.chaotic and d.error > tolerance]
 
     def of(self, population: int) -> Deviation:
         return next(d for d in self.deviations if d.population == population)
@@ -86,39 +89,44 @@ class Reference:
         if unfinished:
             listed = [d.as_unfinished() for d in listed]
         elif not self.network.trained_for:
-            listed = [self._confirmed(d) if tolerance < d.error <= d.chance else d for d in listed]
+            listed = [self._doubted(d, tolerance) if d.error > tolerance else d for d in listed]
         return Verdict(
             listed, wrapped, saturated, replay_learning(self.network, mapping, self.batch)
         )
 
-    def _confirmed(self, deviation: Deviation) -> Deviation:
-        """That is left out where a count is an average of many, as it takes three more runs."""
+    def _doubted(self, deviation: Deviation, tolerance: float) -> Deviation:
+        """The neurons' scatter excuses only an average of many, for which nudged runs are slow."""
         many = self.network.populations[deviation.population].size >= _MANY_NEURONS
         averaged = many and is_large(self.network, self.batch)
-        return deviation if averaged else self._chaos.confirmed(deviation)
+        return deviation.with_least_chance().in_chaos(deviation.chance * averaged, tolerance)
 
     def allowing_for_chance(
-        self, verdict: Verdict, mapping: Mapping, tolerance: float, open_steps: int = 0
+        self,
+        verdict: Verdict,
+        mapping: Mapping,
+        tolerance: float,
+        open_steps: int = 0,
+        allowance: Allowance = Chaos.witnessed,
     ) -> Verdict:
         """Takes a second, slower look at what seems wrong, and raises `chance` where it is due.
 
         Spikes that chaos has moved are no fault of a read-out. Nor are a few in the last
-        `open_steps` of an unfinished run, whose counterparts may yet come. A count may scatter as
-        much as it does in float when the weights are nudged.
+        `open_steps` of an unfinished run, whose counterparts may yet come. Other errors get the
+        `allowance`, from how far float strays when its weights are nudged.
         """
         wrong = {d.population for d in verdict.deviations if d.exceeds(tolerance)} - verdict.wrapped
         closed = max(self.batch.steps - open_steps, 0)
-        excused = {
-            at
-            for at, own in replay_read_outs(self.network, mapping, self.batch, wrong).items()
-            if own.error <= tolerance
-            and (_are_few(own.moved, closed) or self._chaos.reigns(at, tolerance))
-        }
+        replayed = replay_read_outs(self.network, mapping, self.batch, wrong)
 
         def allowed(d: Deviation) -> Deviation:
-            if d.population in excused:
-                return d._replace(chance=d.error)
-            return self._chaos.allowing_for(d, tolerance) if d.population in wrong else d
+            if (own := replayed.get(d.population)) and own.error <= tolerance:
+                if _are_few(own.moved, closed):
+                    return d._replace(chance=d.error)
+                if self._chaos.reigns(d.population, tolerance):
+                    return d.in_chaos(d.error, tolerance)
+            if d.population not in wrong:
+                return d
+            return d.in_chaos(allowance(self._chaos, d, tolerance), tolerance)
 
         return verdict._replace(deviations=[*map(allowed, verdict.deviations)])
 
@@ -143,11 +151,11 @@ class Reference:
         network = self.network
         return Chaos(
             network,
-            cache(lambda: [*map(self._gaps_to, nudged_networks(network, self.behaviour.learnt))]),
+            cache(lambda run: self._gaps_to(nudged(network, self.behaviour.learnt, run))),
             cache(lambda: self._gaps_to(without_loops(network))),
         )
 
-    def _gaps_to(self, other: Network) -> dict[int, Deviation]:
+    def _gaps_to(self, other: Network) -> Gaps:
         run = in_float(other, fitted_to(other, self.batch))
         return {d.population: d for d in deviations(self.network, self.behaviour, run)}
 

@@ -44,7 +44,7 @@ def rehearsed(
     if chosen or not _is_doubtful(blind, tolerance) or not (batch := _invented_inputs(network)):
         return blind, False
     search = Search.on(network, batch, weight_bits, tolerance)
-    first = search.judged(search.attempt(chip, calibrated=False), _GOOD)
+    first = search.explained(search.attempt(chip, calibrated=False), _GOOD)
     if not first.verdict.wrong(_GOOD * tolerance):
         return blind, True
     with suppress(FitError, RangeError):

@@ -11,8 +11,9 @@ from typing import NamedTuple
 from neurocomp.base.errors import FitError, RangeError
 from neurocomp.base.limits import MAX_WEIGHT_BITS
 from neurocomp.chips import Chip
-from neurocomp.fidelity.behaviour import Wiring, calibrated_in_float, in_float, unmapped
+from neurocomp.fidelity.behaviour import Deviation, Wiring, calibrated_in_float, in_float, unmapped
 from neurocomp.fidelity.calibration import calibrate
+from neurocomp.fidelity.chaos import Allowance, Chaos
 from neurocomp.fidelity.excerpts import excerpt
 from neurocomp.fidelity.reference import Reference, Verdict
 from neurocomp.ir.network import Network
@@ -88,11 +89,11 @@ class Search:
             return self.judged(best)  # Fewer bits are asked for in order to see their loss.
         for share, effort in target_of(chip).means(chip):
             if share > _AIM:
-                best = self.judged(best, share)
+                best = self.explained(best, share)
             if suspects := self._suspects(best, max(share, aim)):
                 best = self._better(best, chip, _with_more(best.efforts, suspects, effort))
         if target_of(chip).trim(chip, 1.0):
-            best = self._trimmed(self.judged(best), chip)
+            best = self._trimmed(self.explained(best), chip)
         return self.judged(best)
 
     def _trimmed(self, best: Attempt, chip: Chip) -> Attempt:
@@ -135,11 +136,26 @@ class Search:
                 return tried
         return best
 
-    def judged(self, attempt: Attempt, share: float = 1.0) -> Attempt:
-        if not attempt.verdict.wrong(tolerance := share * self.tolerance):
+    def judged(self, attempt: Attempt) -> Attempt:
+        """With what a run allows for chance."""
+        return self._allowing(attempt, self.tolerance, Chaos.witnessed)
+
+    def explained(self, attempt: Attempt, share: float = 1.0) -> Attempt:
+        """With the errors excused that other integers are unlikely to mend."""
+
+        def allowance(chaos: Chaos, found: Deviation, tolerance: float) -> float:
+            chance = chaos.matched if found.error > self.tolerance else chaos.roughly
+            return chance(found, tolerance)
+
+        return self._allowing(attempt, share * self.tolerance, allowance)
+
+    def _allowing(self, attempt: Attempt, tolerance: float, allowance: Allowance) -> Attempt:
+        if not attempt.verdict.wrong(tolerance):
             return attempt
         mapping = unmapped(attempt.quantised.circuit, attempt.chip)
-        verdict = self.reference.allowing_for_chance(attempt.verdict, mapping, tolerance)
+        verdict = self.reference.allowing_for_chance(
+            attempt.verdict, mapping, tolerance, allowance=allowance
+        )
         return attempt._replace(verdict=verdict)
 
 
