@@ -118,3 +118,30 @@ def test_what_was_trained_as_integers_gets_no_warning():
     mark_as_trained(graph, chip)
     found = counts(nc.compile(graph, chip).run(inputs, record=SPIKES))
     assert found != pytest.approx(counts(nc.simulate(graph, inputs, record=SPIKES)), rel=0.1)
+
+
+def rivals(seed):
+    """Two populations that are nearly alike, and inhibit each other."""
+    rng, graph = np.random.default_rng(seed), nx.DiGraph()
+    graph.add_node("in", model="input", size=20)
+    graph.add_nodes_from("ab", model="lif", size=20, tau_mem=20, tau_syn=5, refractory=2)
+    for own, other in ("ab", "ba"):
+        for source, weight in (("in", 0.15), (own, 0.05), (other, -0.15)):
+            graph.add_edge(source, own, weight=weight * rng.normal(1, 0.002, (20, 20)))
+    return graph, rng.random((500, 20)) < 0.1
+
+
+@pytest.mark.parametrize("seed", [31, 32, 64])
+def test_a_winner_that_a_nudge_can_unseat_passes_and_both_rivals_are_named(seed):
+    graph, inputs = rivals(seed)
+    with pytest.warns(nc.NeurocompWarning, match="(?=.*node 'a')(?=.*node 'b').*within chance"):
+        found = counts(nc.compile(graph, "loihi2").run(inputs, record=SPIKES))
+    assert is_within_floats_range(found, graph, inputs)
+
+
+def test_a_warning_that_is_made_an_error_is_raised_every_time():
+    graph, inputs, chip = looped(2261)
+    program = nc.compile(graph, chip)
+    for _ in range(2):
+        with pytest.raises(nc.NeurocompWarning, match="within chance"):
+            program.run(inputs)

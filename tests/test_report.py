@@ -13,6 +13,7 @@ from neurocomp.base.units import si
 from neurocomp.report.page import activity
 from tests.browsing import browse, browser  # noqa: F401
 from tests.conftest import HOSTILE
+from tests.test_reservoirs import reservoir
 
 # ruff: noqa: F811
 LONG = "a_population_whose_name_goes_on_and_on_without_any_space_in_which_to_break_it_{}"
@@ -249,6 +250,14 @@ def test_a_read_out_that_is_far_from_float_is_named(browse, tmp_path):
     assert not result.output.any()
     problems = browse(result.report(tmp_path / "r.html")).text("#problems")
     assert "'out' that this page holds are 100.0% from float's" in problems
+    assert "In a loop" not in problems
+
+
+def test_a_gap_after_a_loop_is_explained(browse, tmp_path):
+    graph, inputs, chip = reservoir(106)
+    with pytest.warns(nc.NeurocompWarning, match="within chance"):
+        result = nc.compile(graph, chip).run(inputs[0])
+    assert "In a loop" in browse(result.report(tmp_path / "r.html")).text("#problems")
 
 
 @pytest.mark.parametrize("lengths", [[10] * 4, [0] * 4])

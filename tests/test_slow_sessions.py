@@ -121,21 +121,26 @@ def test_the_errors_over_pages_and_copies_are_those_of_one_run(feed, answer_by, 
     counts, trace = judged[1200]
     assert counts.spikes == (real.spikes("out").sum(), fixed.spikes("out").sum())
     assert trace.error == pytest.approx(rms(found - wanted) / rms(wanted))
+    if answer_by == "sum":
+        assert trace.offset == pytest.approx(rms((found - wanted).mean(axis=0)) / rms(wanted))
 
 
 def test_an_interrupt_loses_no_step_in_float(pages_of, judged):
     pages_of(10 * 150)
     graph, inputs = two_layers("sum")
-    program, finals = nc.compile(graph, "loihi1"), set()
+    program, finals, offsets = nc.compile(graph, "loihi1"), set(), []
     for at in itertools.count(0, 53):
         session = program.start()
         stopped = interrupted(lambda: session.run(inputs[:460]), at, LOGGING)  # noqa: B023
         session.run(part({"in": inputs}, slice(session.steps, 600)))
-        finals.add(tuple(judged.pop(600)))
+        counts, trace = judged.pop(600)
+        finals.add((counts, trace._replace(offset=0)))
+        offsets.append(trace.offset)  # Its last digits depend on the pieces that were summed.
         if not stopped:
             break
     assert at > 500
     assert len(finals) == 1
+    assert max(offsets) == pytest.approx(min(offsets), rel=1e-10)
 
 
 def test_chaos_is_no_reason_to_refuse_a_slow_loop(pages_of):

@@ -18,6 +18,10 @@ from neurocomp.models.lif import ENDLESS
 from neurocomp.targets import target_of
 
 _WELL_RESOLVED = 0.05  # A time constant of this share of the slowest is held within 2.5%.
+_MOST_NAMED = 8
+IN_A_LOOP = (
+    "In a loop, or where an edge learns, one moved spike changes all later ones, in float too."
+)
 
 
 def what_went_wrong(
@@ -61,11 +65,12 @@ def what_went_wrong(
 
 
 def chaos_warning(network: Network, found: list[Deviation]) -> str:
-    worst = max(found, key=lambda own: own.error)
+    worst = sorted(found, key=lambda own: -own.error)
+    named = [_against_float(network, own) for own in worst[:_MOST_NAMED]]
+    named += [f"and likewise {len(worst) - _MOST_NAMED:,} more"] * (len(worst) > _MOST_NAMED)
     return (
-        f"{_against_float(network, worst)}, in the steps that were checked. That is within chance: "
-        "in a loop, or where an edge learns, one moved spike changes all later ones, in float too. "
-        "Judge this network by means over many inputs, not by one run"
+        f"{'; '.join(named)}, in the steps that were checked. That is within chance. "
+        f"{IN_A_LOOP} Judge this network by means over many inputs, not by one run"
     )
 
 

@@ -55,7 +55,7 @@ class Deviation(NamedTuple):
 
     `chance` is the error that says nothing: a few spikes, or the scatter of a chaotic network.
     `size` is what the error is a share of. `owed` is what an unfinished run adds to `chance`.
-    One that is `chaotic` passes only for that scatter.
+    One that is `chaotic` passes only for that scatter. `offset` is the error of a trace's mean.
     """
 
     population: int
@@ -65,6 +65,11 @@ class Deviation(NamedTuple):
     size: float = 1.0
     owed: float = 0.0
     chaotic: bool = False
+    offset: float = 0.0
+
+    def with_offset(self, summed_differences: Array, steps: int) -> Deviation:
+        offset = float(np.linalg.norm(summed_differences)) / math.sqrt(max(steps, 1))
+        return self._replace(offset=offset / self.size)
 
     def exceeds(self, tolerance: float) -> bool:
         return self.error > max(tolerance, self.chance)
@@ -274,7 +279,10 @@ def deviations(form: Form, wanted: Behaviour, found: Behaviour) -> list[Deviatio
         squares = float(np.vdot(differences, differences))
         if right.ndim == 2:
             size = max(math.sqrt(float(np.vdot(right, right))), _LEAST_SIZE)
-            listed.append(Deviation(at, math.sqrt(squares) / size, 0.0, None, size))
+            trace = Deviation(at, math.sqrt(squares) / size, 0.0, None, size)
+            listed.append(
+                trace if at in summed else trace.with_offset(differences.sum(0), len(own))
+            )
             continue
         spikes = int(right.sum()), int(own.sum())
         # In a loop one moved spike changes all later ones, and counts scatter as Poisson's do.

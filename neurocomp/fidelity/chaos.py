@@ -25,12 +25,14 @@ Gaps: TypeAlias = Mapping[int, Deviation]
 @dataclass(frozen=True)
 class Chaos:
     """By population, how far float runs are from the `network`'s own: `nudged` ones by their
-    number, and one `without_loops`. They are asked for only where they decide something.
+    number, and one `without_loops`. A `twin` is a nudged one without loops. They are asked for only
+    where they decide something.
     """
 
     network: Network
     nudged: Callable[[int], Gaps]
     without_loops: Callable[[], Gaps]
+    twin: Callable[[int], Gaps] | None = None
 
     def confirmed(self, found: Deviation) -> float:
         """A count's allowance stands only as far as the float network scatters too."""
@@ -43,33 +45,56 @@ class Chaos:
         """The error to allow, from a few runs and with a wide margin."""
         at = found.population
         matters = at in sensitive(self.network) and (
-            self.reigns(at, tolerance)
+            self._reigns(at, tolerance)
             or (found.spikes and self._feels_loops(at, self._scatter(at)))
         )
-        return _MARGIN * self._scatter(at) if matters else 0.0
+        if not matters or self._is_shifted(found, tolerance, FEW_RUNS, _MARGIN):
+            return 0.0
+        return _MARGIN * self._scatter(at)
 
     def witnessed(self, found: Deviation, tolerance: float) -> float:
-        """The error to allow a count: a nudged run must stray the same way, and nearly as far."""
+        """The error to allow where a nudged run strays the same way, and nearly as far."""
         return self._beyond_a_run(found, tolerance, slack=tolerance)
 
     def matched(self, found: Deviation, tolerance: float) -> float:
-        """As `witnessed`, but the run must stray fully as far."""
+        """As `witnessed`, but a count must stray fully as far."""
         return self._beyond_a_run(found, tolerance, slack=0.0)
 
     def _beyond_a_run(self, found: Deviation, tolerance: float, slack: float) -> float:
         at, side = found.population, math.copysign(1, found.surplus)
-        if not (found.spikes and at in sensitive(self.network)):
-            return self.roughly(found, tolerance)
-        if self.network.trained_for and found.error <= (rough := self.roughly(found, tolerance)):
-            return rough
+        if at not in sensitive(self.network):
+            return 0.0
+        if self.network.trained_for:
+            rough = self.roughly(found, tolerance)
+            if found.error <= rough or not found.spikes:
+                return rough
+        if not found.spikes:
+            return self._for_a_trace(found, tolerance)
         for run in range(_MOST_RUNS):
             reach = side * self.nudged(run)[at].surplus
             allowed = min(_MARGIN * reach, reach + slack * (1 + side * reach))
-            if found.error <= allowed and self._feels_loops(at, reach):
+            if found.error <= allowed and (self._feels_loops(at, reach) or self._is_upset(at, run)):
                 return allowed
         return 0.0
 
-    def reigns(self, population: int, tolerance: float) -> bool:
+    def _for_a_trace(self, found: Deviation, tolerance: float) -> float:
+        if self.without_loops()[found.population].error <= tolerance:
+            return 0.0
+        for runs in range(1, _MOST_RUNS + 1):
+            reach = self._scatter(found.population, runs)
+            near = reach > tolerance and found.error <= _MARGIN * reach
+            if near and not self._is_shifted(found, tolerance, runs):
+                return _MARGIN * reach
+        return 0.0
+
+    def _is_shifted(self, found: Deviation, tolerance: float, runs: int, margin: float = 1) -> bool:
+        """Chaos averages out of a trace's mean. The rest is error, and the two add in squares."""
+        chance = max(self.nudged(run)[found.population].offset for run in range(runs))
+        return not self.network.trained_for and found.offset > math.hypot(
+            margin * chance, tolerance
+        )
+
+    def _reigns(self, population: int, tolerance: float) -> bool:
         """Whether the loops matter, and a nudge too moves the population past the tolerance."""
         return bool(self.network.trained_for) or (
             population in sensitive(self.network)
@@ -81,8 +106,14 @@ class Chaos:
         """Else what a nudge does to it is no chaos: its weights nearly cancel, say."""
         return self.without_loops()[population].error > _LEAST_EFFECT * scatter
 
-    def _scatter(self, population: int) -> float:
-        return max(self.nudged(run)[population].error for run in range(FEW_RUNS))
+    def _is_upset(self, population: int, run: int) -> bool:
+        """Whether loops matter in this run: a winner feels no rivals until a nudge lets them in."""
+        own = self.nudged(run)[population].surplus
+        twin = self.twin(run)[population].surplus if self.twin else own
+        return abs(own - twin) > abs(own) / 2
+
+    def _scatter(self, population: int, runs: int = FEW_RUNS) -> float:
+        return max(self.nudged(run)[population].error for run in range(runs))
 
 
 Allowance: TypeAlias = Callable[[Chaos, Deviation, float], float]

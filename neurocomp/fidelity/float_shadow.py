@@ -60,15 +60,16 @@ class _Gap:
 
     deviations: Mapping[int, Deviation] = field(default_factory=dict)
     sums: tuple[Mapping[int, Array], ...] = ({}, {})
+    steps: int = 0
 
     def after(self, network: Network, *piece: Behaviour) -> _Gap:
         wanted, found = (_continued(network, *own) for own in zip(piece, self.sums, strict=True))
-        latest = deviations(network, wanted, found)
-        sums = (
-            {at: np.atleast_2d(x).sum(axis=0) for at, x in own.measures.items()}
-            for own in (wanted, found)
-        )
-        return _Gap({own.population: self._with_earlier(own) for own in latest}, tuple(sums))
+        gaps = {d.population: self._with_earlier(d) for d in deviations(network, wanted, found)}
+        steps = self.steps + int(wanted.lengths.sum())
+        sums = _sums(network, wanted, self.sums[0]), _sums(network, found, self.sums[1])
+        for at in _plain_traces(network, wanted):
+            gaps[at] = gaps[at].with_offset(sums[1][at] - sums[0][at], steps)
+        return _Gap(gaps, sums, steps)
 
     def _with_earlier(self, own: Deviation) -> Deviation:
         if own.spikes or not (earlier := self.deviations.get(own.population)):
@@ -76,6 +77,15 @@ class _Gap:
         size = math.hypot(own.size, earlier.size)
         error = math.hypot(own.error * own.size, earlier.error * earlier.size) / size
         return own._replace(error=error, size=size)
+
+
+def _plain_traces(network: Network, piece: Behaviour) -> set[int]:
+    return {at for at, own in piece.measures.items() if own.ndim == 2} - totalled(network)
+
+
+def _sums(network: Network, continued: Behaviour, earlier: Mapping[int, Array]) -> dict[int, Array]:
+    sums = {at: np.atleast_2d(own).sum(axis=0) for at, own in continued.measures.items()}
+    return sums | {at: sums[at] + earlier.get(at, 0) for at in _plain_traces(network, continued)}
 
 
 def _continued(network: Network, piece: Behaviour, sums: Mapping[int, Array]) -> Behaviour:

@@ -232,8 +232,8 @@ class Guard:
         assert self.coverage
         network, new = self.coverage.network, [d for d in found if d.population not in self._warned]
         if new and not network.trained_for:
-            self._warned |= {own.population for own in new}
             warn(advice.chaos_warning(network, new))
+            self._warned |= {own.population for own in new}  # Not if the warning was raised.
 
     def _learns_as_in_float(self, batch: Batch) -> bool:
         if not (self.coverage and self.circuit.plastic):
@@ -248,10 +248,13 @@ class Guard:
         if not leeway:
             return reference.allowing_for_chance(verdict, mapping, tolerance)
         verdict = leeway.granted(verdict, reference.behaviour, tolerance)
-        if unfinished:  # These checks are many, so they are spared the most nudged runs.
-            return reference.allowing_for_chance(
-                verdict, mapping, tolerance, batch.steps, Chaos.roughly
-            )
+        if unfinished:  # These checks are many, so only a refusal waits for the most nudged runs.
+            for allowance in (Chaos.roughly, Chaos.witnessed):
+                if verdict.wrong(tolerance * leeway.slack):
+                    verdict = reference.allowing_for_chance(
+                        verdict, mapping, tolerance, batch.steps, allowance
+                    )
+            return verdict
         # A rate that is within the tolerance lags by no more than this.
         open_steps = math.ceil(tolerance * (batch.steps - first_input(batch))) + 1
         verdict = reference.allowing_for_late_spikes(verdict, mapping, tolerance, open_steps)

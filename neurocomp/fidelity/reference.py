@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 from neurocomp.base.arrays import Array
@@ -110,21 +110,22 @@ class Reference:
     ) -> Verdict:
         """Takes a second, slower look at what seems wrong, and raises `chance` where it is due.
 
-        Spikes that chaos has moved are no fault of a read-out. Nor are a few in the last
-        `open_steps` of an unfinished run, whose counterparts may yet come. Other errors get the
-        `allowance`, from how far float strays when its weights are nudged.
+        A few moved spikes in the last `open_steps` of an unfinished run are no fault of a read-out,
+        as their counterparts may yet come. But nothing excuses one that is wrong for the chip's own
+        spikes. Other errors get the `allowance`, from how far float strays when it is nudged.
         """
         wrong = {d.population for d in verdict.deviations if d.exceeds(tolerance)} - verdict.wrapped
         closed = max(self.batch.steps - open_steps, 0)
         replayed = replay_read_outs(self.network, mapping, self.batch, wrong)
 
         def allowed(d: Deviation) -> Deviation:
-            if (own := replayed.get(d.population)) and own.error <= tolerance:
-                if _are_few(own.moved, closed):
-                    return d._replace(chance=d.error)
-                if self._chaos.reigns(d.population, tolerance):
-                    return d.in_chaos(d.error, tolerance)
-            if d.population not in wrong:
+            own, trained = replayed.get(d.population), self.network.trained_for
+            if own and own.error <= tolerance and _are_few(own.moved, closed):
+                return d._replace(chance=d.error)
+            if own and own.error <= tolerance and trained:
+                return d.in_chaos(d.error, tolerance)
+            at_fault = own and closed and not trained and own.error > max(tolerance, d.chance)
+            if at_fault or d.population not in wrong:
                 return d
             return d.in_chaos(allowance(self._chaos, d, tolerance), tolerance)
 
@@ -148,11 +149,12 @@ class Reference:
 
     @cached_property
     def _chaos(self) -> Chaos:
-        network = self.network
+        network, other = self.network, partial(nudged, self.network, self.behaviour.learnt)
         return Chaos(
             network,
-            cache(lambda run: self._gaps_to(nudged(network, self.behaviour.learnt, run))),
+            cache(lambda run: self._gaps_to(other(run))),
             cache(lambda: self._gaps_to(without_loops(network))),
+            cache(lambda run: self._gaps_to(without_loops(other(run)))),
         )
 
     def _gaps_to(self, other: Network) -> Gaps:

@@ -16,6 +16,8 @@ from neurocomp.api.program import Program
 from neurocomp.base.arrays import Array, frozen
 from neurocomp.base.units import run_size
 from neurocomp.chips import DEFAULT_CHIP, ChipLike
+from neurocomp.fidelity.advice import IN_A_LOOP
+from neurocomp.fidelity.behaviour import sensitive
 from neurocomp.frontend.graph import Graph
 from neurocomp.ir.network import Network
 from neurocomp.report.tables import Table, as_text, make_table, percent
@@ -215,6 +217,13 @@ def _sums(network: Network, at: int, real: Run, fixed: Run) -> list[float]:
     return [*(float(np.count_nonzero(x)) for x in (a, b, a != b, a | b)), squares, 0]
 
 
+def _may_be_chaos(comparison: Comparison) -> bool:
+    circuit = comparison.program.circuit
+    looped = {circuit.populations[at].name for at in sensitive(circuit)}
+    errors = comparison.populations.items()
+    return any(name in looped and own.deviation > _CLOSE for name, own in errors)
+
+
 def comparison_tables(comparison: Comparison) -> list[Table]:
     if comparison.agreement is None:
         facts = [
@@ -233,6 +242,8 @@ def comparison_tables(comparison: Comparison) -> list[Table]:
         facts.append(("likeliest cause", first.blame))
     else:
         facts.append(("first difference", "none: every spike is the same"))
+    if _may_be_chaos(comparison):
+        facts.append(("may be chance", f"{IN_A_LOOP} A run's own checks tell chance from error."))
     rows = (
         (
             name,

@@ -10,7 +10,8 @@ import numpy as np
 from neurocomp.base.limits import MAX_WEIGHT_BITS
 from neurocomp.base.units import counted, si, si_of, times
 from neurocomp.cost.estimate import RIGHT_FOR, Cost
-from neurocomp.fidelity.behaviour import FEW_SPIKES
+from neurocomp.fidelity.advice import IN_A_LOOP
+from neurocomp.fidelity.behaviour import FEW_SPIKES, sensitive
 from neurocomp.fidelity.search import DEFAULT_TOLERANCE
 from neurocomp.report.costs import FIGURE_NAMES, with_processor_text
 from neurocomp.report.page.evidence import Evidence
@@ -207,9 +208,7 @@ def _out_of_range(evidence: Evidence) -> Iterator[Problem]:
 
 def _unlike_float(evidence: Evidence) -> Iterator[Problem]:
     findings = evidence.program.findings
-    remedy = "In a loop, one moved spike changes all later ones; nc.compare looks closer."
-    if not findings.calibrated:
-        remedy = f"{_CALIBRATE}."
+    remedy = "nc.compare looks closer." if findings.calibrated else f"{_CALIBRATE}."
     if findings.weight_bits and findings.weight_bits < MAX_WEIGHT_BITS:
         remedy = f"Use more than weight_bits={findings.weight_bits}, or train for them with fit()."
     if _lost_accuracy(evidence) and evidence.score and evidence.real_score:
@@ -219,6 +218,8 @@ def _unlike_float(evidence: Evidence) -> Iterator[Problem]:
     if apart := [at for share, at in _deviations(evidence) if share > tolerance]:
         what = _beside_float(evidence, apart[0])
         what += f" In all, {len(apart):,} are over {tolerance:.0%} apart." * (len(apart) > 1)
+        if apart[0] in sensitive(evidence.program.circuit):
+            remedy = f"{IN_A_LOOP} So judge it by means over many inputs. {remedy}"
         yield Problem(what, remedy, _about(evidence, apart[:_MOST_NAMED]))
 
 
