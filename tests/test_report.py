@@ -13,7 +13,7 @@ from neurocomp.base.units import si
 from neurocomp.report.page import activity
 from tests.browsing import browse, browser  # noqa: F401
 from tests.conftest import HOSTILE
-from tests.test_reservoirs import reservoir
+from tests.test_reservoirs import bursting, reservoir
 
 # ruff: noqa: F811
 LONG = "a_population_whose_name_goes_on_and_on_without_any_space_in_which_to_break_it_{}"
@@ -251,6 +251,27 @@ def test_a_read_out_that_is_far_from_float_is_named(browse, tmp_path):
     problems = browse(result.report(tmp_path / "r.html")).text("#problems")
     assert "'out' that this page holds are 100.0% from float's" in problems
     assert "In a loop" not in problems
+
+
+def test_each_spike_of_a_burst_counts_against_float(browse, tmp_path):
+    graph, inputs = bursting()
+    result = nc.compile(graph, "xylo", tolerance=None).run(inputs, record="all")
+    fired, wanted = (
+        x.spikes("a").sum() for x in (result, nc.simulate(graph, inputs, record="all"))
+    )
+    assert result.spikes("a").max() > 1
+    page = browse(result.report(tmp_path / "r.html")).text("body")
+    assert f"fired {fired:,.0f} times on the chip and {wanted:,.0f} in float" in page
+
+
+def test_a_total_is_judged_by_its_running_total(browse, tmp_path):
+    graph, inputs, chip = reservoir(106)
+    graph.graph["answer_by"] = "total"
+    result = nc.compile(graph, chip, tolerance=None).run(inputs[0])
+    wanted, found = (own.output.cumsum(0) for own in (nc.simulate(graph, inputs[0]), result))
+    error = np.linalg.norm(found - wanted) / np.linalg.norm(wanted)
+    page = browse(result.report(tmp_path / "r.html")).text("body")
+    assert f"running totals of 'out' that this page holds are {error:.1%}" in page
 
 
 def test_a_gap_after_a_loop_is_explained(browse, tmp_path):

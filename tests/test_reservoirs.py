@@ -75,3 +75,90 @@ def test_a_comparison_says_where_a_gap_may_be_chance():
     coarse = nc.compare(graph, inputs[0], chip, weight_bits=2)
     assert coarse.deviation > 0.1
     assert "may be chance" not in str(coarse)
+
+
+def two_choices(seed, answer_by="sum"):
+    """Two mirrored pools on Xylo, read out as their difference, and each class in turn."""
+    rng, graph = np.random.default_rng(seed), nx.DiGraph(answer_by=answer_by)
+    tau, side = rng.choice([11, 12, 20, 23]), np.repeat([1, -1], 16)
+
+    def mirrored(within, across):
+        return np.block([[within, across], [across, within]]) * tau / 2
+
+    graph.add_node("in", model="input", size=12)
+    graph.add_node("a", size=32, tau_mem=tau, tau_syn=2, reset="subtract")
+    graph.add_node("out", model="li", tau_mem=4, tau_syn=2)
+    drive = rng.random((2, 16, 6)) * rng.uniform(0.04, 0.3) * np.array([1.3, 0.7])[:, None, None]
+    graph.add_edge("in", "a", weight=mirrored(*drive), delay=0)
+    within, across = rng.normal(0, rng.uniform(0.1, 0.4), (2, 16, 16))
+    within, across = (own - own.mean(axis=1, keepdims=True) for own in (within, across))
+    graph.add_edge("a", "a", weight=mirrored(within, across - rng.uniform(0, 0.06)))
+    graph.add_edge("a", "out", weight=0.05 * side[None])
+    rates = 0.05 + 0.025 * np.outer(np.tile([1, -1], 32), np.repeat([1, -1], 6))
+    return graph, rng.random((64, 300, 12)) < rates[:, None]
+
+
+@pytest.mark.parametrize(("seed", "by"), [(7, "sum"), (32, "sum"), (72, "total"), (85, "total")])
+def test_a_wrong_gain_does_not_cancel_between_classes(seed, by):
+    graph, inputs = two_choices(seed, by)
+    program = nc.compile(graph, "xylo")
+    runs = nc.simulate(graph, inputs), program.run(inputs, overflow="count")
+    wanted, found = (own.output[::2].mean() - own.output[1::2].mean() for own in runs)
+    assert found != pytest.approx(wanted, rel=0.12)
+    with pytest.raises(nc.RangeError, match="'out': its trace"):
+        program.run(inputs)
+
+
+def test_samples_without_steps_have_no_say():
+    graph, inputs, chip = reservoir(696)
+    program = nc.compile(graph, chip)
+    assert not program.run(inputs[:2], lengths=[0, 0]).output.any()
+    with pytest.warns(nc.NeurocompWarning, match="11% off.*within chance"):
+        program.run(inputs[[1, 0, 2]], lengths=[0, 300, 0])
+
+
+def test_a_comparison_judges_the_running_total_if_that_is_the_answer():
+    graph, inputs, chip = reservoir(106)
+    graph.graph["answer_by"] = "total"
+    comparison = nc.compare(graph, inputs[:2], chip)
+    runs = nc.simulate(graph, inputs[:2]), comparison.program.run(inputs[:2], overflow="count")
+    wanted, found = (own.output.cumsum(axis=1) for own in runs)
+    assert comparison.populations["out"].deviation == pytest.approx(
+        rms(found - wanted) / rms(wanted)
+    )
+
+
+def bursting():
+    """Its neurons get twice their threshold in some steps, and Xylo then sends two spikes."""
+    graph = nx.DiGraph()
+    graph.add_node("in", model="input", size=8)
+    graph.add_node("a", size=4, tau_mem=16, tau_syn=2, reset="subtract")
+    graph.add_edge("in", "a", weight=np.full((4, 8), 6.0), delay=0)
+    graph.add_node("out", tau_mem=4, tau_syn=2, reset="subtract")  # Only hidden neurons burst.
+    graph.add_edge("a", "out", weight=np.full((1, 4), 0.01))
+    return graph, np.random.default_rng(0).random((400, 8)) < 0.05
+
+
+def test_a_comparison_counts_each_spike_of_a_burst():
+    graph, inputs = bursting()
+    comparison = nc.compare(graph, inputs, "xylo")
+    spikes = comparison.program.run(inputs, record="all", overflow="count").spikes("a")
+    assert spikes.max() > 1
+    assert comparison.populations["a"].chip_rate_hz == pytest.approx(1000 * spikes.mean())
+
+
+def test_a_session_says_how_many_steps_it_judged():
+    graph, inputs, chip = reservoir(354)
+    with pytest.raises(nc.RangeError, match="in the session's first 300 steps, node 'out'"):
+        nc.compile(graph, chip).start().run(inputs[0])
+
+
+def test_a_read_out_that_is_wrong_for_the_right_spikes_gets_the_blame():
+    graph = nx.DiGraph()
+    graph.add_node("in", model="input", size=2)
+    graph.add_node("a", size=2)
+    graph.add_node("out", model="li")
+    graph.add_edge("in", "a", weight=2 * np.eye(2))
+    graph.add_edge("a", "out", weight=np.array([[1, -0.9985]]))
+    with pytest.raises(nc.RangeError, match="the weights of a → out are rounded"):
+        nc.compile(graph).run(np.ones((200, 2)))

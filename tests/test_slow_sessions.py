@@ -121,26 +121,34 @@ def test_the_errors_over_pages_and_copies_are_those_of_one_run(feed, answer_by, 
     counts, trace = judged[1200]
     assert counts.spikes == (real.spikes("out").sum(), fixed.spikes("out").sum())
     assert trace.error == pytest.approx(rms(found - wanted) / rms(wanted))
-    if answer_by == "sum":
-        assert trace.offset == pytest.approx(rms((found - wanted).mean(axis=0)) / rms(wanted))
+
+
+@pytest.mark.parametrize("answer_by", ["sum", "total"])
+def test_the_lasting_error_over_pages_is_that_of_one_run(answer_by, pages_of, judged):
+    pages_of(10 * 150)
+    graph, inputs = two_layers(answer_by)
+    graph.add_edge("out", "out", weight=-0.001 * np.ones((30, 30)))
+    found = nc.compile(graph, "loihi1").start().run(inputs).output
+    traces = np.array([nc.simulate(graph, inputs).output, found])
+    traces = traces.cumsum(axis=1) if answer_by == "total" else traces
+    means, sizes = traces.mean(axis=1), np.sqrt((traces**2).mean(axis=1))
+    lasting = max(rms(own[1] - own[0]) for own in (means, sizes)) / rms(traces[0])
+    assert judged[1200][1].lasting == pytest.approx(lasting)
 
 
 def test_an_interrupt_loses_no_step_in_float(pages_of, judged):
     pages_of(10 * 150)
     graph, inputs = two_layers("sum")
-    program, finals, offsets = nc.compile(graph, "loihi1"), set(), []
+    program, finals = nc.compile(graph, "loihi1"), set()
     for at in itertools.count(0, 53):
         session = program.start()
         stopped = interrupted(lambda: session.run(inputs[:460]), at, LOGGING)  # noqa: B023
         session.run(part({"in": inputs}, slice(session.steps, 600)))
-        counts, trace = judged.pop(600)
-        finals.add((counts, trace._replace(offset=0)))
-        offsets.append(trace.offset)  # Its last digits depend on the pieces that were summed.
+        finals.add(tuple(judged.pop(600)))
         if not stopped:
             break
     assert at > 500
     assert len(finals) == 1
-    assert max(offsets) == pytest.approx(min(offsets), rel=1e-10)
 
 
 def test_chaos_is_no_reason_to_refuse_a_slow_loop(pages_of):

@@ -37,6 +37,8 @@ def what_went_wrong(
         if own.deviation.population == at and own.deviation.exceeds(tolerance):
             return own.problem(tolerance)
     upstream = {network.populations[own].name for own in wiring.upstream({at})}
+    if at_fault := verdict.of(at).at_fault:
+        upstream = {name}
     facts = [facts for facts in findings.populations if facts.name in upstream]
     worst = max(facts, key=lambda own: (own.estimate or 0) * (4 if own.name == name else 1))
     counts = [
@@ -49,10 +51,10 @@ def what_went_wrong(
         cause = "its state meets the end of the chip's range"
     elif verdict.of(at).is_at_rest and not chip_fired:
         cause = "the bias that makes up for its rounded decays holds it off rest in silence"
-    elif learnt and (well_rounded or any(own.has_a_clear_cause for own in learnt)):
+    elif learnt and not at_fault and (well_rounded or any(own.has_a_clear_cause for own in learnt)):
         edge = max(learnt, key=lambda own: (own.has_a_clear_cause, own.deviation.error))
         cause = f"on edge {edge.edge}, {edge.cause}"
-    elif after_spikes and not verdict.of(at).spikes and well_rounded:
+    elif after_spikes and well_rounded and not (verdict.of(at).spikes or at_fault):
         cause = "rounding moves some of the spikes before it by a step or more"
     elif worst.name == name:
         cause = worst.cause

@@ -14,6 +14,7 @@ import numpy as np
 from neurocomp.base.arrays import Array
 from neurocomp.chips import Chip
 from neurocomp.fidelity import calibration
+from neurocomp.fidelity.moments import Moments
 from neurocomp.ir.circuit import Circuit
 from neurocomp.ir.model import RealDynamics
 from neurocomp.ir.network import Network
@@ -45,7 +46,10 @@ class Behaviour(NamedTuple):
     lengths: Array
     learnt: Sequence[Array] = ()
 
-    def running_total(self, population: int) -> Array:
+    def judged(self, population: int, summed: bool) -> Array:
+        """Its measure, or the running total of that."""
+        if not summed:
+            return self.measures[population]
         samples = np.split(self.measures[population], self.lengths.cumsum()[:-1])
         return np.concatenate([trace.cumsum(axis=0) for trace in samples])
 
@@ -55,7 +59,8 @@ class Deviation(NamedTuple):
 
     `chance` is the error that says nothing: a few spikes, or the scatter of a chaotic network.
     `size` is what the error is a share of. `owed` is what an unfinished run adds to `chance`.
-    One that is `chaotic` passes only for that scatter. `offset` is the error of a trace's mean.
+    One that is `chaotic` passes only for that scatter. Of a trace's error, the `lasting` part shows
+    in its `Moments`. A read-out is `at_fault` if it is wrong even for the chip's own spikes.
     """
 
     population: int
@@ -65,11 +70,8 @@ class Deviation(NamedTuple):
     size: float = 1.0
     owed: float = 0.0
     chaotic: bool = False
-    offset: float = 0.0
-
-    def with_offset(self, summed_differences: Array, steps: int) -> Deviation:
-        offset = float(np.linalg.norm(summed_differences)) / math.sqrt(max(steps, 1))
-        return self._replace(offset=offset / self.size)
+    lasting: float = 0.0
+    at_fault: bool = False
 
     def exceeds(self, tolerance: float) -> bool:
         return self.error > max(tolerance, self.chance)
@@ -133,17 +135,20 @@ def _watched(form: Form) -> dict[int, _Watched]:
     return found
 
 
+def bursting(form: Form) -> frozenset[int]:
+    """The populations that may send several spikes as one, which a tally counts once."""
+    return frozenset(at for at, own in _watched(form).items() if own.bursts and not own.trace)
+
+
 def plan_for(form: Form, steps: int) -> RecordPlan:
     """What to record of so many steps, in all samples together."""
-    watched, traces = _watched(form), {}
-    for at, (variable, _) in watched.items():
+    traces = {}
+    for at, (variable, _) in _watched(form).items():
         size = form.populations[at].size
         if variable:
             stride = math.ceil(size * steps / _TRACED_CELLS)
             traces[at, variable] = np.arange(0, size, stride)
-    return RecordPlan(
-        frozenset(at for at, w in watched.items() if w.bursts and not w.trace), traces
-    )
+    return RecordPlan(bursting(form), traces)
 
 
 def behaviour_in(
@@ -272,17 +277,16 @@ def totalled(form: Form) -> set[int]:
 def deviations(form: Form, wanted: Behaviour, found: Behaviour) -> list[Deviation]:
     chaotic, summed, listed = sensitive(form), totalled(form), []
     for at in wanted.measures:
-        right, own = (
-            x.running_total(at) if at in summed else x.measures[at] for x in (wanted, found)
-        )
+        right, own = (x.judged(at, at in summed) for x in (wanted, found))
         differences = (own - right).astype(np.float64)
         squares = float(np.vdot(differences, differences))
         if right.ndim == 2:
             size = max(math.sqrt(float(np.vdot(right, right))), _LEAST_SIZE)
             trace = Deviation(at, math.sqrt(squares) / size, 0.0, None, size)
-            listed.append(
-                trace if at in summed else trace.with_offset(differences.sum(0), len(own))
-            )
+            if at in chaotic:
+                lasting = Moments.of(own, found.lengths).distance(Moments.of(right, wanted.lengths))
+                trace = trace._replace(lasting=lasting / size)
+            listed.append(trace)
             continue
         spikes = int(right.sum()), int(own.sum())
         # In a loop one moved spike changes all later ones, and counts scatter as Poisson's do.

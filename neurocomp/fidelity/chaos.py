@@ -48,7 +48,7 @@ class Chaos:
             self._reigns(at, tolerance)
             or (found.spikes and self._feels_loops(at, self._scatter(at)))
         )
-        if not matters or self._is_shifted(found, tolerance, FEW_RUNS, _MARGIN):
+        if not matters or self._lasts(found, tolerance, FEW_RUNS, _MARGIN):
             return 0.0
         return _MARGIN * self._scatter(at)
 
@@ -83,16 +83,15 @@ class Chaos:
         for runs in range(1, _MOST_RUNS + 1):
             reach = self._scatter(found.population, runs)
             near = reach > tolerance and found.error <= _MARGIN * reach
-            if near and not self._is_shifted(found, tolerance, runs):
+            if near and not self._lasts(found, tolerance, runs):
                 return _MARGIN * reach
         return 0.0
 
-    def _is_shifted(self, found: Deviation, tolerance: float, runs: int, margin: float = 1) -> bool:
-        """Chaos averages out of a trace's mean. The rest is error, and the two add in squares."""
-        chance = max(self.nudged(run)[found.population].offset for run in range(runs))
-        return not self.network.trained_for and found.offset > math.hypot(
-            margin * chance, tolerance
-        )
+    def _lasts(self, found: Deviation, tolerance: float, runs: int, margin: float = 1) -> bool:
+        """Whether more of it lasts than chance and the tolerance explain, which add in squares."""
+        chance = max(self.nudged(run)[found.population].lasting for run in range(runs))
+        explained = math.hypot(margin * chance, tolerance)
+        return found.lasting > explained and not self.network.trained_for
 
     def _reigns(self, population: int, tolerance: float) -> bool:
         """Whether the loops matter, and a nudge too moves the population past the tolerance."""

@@ -22,6 +22,7 @@ from neurocomp.fidelity.behaviour import (
     totalled,
 )
 from neurocomp.fidelity.chaos import FEW_RUNS, Chaos, fitted_to, nudged, without_loops
+from neurocomp.fidelity.moments import Moments
 from neurocomp.fidelity.pages import Page
 from neurocomp.fidelity.shadows import WatchedShadow
 from neurocomp.ir.circuit import Circuit
@@ -56,20 +57,30 @@ class FloatFollower(NamedTuple):
 
 @dataclass(frozen=True)
 class _Gap:
-    """How far a run is from the float one. `sums` has both runs' measures, summed over time."""
+    """How far a run is from the float one. `sums` has both runs' measures, summed over time, and
+    `moments` those of their traces after a loop.
+    """
 
     deviations: Mapping[int, Deviation] = field(default_factory=dict)
     sums: tuple[Mapping[int, Array], ...] = ({}, {})
-    steps: int = 0
+    moments: Mapping[int, Sequence[Moments]] = field(default_factory=dict)
 
     def after(self, network: Network, *piece: Behaviour) -> _Gap:
         wanted, found = (_continued(network, *own) for own in zip(piece, self.sums, strict=True))
         gaps = {d.population: self._with_earlier(d) for d in deviations(network, wanted, found)}
-        steps = self.steps + int(wanted.lengths.sum())
-        sums = _sums(network, wanted, self.sums[0]), _sums(network, found, self.sums[1])
-        for at in _plain_traces(network, wanted):
-            gaps[at] = gaps[at].with_offset(sums[1][at] - sums[0][at], steps)
-        return _Gap(gaps, sums, steps)
+        traces = (at for at in sensitive(network) & gaps.keys() if not gaps[at].spikes)
+        moments = {at: self._moments(at, at in totalled(network), wanted, found) for at in traces}
+        for at, (right, own) in moments.items():
+            gaps[at] = gaps[at]._replace(lasting=own.distance(right) / gaps[at].size)
+        sums = (
+            {at: np.atleast_2d(x).sum(axis=0) for at, x in own.measures.items()}
+            for own in (wanted, found)
+        )
+        return _Gap(gaps, tuple(sums), moments)
+
+    def _moments(self, at: int, summed: bool, *piece: Behaviour) -> list[Moments]:
+        latest = [Moments.of(own.judged(at, summed), own.lengths) for own in piece]
+        return list(map(Moments.then, self.moments[at], latest)) if at in self.moments else latest
 
     def _with_earlier(self, own: Deviation) -> Deviation:
         if own.spikes or not (earlier := self.deviations.get(own.population)):
@@ -77,15 +88,6 @@ class _Gap:
         size = math.hypot(own.size, earlier.size)
         error = math.hypot(own.error * own.size, earlier.error * earlier.size) / size
         return own._replace(error=error, size=size)
-
-
-def _plain_traces(network: Network, piece: Behaviour) -> set[int]:
-    return {at for at, own in piece.measures.items() if own.ndim == 2} - totalled(network)
-
-
-def _sums(network: Network, continued: Behaviour, earlier: Mapping[int, Array]) -> dict[int, Array]:
-    sums = {at: np.atleast_2d(own).sum(axis=0) for at, own in continued.measures.items()}
-    return sums | {at: sums[at] + earlier.get(at, 0) for at in _plain_traces(network, continued)}
 
 
 def _continued(network: Network, piece: Behaviour, sums: Mapping[int, Array]) -> Behaviour:

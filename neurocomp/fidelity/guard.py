@@ -13,6 +13,7 @@ import numpy as np
 
 from neurocomp.base.arrays import Array
 from neurocomp.base.errors import InputError, RangeError, choices, warn
+from neurocomp.base.units import counted
 from neurocomp.fidelity import advice, sinking
 from neurocomp.fidelity.behaviour import Deviation, deviations, never_recover, on_chip
 from neurocomp.fidelity.chaos import Chaos
@@ -221,6 +222,8 @@ class Guard:
             self.coverage.distrust()
             problem = advice.what_went_wrong(network, self.findings, verdict, self.tolerance)
             part = "" if reference.batch is batch else "in the part of the run that was checked, "
+            if leeway and not is_a_page:
+                part = part or f"in the session's first {counted(batch.steps, 'step')}, "
             raise RangeError(f"{part}{problem}; {self._way_out(reference.batch)}")
         self._warn_of_chaos(verdict.chaotic(limit))
         if profile:

@@ -124,8 +124,8 @@ class Reference:
                 return d._replace(chance=d.error)
             if own and own.error <= tolerance and trained:
                 return d.in_chaos(d.error, tolerance)
-            at_fault = own and closed and not trained and own.error > max(tolerance, d.chance)
-            if at_fault or d.population not in wrong:
+            d = d._replace(at_fault=bool(own and own.error > max(tolerance, d.chance)))
+            if (d.at_fault and closed and not trained) or d.population not in wrong:
                 return d
             return d.in_chaos(allowance(self._chaos, d, tolerance), tolerance)
 

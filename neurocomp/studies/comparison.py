@@ -17,7 +17,7 @@ from neurocomp.base.arrays import Array, frozen
 from neurocomp.base.units import run_size
 from neurocomp.chips import DEFAULT_CHIP, ChipLike
 from neurocomp.fidelity.advice import IN_A_LOOP
-from neurocomp.fidelity.behaviour import sensitive
+from neurocomp.fidelity.behaviour import bursting, sensitive, totalled
 from neurocomp.frontend.graph import Graph
 from neurocomp.ir.network import Network
 from neurocomp.report.tables import Table, as_text, make_table, percent
@@ -38,7 +38,8 @@ class PopulationError:
     number of steps and neurons that differ, over those where either fires. `rms_error` is of `v`.
 
     `deviation` is how far the chip's rate is from float's, as a share of that (or of ten spikes,
-    if there are fewer). For a read-out it is the rms error over the rms distance from rest.
+    if there are fewer). For a read-out it is the rms error over the rms distance from rest; with
+    `answer_by="total"`, those of an output's running total.
     """
 
     float_rate_hz: float | None
@@ -109,11 +110,12 @@ def compare(
     assert program.origin is not None
     network = program.origin.network
     batch = read_batch(network, inputs, steps, time_major, lengths, seed)
-    totals = {at: np.zeros(6) for at, p in enumerate(network.populations) if p.role == "neurons"}
+    totals = {at: np.zeros(7) for at, p in enumerate(network.populations) if p.role == "neurons"}
     answers, agreed, first, nodes = [], [], None, network.nodes
     classifies = _classifies(graph, network, batch)
     has_answers = nodes.binary or sum(nodes[name].size for name in nodes.outputs) > 1
     learnt = {p.name: np.zeros(2) for p in network.plastic}
+    bursts, summed = bursting(network) | bursting(program.circuit), totalled(network)
     for real, fixed in _runs(program, network, replace(batch, batched=True, time_major=False)):
         if classifies and has_answers:
             answers.append([real.answers, fixed.answers])
@@ -122,7 +124,7 @@ def compare(
             agreed.append(_totals_agree(real, fixed))
         first = first or first_difference(program, real, fixed)
         for at, total in totals.items():
-            total += _sums(network, at, real, fixed)
+            total += _sums(network, at, real, fixed, at in bursts, at in summed)
         for number, (p, lowered) in enumerate(
             zip(network.plastic, program.circuit.plastic, strict=True)
         ):
@@ -137,7 +139,7 @@ def compare(
     )
     agreement = float(np.mean(np.concatenate(agreed))) if agreed else None
     populations = {}
-    for at, (float_spikes, chip_spikes, differing, either, squares, signal) in totals.items():
+    for at, (float_spikes, chip_spikes, differing, either, squares, off, signal) in totals.items():
         population = network.populations[at]
         cells = max(population.size * batch.lengths.sum(), 1)
         hertz, rms = 1000 / (network.dt * cells), float(np.sqrt(squares / cells))
@@ -150,7 +152,7 @@ def compare(
             deviation = abs(chip_spikes - float_spikes) / max(float_spikes, _FEW_SPIKES)
             populations[population.name] = PopulationError(*rates, rms, float(deviation))
         else:
-            deviation = np.sqrt(squares / max(signal, squares, cells * _FLOAT_ERROR**2))
+            deviation = np.sqrt(off / max(signal, off, cells * _FLOAT_ERROR**2))
             populations[population.name] = PopulationError(None, None, None, rms, float(deviation))
     return Comparison(
         batch.samples,
@@ -203,7 +205,9 @@ def _runs(program: Program, network: Network, batch: Batch) -> Iterator[tuple[Ru
         )
 
 
-def _sums(network: Network, at: int, real: Run, fixed: Run) -> list[float]:
+def _sums(
+    network: Network, at: int, real: Run, fixed: Run, bursts: bool, summed: bool
+) -> list[float]:
     variables = network.populations[at].variables
     errors = real.of_population(at, _main_state(variables)) - fixed.of_population(
         at, _main_state(variables)
@@ -212,9 +216,12 @@ def _sums(network: Network, at: int, real: Run, fixed: Run) -> list[float]:
     if "spikes" not in variables:
         state = _main_state(variables)
         moved = real.of_population(at, state) - starting_values(network, at, state)
-        return [0, 0, 0, 0, squares, float(np.square(moved[real.batch.running], dtype=float).sum())]
-    a, b = (result.of_population(at, "spikes") != 0 for result in (real, fixed))
-    return [*(float(np.count_nonzero(x)) for x in (a, b, a != b, a | b)), squares, 0]
+        judged = (x.cumsum(axis=1, dtype=float) if summed else x for x in (errors, moved))
+        off, signal = (np.square(x[real.batch.running], dtype=float).sum() for x in judged)
+        return [0, 0, 0, 0, squares, off, signal]
+    a, b = (result.of_population(at, "spikes") for result in (real, fixed))
+    a, b = (a, b) if bursts else (a != 0, b != 0)
+    return [*(float(x.sum()) for x in (a, b, a != b, np.logical_or(a, b))), squares, 0, 0]
 
 
 def _may_be_chaos(comparison: Comparison) -> bool:

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from neurocomp.base.arrays import Array
 from neurocomp.cost.advice import Advice
 from neurocomp.cost.estimate import Cost
+from neurocomp.fidelity.behaviour import bursting, totalled
 from neurocomp.runs.compiled import Compiled
 from neurocomp.runs.run import Run
 from neurocomp.runs.verdicts import Confusion
@@ -88,6 +89,11 @@ class Evidence:
         return [terms for _, terms in self.cost.by_group_j()]
 
     @cached_property
+    def totalled(self) -> set[int]:
+        """The read-outs whose running total is judged in place of their trace."""
+        return totalled(self.program.circuit)
+
+    @cached_property
     def read_out_errors(self) -> dict[int, float]:
         """Of the traces that are shown: their rms error, over float's rms distance from rest."""
         circuit, sums = self.program.circuit, dict[int, Array]()
@@ -98,20 +104,38 @@ class Evidence:
                     chip = circuit.on_chip[at].views[variable].read(stored, neurons)
                     real = own.real.traces[at, variable][0, : own.steps]
                     rest = starting_values(circuit, at, variable)[neurons]
-                    squares = np.square([chip - real, real - rest, chip - rest]).sum(axis=(1, 2))
-                    sums[at] = sums.get(at, 0) + squares
+                    gaps = np.array([chip - real, real - rest, chip - rest])
+                    gaps = gaps.cumsum(axis=1) if at in self.totalled else gaps
+                    sums[at] = sums.get(at, 0) + np.square(gaps).sum(axis=(1, 2))
         return {
             at: float(np.sqrt(off / (real or chip or 1))) for at, (off, real, chip) in sums.items()
         }
 
     @cached_property
     def float_spikes(self) -> dict[int, int]:
-        """The spikes in float of the user's populations that lie on the chip and fire."""
+        """Those of the user's populations that lie on the chip, and fire one spike at a time."""
         if self.real is None:
             return {}
         circuit, totals = self.program.circuit, self.real.ledger.sent_by_population
         return {
             at: int(total)
             for at, total in enumerate(totals)
-            if at in circuit.on_chip and "spikes" in circuit.populations[at].variables
+            if at in circuit.on_chip
+            and "spikes" in circuit.populations[at].variables
+            and at not in self.bursts
         }
+
+    @cached_property
+    def bursts(self) -> dict[int, tuple[int, int]]:
+        """The spikes of the others, on the chip and in float. Only a recording has their sizes."""
+        pairs = [(own.chip, own.real) for own in self.closeups if own.real]
+        return {
+            at: (_fired([chip for chip, _ in pairs], at), _fired([real for _, real in pairs], at))
+            for at in bursting(self.program.circuit)
+            if pairs and at in pairs[0][1].spikes
+        }
+
+
+def _fired(recordings: Sequence[Recording], population: int) -> int:
+    chunks = (events for own in recordings for events in own.spikes[population])
+    return sum(len(x.offsets) if x.values is None else int(x.values.sum()) for x in chunks)

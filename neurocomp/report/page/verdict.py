@@ -65,11 +65,17 @@ def _fit(evidence: Evidence) -> Card:
     return Card(f"On {mapping.chip.name}", "Fits", lines)
 
 
+def _spike_counts(evidence: Evidence) -> dict[int, tuple[int, int]]:
+    """On the chip and in float."""
+    single = {at: (int(evidence.spikes[at]), own) for at, own in evidence.float_spikes.items()}
+    return single | evidence.bursts
+
+
 def _deviations(evidence: Evidence) -> list[tuple[float, int]]:
     """How far each population is from float, the furthest first: in spikes, or in its trace."""
     found = [(error, at) for at, error in evidence.read_out_errors.items()]
-    for at, wanted in evidence.float_spikes.items():
-        gap = abs(int(evidence.spikes[at]) - wanted)
+    for at, (fired, wanted) in _spike_counts(evidence).items():
+        gap = abs(fired - wanted)
         found.append((gap / max(wanted, 1) if gap > FEW_SPIKES else 0.0, at))
     return sorted(found, key=lambda entry: -entry[0])
 
@@ -78,9 +84,11 @@ def _beside_float(evidence: Evidence, at: int) -> str:
     name = evidence.program.circuit.populations[at].name
     if at in evidence.read_out_errors:
         error = evidence.read_out_errors[at]
-        return f"The traces of {name!r} that this page holds are {error:.1%} from float's (RMS)."
-    fired = counted(evidence.spikes[at], "time")
-    return f"{name!r} fired {fired} on the chip and {evidence.float_spikes[at]:,} in float."
+        what = "running totals" if at in evidence.totalled else "traces"
+        return f"The {what} of {name!r} that this page holds are {error:.1%} from float's (RMS)."
+    fired, wanted = _spike_counts(evidence)[at]
+    where = ", in the samples that this page holds" * (at in evidence.bursts)
+    return f"{name!r} fired {counted(fired, 'time')} on the chip and {wanted:,} in float{where}."
 
 
 def _lost_accuracy(evidence: Evidence) -> bool:
