@@ -46,10 +46,7 @@ class Behaviour(NamedTuple):
     lengths: Array
     learnt: Sequence[Array] = ()
 
-    def judged(self, population: int, summed: bool) -> Array:
-        """Its measure, or the running total of that."""
-        if not summed:
-            return self.measures[population]
+    def running_total(self, population: int) -> Array:
         samples = np.split(self.measures[population], self.lengths.cumsum()[:-1])
         return np.concatenate([trace.cumsum(axis=0) for trace in samples])
 
@@ -59,8 +56,8 @@ class Deviation(NamedTuple):
 
     `chance` is the error that says nothing: a few spikes, or the scatter of a chaotic network.
     `size` is what the error is a share of. `owed` is what an unfinished run adds to `chance`.
-    One that is `chaotic` passes only for that scatter. Of a trace's error, the `lasting` part shows
-    in its `Moments`. A read-out is `at_fault` if it is wrong even for the chip's own spikes.
+    One that is `chaotic` passes only for that scatter. A trace after a loop has the `moments` of
+    both runs. A read-out is `at_fault` if it is wrong even for the chip's own spikes.
     """
 
     population: int
@@ -70,7 +67,7 @@ class Deviation(NamedTuple):
     size: float = 1.0
     owed: float = 0.0
     chaotic: bool = False
-    lasting: float = 0.0
+    moments: tuple[Moments, ...] = ()
     at_fault: bool = False
 
     def exceeds(self, tolerance: float) -> bool:
@@ -93,6 +90,11 @@ class Deviation(NamedTuple):
         """The error of a count, negative if it has too few spikes."""
         wanted, found = self.spikes or (0, 0)
         return (found - wanted) / self.size
+
+    @property
+    def lasting(self) -> float:
+        """The part of a trace's error that chaos does not cause."""
+        return Moments.distance(*self.moments) / self.size if self.moments else 0.0
 
     @property
     def is_at_rest(self) -> bool:
@@ -277,15 +279,17 @@ def totalled(form: Form) -> set[int]:
 def deviations(form: Form, wanted: Behaviour, found: Behaviour) -> list[Deviation]:
     chaotic, summed, listed = sensitive(form), totalled(form), []
     for at in wanted.measures:
-        right, own = (x.judged(at, at in summed) for x in (wanted, found))
+        right, own = (
+            x.running_total(at) if at in summed else x.measures[at] for x in (wanted, found)
+        )
         differences = (own - right).astype(np.float64)
         squares = float(np.vdot(differences, differences))
         if right.ndim == 2:
             size = max(math.sqrt(float(np.vdot(right, right))), _LEAST_SIZE)
             trace = Deviation(at, math.sqrt(squares) / size, 0.0, None, size)
             if at in chaotic:
-                lasting = Moments.of(own, found.lengths).distance(Moments.of(right, wanted.lengths))
-                trace = trace._replace(lasting=lasting / size)
+                moments = Moments.of(right, wanted.lengths), Moments.of(own, found.lengths)
+                trace = trace._replace(moments=moments)
             listed.append(trace)
             continue
         spikes = int(right.sum()), int(own.sum())

@@ -57,37 +57,27 @@ class FloatFollower(NamedTuple):
 
 @dataclass(frozen=True)
 class _Gap:
-    """How far a run is from the float one. `sums` has both runs' measures, summed over time, and
-    `moments` those of their traces after a loop.
-    """
+    """How far a run is from the float one. `sums` has both runs' measures, summed over time."""
 
     deviations: Mapping[int, Deviation] = field(default_factory=dict)
     sums: tuple[Mapping[int, Array], ...] = ({}, {})
-    moments: Mapping[int, Sequence[Moments]] = field(default_factory=dict)
 
     def after(self, network: Network, *piece: Behaviour) -> _Gap:
         wanted, found = (_continued(network, *own) for own in zip(piece, self.sums, strict=True))
-        gaps = {d.population: self._with_earlier(d) for d in deviations(network, wanted, found)}
-        traces = (at for at in sensitive(network) & gaps.keys() if not gaps[at].spikes)
-        moments = {at: self._moments(at, at in totalled(network), wanted, found) for at in traces}
-        for at, (right, own) in moments.items():
-            gaps[at] = gaps[at]._replace(lasting=own.distance(right) / gaps[at].size)
+        latest = deviations(network, wanted, found)
         sums = (
             {at: np.atleast_2d(x).sum(axis=0) for at, x in own.measures.items()}
             for own in (wanted, found)
         )
-        return _Gap(gaps, tuple(sums), moments)
-
-    def _moments(self, at: int, summed: bool, *piece: Behaviour) -> list[Moments]:
-        latest = [Moments.of(own.judged(at, summed), own.lengths) for own in piece]
-        return list(map(Moments.then, self.moments[at], latest)) if at in self.moments else latest
+        return _Gap({own.population: self._with_earlier(own) for own in latest}, tuple(sums))
 
     def _with_earlier(self, own: Deviation) -> Deviation:
         if own.spikes or not (earlier := self.deviations.get(own.population)):
             return own
         size = math.hypot(own.size, earlier.size)
         error = math.hypot(own.error * own.size, earlier.error * earlier.size) / size
-        return own._replace(error=error, size=size)
+        moments = tuple(map(Moments.then, earlier.moments, own.moments))
+        return own._replace(error=error, size=size, moments=moments)
 
 
 def _continued(network: Network, piece: Behaviour, sums: Mapping[int, Array]) -> Behaviour:
